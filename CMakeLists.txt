@@ -1,0 +1,23 @@
+cmake_minimum_required(VERSION 3.25)
+project(Ringstream VERSION 0.1.0 LANGUAGES C CXX)
+
+set(RINGSTREAM_CUDA AUTO CACHE STRING "Build the CUDA engine: ON, OFF, or AUTO for whenever nvcc is found")
+option(RINGSTREAM_TESTS "Build the C++ tests" ON)
+option(RINGSTREAM_WERROR "Treat compiler warnings as errors" OFF)
+option(RINGSTREAM_PYTHON "Build the Python extension" OFF)
+
+list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
+include(Targets)
+include(Dependencies)
+include(Cuda)
+
+foreach(part core protocol reduce gpu storage pipeline server client simulate cli)
+  add_subdirectory(${part})
+endforeach()
+if(RINGSTREAM_PYTHON)
+  add_subdirectory(python)
+endif()
+if(RINGSTREAM_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

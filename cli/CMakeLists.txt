@@ -1,0 +1,9 @@
+# Objects rather than a library, so that the linker keeps every command's registration.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_library(ringstream_cli OBJECT ${sources})
+target_link_libraries(ringstream_cli
+  PUBLIC ringstream::server ringstream::client ringstream::simulate
+  PRIVATE CLI11::CLI11 external::cppzmq)
+
+add_executable(ringstream)
+target_link_libraries(ringstream PRIVATE ringstream_cli)

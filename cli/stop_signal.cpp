@@ -1,0 +1,48 @@
+#include "cli/stop_signal.hpp"
+
+#include <semaphore.h>
+
+#include <condition_variable>
+#include <csignal>
+#include <mutex>
+#include <thread>
+
+namespace ringstream::cli {
+namespace {
+
+// A handler may do next to nothing, so it wakes a thread that requests the stop.
+sem_t signal_arrived;
+
+extern "C" void on_stop_signal(int /*signal*/) { sem_post(&signal_arrived); }
+
+std::stop_token install_stop_handlers() {
+  sem_init(&signal_arrived, 0, 0);
+  struct sigaction action {};
+  action.sa_handler = on_stop_signal;
+  action.sa_flags = static_cast<int>(SA_RESTART | SA_RESETHAND);
+  sigaction(SIGINT, &action, nullptr);
+  sigaction(SIGTERM, &action, nullptr);
+
+  std::stop_source source;
+  std::thread([source]() mutable {
+    while (sem_wait(&signal_arrived) != 0) continue;
+    source.request_stop();
+  }).detach();
+  return source.get_token();
+}
+
+}  // namespace
+
+std::stop_token stop_on_signal() {
+  static const std::stop_token token = install_stop_handlers();
+  return token;
+}
+
+bool wait_for_stop(const std::stop_token& stop, std::chrono::duration<double> timeout) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any().wait_for(lock, stop, timeout, [] { return false; });
+  return stop.stop_requested();
+}
+
+}  // namespace ringstream::cli

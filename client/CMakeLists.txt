@@ -1,0 +1,1 @@
+ringstream_library(client PUBLIC ringstream::protocol PRIVATE external::cppzmq)

@@ -1,0 +1,7 @@
+#include "core/version.hpp"
+
+namespace ringstream {
+
+std::string_view version() { return RINGSTREAM_VERSION; }
+
+}  // namespace ringstream

@@ -1,0 +1,1 @@
+ringstream_library(gpu SOURCES without_cuda.cpp PUBLIC ringstream::reduce)

@@ -1,0 +1,3 @@
+ringstream_library(pipeline
+  PUBLIC ringstream::reduce ringstream::storage nlohmann_json::nlohmann_json
+  PRIVATE ringstream::gpu tomlplusplus::tomlplusplus)

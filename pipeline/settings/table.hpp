@@ -1,0 +1,63 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ringstream {
+
+/// A setting: `name` in the TOML file, and the same with dashes as a flag.
+struct SettingKey {
+  enum class Kind : std::uint8_t {
+    boolean,    ///< `--name` and `--no-name`
+    value,      ///< `--name VALUE`
+    values,     ///< `--name VALUE`, which may be repeated
+    path,       ///< A value that in a file is relative to that file
+    paths,      ///< The same, repeatable
+    file_only,  ///< A table, with no flag
+  };
+
+  std::string_view name;
+  Kind kind = Kind::value;
+  std::string_view value_name;
+  std::string_view help;
+};
+
+/// Settings from a file, flags or JSON, read by type. Text is converted, so `--bins 200` and `bins = 200` are alike.
+/// Every reader throws `InputError`, naming the key, where it was set, and what was expected.
+class SettingsTable {
+ public:
+  /// Flags, by key name, win over the file. A key that is not among `keys` is an error.
+  static SettingsTable load(const std::optional<std::filesystem::path>& file,
+                            const std::map<std::string, std::vector<std::string>>& flags,
+                            std::span<const SettingKey> keys);
+  static SettingsTable from_json(const nlohmann::json& document, std::span<const SettingKey> keys);
+
+  [[nodiscard]] bool has(std::string_view key) const;
+  [[nodiscard]] std::optional<bool> boolean(std::string_view key) const;
+  [[nodiscard]] std::optional<std::int64_t> integer(std::string_view key, std::int64_t least, std::int64_t most) const;
+  [[nodiscard]] std::optional<double> number(std::string_view key) const;
+  [[nodiscard]] std::optional<std::string> text(std::string_view key) const;
+  /// One text or a list of them.
+  [[nodiscard]] std::vector<std::string> texts(std::string_view key) const;
+  /// The index of the value among `choices`.
+  [[nodiscard]] std::optional<std::size_t> choice(std::string_view key,
+                                                  std::initializer_list<std::string_view> choices) const;
+  [[nodiscard]] const nlohmann::json& json() const;
+
+  [[noreturn]] void refuse(std::string_view key, std::string_view expected) const;
+
+ private:
+  struct State;
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace ringstream

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "protocol/published.hpp"
+#include "reduce/recipe/recipe.hpp"
+
+namespace ringstream {
+
+/// A frame that arrived and was not reduced.
+struct LostFrame {
+  enum class Kind : std::uint8_t { rejected, dropped };
+
+  std::uint64_t number = 0;
+  Kind kind = Kind::rejected;
+  /// One of a fixed set of words, fit for a metric's label.
+  std::string_view reason;
+};
+
+/// Receives a pipeline's results: one call at a time, in frame order, each series between `begin` and `end`.
+class Sink {
+ public:
+  virtual ~Sink() = default;
+
+  virtual void begin(const SeriesStart& start) = 0;
+  /// Before the first patterns of a series, and again if its settings change.
+  virtual void use_recipe(const std::shared_ptr<const Recipe>& recipe, std::uint64_t config) = 0;
+  /// `frames` are those just reduced. Arrays may share an engine's pooled memory: copy what is kept for long.
+  virtual void add(std::span<const FrameInfo> frames, std::span<const Patterns> patterns) = 0;
+  virtual void lose(const LostFrame& frame) = 0;
+  /// Sinks are called in order, and each may add to what the later ones see: the saved file, for one.
+  virtual void end(SeriesEnd& end) = 0;
+};
+
+}  // namespace ringstream

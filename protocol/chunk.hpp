@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "core/buffer.hpp"
+#include "core/data_type.hpp"
+#include "core/shape.hpp"
+
+namespace ringstream {
+
+enum class Codec : std::uint8_t {
+  raw,
+  bitshuffle_lz4,   ///< HDF5 filter 32008 with its 12-byte header, as both streams send it.
+  bitshuffle_zstd,  ///< The same framing, with a zstd frame for each block.
+  lz4_block,        ///< One bare LZ4 block: Stream V1's `lz4<`.
+  lz4_hdf5,         ///< HDF5 filter 32004: Stream V2's `lz4`.
+};
+
+/// How one frame's pixels are stored in its chunk.
+struct FrameFormat {
+  Shape shape;
+  DataType type = DataType::uint16;
+  Codec codec = Codec::bitshuffle_lz4;
+
+  [[nodiscard]] constexpr std::size_t frame_bytes() const { return shape.pixels() * size_of(type); }
+  friend constexpr bool operator==(const FrameFormat&, const FrameFormat&) = default;
+};
+
+/// Why a chunk cannot be decoded. Framing is judged before content, so every decoder gives the same answer.
+enum class ChunkFault : std::uint8_t {
+  none,
+  truncated,       ///< It ends before the frame does.
+  wrong_size,      ///< Its header or its length fits another number of pixels.
+  bad_block_size,  ///< Its header states an illegal block size.
+  corrupt,         ///< A block is not valid compressed data of the right length.
+};
+
+/// The enumerator's name, fit for a metric's label.
+std::string_view name_of(ChunkFault fault);
+/// The cause, as a phrase for a person.
+std::string_view describe(ChunkFault fault);
+
+inline constexpr std::size_t chunk_header_bytes = 12;
+inline constexpr std::size_t default_block_bytes = 8192;
+
+/// Decodes into `pixels`, which holds `format.frame_bytes()`. Safe on any input.
+[[nodiscard]] ChunkFault decode_chunk(const FrameFormat& format, Bytes chunk, std::span<std::byte> pixels);
+
+std::vector<std::byte> encode_chunk(const FrameFormat& format, Bytes pixels,
+                                    std::size_t block_bytes = default_block_bytes);
+
+}  // namespace ringstream

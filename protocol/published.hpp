@@ -1,0 +1,96 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "core/array.hpp"
+#include "protocol/series_header.hpp"
+
+namespace ringstream {
+
+/// Which series a message belongs to.
+struct RunId {
+  /// The detector's number, which can repeat.
+  std::uint64_t series = 0;
+  /// Never repeats.
+  std::string run;
+};
+
+/// One reduction's results for one or more frames, with its axes.
+struct Patterns {
+  RunId id;
+  std::string name;
+  /// Of the radial axis; empty if there is none.
+  std::string unit;
+  /// The revision of the settings that made it.
+  std::uint64_t config = 0;
+  std::vector<Array> arrays;
+  /// The names along a dimension that has no numeric axis, by dimension: of regions, for one.
+  std::map<std::string, std::vector<std::string>> labels;
+};
+
+struct SeriesStart {
+  RunId id;
+  std::optional<std::uint64_t> expected;
+  bool joined_late = false;
+  /// UTC, ISO 8601.
+  std::string started;
+  /// Never null; all unknown if the series was joined late.
+  std::shared_ptr<const SeriesHeader> header;
+};
+
+/// Once a series has ended, received = reduced + rejected + dropped.
+struct FrameCounts {
+  std::uint64_t received = 0;
+  std::uint64_t reduced = 0;
+  std::uint64_t rejected = 0;
+  std::uint64_t dropped = 0;
+  std::uint64_t missing = 0;
+};
+
+struct SeriesEnd {
+  RunId id;
+  std::string reason;
+  std::optional<std::uint64_t> expected;
+  std::optional<std::uint64_t> first_frame;
+  FrameCounts counts;
+  bool complete = false;
+  std::optional<std::string> file;
+  /// Why the file is missing or lacks frames.
+  std::optional<std::string> file_error;
+  /// Why the series could not be reduced at all.
+  std::optional<std::string> error;
+};
+
+struct Status {
+  /// "waiting", "running" or "behind".
+  std::string state;
+  std::string device;
+  std::uint64_t config = 0;
+  /// Since the service started.
+  FrameCounts counts;
+  /// The last `seq` of each topic.
+  std::map<std::string, std::uint64_t> topics;
+  std::optional<SeriesEnd> last_end;
+};
+
+struct PublishedMessage {
+  std::string topic;
+  std::string instance;
+  std::uint64_t seq = 0;
+  /// `std::monostate` for a topic that this version does not know.
+  std::variant<std::monostate, Patterns, SeriesStart, SeriesEnd, Status> body;
+};
+
+/// The ZeroMQ parts: topic, msgpack map, then the arrays, which are shared and not copied.
+std::vector<Buffer> encode_published(const PublishedMessage& message);
+
+/// The arrays share `parts`. Throws `InputError` if the message is malformed.
+PublishedMessage decode_published(std::span<const Buffer> parts);
+
+}  // namespace ringstream

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/data_type.hpp"
+#include "core/image.hpp"
+
+namespace ringstream {
+
+struct ChannelHeader {
+  /// Empty in Stream V1, which has one nameless channel.
+  std::string name;
+  /// The detector's own mask, or null.
+  std::shared_ptr<const Mask> mask;
+};
+
+/// What a detector, or a file, says about a series. Lengths are in metres and times in seconds.
+struct SeriesHeader {
+  std::string detector;
+  std::string serial_number;
+  std::optional<Shape> shape;
+  std::optional<DataType> pixel_type;
+  std::optional<std::uint64_t> expected_frames;
+  /// The largest valid count.
+  std::optional<std::uint32_t> saturation;
+  std::vector<ChannelHeader> channels;
+
+  std::optional<double> wavelength;
+  std::optional<double> distance;
+  /// In pixels from the first pixel's outer corner.
+  std::optional<double> beam_column;
+  std::optional<double> beam_row;
+  std::optional<double> pixel_width;
+  std::optional<double> pixel_height;
+  std::optional<double> sensor_thickness;
+  std::string sensor_material;
+  std::optional<double> exposure;
+  std::optional<double> frame_time;
+  std::optional<bool> flatfield_applied;
+
+  /// The rate of Stream V1's clock, which its images do not state.
+  double ticks_per_second = 1e9;
+  /// Every field as the detector named it, without the tables: a JSON object, or empty.
+  std::string fields_json;
+  /// V2's `user_data` or V1's appendix, as JSON, or empty. An appendix that is not JSON becomes a JSON string.
+  std::string user_data_json;
+};
+
+}  // namespace ringstream

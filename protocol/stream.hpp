@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "protocol/chunk.hpp"
+#include "protocol/series_header.hpp"
+
+namespace ringstream {
+
+struct SeriesId {
+  std::uint64_t number = 0;
+  /// Stream V2's `series_unique_id`, or empty.
+  std::string unique;
+
+  friend bool operator==(const SeriesId&, const SeriesId&) = default;
+};
+
+/// A reading of the detector's clock. Kept as ticks so that differences are exact.
+struct Ticks {
+  std::uint64_t count = 0;
+  /// 0 in Stream V1: see `SeriesHeader::ticks_per_second`.
+  std::uint64_t per_second = 0;
+};
+
+struct StartMessage {
+  SeriesId series;
+  SeriesHeader header;
+  /// What was malformed and left out.
+  std::vector<std::string> warnings;
+};
+
+struct ChannelImage {
+  std::string channel;
+  FrameFormat format;
+  /// Points into the message's own bytes.
+  Bytes chunk;
+};
+
+struct ImageMessage {
+  SeriesId series;
+  std::uint64_t frame = 0;
+  std::optional<Ticks> start;
+  std::optional<Ticks> exposure;
+  /// In the message's order; never empty.
+  std::vector<ChannelImage> channels;
+  /// As `SeriesHeader::user_data_json`.
+  std::string user_data_json;
+};
+
+struct EndMessage {
+  SeriesId series;
+};
+
+/// A message that cannot be used, with as much of its identity as could be read.
+struct BadMessage {
+  enum class Reason : std::uint8_t { malformed, truncated, unsupported, too_large };
+
+  Reason reason = Reason::malformed;
+  /// Names the field and what was expected.
+  std::string detail;
+  bool is_image = false;
+  std::optional<SeriesId> series;
+  std::optional<std::uint64_t> frame;
+};
+
+using StreamMessage = std::variant<StartMessage, ImageMessage, EndMessage, BadMessage>;
+
+/// Reads one ZeroMQ message of Stream V1 or V2. Safe on any input; copies no pixels.
+StreamMessage parse_stream_message(std::span<const Bytes> parts);
+
+}  // namespace ringstream

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/thread_pool.hpp"
+#include "protocol/published.hpp"
+#include "reduce/engine/engine.hpp"
+
+namespace ringstream {
+
+/// What the user asked for, with every file loaded: see request.hpp.
+struct ReductionRequest;
+
+/// What is known of a frame beside its pixels.
+struct FrameInfo {
+  std::uint64_t number = 0;
+  /// Seconds since the first frame seen in the series.
+  double time = std::numeric_limits<double>::quiet_NaN();
+  double exposure = std::numeric_limits<double>::quiet_NaN();
+  /// Named numbers from the rest of the beamline; NaN where one was expected and is absent.
+  std::map<std::string, double> values;
+};
+
+/// One published and saved result, as far as it is known before the first frame.
+struct OutputDescription {
+  std::string name;
+  /// Its `Patterns` with no frames: the axes are filled, and arrays by frame have a first dimension of 0.
+  Patterns layout;
+  /// False if a row is not one frame, as in a sum over frames.
+  bool row_per_frame = true;
+  std::optional<Array> radial_edges;
+  std::optional<Array> azimuth_edges;
+  bool solid_angle_applied = false;
+  std::optional<double> polarization;
+  bool normalization_applied = false;
+  /// The beamline value that it is normalized by, or empty.
+  std::string monitor;
+  /// Its own settings with the defaults filled in, as a JSON object.
+  std::string settings_json;
+};
+
+/// The plan for one of the detector's channels.
+struct ChannelPlan {
+  /// Empty means the first in each message.
+  std::string channel;
+  std::shared_ptr<const Plan> plan;
+};
+
+/// What is needed to repeat a result.
+struct Provenance {
+  std::string settings_json;
+  std::string poni_text;
+  /// In metres.
+  std::optional<double> wavelength;
+};
+
+/// Turns one series' engine results into outputs. Takes batches in frame order, from one thread at a time.
+class SeriesReducer {
+ public:
+  virtual ~SeriesReducer() = default;
+
+  /// `results` has one host result for each `Recipe::plans()`. Frames with a fault in any of them are left out.
+  /// The caller fills in `id` and `config`. Arrays may share the results' pooled memory: copy what is kept for long.
+  virtual std::vector<Patterns> add(std::span<const FrameInfo> frames, std::span<const BatchResult> results) = 0;
+  /// What was held back: the sums over frames.
+  virtual std::vector<Patterns> finish() = 0;
+};
+
+/// A request compiled for one frame shape and one header. Immutable.
+class Recipe {
+ public:
+  virtual ~Recipe() = default;
+
+  [[nodiscard]] virtual std::span<const ChannelPlan> plans() const = 0;
+  [[nodiscard]] virtual std::span<const OutputDescription> outputs() const = 0;
+  [[nodiscard]] virtual const Provenance& provenance() const = 0;
+  /// Whether it can be reused for another series.
+  [[nodiscard]] virtual bool serves(const SeriesHeader& header, Shape frame) const = 0;
+  /// What a user should hear about such a series: a second flat field, a wavelength that contradicts the calibration.
+  [[nodiscard]] virtual std::vector<std::string> warnings(const SeriesHeader& header) const = 0;
+  /// The recipe must outlive it.
+  [[nodiscard]] virtual std::unique_ptr<SeriesReducer> start_series() const = 0;
+};
+
+/// Throws `InputError` if such frames cannot be reduced. What `previous` shares with the new recipe is reused.
+std::shared_ptr<const Recipe> compile_recipe(const std::shared_ptr<const ReductionRequest>& request,
+                                             const SeriesHeader& header, Shape frame, ThreadPool& pool,
+                                             const Recipe* previous = nullptr);
+
+/// The frame shape that the calibration or a mask implies, which lets a recipe be compiled before the first series.
+std::optional<Shape> expected_shape(const ReductionRequest& request);
+
+/// The beamline values that the request normalizes by.
+std::vector<std::string> monitor_names(const ReductionRequest& request);
+
+}  // namespace ringstream

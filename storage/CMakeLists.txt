@@ -1,0 +1,1 @@
+ringstream_library(storage PUBLIC ringstream::reduce PRIVATE HDF5::HDF5 TIFF::TIFF ZLIB::ZLIB nlohmann_json::nlohmann_json)

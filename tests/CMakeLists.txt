@@ -1,0 +1,15 @@
+find_package(GTest REQUIRED)
+
+# One program for each folder of tests/unit.
+file(GLOB folders CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/unit" unit/*)
+foreach(folder ${folders})
+  file(GLOB sources CONFIGURE_DEPENDS unit/${folder}/*.cpp)
+  if(sources)
+    add_executable(test_${folder} ${sources})
+    target_link_libraries(test_${folder} PRIVATE
+      ringstream::server ringstream::client ringstream::simulate ringstream::gpu external::cppzmq
+      GTest::gmock GTest::gtest_main)
+    target_compile_options(test_${folder} PRIVATE -O1)
+    add_test(NAME ${folder} COMMAND test_${folder})
+  endif()
+endforeach()
