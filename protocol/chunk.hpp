@@ -49,7 +49,25 @@ inline constexpr std::size_t default_block_bytes = 8192;
 /// Decodes into `pixels`, which holds `format.frame_bytes()`. Safe on any input.
 [[nodiscard]] ChunkFault decode_chunk(const FrameFormat& format, Bytes chunk, std::span<std::byte> pixels);
 
+/// `block_bytes` of 0 means the default. Throws `InputError` if it is illegal, or `pixels` is not one frame.
 std::vector<std::byte> encode_chunk(const FrameFormat& format, Bytes pixels,
                                     std::size_t block_bytes = default_block_bytes);
+
+enum class BlockCoding : std::uint8_t { stored, lz4, shuffled_lz4, shuffled_zstd };
+
+/// A part of a chunk that decodes alone. The raw tail of a shuffled chunk is one too.
+struct ChunkBlock {
+  Bytes data;
+  /// The bytes of the frame that it decodes to.
+  std::size_t offset = 0;
+  std::size_t size = 0;
+  BlockCoding coding = BlockCoding::stored;
+};
+
+/// Judges a chunk's framing. Replaces `blocks` by the chunk's, which cover the frame in order unless there is a fault.
+[[nodiscard]] ChunkFault find_blocks(const FrameFormat& format, Bytes chunk, std::vector<ChunkBlock>& blocks);
+
+/// Writes `block.size` bytes. False means `ChunkFault::corrupt`.
+[[nodiscard]] bool decode_block(const ChunkBlock& block, std::size_t element_bytes, std::byte* output);
 
 }  // namespace ringstream
