@@ -35,6 +35,8 @@ struct SettingKey {
 /// Every reader throws `InputError`, naming the key, where it was set, and what was expected.
 class SettingsTable {
  public:
+  SettingsTable();
+
   /// Flags, by key name, win over the file. A key that is not among `keys` is an error.
   static SettingsTable load(const std::optional<std::filesystem::path>& file,
                             const std::map<std::string, std::vector<std::string>>& flags,
@@ -51,12 +53,20 @@ class SettingsTable {
   /// The index of the value among `choices`.
   [[nodiscard]] std::optional<std::size_t> choice(std::string_view key,
                                                   std::initializer_list<std::string_view> choices) const;
+  /// The keys that are set, in alphabetical order.
+  [[nodiscard]] std::vector<std::string> names() const;
+  /// A table within this one; empty if it is not set. If `keys` are given, no others are allowed.
+  [[nodiscard]] SettingsTable table(std::string_view key, std::span<const SettingKey> keys = {}) const;
   [[nodiscard]] const nlohmann::json& json() const;
 
+  /// How the user set it: "--bins" or "bins in setup.toml".
+  [[nodiscard]] std::string where(std::string_view key) const;
   [[noreturn]] void refuse(std::string_view key, std::string_view expected) const;
 
  private:
   struct State;
+  explicit SettingsTable(State state);
+
   std::shared_ptr<const State> state_;
 };
 

@@ -34,13 +34,15 @@ struct TiledMatrix {
   std::vector<std::uint32_t> first_accumulator;
 };
 
+inline constexpr std::size_t max_tile_pixels = 16384;
+
 struct Tiling {
-  /// At most 65536.
+  /// A power of two, up to `max_tile_pixels`.
   std::size_t tile_pixels;
   std::size_t longest_run;
 };
 
-/// The accumulators, and so the results, are the same for every tiling whose tile is a power of two.
+/// The accumulators, and so the results, are the same for every tiling.
 TiledMatrix tile_matrix(const Integration& integration, const Mask& mask, Tiling tiling, ThreadPool& pool);
 
 }  // namespace ringstream

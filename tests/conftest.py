@@ -1,0 +1,40 @@
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture(scope="session")
+def program():
+    """The ringstream executable under test."""
+    path = Path(os.environ.get("RINGSTREAM_PROGRAM", ROOT / "build/bin/ringstream"))
+    assert path.exists(), f"{path} is not built; run scripts/build"
+    return str(path)
+
+
+@pytest.fixture(scope="session")
+def gpu_present():
+    """Asks the driver rather than our program, so that a broken CUDA engine fails instead of skipping."""
+    try:
+        return b"GPU" in subprocess.run(["nvidia-smi", "-L"], capture_output=True, check=False).stdout
+    except FileNotFoundError:
+        return False
+
+
+@pytest.fixture(scope="session", params=["cpu", "cuda"])
+def device(request, gpu_present):
+    if request.param == "cuda" and not gpu_present:
+        pytest.skip("no NVIDIA GPU")
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """Real detector data, which belongs to others and is kept outside the repository."""
+    path = Path(os.environ.get("RINGSTREAM_TEST_DATA", ROOT.parent / "shared/data"))
+    if not path.is_dir():
+        pytest.skip("no real detector data; set RINGSTREAM_TEST_DATA")
+    return path
