@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/errors.hpp"
+#include "protocol/chunk.hpp"
+#include "protocol/series_header.hpp"
+
+namespace ringstream {
+
+/// One frame cannot be had from its file. The others may well be there.
+class MissingFrame : public IoError {
+ public:
+  enum class Reason : std::uint8_t { dangling_link, missing_source, unmapped, unwritten, unreadable };
+
+  MissingFrame(Reason reason, const std::string& cause) : IoError("{}", cause), reason_(reason) {}
+
+  /// The enumerator's name.
+  [[nodiscard]] std::string_view reason() const;
+
+ private:
+  Reason reason_;
+};
+
+/// A frame that has been found and not yet read.
+struct StoredFrame {
+  /// The codec can differ from frame to frame. It is `raw` for whatever the engines do not decode themselves.
+  FrameFormat format;
+  std::size_t size = 0;
+  /// Fills `size` bytes, or throws `MissingFrame`. Any number of these may run at once.
+  std::function<void(std::span<std::byte>)> read;
+};
+
+/// In seconds; NaN where unknown.
+struct FrameTiming {
+  /// From an origin that is the same throughout the file.
+  double start = 0;
+  double exposure = 0;
+};
+
+/// A number for each frame, or NaN where the file has none.
+using FrameValues = std::function<double(std::uint64_t frame)>;
+
+/// The frames of an HDF5 file, wherever its links and virtual datasets keep them. Thread-safe.
+class FrameFile {
+ public:
+  /// Takes "FILE" or "FILE::DATASET". Throws `InputError`, which lists the candidates if there are several.
+  explicit FrameFile(const std::string& location);
+  ~FrameFile();
+  FrameFile(const FrameFile&) = delete;
+  FrameFile& operator=(const FrameFile&) = delete;
+
+  /// "FILE::DATASET"
+  [[nodiscard]] const std::string& location() const;
+  /// Counts the missing frames too.
+  [[nodiscard]] std::uint64_t size() const;
+  /// Always has the shape, the pixel type, the number of frames and at least one channel.
+  [[nodiscard]] const std::shared_ptr<const SeriesHeader>& header() const;
+  /// What was unusable in the header and left out.
+  [[nodiscard]] const std::vector<std::string>& warnings() const;
+
+  /// `channel` is an index into the header's channels. Throws `MissingFrame`.
+  [[nodiscard]] StoredFrame locate(std::uint64_t frame, std::size_t channel = 0) const;
+  [[nodiscard]] FrameTiming timing(std::uint64_t frame) const;
+
+  /// Takes "FILE::DATASET", a path in this file, or the name of a dataset near the frames. Throws `InputError`.
+  [[nodiscard]] FrameValues values(const std::string& where) const;
+
+  /// Whether frames or links lead into that file, which must then not be overwritten.
+  [[nodiscard]] bool draws_on(const std::string& path) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace ringstream

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/data_type.hpp"
+#include "storage/hdf5/library.hpp"
+
+namespace ringstream::hdf5 {
+
+/// The library's own little-endian type. Not to be closed.
+Id type_id(DataType type);
+/// UTF-8 of variable length, which h5py reads as text.
+Handle text_type();
+/// The enumeration that h5py reads as `bool`, over one byte.
+Handle bool_type();
+
+/// The smallest of our types that holds a stored integer, float or enumeration. Nothing for text and the like.
+std::optional<DataType> number_type_of(Id stored_type);
+
+/// An empty shape makes a scalar.
+Handle make_space(std::span<const std::size_t> shape);
+/// Of a dataspace; empty for a scalar.
+std::vector<std::size_t> space_shape(Id space);
+std::vector<std::size_t> dataset_shape(Id dataset);
+/// "[10, 2162, 2068]"
+std::string shape_text(std::span<const std::size_t> shape);
+
+}  // namespace ringstream::hdf5

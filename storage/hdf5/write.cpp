@@ -1,0 +1,93 @@
+#include "storage/hdf5/write.hpp"
+
+#include <hdf5.h>
+
+#include <array>
+#include <vector>
+
+#include "storage/hdf5/types.hpp"
+
+namespace ringstream::hdf5 {
+namespace {
+
+Handle write_whole_dataset(Id parent, const std::string& name, Id type, std::span<const std::size_t> shape,
+                           const void* data) {
+  const Handle space = make_space(shape);
+  Handle dataset = own(H5Dcreate2(parent, name.c_str(), type, space, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT),
+                       "cannot create the dataset {}", name);
+  if (H5Sget_simple_extent_npoints(space) > 0) {
+    check(H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, data), "cannot write the dataset {}", name);
+  }
+  return dataset;
+}
+
+void write_whole_attribute(Id object, const std::string& name, Id type, std::span<const std::size_t> shape,
+                           const void* data) {
+  if (H5Aexists(object, name.c_str()) > 0) check(H5Adelete(object, name.c_str()), "cannot replace @{}", name);
+  const Handle space = make_space(shape);
+  const Handle attribute =
+      own(H5Acreate2(object, name.c_str(), type, space, H5P_DEFAULT, H5P_DEFAULT), "cannot create @{}", name);
+  if (H5Sget_simple_extent_npoints(space) > 0) check(H5Awrite(attribute, type, data), "cannot write @{}", name);
+}
+
+void require_filled_shape(const std::string& name, DataType type, std::span<const std::size_t> shape, Bytes data) {
+  std::size_t expected = size_of(type);
+  for (const std::size_t size : shape) expected *= size;
+  if (data.size() != expected) throw Failure("{} has {} bytes, expected {}", name, data.size(), expected);
+}
+
+std::vector<const char*> text_pointers(std::span<const std::string> texts) {
+  std::vector<const char*> pointers;
+  pointers.reserve(texts.size());
+  for (const std::string& text : texts) pointers.push_back(text.c_str());
+  return pointers;
+}
+
+}  // namespace
+
+Handle create_group(Id parent, const std::string& name, std::string_view nx_class) {
+  Handle group =
+      own(H5Gcreate2(parent, name.c_str(), H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT), "cannot create the group {}", name);
+  if (!nx_class.empty()) set_text_attribute(group, "NX_class", nx_class);
+  return group;
+}
+
+Handle write_array(Id parent, const std::string& name, DataType type, std::span<const std::size_t> shape, Bytes data) {
+  require_filled_shape(name, type, shape, data);
+  return write_whole_dataset(parent, name, type_id(type), shape, data.data());
+}
+
+Handle write_text(Id parent, const std::string& name, std::string_view text) {
+  const std::string terminated(text);
+  const std::array pointers{terminated.c_str()};
+  return write_whole_dataset(parent, name, text_type(), {}, static_cast<const void*>(pointers.data()));
+}
+
+Handle write_texts(Id parent, const std::string& name, std::span<const std::string> texts) {
+  return write_whole_dataset(parent, name, text_type(), std::array{texts.size()},
+                             static_cast<const void*>(text_pointers(texts).data()));
+}
+
+Handle write_bool(Id parent, const std::string& name, bool value) {
+  const std::int8_t stored = value ? 1 : 0;
+  return write_whole_dataset(parent, name, bool_type(), {}, &stored);
+}
+
+void set_array_attribute(Id object, const std::string& name, DataType type, std::span<const std::size_t> shape,
+                         Bytes data) {
+  require_filled_shape(name, type, shape, data);
+  write_whole_attribute(object, name, type_id(type), shape, data.data());
+}
+
+void set_text_attribute(Id object, const std::string& name, std::string_view text) {
+  const std::string terminated(text);
+  const std::array pointers{terminated.c_str()};
+  write_whole_attribute(object, name, text_type(), {}, static_cast<const void*>(pointers.data()));
+}
+
+void set_texts_attribute(Id object, const std::string& name, std::span<const std::string> texts) {
+  write_whole_attribute(object, name, text_type(), std::array{texts.size()},
+                        static_cast<const void*>(text_pointers(texts).data()));
+}
+
+}  // namespace ringstream::hdf5
