@@ -1,0 +1,38 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "protocol/stream.hpp"
+#include "reduce/recipe/recipe.hpp"
+
+namespace ringstream {
+
+/// How a frame reached us.
+struct Arrival {
+  std::chrono::steady_clock::time_point time = std::chrono::steady_clock::now();
+  /// As `ImageMessage::user_data_json`.
+  std::string user_data_json;
+};
+
+/// A compressed frame on its way to an engine.
+struct Frame {
+  FrameInfo info;
+  /// Never empty. A lone channel without a name stands for whichever channel a single plan asks for.
+  std::vector<ChannelImage> channels;
+  /// Keeps the channels' chunks alive. Let go as soon as the engine has read them.
+  Buffer storage;
+  Arrival arrival;
+
+  /// What it costs to keep the frame waiting.
+  [[nodiscard]] std::size_t held_bytes() const {
+    constexpr std::size_t bookkeeping = 1024;
+    std::size_t bytes = bookkeeping + arrival.user_data_json.size();
+    for (const ChannelImage& image : channels) bytes += image.chunk.size();
+    return bytes;
+  }
+};
+
+}  // namespace ringstream

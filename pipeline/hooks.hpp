@@ -1,0 +1,74 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "pipeline/frame.hpp"
+#include "pipeline/sink.hpp"
+
+namespace ringstream {
+
+/// Fills in `FrameInfo::values` before frames are post-processed. Called like a `Sink`, on the same thread.
+class FrameAnnotator {
+ public:
+  virtual ~FrameAnnotator() = default;
+
+  virtual void begin(const SeriesStart& /*start*/) {}
+  /// `arrivals` has an entry for each frame. A wait holds up every later frame, so bound it from `Arrival::time`.
+  virtual void annotate(const RunId& id, std::span<FrameInfo> frames, std::span<const Arrival> arrivals) = 0;
+  virtual void end(const RunId& /*id*/) {}
+};
+
+/// One batch on its worker's thread.
+struct BatchWork {
+  const RunId& id;
+  std::span<const FrameInfo> frames;
+  const Recipe& recipe;
+  /// One for each of `Recipe::plans()`, with a chunk for each frame.
+  std::span<const Batch> batches;
+  Engine& engine;
+  Worker& worker;
+};
+
+struct BatchOutcome {
+  /// A host result for each of `Recipe::plans()`.
+  std::vector<BatchResult> results;
+  /// Further outputs, in host memory, which `Recipe::outputs()` does not describe. An array by frame has a row for
+  /// every frame of the batch. The pipeline cuts out those with a fault, and adds `id`, `config` and the arrays
+  /// `frame`, `time` and `exposure`.
+  std::vector<Patterns> extra;
+};
+
+/// What is done with a batch unless a hook does otherwise: `Worker::reduce` for each plan.
+BatchOutcome reduce_batch(const BatchWork& work);
+
+/// Stands in for `reduce_batch`, which it may call with other `batches`. Runs on several threads at once, so batches
+/// come in no fixed order. If it throws, it is called again with the same frames and the CPU engine.
+using BatchHook = std::function<BatchOutcome(const BatchWork&)>;
+
+/// Hears what a pipeline does, for metrics. Called from any of its threads.
+class PipelineObserver {
+ public:
+  using Seconds = std::chrono::duration<double>;
+
+  virtual ~PipelineObserver() = default;
+
+  virtual void recipe_compiled(Seconds /*took*/) {}
+  virtual void batch_reduced(std::size_t /*frames*/, Seconds /*took*/) {}
+  virtual void engine_failed() {}
+  /// After the last sink has had these frames.
+  virtual void frames_delivered(std::span<const Arrival> /*arrivals*/, Seconds /*took*/) {}
+  virtual void frames_lost(LostFrame::Kind /*kind*/, std::string_view /*reason*/, std::uint64_t /*count*/) {}
+};
+
+struct PipelineHooks {
+  /// Called in this order. One that throws is logged, and named in `SeriesEnd::error`; the others go on.
+  std::vector<std::shared_ptr<Sink>> sinks;
+  std::vector<std::shared_ptr<FrameAnnotator>> annotators;
+  BatchHook batch;
+  std::shared_ptr<PipelineObserver> observer;
+};
+
+}  // namespace ringstream

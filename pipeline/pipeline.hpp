@@ -1,0 +1,96 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "pipeline/frame.hpp"
+#include "pipeline/hooks.hpp"
+#include "pipeline/sink.hpp"
+
+namespace ringstream {
+
+/// What `Pipeline::submit` does when the buffer is full.
+enum class Overload : std::uint8_t {
+  shed,  ///< Drops the frame and counts it.
+  hold,  ///< Waits for room.
+};
+
+struct PipelineOptions {
+  /// For compressed frames that wait or are being reduced. One frame always fits.
+  std::size_t buffer_bytes = std::size_t{2} << 30U;
+  Overload overload = Overload::shed;
+  /// For compiling recipes, and for the CPU engine that stands in for a failed one. 0 means all cores.
+  std::size_t threads = 0;
+};
+
+/// What only the source of a series knows about its end.
+struct Ending {
+  std::string reason = "end";
+  /// Numbers skipped between the first and the last frame.
+  std::uint64_t missing = 0;
+  /// Frames before the first one seen never came, so the series is not complete whatever the counts.
+  bool lacks_first_frames = false;
+};
+
+struct PipelineState {
+  /// Submitted and not yet through the engine.
+  std::size_t buffered_frames = 0;
+  std::size_t buffered_bytes = 0;
+  /// How long the oldest frame that no worker has taken has waited.
+  std::chrono::duration<double> longest_wait{};
+  std::uint64_t config = 0;
+  /// The engine's error, for as long as batches go to the CPU engine instead.
+  std::optional<std::string> engine_error;
+};
+
+/// A new `RunId::run`: the time, then random digits. Fit for a file name.
+std::string new_run_name();
+/// The time as `SeriesStart::started` has it.
+std::string utc_now();
+
+/// Takes series of compressed frames through an engine to sinks. Batches are reduced on several threads and reach
+/// the sinks in the order of submission, on one further thread. Each frame ends as reduced, rejected or dropped.
+///
+/// One thread at a time calls `begin`, then `submit` and `lose` by rising frame number, then `end`. None of them
+/// waits for the engine, except for room under `Overload::hold`. The other calls are safe from any thread.
+class Pipeline {
+ public:
+  Pipeline(std::shared_ptr<Engine> engine, std::shared_ptr<const ReductionRequest> request, PipelineOptions options,
+           PipelineHooks hooks);
+  /// Ends an open series as "shutdown", and drains.
+  ~Pipeline();
+  Pipeline(const Pipeline&) = delete;
+  Pipeline& operator=(const Pipeline&) = delete;
+
+  /// Compiles now the recipe that such a series will use, and returns it. Throws `InputError` if there can be none.
+  /// Without this call a worker compiles it, and a failure rejects the frames and shows in `SeriesEnd::error`.
+  std::shared_ptr<const Recipe> prepare(const SeriesHeader& header, Shape frame);
+
+  /// An empty `id.run` or `started`, or a null `header`, is filled in.
+  void begin(SeriesStart start);
+  void submit(Frame frame);
+  /// A frame that is known to be lost already. Its `reason` must outlive the pipeline.
+  void lose(const LostFrame& frame);
+  /// Counts as received and rejected an image that has no place among the frames: a duplicate, or one without a
+  /// number. Sinks see it only in the counts.
+  void reject_unplaced(std::string_view reason);
+  void end(Ending ending = {});
+
+  /// Frames submitted from now on are reduced by this request, under the next `config`. The first is 1.
+  void reconfigure(std::shared_ptr<const ReductionRequest> request);
+  /// Returns when the sinks have had all that was submitted.
+  void drain();
+  /// Bounds a drain: from that time on, frames that no worker has taken are dropped as "shutdown".
+  void drop_from(std::chrono::steady_clock::time_point deadline);
+  [[nodiscard]] PipelineState state() const;
+
+ private:
+  class Stages;
+  std::unique_ptr<Stages> stages_;
+};
+
+}  // namespace ringstream

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "pipeline/hooks.hpp"
+#include "pipeline/settings/table.hpp"
+#include "server/http/route.hpp"
+
+namespace prometheus {
+class Registry;
+}  // namespace prometheus
+
+namespace ringstream {
+
+/// A service under construction, for a component to add to. What it adds lives until the service is destroyed, and
+/// so do `settings` and `metrics`.
+struct ServiceParts {
+  const SettingsTable& settings;
+  const std::shared_ptr<const ReductionRequest>& request;
+  /// May be replaced.
+  std::shared_ptr<Engine>& engine;
+  /// The publisher comes after these sinks.
+  PipelineHooks& hooks;
+  std::vector<HttpRoute>& routes;
+  prometheus::Registry& metrics;
+};
+
+using ServiceComponent = std::function<void(ServiceParts&)>;
+
+/// Every setting of `serve`, the reductions' and the engine's included.
+std::span<const SettingKey> service_keys();
+
+/// Receives a detector's stream, reduces it, publishes the results and answers HTTP, all on threads of its own.
+class Service {
+ public:
+  /// Returns when the service is ready. Throws `InputError` for a bad setting, `IoError` for a port in use and
+  /// `DeviceError` for a missing GPU.
+  explicit Service(const SettingsTable& settings, std::span<const ServiceComponent> components = {});
+  /// Stops.
+  ~Service();
+  Service(const Service&) = delete;
+  Service& operator=(const Service&) = delete;
+
+  /// As bound, so with the port that was chosen for a port of 0 or `*`: "tcp://127.0.0.1:5600".
+  [[nodiscard]] std::string publish_endpoint() const;
+  /// The same: "127.0.0.1:8600".
+  [[nodiscard]] std::string http_address() const;
+  /// What `status/` would say now.
+  [[nodiscard]] Status status() const;
+
+  /// Stops receiving, reduces what has arrived, ends an open series as "shutdown" and lets subscribers have it.
+  /// Safe to call again, and from any thread but the service's own.
+  void stop();
+
+ private:
+  class Running;
+  std::unique_ptr<Running> running_;
+};
+
+/// Makes the process keep freed memory. ZeroMQ allocates each message anew, and faulting in fresh pages for it costs
+/// more than receiving it. This affects the whole process, so a `Service` does not do it itself.
+void keep_freed_memory();
+
+}  // namespace ringstream
