@@ -13,6 +13,9 @@
 
 namespace ringstream {
 
+/// The `version` of every message. Added keys, arrays and topics leave it as it is.
+inline constexpr std::uint64_t published_version = 1;
+
 /// Which series a message belongs to.
 struct RunId {
   /// The detector's number, which can repeat.

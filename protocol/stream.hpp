@@ -37,8 +37,10 @@ struct StartMessage {
 struct ChannelImage {
   std::string channel;
   FrameFormat format;
-  /// Points into the message's own bytes.
+  /// Points into the message's own bytes, or else into `joined`.
   Bytes chunk;
+  /// Empty unless the chunk came in several pieces, as CBOR allows.
+  Buffer joined;
 };
 
 struct ImageMessage {
@@ -46,7 +48,7 @@ struct ImageMessage {
   std::uint64_t frame = 0;
   std::optional<Ticks> start;
   std::optional<Ticks> exposure;
-  /// In the message's order; never empty.
+  /// In the message's order; never empty. An unusable channel is left out, unless it is the first.
   std::vector<ChannelImage> channels;
   /// As `SeriesHeader::user_data_json`.
   std::string user_data_json;
@@ -67,6 +69,9 @@ struct BadMessage {
   std::optional<SeriesId> series;
   std::optional<std::uint64_t> frame;
 };
+
+/// The enumerator's name, fit for a metric's label.
+std::string_view name_of(BadMessage::Reason reason);
 
 using StreamMessage = std::variant<StartMessage, ImageMessage, EndMessage, BadMessage>;
 

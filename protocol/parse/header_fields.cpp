@@ -1,0 +1,199 @@
+#include "protocol/parse/header_fields.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <charconv>
+#include <cmath>
+#include <limits>
+
+#include "protocol/parse/fault.hpp"
+#include "protocol/text.hpp"
+
+namespace ringstream::parse {
+namespace {
+
+using nlohmann::json;
+
+constexpr double metres_per_angstrom = 1e-10;
+constexpr double electronvolt_metres = 1.2398419843320026e-6;
+
+/// Reads fields by type. An absent or null one is unknown; one of another type is unknown too, with a warning.
+class HeaderFields {
+ public:
+  HeaderFields(const json& fields, std::vector<std::string>& warnings) : fields_(fields), warnings_(warnings) {}
+
+  const json* find(const char* key) const {
+    const auto found = fields_.find(key);
+    return found == fields_.end() || found->is_null() ? nullptr : &*found;
+  }
+
+  std::nullopt_t ignore(const char* key, std::string_view expected) const {
+    if (const json* value = find(key)) {
+      warnings_.push_back(
+          fmt::format("{} is ignored: found {}; expected {}", key, excerpt_of(value->dump()), expected));
+    }
+    return std::nullopt;
+  }
+
+  std::optional<double> number(const char* key) const {
+    const json* value = find(key);
+    if (value != nullptr && value->is_number()) return value->get<double>();
+    return ignore(key, "a number");
+  }
+
+  /// A count, for which zero means "not set".
+  std::optional<std::uint64_t> count(const char* key) const {
+    const json* value = find(key);
+    const auto natural = value == nullptr ? std::nullopt : natural_of(*value);
+    if (!natural) return ignore(key, "a whole number");
+    return *natural == 0 ? std::nullopt : natural;
+  }
+
+  std::optional<bool> flag(const char* key) const {
+    const json* value = find(key);
+    if (value != nullptr && value->is_boolean()) return value->get<bool>();
+    // Old firmware writes 0 and 1.
+    if (value != nullptr && value->is_number()) return value->get<double>() != 0;
+    return ignore(key, "true or false");
+  }
+
+  std::string text(const char* key) const {
+    const json* value = find(key);
+    if (value != nullptr && value->is_string()) return valid_utf8(value->get<std::string>().substr(0, max_name_bytes));
+    ignore(key, "text");
+    return {};
+  }
+
+  std::optional<Shape> shape(const char* rows_key, const char* columns_key) const {
+    const auto rows = count(rows_key);
+    const auto columns = count(columns_key);
+    if (!rows || !columns) return std::nullopt;
+    try {
+      return checked_shape(*rows, *columns);
+    } catch (const Fault& fault) {
+      warnings_.push_back(fmt::format("{} and {} are ignored: {}", rows_key, columns_key, fault.what()));
+      return std::nullopt;
+    }
+  }
+
+  std::optional<std::uint32_t> saturation(const char* key) const {
+    const auto value = count(key);
+    if (!value || *value > std::numeric_limits<std::uint32_t>::max()) return std::nullopt;
+    return static_cast<std::uint32_t>(*value);
+  }
+
+  std::optional<double> wavelength(const char* angstrom_key, const char* energy_key) const {
+    if (const auto angstrom = number(angstrom_key); angstrom > 0) return *angstrom * metres_per_angstrom;
+    if (const auto energy = number(energy_key); energy > 0) return electronvolt_metres / *energy;
+    return std::nullopt;
+  }
+
+  /// Detectors disagree on the sign of z.
+  [[nodiscard]] std::optional<double> distance_from_translation() const {
+    const json* xyz = find("detector_translation");
+    if (xyz != nullptr && xyz->is_array() && xyz->size() == 3 && xyz->back().is_number()) {
+      return std::abs(xyz->back().get<double>());
+    }
+    return ignore("detector_translation", "three numbers");
+  }
+
+  /// The fields that both versions name alike.
+  void read_common(SeriesHeader& header) const {
+    header.beam_column = number("beam_center_x");
+    header.beam_row = number("beam_center_y");
+    header.sensor_thickness = number("sensor_thickness");
+    header.sensor_material = text("sensor_material");
+    header.exposure = number("count_time");
+    header.frame_time = number("frame_time");
+    header.fields_json = fields_.dump();
+  }
+
+ private:
+  const json& fields_;
+  std::vector<std::string>& warnings_;
+};
+
+std::optional<std::uint64_t> v1_expected_frames(const HeaderFields& config) {
+  const auto triggers = config.count("ntrigger");
+  const std::string mode = config.text("trigger_mode");
+  // In the enable modes each trigger gives one image, whatever nimages says.
+  if (mode == "inte" || mode == "exte") return triggers;
+  const auto images = config.count("nimages");
+  if (!images || *images > std::numeric_limits<std::uint64_t>::max() / triggers.value_or(1)) return std::nullopt;
+  return *images * triggers.value_or(1);
+}
+
+/// Before API 1.8 times are ticks of a 50 MHz clock, and from then on nanoseconds.
+double v1_ticks_per_second(std::string_view software_version) {
+  const char* const end = software_version.data() + software_version.size();
+  int major = 0;
+  int minor = 0;
+  const char* const dot = std::from_chars(software_version.data(), end, major).ptr;
+  const bool understood = dot != end && *dot == '.' && std::from_chars(dot + 1, end, minor).ec == std::errc{};
+  return understood && std::pair(major, minor) < std::pair(1, 8) ? 50e6 : 1e9;
+}
+
+void read_v2_channels(const HeaderFields& fields, SeriesHeader& header) {
+  const json* names = fields.find("channels");
+  if (names == nullptr) return;
+  if (!names->is_array() || names->size() > max_channels ||
+      !std::ranges::all_of(*names, [](const json& name) { return name.is_string(); })) {
+    fields.ignore("channels", fmt::format("up to {} names", max_channels));
+    return;
+  }
+  for (const json& name : *names) {
+    header.channels.push_back({.name = valid_utf8(name.get<std::string>().substr(0, max_name_bytes))});
+  }
+}
+
+}  // namespace
+
+std::optional<std::uint64_t> natural_of(const json& value) {
+  if (value.is_number_unsigned()) return value.get<std::uint64_t>();
+  if (!value.is_number_float()) return std::nullopt;
+  const auto real = value.get<double>();
+  if (real >= 0 && real < 0x1p64 && real == std::floor(real)) return static_cast<std::uint64_t>(real);
+  return std::nullopt;
+}
+
+void read_v1_config(const json& fields, StartMessage& start) {
+  const HeaderFields config(fields, start.warnings);
+  SeriesHeader& header = start.header;
+  config.read_common(header);
+  header.detector = config.text("description");
+  header.serial_number = config.text("detector_number");
+  header.shape = config.shape("y_pixels_in_detector", "x_pixels_in_detector");
+  if (const auto bits = config.count("bit_depth_image"); bits && *bits <= 32) {
+    header.pixel_type = parse_data_type(fmt::format("uint{}", *bits));
+  }
+  header.expected_frames = v1_expected_frames(config);
+  header.saturation = config.saturation("countrate_correction_count_cutoff");
+  header.wavelength = config.wavelength("wavelength", "photon_energy");
+  header.distance = config.number("detector_distance");
+  header.pixel_width = config.number("x_pixel_size");
+  header.pixel_height = config.number("y_pixel_size");
+  header.flatfield_applied = config.flag("flatfield_correction_applied");
+  header.ticks_per_second = v1_ticks_per_second(config.text("software_version"));
+}
+
+void read_v2_start_fields(const json& fields, StartMessage& start) {
+  const HeaderFields config(fields, start.warnings);
+  SeriesHeader& header = start.header;
+  config.read_common(header);
+  header.detector = config.text("detector_description");
+  header.serial_number = config.text("detector_serial_number");
+  header.shape = config.shape("image_size_y", "image_size_x");
+  if (const auto type = parse_data_type(config.text("image_dtype")); type && is_pixel_type(*type)) {
+    header.pixel_type = type;
+  }
+  header.expected_frames = config.count("number_of_images");
+  header.saturation = config.saturation("saturation_value");
+  header.wavelength = config.wavelength("incident_wavelength", "incident_energy");
+  header.distance = config.distance_from_translation();
+  header.pixel_width = config.number("pixel_size_x");
+  header.pixel_height = config.number("pixel_size_y");
+  header.flatfield_applied = config.flag("flatfield_enabled");
+  read_v2_channels(config, header);
+}
+
+}  // namespace ringstream::parse

@@ -1,0 +1,173 @@
+#include "protocol/parse/metadata.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <cmath>
+#include <limits>
+
+#include "protocol/parse/cbor_reader.hpp"
+#include "protocol/parse/fault.hpp"
+#include "protocol/text.hpp"
+
+namespace ringstream::parse {
+namespace {
+
+using nlohmann::json;
+
+void check_metadata_size(std::size_t bytes) {
+  if (bytes > max_metadata_bytes) {
+    throw Fault(Reason::too_large, "{} bytes are over the limit of {}", bytes, max_metadata_bytes);
+  }
+}
+
+void check_metadata_depth(std::size_t depth) {
+  if (depth > max_nesting) throw Fault(Reason::too_large, "it is nested over {} deep", max_nesting);
+}
+
+/// The position after the JSON string that opens at `quote`.
+std::size_t after_json_string(std::string_view text, std::size_t quote) {
+  std::size_t at = quote + 1;
+  while (at < text.size() && text[at] != '"') at += text[at] == '\\' ? 2 : 1;
+  return std::min(at + 1, text.size());
+}
+
+void check_json_depth(std::string_view text) {
+  std::size_t depth = 0;
+  for (std::size_t at = 0; at < text.size();) {
+    const char next = text[at];
+    if (next == '[' || next == '{') check_metadata_depth(++depth);
+    if ((next == ']' || next == '}') && depth > 0) --depth;
+    at = next == '"' ? after_json_string(text, at) : at + 1;
+  }
+}
+
+/// Python writes these words, which JSON lacks.
+std::string without_non_finite_words(std::string_view text) {
+  std::string plain;
+  while (!text.empty()) {
+    std::size_t length = 0;
+    for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
+      if (text.starts_with(word)) length = word.size();
+    }
+    if (length > 0) {
+      plain += "null";
+    } else {
+      length = text.front() == '"' ? after_json_string(text, 0) : 1;
+      plain += text.substr(0, length);
+    }
+    text.remove_prefix(length);
+  }
+  return plain;
+}
+
+/// Discarded if the text is not JSON.
+json try_json_from_text(std::string_view text) {
+  check_metadata_size(text.size());
+  check_json_depth(text);
+  json value = json::parse(text, nullptr, false);
+  if (!value.is_discarded()) return value;
+  const std::string repaired = without_non_finite_words(valid_utf8(text));
+  return json::parse(std::string_view(repaired), nullptr, false);
+}
+
+std::string base64_of(Bytes bytes) {
+  constexpr std::string_view digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  std::string text;
+  for (std::size_t at = 0; at < bytes.size(); at += 3) {
+    const std::size_t count = std::min<std::size_t>(3, bytes.size() - at);
+    unsigned group = 0;
+    for (std::size_t i = 0; i < count; ++i) group |= std::to_integer<unsigned>(bytes[at + i]) << (16 - 8 * i);
+    for (std::size_t i = 0; i < 4; ++i) text += i <= count ? digits[group >> (18 - 6 * i) & 63U] : '=';
+  }
+  return text;
+}
+
+json read_cbor_as_json(CborReader& reader, std::size_t depth);
+
+json read_cbor_map_as_json(CborReader& reader, CborToken map, std::size_t depth) {
+  json object = json::object();
+  while (reader.more(map)) {
+    const json key = read_cbor_as_json(reader, depth);
+    // Keys within keys would double their escapes at each level.
+    if (key.is_structured()) throw Fault(Reason::unsupported, "a key is a collection; expected text or a number");
+    object[key.is_string() ? key.get<std::string>() : key.dump()] = read_cbor_as_json(reader, depth);
+  }
+  return object;
+}
+
+json read_cbor_as_json(CborReader& reader, std::size_t depth) {
+  using Kind = CborToken::Kind;
+  CborToken token = reader.next();
+  while (token.kind == Kind::tag) token = reader.next();
+  Buffer joined;
+  switch (token.kind) {
+    case Kind::natural:
+      return token.value;
+    case Kind::negative:
+      if (token.value > std::numeric_limits<std::int64_t>::max()) return -1 - static_cast<double>(token.value);
+      return -1 - static_cast<std::int64_t>(token.value);
+    case Kind::real:
+      return std::isfinite(token.real) ? json(token.real) : json();
+    case Kind::boolean:
+      return token.value != 0;
+    case Kind::bytes:
+      return base64_of(reader.content(token, joined));
+    case Kind::text:
+      return valid_utf8(as_text(reader.content(token, joined)));
+    case Kind::array: {
+      check_metadata_depth(depth + 1);
+      json array = json::array();
+      while (reader.more(token)) array.push_back(read_cbor_as_json(reader, depth + 1));
+      return array;
+    }
+    case Kind::map:
+      check_metadata_depth(depth + 1);
+      return read_cbor_map_as_json(reader, token, depth + 1);
+    case Kind::stop:
+      throw Fault(Reason::malformed, "a CBOR map ends between a key and its value");
+    default:
+      return nullptr;
+  }
+}
+
+std::string user_data_left_out(const Fault& fault) { return json(std::string("left out: ") + fault.what()).dump(); }
+
+}  // namespace
+
+json json_from_text(std::string_view text) {
+  json value = try_json_from_text(text);
+  if (value.is_discarded()) throw Fault(Reason::malformed, "found '{}'; expected JSON", excerpt_of(text));
+  return value;
+}
+
+json json_from_cbor(Bytes item) {
+  check_metadata_size(item.size());
+  CborReader reader(item);
+  return read_cbor_as_json(reader, 0);
+}
+
+std::string user_data_from_text(std::string_view text) {
+  if (text.empty()) return {};
+  try {
+    const json value = try_json_from_text(text);
+    return value.is_discarded() ? json(valid_utf8(text)).dump() : value.dump();
+  } catch (const Fault& fault) {
+    return user_data_left_out(fault);
+  }
+}
+
+std::string user_data_from_cbor(Bytes item) {
+  try {
+    const json value = json_from_cbor(item);
+    if (value.is_null()) return {};
+    if (value.is_string()) {
+      const json inner = try_json_from_text(value.get_ref<const std::string&>());
+      if (inner.is_structured()) return inner.dump();
+    }
+    return value.dump();
+  } catch (const Fault& fault) {
+    return user_data_left_out(fault);
+  }
+}
+
+}  // namespace ringstream::parse

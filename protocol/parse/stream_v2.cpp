@@ -1,0 +1,208 @@
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+
+#include "protocol/cbor_tags.hpp"
+#include "protocol/parse/cbor_image.hpp"
+#include "protocol/parse/cbor_reader.hpp"
+#include "protocol/parse/fault.hpp"
+#include "protocol/parse/header_fields.hpp"
+#include "protocol/parse/metadata.hpp"
+#include "protocol/parse/tables.hpp"
+#include "protocol/parse/versions.hpp"
+#include "protocol/text.hpp"
+
+namespace ringstream::parse {
+namespace {
+
+struct CborField {
+  std::string key;
+  /// Still encoded.
+  Bytes value;
+};
+
+using CborFields = std::vector<CborField>;
+
+/// Adds a map's fields to `fields`, which keeps those that came before a fault. Keys that are not text are skipped.
+void collect_cbor_fields(CborReader reader, std::size_t most, CborFields& fields) {
+  for (CborToken map = reader.expect(CborToken::Kind::map); reader.more(map);) {
+    if (reader.peek().kind != CborToken::Kind::text) {
+      reader.skip();
+      reader.skip();
+      continue;
+    }
+    if (fields.size() == most) throw Fault(Reason::too_large, "a map has over {} keys", most);
+    std::string key = reader.name();
+    const Bytes value = within(key, [&] { return reader.skip(); });
+    fields.push_back({std::move(key), value});
+  }
+}
+
+CborFields v2_by_channel(Bytes item) {
+  CborFields channels;
+  collect_cbor_fields(CborReader(item), max_channels, channels);
+  return channels;
+}
+
+/// A field that is null counts as absent.
+std::optional<Bytes> find_cbor_field(const CborFields& fields, std::string_view key) {
+  const auto found = std::ranges::find(fields, key, &CborField::key);
+  if (found == fields.end() || CborReader(found->value).peek().kind == CborToken::Kind::null) return std::nullopt;
+  return found->value;
+}
+
+std::optional<CborReader> find_cbor_field(const CborFields& fields, std::string_view key, CborToken::Kind kind) {
+  const auto value = find_cbor_field(fields, key);
+  if (!value || CborReader(*value).peek().kind != kind) return std::nullopt;
+  return CborReader(*value);
+}
+
+/// Returns the message's type, or nothing.
+std::string note_v2_identity(const CborFields& fields, BadMessage& identity) {
+  using Kind = CborToken::Kind;
+  std::string type;
+  if (auto text = find_cbor_field(fields, "type", Kind::text)) type = text->name();
+  if (auto frame = find_cbor_field(fields, "image_id", Kind::natural)) identity.frame = frame->natural();
+  identity.is_image = type == "image" || (type.empty() && identity.frame);
+  if (auto number = find_cbor_field(fields, "series_id", Kind::natural)) identity.series = SeriesId{number->natural()};
+  if (auto unique = find_cbor_field(fields, "series_unique_id", Kind::text)) {
+    identity.series = SeriesId{identity.series.value_or(SeriesId{}).number, unique->name()};
+  }
+  return type;
+}
+
+/// `[ticks, ticks per second]`. A frame is worth reducing without its times, so anything else is unknown.
+std::optional<Ticks> find_v2_ticks(const CborFields& fields, std::string_view key) {
+  auto reader = find_cbor_field(fields, key, CborToken::Kind::array);
+  if (!reader) return std::nullopt;
+  CborToken pair = reader->next();
+  Ticks ticks;
+  for (std::uint64_t* number : {&ticks.count, &ticks.per_second}) {
+    if (!reader->more(pair) || reader->peek().kind != CborToken::Kind::natural) return std::nullopt;
+    *number = reader->natural();
+  }
+  return ticks.per_second == 0 ? std::nullopt : std::optional(ticks);
+}
+
+std::vector<ChannelImage> read_v2_data(Bytes item) {
+  std::vector<ChannelImage> images;
+  for (const auto& [channel, value] : v2_by_channel(item)) {
+    try {
+      images.push_back(read_cbor_image(value));
+      images.back().channel = channel;
+    } catch (const Fault& fault) {
+      // The first channel is the default, and another must never take its place unnoticed.
+      if (images.empty()) throw Fault(fault.reason(), "{}: {}", channel, fault.what());
+    }
+  }
+  if (images.empty()) throw Fault(Reason::malformed, "it has no channel");
+  return images;
+}
+
+ImageMessage read_v2_image(const CborFields& fields, const BadMessage& identity) {
+  if (!identity.frame) throw Fault(Reason::malformed, "image_id is missing or not an unsigned integer");
+  const auto data = find_cbor_field(fields, "data");
+  if (!data) throw Fault(Reason::malformed, "data is missing; expected a map of channels to images");
+  ImageMessage image{.series = identity.series.value_or(SeriesId{}),
+                     .frame = *identity.frame,
+                     .start = find_v2_ticks(fields, "start_time"),
+                     .exposure = find_v2_ticks(fields, "real_time"),
+                     .channels = within("data", [&] { return read_v2_data(*data); })};
+  if (!image.exposure && image.start) {
+    const auto stop = find_v2_ticks(fields, "stop_time");
+    if (stop && stop->per_second == image.start->per_second && stop->count >= image.start->count) {
+      image.exposure = Ticks{stop->count - image.start->count, stop->per_second};
+    }
+  }
+  if (const auto user_data = find_cbor_field(fields, "user_data"))
+    image.user_data_json = user_data_from_cbor(*user_data);
+  return image;
+}
+
+template <typename Read>
+void v2_or_warn(StartMessage& start, std::string_view what, const Read& read) {
+  try {
+    read();
+  } catch (const Fault& fault) {
+    start.warnings.push_back(fmt::format("{} is ignored: {}", what, fault.what()));
+  }
+}
+
+void read_v2_mask(const std::string& channel, const ChannelImage& table, SeriesHeader& header) {
+  auto mask = read_pixel_mask(table.format, table.chunk, header.shape);
+  const auto known = std::ranges::find(header.channels, channel, &ChannelHeader::name);
+  (known == header.channels.end() ? header.channels.emplace_back(ChannelHeader{channel}) : *known).mask =
+      std::move(mask);
+}
+
+/// Masks are kept. A flatfield is only checked, since the detector has applied it already.
+void read_v2_pixel_tables(const CborFields& fields, std::string_view key, StartMessage& start) {
+  CborFields tables;
+  if (const auto item = find_cbor_field(fields, key)) v2_or_warn(start, key, [&] { tables = v2_by_channel(*item); });
+  for (const CborField& entry : tables) {
+    v2_or_warn(start, fmt::format("{} of {}", key, entry.key), [&] {
+      const ChannelImage table = read_cbor_image(entry.value);
+      if (key == "pixel_mask") {
+        read_v2_mask(entry.key, table, start.header);
+      } else {
+        check_pixel_table(table.format, table.chunk, start.header.shape);
+      }
+    });
+  }
+}
+
+StartMessage read_v2_start(const CborFields& fields, const BadMessage& identity) {
+  StartMessage start{.series = identity.series.value_or(SeriesId{})};
+  nlohmann::json plain = nlohmann::json::object();
+  std::size_t allowance = max_metadata_bytes;
+  for (const CborField& field : fields) {
+    const std::string& key = field.key;
+    if (key == "pixel_mask" || key == "flatfield" || key == "countrate_correction_lookup_table") continue;
+    if (key == "user_data") {
+      start.header.user_data_json = user_data_from_cbor(field.value);
+      continue;
+    }
+    v2_or_warn(start, key, [&] {
+      if (field.value.size() > allowance) {
+        throw Fault(Reason::too_large, "it takes the fields over their limit of {} bytes", max_metadata_bytes);
+      }
+      allowance -= field.value.size();
+      plain[key] = json_from_cbor(field.value);
+    });
+  }
+  read_v2_start_fields(plain, start);
+  read_v2_pixel_tables(fields, "pixel_mask", start);
+  read_v2_pixel_tables(fields, "flatfield", start);
+  return start;
+}
+
+}  // namespace
+
+StreamMessage stream_v2(Bytes message, BadMessage& identity) {
+  constexpr std::size_t most_fields = 1024;
+  CborReader reader(message);
+  if (const CborToken tag = reader.peek(); tag.kind == CborToken::Kind::tag && tag.value == cbor_tags::self_described) {
+    reader.next();
+  }
+  CborFields fields;
+  fields.reserve(16);
+  try {
+    collect_cbor_fields(reader, most_fields, fields);
+  } catch (const Fault&) {
+    note_v2_identity(fields, identity);
+    throw;
+  }
+
+  const std::string type = note_v2_identity(fields, identity);
+  if (find_cbor_field(fields, "series_id") && !find_cbor_field(fields, "series_id", CborToken::Kind::natural)) {
+    identity.series.reset();
+    throw Fault(Reason::malformed, "series_id is not an unsigned integer");
+  }
+  if (type == "image") return read_v2_image(fields, identity);
+  if (type == "start") return read_v2_start(fields, identity);
+  if (type == "end") return EndMessage{identity.series.value_or(SeriesId{})};
+  if (type.empty()) throw Fault(Reason::malformed, "type is missing; expected start, image or end");
+  throw Fault(Reason::unsupported, "type is '{}'; expected start, image or end", excerpt_of(type));
+}
+
+}  // namespace ringstream::parse

@@ -1,0 +1,48 @@
+#include "protocol/stream.hpp"
+
+#include "protocol/parse/fault.hpp"
+#include "protocol/parse/versions.hpp"
+#include "protocol/text.hpp"
+
+namespace ringstream {
+namespace {
+
+StreamMessage parse_either_version(std::span<const Bytes> parts, BadMessage& identity) {
+  if (parts.empty() || parts.front().empty()) throw parse::Fault(parse::Reason::malformed, "the message is empty");
+  const std::string_view first = as_text(parts.front());
+  const std::size_t visible = first.find_first_not_of(" \t\r\n");
+  if (visible != std::string_view::npos && first[visible] == '{') return parse::stream_v1(parts, identity);
+
+  constexpr unsigned cbor_map = 5;
+  constexpr unsigned cbor_tag = 6;
+  const auto lead = std::to_integer<unsigned>(parts.front().front());
+  if (lead >> 5U == cbor_map || lead >> 5U == cbor_tag) return parse::stream_v2(parts.front(), identity);
+  throw parse::Fault(parse::Reason::malformed,
+                     "the message starts with byte 0x{:02x}; expected a JSON object (Stream V1) or a CBOR map (V2)",
+                     lead);
+}
+
+}  // namespace
+
+std::string_view name_of(BadMessage::Reason reason) {
+  switch (reason) {  // clang-format off
+    case BadMessage::Reason::truncated: return "truncated";
+    case BadMessage::Reason::unsupported: return "unsupported";
+    case BadMessage::Reason::too_large: return "too_large";
+    case BadMessage::Reason::malformed: break;
+  }  // clang-format on
+  return "malformed";
+}
+
+StreamMessage parse_stream_message(std::span<const Bytes> parts) {
+  BadMessage bad;
+  try {
+    return parse_either_version(parts, bad);
+  } catch (const parse::Fault& fault) {
+    bad.reason = fault.reason();
+    bad.detail = valid_utf8(fault.what());
+    return bad;
+  }
+}
+
+}  // namespace ringstream
