@@ -5,28 +5,16 @@
 #include <memory>
 #include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
-#include "core/errors.hpp"
 #include "protocol/chunk.hpp"
 #include "protocol/series_header.hpp"
+#include "storage/hdf5/missing_data.hpp"
 
 namespace ringstream {
 
 /// One frame cannot be had from its file. The others may well be there.
-class MissingFrame : public IoError {
- public:
-  enum class Reason : std::uint8_t { dangling_link, missing_source, unmapped, unwritten, unreadable };
-
-  MissingFrame(Reason reason, const std::string& cause) : IoError("{}", cause), reason_(reason) {}
-
-  /// The enumerator's name.
-  [[nodiscard]] std::string_view reason() const;
-
- private:
-  Reason reason_;
-};
+using MissingFrame = hdf5::MissingData;
 
 /// A frame that has been found and not yet read.
 struct StoredFrame {

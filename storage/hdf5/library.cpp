@@ -36,6 +36,11 @@ std::string shorten_system_error(std::string cause) {
                      cause.substr(0, cause.find_first_of(":,")));
 }
 
+bool blames_format_version(const std::string& cause) {
+  const auto has = [&](const char* word) { return cause.find(word) != std::string::npos; };
+  return has("version") && (has("bad ") || has("unknown ") || has("wrong ")) && !has("'");
+}
+
 }  // namespace
 
 Lock::Lock() : held_(library_mutex()) {
@@ -47,6 +52,12 @@ Lock::Lock() : held_(library_mutex()) {
 std::string last_cause() {
   std::string cause = "HDF5 gives no cause";
   H5Ewalk2(H5E_DEFAULT, H5E_WALK_DOWNWARD, keep_deepest_cause, &cause);
+  if (blames_format_version(cause)) {
+    return fmt::format(
+        "{}; the file's format is newer than this program's HDF5 {} can read: build with a newer HDF5, or convert the "
+        "file with a newer `h5repack --high=2`",
+        cause, library_version());
+  }
   return shorten_system_error(std::move(cause));
 }
 

@@ -1,13 +1,17 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 #include "core/image.hpp"
 
 namespace ringstream {
 
+/// What an image is for. It picks the dataset by name in an HDF5 file that has several.
+enum class ImageUse : std::uint8_t { any, mask, flat, dark };
+
 /// Reads a mask, flat, dark or label image from "FILE" or "FILE::DATASET". The format is recognised from the
 /// contents. Throws `InputError`.
-Image<double> read_image(const std::string& location);
+Image<double> read_image(const std::string& location, ImageUse use = ImageUse::any);
 
 }  // namespace ringstream

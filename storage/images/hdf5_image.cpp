@@ -1,0 +1,62 @@
+#include <algorithm>
+
+#include "storage/hdf5/assemble.hpp"
+#include "storage/hdf5/read.hpp"
+#include "storage/hdf5/types.hpp"
+#include "storage/images/formats.hpp"
+
+namespace ringstream::images {
+namespace {
+
+bool is_single_image(const std::vector<std::size_t>& shape) {
+  return shape.size() >= 2 && std::all_of(shape.begin(), shape.end() - 2, [](std::size_t size) { return size == 1; });
+}
+
+std::string choose_image_dataset(const hdf5::Location& location, ImageUse use) {
+  const hdf5::Handle file = hdf5::open_input_file(location.file);
+  const std::string group = location.path.empty() ? "/" : location.path;
+  if (!hdf5::is_group(hdf5::try_open(file, group))) return group;
+
+  auto [found, broken] = hdf5::survey_datasets(file, group);
+  std::erase_if(found, [](const hdf5::FoundDataset& dataset) { return !is_single_image(dataset.shape); });
+  const char* word = use == ImageUse::mask ? "mask" : use == ImageUse::flat ? "flat" : "dark";
+  auto named = found;
+  std::erase_if(named,
+                [&](const auto& dataset) { return hdf5::last_name(dataset.path).find(word) == std::string::npos; });
+  if (use != ImageUse::any && named.size() == 1) return named.front().path;
+  if (found.size() == 1) return found.front().path;
+  if (!found.empty()) {
+    throw InputError("{} holds several images; choose one:{}", location.file,
+                     hdf5::list_datasets(location.file, found));
+  }
+  throw InputError("{} holds no dataset of rows and columns{}", location.file,
+                   broken.empty() ? "" : "; " + hdf5::why_not_opened(file, broken.front()));
+}
+
+}  // namespace
+
+Image<double> read_hdf5(const hdf5::Location& location, ImageUse use) {
+  const hdf5::Lock lock;
+  try {
+    hdf5::SourceTracer tracer;
+    const auto node = tracer.open(location.file, choose_image_dataset(location, use));
+    const hdf5::Dataset& dataset = hdf5::SourceTracer::dataset_of(*node);
+    if (!is_single_image(dataset.shape()) || dataset.size() == 0 || dataset.size() > max_frame_pixels) {
+      throw InputError("{} is {}; expected one image of rows and columns, with 1 to {} pixels", dataset.name(),
+                       hdf5::shape_text(dataset.shape()), max_frame_pixels);
+    }
+    const auto pieces = tracer.trace(*node, {0, dataset.size()});
+    if (hdf5::total_count(hdf5::places_of(pieces)) < dataset.size()) {
+      throw InputError("{} is virtual, and some of its pixels have no source", dataset.name());
+    }
+    Image<double> image({.rows = dataset.size() / dataset.shape().back(), .columns = dataset.shape().back()});
+    // A mask is often made by setting a few regions of a new dataset.
+    hdf5::assemble(pieces, hdf5::Unwritten::is_fill_value, hdf5::convert_to_double, DataType::float64,
+                   std::as_writable_bytes(std::span(image.values)));
+    return image;
+  } catch (const IoError& error) {
+    throw InputError("{}: {}", location.file, error.what());
+  }
+}
+
+}  // namespace ringstream::images
