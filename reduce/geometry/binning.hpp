@@ -11,6 +11,10 @@
 
 namespace ringstream {
 
+/// The most bins, and the most weights (8 bytes each), of one reduction.
+inline constexpr std::size_t max_bins = std::size_t{1} << 22U;
+inline constexpr std::size_t max_matrix_entries = std::size_t{1} << 28U;
+
 enum class Split : std::uint8_t { none, bbox, full };
 
 struct Range {
@@ -46,9 +50,9 @@ struct GrazingIncidence {
 struct BinningRequest {
   enum class Kind : std::uint8_t {
     pattern,  ///< Along `radial`, within `azimuthal.range`.
-    profile,  ///< Along `azimuthal`, within `radial.range`.
+    profile,  ///< Along `azimuthal`, within `radial.range`. `radial.bins` is not used.
     cake,     ///< [azimuthal, radial].
-    map,      ///< [q⊥, q∥]: `radial` is q∥ and `azimuthal` is q⊥.
+    map,      ///< [q⊥, q∥]: `radial` is q∥ (qip_nm^-1, qip_A^-1) and `azimuthal` is q⊥ (qoop_…).
   };
 
   Kind kind = Kind::pattern;

@@ -13,18 +13,33 @@ namespace ringstream {
 struct ModuleGrid {
   Shape module;
   Shape gap;
+  /// Dead columns in the middle of each module, where two CdTe crystals meet.
+  std::size_t seam_columns = 0;
+};
+
+struct Sensor {
+  /// pyFAI's name, such as "Si" or "CdTe".
+  std::string material;
+  /// In metres. Without it the sensor stops every photon.
+  std::optional<double> thickness;
 };
 
 /// Lengths are in metres.
 struct Detector {
   /// pyFAI's class name; "Detector" if only the pixel size is known.
   std::string name = "Detector";
+  /// `shape` and the pixel size are those of a frame, after binning.
   std::optional<Shape> shape;
   double pixel_height = 0;
   double pixel_width = 0;
   /// pyFAI's, 1 to 4.
   int orientation = 3;
+  /// In unbinned pixels.
   std::optional<ModuleGrid> modules;
+  Shape binning{.rows = 1, .columns = 1};
+  /// Only the inscribed disc is sensitive.
+  bool round = false;
+  std::optional<Sensor> sensor;
 };
 
 /// A calibration in pyFAI's terms, in metres and radians.
@@ -37,6 +52,8 @@ struct Geometry {
   double rot2 = 0;
   double rot3 = 0;
   std::optional<double> wavelength;
+  /// Corrects for the depth at which the sensor absorbs. Needs the sensor and the wavelength.
+  bool parallax = false;
 };
 
 /// By pyFAI's name or alias, in any case. Throws `InputError`.
@@ -48,7 +65,7 @@ void check_frame_shape(const Detector& detector, Shape frame);
 /// The gaps of the model; all clear if it has none.
 Mask gap_mask(const Detector& detector, Shape frame);
 
-/// `origin` names the file in errors. Throws `InputError`.
+/// Reads the bytes of a PONI file or of its JSON form. `origin` names the file in errors. Throws `InputError`.
 Geometry parse_poni(std::string_view text, std::string_view origin);
 std::string format_poni(const Geometry& geometry);
 

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <memory>
+#include <numbers>
+
+#include "reduce/geometry/coordinate.hpp"
+
+namespace ringstream {
+
+inline constexpr double full_turn = 2 * std::numbers::pi;
+
+/// A coordinate at the corners of a pixel, in pyFAI's order: A, then B below it, C and D.
+using Quad = std::array<double, 4>;
+
+/// Makes the azimuths of a pixel that lies across ±π continuous.
+inline Quad across_the_cut(Quad azimuths, double period) {
+  for (double& azimuth : azimuths) azimuth += azimuth < 0 ? period : 0;
+  if (azimuths[0] + azimuths[1] + azimuths[2] + azimuths[3] > 2 * period) {
+    for (double& azimuth : azimuths) azimuth -= period;
+  }
+  return azimuths;
+}
+
+inline Range extent_of(const Quad& quad) {
+  return {.low = std::min(std::min(quad[0], quad[1]), std::min(quad[2], quad[3])),
+          .high = std::max(std::max(quad[0], quad[1]), std::max(quad[2], quad[3]))};
+}
+
+/// One coordinate along one row of pixels.
+struct FieldRow {
+  Quantity quantity = Quantity::q;
+  const double* centres = nullptr;
+  /// The corners A and D, and B and C. Null without splitting.
+  const float* upper = nullptr;
+  const float* lower = nullptr;
+
+  [[nodiscard]] Quad corners(std::size_t column) const {
+    return {upper[column], lower[column], lower[column + 1], upper[column + 1]};
+  }
+
+  /// pyFAI's bounding box: as far to each side of the centre as the farthest corner. Without splitting, the centre.
+  [[nodiscard]] Range box(std::size_t column) const {
+    const double centre = centres[column];
+    if (upper == nullptr) return {.low = centre, .high = centre};
+    const Range extent = extent_of(corners(column));
+    double half = std::max(extent.high - centre, centre - extent.low);
+    // The pixel may lie across a jump of the coordinate.
+    if (!(half < (quantity == Quantity::chi ? std::numbers::pi : HUGE_VAL)) || quantity == Quantity::q_in_plane) {
+      half = half_width_near_jump(column);
+    }
+    return {.low = centre - half, .high = centre + half};
+  }
+
+ private:
+  [[nodiscard]] double half_width_near_jump(std::size_t column) const;
+};
+
+/// One coordinate over a frame. Neighbours share their corners, which are float32 as in pyFAI.
+class Field {
+ public:
+  Field(const Placement& placement, const Coordinate& coordinate, Rounding corner_rounding)
+      : placement_(&placement), coordinate_(coordinate), corner_rounding_(corner_rounding) {}
+
+  [[nodiscard]] const Coordinate& coordinate() const { return coordinate_; }
+  [[nodiscard]] Rounding corner_rounding() const { return corner_rounding_; }
+  [[nodiscard]] const Placement& placement() const { return *placement_; }
+
+  /// Computes what that splitting needs, unless it is there.
+  void prepare(Split split, ThreadPool& pool);
+  [[nodiscard]] FieldRow row(std::size_t index, Split split) const;
+  /// What the unmasked pixels span, by pyFAI's rule for that splitting. Low is above high if there are none.
+  [[nodiscard]] Range extent(const Mask& mask, Split split, ThreadPool& pool) const;
+
+ private:
+  const Placement* placement_;
+  Coordinate coordinate_;
+  Rounding corner_rounding_;
+  std::unique_ptr<double[]> centres_;
+  std::unique_ptr<float[]> corners_;
+};
+
+}  // namespace ringstream

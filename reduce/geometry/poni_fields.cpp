@@ -1,0 +1,138 @@
+#include "reduce/geometry/poni_fields.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <nlohmann/json.hpp>
+
+#include "core/errors.hpp"
+
+namespace ringstream {
+namespace {
+
+std::string lower_case_key(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return lower;
+}
+
+std::string_view without_blanks(std::string_view text) {
+  const std::size_t first = text.find_first_not_of(" \t\r\n");
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(" \t\r\n") - first + 1);
+}
+
+/// Everything that has a meaning is ASCII, so other characters need only stay visible.
+char ascii_stand_in(char32_t character) {
+  if (character < 0x80) return static_cast<char>(character);
+  if (character == 0xA0 || character == 0xFEFF) return ' ';
+  return character == 0x2212 ? '-' : '?';
+}
+
+std::string ascii_from_utf16(std::string_view bytes, bool big_endian) {
+  std::string text;
+  for (std::size_t at = 0; at + 1 < bytes.size(); at += 2) {
+    const char32_t first = static_cast<unsigned char>(bytes[at]);
+    const char32_t second = static_cast<unsigned char>(bytes[at + 1]);
+    text += ascii_stand_in(big_endian ? (first << 8U) | second : (second << 8U) | first);
+  }
+  return text;
+}
+
+std::string ascii_from_bytes(std::string_view bytes) {
+  if (bytes.starts_with("\x89HDF")) throw InputError("this is an HDF5 file: expected a PONI file or its JSON form");
+  if (bytes.size() >= 2) {
+    if (bytes.starts_with("\xFF\xFE") || bytes[1] == '\0') return ascii_from_utf16(bytes, false);
+    if (bytes.starts_with("\xFE\xFF") || bytes[0] == '\0') return ascii_from_utf16(bytes, true);
+  }
+  std::string text;
+  while (!bytes.empty()) {
+    std::pair<char32_t, std::size_t> next{static_cast<unsigned char>(bytes.front()), 1};
+    if (bytes.starts_with("\xEF\xBB\xBF")) next = {0xFEFF, 3};
+    if (bytes.starts_with("\xE2\x88\x92")) next = {0x2212, 3};
+    if (bytes.starts_with("\xC2\xA0")) next = {0xA0, 2};
+    text += ascii_stand_in(next.first);
+    bytes.remove_prefix(next.second);
+  }
+  return text;
+}
+
+nlohmann::json parse_poni_object(std::string_view text, std::string_view label) {
+  const auto limit_depth = [&](int depth, nlohmann::json::parse_event_t, nlohmann::json&) {
+    if (depth > 16) throw InputError("{} is nested too deeply for a calibration", label);
+    return true;
+  };
+  try {
+    nlohmann::json object = nlohmann::json::parse(text, limit_depth);
+    if (!object.is_object()) throw InputError("{} is '{:.60}': expected a JSON object", label, text);
+    return object;
+  } catch (const nlohmann::json::exception& error) {
+    const std::string_view what = error.what();
+    throw InputError("{} is not valid JSON: {:.200}", label, what.substr(what.find(' ') + 1));
+  }
+}
+
+void store_poni_field(PoniFields& fields, const std::string& key, PoniField field) {
+  if (lower_case_key(field.value) == "none" || field.value == "null") {
+    fields.erase(key);
+  } else {
+    fields[key] = std::move(field);
+  }
+}
+
+void flatten_poni_object(const nlohmann::json& object, const std::string& prefix, const std::string& label,
+                         PoniFields& fields) {
+  for (const auto& [name, value] : object.items()) {
+    const std::string key = prefix + lower_case_key(name);
+    if (value.is_object()) {
+      store_poni_field(fields, key, {.label = label + name, .value = "{}"});
+      flatten_poni_object(value, key + ".", label + name + " ", fields);
+    } else {
+      store_poni_field(fields, key,
+                       {.label = label + name, .value = value.is_string() ? value.get<std::string>() : value.dump()});
+    }
+  }
+}
+
+void read_poni_line(std::string_view line, std::size_t number, PoniFields& fields) {
+  line = without_blanks(line);
+  const std::size_t colon = line.find(':');
+  if (line.starts_with('#') || colon == std::string_view::npos) return;
+  const std::string_view name = without_blanks(line.substr(0, colon));
+  const std::string key = lower_case_key(name);
+  std::string_view value = without_blanks(line.substr(colon + 1));
+  if (key != "detector_config") value = without_blanks(value.substr(0, value.find(" #")));
+  store_poni_field(fields, key, {.label = fmt::format("line {}: {}", number, name), .value = std::string(value)});
+}
+
+void read_poni_lines(std::string_view text, PoniFields& fields) {
+  // Files that have passed through Windows twice end their lines in CR CR LF.
+  const char line_end = text.find('\n') == std::string_view::npos ? '\r' : '\n';
+  for (std::size_t number = 1; !text.empty();) {
+    const std::size_t end = std::min(text.find_first_of("\r\n"), text.size());
+    read_poni_line(text.substr(0, end), number, fields);
+    if (end < text.size() && text[end] == line_end) ++number;
+    text.remove_prefix(std::min(end + 1, text.size()));
+  }
+}
+
+}  // namespace
+
+PoniFields read_poni_fields(std::string_view bytes) {
+  const std::string text = ascii_from_bytes(bytes);
+  PoniFields fields;
+  if (without_blanks(text).starts_with('{')) {
+    const nlohmann::json object = parse_poni_object(text, "the file");
+    // pyFAI's integration settings hold the calibration under this key.
+    const auto nested = object.find("poni");
+    flatten_poni_object(nested != object.end() && nested->is_object() ? *nested : object, "", "", fields);
+  } else {
+    read_poni_lines(text, fields);
+  }
+  if (const auto config = fields.find("detector_config"); config != fields.end()) {
+    const PoniField field = config->second;
+    flatten_poni_object(parse_poni_object(field.value, field.label), "detector_config.", field.label + " ", fields);
+  }
+  return fields;
+}
+
+}  // namespace ringstream

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace ringstream {
+
+/// What an axis measures. Coordinates are computed once for each, in the unit whose scale is 1.
+enum class Quantity : std::uint8_t {
+  radius,
+  two_theta,
+  q,
+  d,
+  d_star_squared,
+  log10_q_m,
+  log_q_nm,
+  log1p_q_nm,
+  log1p_q_angstrom,
+  arcsinh_q_nm,
+  arcsinh_q_angstrom,
+  chi,
+  q_in_plane,
+  q_out_of_plane,
+};
+
+struct Unit {
+  std::string_view name;
+  Quantity quantity = Quantity::q;
+  double scale = 1;
+};
+
+/// By pyFAI's name. Throws `InputError`.
+const Unit& find_unit(std::string_view name);
+
+/// Whether it depends on the scattering angle alone.
+constexpr bool is_radial(Quantity quantity) { return quantity < Quantity::chi; }
+
+constexpr bool needs_wavelength(Quantity quantity) {
+  return quantity != Quantity::radius && quantity != Quantity::two_theta && quantity != Quantity::chi;
+}
+
+constexpr bool can_be_negative(Quantity quantity) {
+  return !is_radial(quantity) || quantity == Quantity::log10_q_m || quantity == Quantity::log_q_nm;
+}
+
+/// For messages.
+std::string radial_unit_names();
+
+}  // namespace ringstream
