@@ -1,0 +1,98 @@
+#include "reduce/cpu/dense_integration.hpp"
+
+#include "reduce/cpu/filters.hpp"
+
+namespace ringstream::cpu {
+namespace {
+
+std::vector<float> value_per_entry(const Image<float>& image, std::span<const std::uint32_t> pixels) {
+  std::vector<float> values(pixels.size());
+  std::transform(pixels.begin(), pixels.end(), values.begin(),
+                 [&](std::uint32_t pixel) { return image.values[pixel]; });
+  return values;
+}
+
+float variance_of_count(float count, ErrorModel errors) {
+  if (errors == ErrorModel::poisson || errors == ErrorModel::hybrid) return std::max(count, 1.0F);
+  return errors == ErrorModel::counting ? count : 0;
+}
+
+void sum_float_bin(const Integration& integration, const DenseMatrix& matrix, std::size_t bin, const float* frame,
+                   const PixelRule& rule, const ResultRow& row) {
+  BinSums sums;
+  float minimum = INFINITY;
+  float maximum = -INFINITY;
+  for (std::uint32_t entry = matrix.entries.first[bin]; entry < matrix.entries.first[bin + 1]; ++entry) {
+    const float count = frame[matrix.entries.pixel[entry]];
+    if (!rule.valid(count)) continue;
+    const double weight = matrix.entries.weight[entry];
+    sums.signal += weight * (static_cast<double>(count) - (matrix.dark.empty() ? 0.0F : matrix.dark[entry]));
+    sums.normalization += weight * matrix.normalization[entry];
+    sums.variance += weight * weight * variance_of_count(count, integration.errors);
+    minimum = std::min(minimum, count);
+    maximum = std::max(maximum, count);
+  }
+  row.set(bin, sums);
+  row.set_extrema(bin, minimum, maximum);
+}
+
+template <typename T>
+void collect_samples(const DenseMatrix& matrix, std::size_t bin, const T* frame, PixelRule rule, ErrorModel errors,
+                     std::vector<Sample>& samples) {
+  const std::uint32_t end = matrix.entries.first[bin + 1];
+  samples.resize(end - matrix.entries.first[bin]);
+  std::size_t kept = 0;
+  for (std::uint32_t entry = matrix.entries.first[bin]; entry < end; ++entry) {
+    const T value = frame[matrix.entries.pixel[entry]];
+    if (!rule.valid(value)) continue;
+    const auto count = static_cast<float>(value);
+    samples[kept++] = {.weight = matrix.entries.weight[entry],
+                       .signal = matrix.dark.empty() ? count : count - matrix.dark[entry],
+                       .variance = variance_of_count(count, errors),
+                       .normalization = matrix.normalization[entry]};
+  }
+  samples.resize(kept);
+}
+
+}  // namespace
+
+DenseMatrix::DenseMatrix(const Integration& integration, const Plan& plan)
+    : entries(by_bin(*integration.matrix, plan)),
+      normalization(integration.normalization ? value_per_entry(*integration.normalization, entries.pixel)
+                                              : std::vector<float>(entries.pixel.size(), 1)) {
+  if (integration.dark) dark = value_per_entry(*integration.dark, entries.pixel);
+}
+
+void integrate_dense(const Integration& integration, const DenseMatrix& matrix, BinRange bins, const std::byte* frame,
+                     const PixelRule& rule, const ResultRow& row) {
+  thread_local std::vector<Sample> samples;
+  for (std::size_t bin = bins.begin; bin < bins.end; ++bin) {
+    if (integration.linear()) {
+      sum_float_bin(integration, matrix, bin, reinterpret_cast<const float*>(frame), rule, row);
+      continue;
+    }
+    visit_pixel_type(rule.type(), [&]<typename T>(T /*zero*/) {
+      collect_samples(matrix, bin, reinterpret_cast<const T*>(frame), rule, integration.errors, samples);
+    });
+    row.set(bin, reduce_samples(integration, samples));
+  }
+}
+
+FrameStatistics float_statistics(const Plan& plan, const std::byte* frame, const PixelRule& rule) {
+  FrameStatistics statistics{.maximum = -INFINITY};
+  for (std::size_t pixel = 0; pixel < plan.mask.values.size(); ++pixel) {
+    if (plan.mask.values[pixel] != 0) continue;
+    const float count = reinterpret_cast<const float*>(frame)[pixel];
+    if (!rule.valid(count)) {
+      ++statistics.flagged;
+      continue;
+    }
+    statistics.total += count;
+    statistics.maximum = std::max<double>(statistics.maximum, count);
+    statistics.above_cut += count > *plan.statistics_cut ? 1 : 0;
+  }
+  if (std::isinf(statistics.maximum)) statistics.maximum = NAN;
+  return statistics;
+}
+
+}  // namespace ringstream::cpu

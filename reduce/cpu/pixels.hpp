@@ -1,0 +1,69 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <optional>
+
+#include "core/data_type.hpp"
+
+namespace ringstream::cpu {
+
+/// The unit of decoding and summing. Eight frames' tiles fit a core's level 2 cache.
+inline constexpr std::size_t tile_pixels = 8192;
+/// How many frames share each load of a weight.
+inline constexpr std::size_t lanes = 8;
+
+constexpr std::size_t divide_up(std::size_t count, std::size_t unit) { return (count + unit - 1) / unit; }
+
+/// `visit_type` for the types that `is_pixel_type`.
+template <typename Visitor>
+decltype(auto) visit_pixel_type(DataType type, Visitor&& visitor) {
+  if (type == DataType::uint8) return visitor(std::uint8_t{});
+  if (type == DataType::uint16) return visitor(std::uint16_t{});
+  if (type == DataType::float32) return visitor(float{});
+  // A negative int32 reads as above every limit.
+  return visitor(std::uint32_t{});
+}
+
+/// Tells valid pixels from flagged ones.
+class PixelRule {
+ public:
+  PixelRule(DataType type, std::optional<std::uint32_t> saturation)
+      : type_(type),
+        largest_count_(std::min(largest_of(type), saturation.value_or(~0U))),
+        largest_float_(saturation ? static_cast<double>(*saturation) : std::numeric_limits<double>::max()) {}
+
+  [[nodiscard]] DataType type() const { return type_; }
+  [[nodiscard]] std::uint32_t largest_count() const { return largest_count_; }
+
+  template <typename T>
+  [[nodiscard]] bool valid(T value) const {
+    if constexpr (std::is_floating_point_v<T>) {
+      return std::isfinite(value) && value <= largest_float_;
+    } else {
+      return value <= largest_count_;
+    }
+  }
+
+  /// Reads a pixel of an integer type.
+  [[nodiscard]] std::uint32_t count_at(const std::byte* pixels, std::size_t index) const {
+    if (type_ == DataType::uint8) return reinterpret_cast<const std::uint8_t*>(pixels)[index];
+    if (type_ == DataType::uint16) return reinterpret_cast<const std::uint16_t*>(pixels)[index];
+    return reinterpret_cast<const std::uint32_t*>(pixels)[index];
+  }
+
+ private:
+  static std::uint32_t largest_of(DataType type) {
+    if (type == DataType::uint8) return 0xfe;
+    if (type == DataType::uint16) return 0xfffe;
+    return type == DataType::int32 ? 0x7fffffff : 0xfffffffe;
+  }
+
+  DataType type_;
+  std::uint32_t largest_count_;
+  double largest_float_;
+};
+
+}  // namespace ringstream::cpu

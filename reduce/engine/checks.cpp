@@ -1,0 +1,62 @@
+#include "reduce/engine/checks.hpp"
+
+#include <algorithm>
+
+#include "core/errors.hpp"
+
+namespace ringstream {
+namespace {
+
+void check_plan_image(std::string_view name, std::size_t pixels, Shape shape) {
+  if (pixels != shape.pixels()) {
+    throw InputError("the {} has {} pixels, but frames are {}", name, pixels, to_string(shape));
+  }
+}
+
+void check_plan_matrix(const SparseMatrix& matrix, Shape shape) {
+  check_plan_image("matrix", std::max<std::size_t>(matrix.first.size(), 1) - 1, shape);
+  if (!std::is_sorted(matrix.first.begin(), matrix.first.end()) || matrix.first.back() > matrix.bin.size() ||
+      matrix.bin.size() != matrix.weight.size()) {
+    throw InputError("the matrix's offsets do not fit its {} bin numbers and {} weights", matrix.bin.size(),
+                     matrix.weight.size());
+  }
+  for (const std::uint32_t bin : matrix.bin) {
+    if (bin >= matrix.bins) throw InputError("the matrix names bin {}, but has {} bins", bin, matrix.bins);
+  }
+}
+
+}  // namespace
+
+void check_shape(Shape shape) {
+  if (shape.rows == 0 || shape.columns == 0 || shape.rows > max_frame_pixels / shape.columns) {
+    throw InputError("frames are {}; expected 1 to {} pixels", to_string(shape), max_frame_pixels);
+  }
+}
+
+void check_plan(const Plan& plan) {
+  check_shape(plan.shape);
+  check_plan_image("mask", plan.mask.values.size(), plan.shape);
+  for (const Integration& integration : plan.integrations) {
+    check_plan_matrix(*integration.matrix, plan.shape);
+    if (integration.normalization) {
+      check_plan_image("normalization", integration.normalization->values.size(), plan.shape);
+    }
+    if (integration.dark) check_plan_image("dark", integration.dark->values.size(), plan.shape);
+    if (integration.extrema && !integration.linear()) {
+      throw InputError("minimum and maximum cannot be combined with a filter or with azimuthal errors");
+    }
+  }
+}
+
+void check_frames(const Plan& plan, const FrameFormat& format) {
+  check_shape(format.shape);
+  check_plan_image("mask", plan.mask.values.size(), plan.shape);
+  if (format.shape != plan.shape) {
+    throw InputError("frames are {}, but the reduction is for {}", to_string(format.shape), to_string(plan.shape));
+  }
+  if (!is_pixel_type(format.type)) {
+    throw InputError("cannot reduce {} pixels; expected uint8, uint16, uint32, int32 or float32", name_of(format.type));
+  }
+}
+
+}  // namespace ringstream
