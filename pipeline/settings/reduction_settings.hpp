@@ -1,8 +1,11 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
+#include <string>
 
+#include "core/image.hpp"
 #include "pipeline/settings/table.hpp"
 #include "reduce/recipe/recipe.hpp"
 
@@ -11,7 +14,18 @@ namespace ringstream {
 /// The settings that decide the numbers: calibration, masks, corrections and reductions.
 std::span<const SettingKey> reduction_keys();
 
+/// What a caller holds in memory. Each stands in for the top-level key of its name, which must then not be set;
+/// only `mask` is combined with the masks that the settings name.
+struct ReductionInputs {
+  std::optional<std::string> poni_text;
+  /// Non-zero means masked.
+  std::optional<Image<double>> mask;
+  std::optional<Image<double>> flat;
+  std::optional<Image<double>> dark;
+};
+
 /// Checks them and loads the files that they name. Throws `InputError`.
-std::shared_ptr<const ReductionRequest> read_reduction_request(const SettingsTable& settings);
+std::shared_ptr<const ReductionRequest> read_reduction_request(const SettingsTable& settings,
+                                                               const ReductionInputs& inputs = {});
 
 }  // namespace ringstream

@@ -59,6 +59,8 @@ struct Provenance {
   std::string poni_text;
   /// In metres.
   std::optional<double> wavelength;
+  /// The user's masks together, the way up that they were given; null if there is none.
+  std::shared_ptr<const Mask> mask;
 };
 
 /// Turns one series' engine results into outputs. Takes batches in frame order, from one thread at a time.

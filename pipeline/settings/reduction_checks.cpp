@@ -1,0 +1,72 @@
+#include "pipeline/settings/reduction_checks.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "core/errors.hpp"
+
+namespace ringstream {
+namespace {
+
+void check_reduction_names(const ReductionRequest& request) {
+  std::set<std::string_view> names;
+  for (const Reduction& reduction : request.reductions) {
+    if (names.insert(reduction.name).second) continue;
+    throw InputError("two reductions are named '{}'; a further channel adds its name to the reduction's",
+                     reduction.name);
+  }
+}
+
+void check_statistics_cuts(const ReductionRequest& request) {
+  std::map<std::string_view, const Reduction*> by_channel;
+  for (const Reduction& reduction : request.reductions) {
+    const auto* statistics = std::get_if<StatisticsRequest>(&reduction.what);
+    if (!statistics) continue;
+    const Reduction& first = *by_channel.emplace(reduction.channel, &reduction).first->second;
+    if (std::get<StatisticsRequest>(first.what).cut == statistics->cut) continue;
+    throw InputError("reductions '{}' and '{}' differ in cut; a channel can have only one", first.name, reduction.name);
+  }
+}
+
+void check_region_references(const ReductionRequest& request) {
+  std::set<std::string> known;
+  for (const Reduction& reduction : request.reductions) {
+    const auto* regions = std::get_if<RegionsRequest>(&reduction.what);
+    if (!regions) continue;
+    for (const std::string& region : regions->names()) known.insert(reduction.name + "." + region);
+  }
+  for (const Reduction& reduction : request.reductions) {
+    const auto* binned = std::get_if<BinnedRequest>(&reduction.what);
+    if (!binned || !binned->normalize_by.region) continue;
+    const std::string wanted = binned->normalize_by.region->reduction + "." + binned->normalize_by.region->region;
+    if (known.contains(wanted)) continue;
+    throw InputError("reduction '{}': normalize_by is '{}'; expected REDUCTION.REGION, {}", reduction.name, wanted,
+                     known.empty() ? "but no reduction has regions" : "such as " + *known.begin());
+  }
+}
+
+void check_image_shapes(const ReductionRequest& request) {
+  const std::vector<ImageShape> images = image_shapes(request);
+  for (const ImageShape& image : images) {
+    try {
+      if (request.geometry) check_frame_shape(request.geometry->detector, image.shape);
+    } catch (const InputError& error) {
+      throw InputError("{} does not fit the calibration: {}", image.origin, error.what());
+    }
+    if (image.shape == images.front().shape) continue;
+    throw InputError("{} has {} but {} has {}", image.origin, to_string(image.shape), images.front().origin,
+                     to_string(images.front().shape));
+  }
+}
+
+}  // namespace
+
+void check_reduction_request(const ReductionRequest& request) {
+  check_reduction_names(request);
+  check_statistics_cuts(request);
+  check_region_references(request);
+  check_image_shapes(request);
+}
+
+}  // namespace ringstream

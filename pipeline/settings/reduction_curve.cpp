@@ -1,0 +1,212 @@
+#include "pipeline/settings/reduction_curve.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "core/errors.hpp"
+
+namespace ringstream {
+namespace {
+
+constexpr std::string_view curve_blanks = " \t\f\v\x1a";
+
+std::string_view trim_curve_text(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(curve_blanks), text.size()));
+  return text.substr(0, text.find_last_not_of(curve_blanks) + 1);
+}
+
+void replace_in_curve_text(std::string& text, std::string_view from, std::string_view to) {
+  std::string replaced;
+  std::size_t start = 0;
+  for (std::size_t at = 0; (at = text.find(from, start)) != std::string::npos; start = at + from.size()) {
+    replaced.append(text, start, at - start).append(to);
+  }
+  text = replaced.append(text, start);
+}
+
+/// With one kind of line end, and without what editors and spreadsheets add.
+std::string plain_curve_text(std::string_view bytes) {
+  std::string text;
+  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
+    const std::size_t low = bytes.front() == '\xff' ? 0 : 1;
+    for (std::size_t at = 2; at + 1 < bytes.size(); at += 2) text += bytes[at + 1 - low] == 0 ? bytes[at + low] : '?';
+  } else {
+    text = bytes;
+  }
+  constexpr std::pair<std::string_view, std::string_view> spellings[] = {
+      {"\xef\xbb\xbf", ""}, {"\r\n", "\n"}, {"\r", "\n"}, {"\u00a0", " "}, {"\u2212", "-"}};
+  for (const auto& [from, to] : spellings) replace_in_curve_text(text, from, to);
+  return text;
+}
+
+/// Splits at any of `separators` outside double quotes.
+std::vector<std::string_view> split_curve_line(std::string_view line, std::string_view separators) {
+  std::vector<std::string_view> fields;
+  bool quoted = false;
+  std::size_t start = 0;
+  for (std::size_t at = 0; at <= line.size(); ++at) {
+    if (at < line.size() && line[at] == '"') quoted = !quoted;
+    if (at < line.size() && (quoted || separators.find(line[at]) == std::string_view::npos)) continue;
+    fields.push_back(trim_curve_text(line.substr(start, at - start)));
+    start = at + 1;
+  }
+  return fields;
+}
+
+/// A comma separates columns only where nothing else does; otherwise it is a decimal mark.
+std::vector<std::string_view> curve_fields(std::string_view line) {
+  std::vector<std::string_view> fields = split_curve_line(line, ";|");
+  if (fields.size() > 1) return fields;
+  fields = split_curve_line(line, curve_blanks);
+  std::erase(fields, "");
+  const auto ends_at_comma = [](std::string_view field) { return field.starts_with(',') || field.ends_with(','); };
+  return fields.size() == 1 || std::ranges::any_of(fields, ends_at_comma) ? split_curve_line(line, ",") : fields;
+}
+
+std::optional<double> curve_number(std::string_view field) {
+  std::string text(field);
+  std::erase(text, '"');
+  if (text.empty()) return std::numeric_limits<double>::quiet_NaN();
+  std::ranges::replace(text, ',', '.');
+  // Fortran's exponent.
+  std::ranges::replace(text, 'D', 'e');
+  const char* last = text.data() + text.size();
+  double value = 0;
+  const auto [end, error] = std::from_chars(text.data() + (text.front() == '+'), last, value);
+  if (error != std::errc{} || end != last) return std::nullopt;
+  return std::isfinite(value) ? value : std::numeric_limits<double>::quiet_NaN();
+}
+
+/// The unit that a line of a header names. pyFAI's spellings count on any line, looser ones only in column titles.
+std::string_view curve_unit_named_in(std::string_view line, bool is_titles) {
+  for (const std::string_view unit : {"q_nm^-1", "q_A^-1", "2th_deg", "2th_rad", "r_mm"}) {
+    if (line.find(unit) != std::string_view::npos) return unit;
+  }
+  if (!is_titles) return {};
+  std::string lower(line);
+  std::ranges::transform(lower, lower.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  constexpr std::pair<std::string_view, std::string_view> spellings[] = {
+      {"nm^-1", "q_nm^-1"},   {"1/nm", "q_nm^-1"},     {"nm-1", "q_nm^-1"},    {"a^-1", "q_A^-1"},
+      {"(1/a", "q_A^-1"},     {"[1/a", "q_A^-1"},      {"(a-1", "q_A^-1"},     {"1/angstrom", "q_A^-1"},
+      {"1/\u00c5", "q_A^-1"}, {"\u00c5^-1", "q_A^-1"}, {"\u00c5-1", "q_A^-1"}, {"2theta", "2th_deg"},
+      {"2-theta", "2th_deg"}, {"2\u03b8", "2th_deg"},  {"d_nm", "d_nm"},       {"d_a", "d_A"}};
+  for (const auto& [spelling, unit] : spellings) {
+    const std::size_t at = lower.find(spelling);
+    const bool starts_word =
+        at == 0 || (at != std::string::npos && !std::isalnum(static_cast<unsigned char>(lower[at - 1])));
+    if (starts_word || (at != std::string::npos && !std::isalpha(static_cast<unsigned char>(spelling.front()))))
+      return unit;
+  }
+  return {};
+}
+
+class CurveParser {
+ public:
+  explicit CurveParser(std::string_view origin) : origin_(origin) {}
+
+  void add_line(std::string_view whole) {
+    ++line_;
+    const std::string_view line = trim_curve_text(whole.substr(0, whole.find_first_of("#!")));
+    const bool blank = line.find_first_not_of(" \t,;\"") == std::string_view::npos;
+    std::vector<std::string_view> fields = blank ? std::vector<std::string_view>{} : curve_fields(line);
+    if (indexed_ && !fields.empty()) fields.erase(fields.begin());
+    const std::optional<double> first = fields.empty() ? std::nullopt : curve_number(fields.front());
+    const bool starts_with_number = first && !std::isnan(*first);
+
+    if (curve_.position.empty() && !(starts_with_number && fields.size() >= 2 && curve_number(fields[1]))) {
+      add_header_line(trim_curve_text(whole), blank);
+    } else if (starts_with_number) {
+      add_row(fields);
+    } else if (!blank && text_line_ == 0) {
+      text_line_ = line_;
+    }
+  }
+
+  Curve finish() && {
+    if (curve_.position.size() < 2) {
+      throw InputError(
+          "{} has {} rows of numbers; expected at least two, each a position, an intensity and perhaps a sigma",
+          origin_, curve_.position.size());
+    }
+    if (!has_sigma_) curve_.sigma.clear();
+    if (curve_.position[1] < curve_.position[0]) {
+      for (auto* column : {&curve_.position, &curve_.intensity, &curve_.sigma}) std::ranges::reverse(*column);
+    }
+    const std::string_view titled = curve_unit_named_in(titles_, true);
+    if (!titled.empty()) curve_.unit = titled;
+    return std::move(curve_);
+  }
+
+ private:
+  void add_header_line(std::string_view line, bool is_comment) {
+    const std::string_view unit = curve_unit_named_in(line, false);
+    if (!unit.empty()) curve_.unit = unit;
+    if (std::ranges::none_of(line, [](unsigned char letter) { return std::isalpha(letter); })) return;
+    titles_ = line;
+    // pandas and R write row numbers first, under an empty title.
+    indexed_ = !is_comment && (line.starts_with(',') || line.starts_with("\"\","));
+  }
+
+  void add_row(const std::vector<std::string_view>& fields) {
+    if (text_line_ != 0) {
+      throw InputError("{}, line {}: expected numbers, or # before a comment", origin_, text_line_);
+    }
+    if (fields.size() < 2) throw InputError("{}, line {}: expected an intensity after the position", origin_, line_);
+    const double position = number(fields[0]);
+    const std::vector<double>& earlier = curve_.position;
+    if (!earlier.empty()) {
+      const double direction = (earlier.size() > 1 ? earlier[1] : position) - earlier[0];
+      if ((position - earlier.back()) * direction <= 0) {
+        throw InputError("{}, line {}: {:g} follows {:g}; expected one pattern, with positions that only rise or fall",
+                         origin_, line_, position, earlier.back());
+      }
+    }
+    curve_.position.push_back(position);
+    curve_.intensity.push_back(number(fields[1]));
+    curve_.sigma.push_back(number(fields.size() > 2 ? fields[2] : ""));
+    has_sigma_ = has_sigma_ || !std::isnan(curve_.sigma.back());
+  }
+
+  double number(std::string_view field) {
+    const std::optional<double> value = curve_number(field);
+    if (!value) throw InputError("{}, line {}: '{}' is not a number", origin_, line_, field.substr(0, 40));
+    has_point_ = has_point_ || field.find('.') != std::string_view::npos;
+    has_comma_ = has_comma_ || field.find(',') != std::string_view::npos;
+    if (has_point_ && has_comma_) {
+      throw InputError("{}, line {}: numbers have both points and commas ('{}'); remove the thousands separators",
+                       origin_, line_, field.substr(0, 40));
+    }
+    return *value;
+  }
+
+  std::string_view origin_;
+  std::size_t line_ = 0;
+  /// The first line of text after the numbers began: a footer, unless more numbers follow.
+  std::size_t text_line_ = 0;
+  std::string_view titles_;
+  bool indexed_ = false;
+  bool has_sigma_ = false;
+  bool has_point_ = false;
+  bool has_comma_ = false;
+  Curve curve_;
+};
+
+}  // namespace
+
+Curve parse_curve(std::string_view text, std::string_view origin) {
+  const std::string plain = plain_curve_text(text);
+  if (plain.find('\0') != std::string::npos) throw InputError("{} is not text; expected columns of numbers", origin);
+  CurveParser parser(origin);
+  for (std::size_t start = 0; start < plain.size();) {
+    const std::size_t end = std::min(plain.find('\n', start), plain.size());
+    parser.add_line(std::string_view(plain).substr(start, end - start));
+    start = end + 1;
+  }
+  return std::move(parser).finish();
+}
+
+}  // namespace ringstream

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "pipeline/settings/reduction_settings.hpp"
+#include "reduce/recipe/request.hpp"
+
+namespace ringstream {
+
+/// Loads what settings name. Its errors are `InputError`s that name the key as well as the file.
+class ReductionFiles {
+ public:
+  /// `inputs` must outlive it.
+  ReductionFiles(const SettingsTable& top, const ReductionInputs& inputs);
+
+  /// Fills in `geometry` and `poni_text`.
+  void load_calibration(ReductionRequest& request) const;
+  /// Warns if little is left.
+  [[nodiscard]] UserImage<std::uint8_t> combined_mask() const;
+  /// `key` is "flat" or "dark". Reductions that name one file share its image.
+  UserImage<float> correction(const SettingsTable& table, const std::string& key);
+  static void load_labels(const SettingsTable& table, RegionsRequest& request);
+  static Curve load_background(const SettingsTable& table);
+
+ private:
+  const SettingsTable& top_;
+  const ReductionInputs& inputs_;
+  /// By "KEY:LOCATION"; a caller's own image has no location.
+  std::map<std::string, std::shared_ptr<const Image<float>>> images_;
+};
+
+/// "FILE" or "FILE::DATASET", so that it holds in any working directory.
+std::string absolute_location(const std::string& location);
+
+}  // namespace ringstream

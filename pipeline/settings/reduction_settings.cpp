@@ -1,0 +1,148 @@
+#include "pipeline/settings/reduction_settings.hpp"
+
+#include <algorithm>
+#include <tuple>
+
+#include "core/errors.hpp"
+#include "core/log.hpp"
+#include "pipeline/settings/reduction_checks.hpp"
+#include "pipeline/settings/reduction_keys.hpp"
+#include "pipeline/settings/reduction_kinds.hpp"
+#include "pipeline/settings/reduction_values.hpp"
+
+namespace ringstream {
+namespace {
+
+/// In the order of `ReductionKind`.
+const std::initializer_list<std::string_view> reduction_kind_names = {"pattern", "cake",    "profile",   "map",
+                                                                          "peak",    "regions", "statistics"};
+
+std::string_view name_of_kind(ReductionKind kind) {
+  return reduction_kind_names.begin()[static_cast<std::size_t>(kind)];
+}
+
+std::optional<ReductionKind> kind_implied_by_keys(const ReductionLayers& layers) {
+  using enum ReductionKind;
+  for (const ReductionKind kind : {cake, profile, map, peak, regions}) {
+    if (layers.states(name_of_kind(kind))) return kind;
+  }
+  if (layers.states("labels")) return regions;
+  if (layers.states("cut")) return statistics;
+  return std::nullopt;
+}
+
+/// A key that belongs to another kind is refused later, as having no effect.
+ReductionKind kind_of_reduction(ReductionLayers& layers) {
+  const SettingsTable& table = layers.find("kind");
+  std::optional<ReductionKind> stated;
+  if (const auto index = table.choice("kind", reduction_kind_names)) stated = static_cast<ReductionKind>(*index);
+
+  ReductionKind by_name = ReductionKind::pattern;
+  if (layers.name() == "cake") by_name = ReductionKind::cake;
+  if (layers.name() == "statistics") by_name = ReductionKind::statistics;
+  if (!layers.built_in()) return stated.value_or(kind_implied_by_keys(layers).value_or(by_name));
+  if (stated && stated != by_name) table.refuse("kind", fmt::format("{}, or another name", name_of_kind(by_name)));
+  return by_name;
+}
+
+/// Adds it once for each of its channels.
+void add_reduction(ReductionLayers& layers, ReductionFiles& files, std::vector<Reduction>& reductions) {
+  const ReductionKind kind = kind_of_reduction(layers);
+  SettingsRecord record;
+  record.set_text("kind", name_of_kind(kind));
+  Reduction reduction;
+  if (kind == ReductionKind::regions) {
+    reduction.what = read_regions(layers, record);
+  } else if (kind == ReductionKind::statistics) {
+    const double cut = layers.find("cut").number("cut").value_or(0);
+    record.set_number("cut", cut);
+    reduction.what = StatisticsRequest{cut};
+  } else {
+    reduction.what = read_binned(kind, layers, files, record);
+  }
+
+  const SettingsTable& table = layers.find("channel");
+  const std::vector<std::string> channels =
+      is_switched_on(table, "channel") ? table.texts("channel") : std::vector<std::string>{""};
+  layers.refuse_unused(fmt::format("this {} reduction", name_of_kind(kind)));
+  for (const std::string& channel : channels) {
+    const bool first = &channel == channels.data();
+    reduction.name = first ? layers.name() : layers.name() + "_" + channel;
+    if (!first) check_output_name(reduction.name, table.where("channel"));
+    reduction.channel = channel;
+    if (!channel.empty()) record.set_text("channel", channel);
+    reduction.settings_json = record.text();
+    reductions.push_back(reduction);
+  }
+}
+
+std::vector<std::string> names_of_reductions(const SettingsTable& top) {
+  std::vector<std::string> names = built_in_reductions(top);
+  const SettingsTable tables = top.table("reductions");
+  for (const std::string& name : tables.names()) {
+    check_output_name(name, tables.where(name));
+    const bool switched_off = name == "radial" || (name == "cake" && top.has("cake")) ||
+                              (name == "statistics" && top.has("statistics")) ||
+                              (name == "summed" && top.has("sum_frames"));
+    if (!switched_off && std::ranges::find(names, name) == names.end()) names.push_back(name);
+  }
+  if (names.empty()) throw InputError("{} leaves nothing to compute; add a reduction", top.where("radial"));
+  return names;
+}
+
+void report_unused_top_keys(const SettingsTable& top, const KeyNames& used) {
+  for (const std::string& key : top.names()) {
+    const KeyScope scope = scope_of_key(key);
+    if (used.contains(key) || (scope != KeyScope::radial && scope != KeyScope::inherited)) continue;
+    // A file may hold keys for a reduction that a flag has switched off.
+    if (scope == KeyScope::radial && top.where(key).starts_with("--")) {
+      throw InputError("{} has no effect on the reduction radial; remove it{}", top.where(key),
+                       advice_for_unused_key(key));
+    }
+    log::warning("{} has no effect on any reduction; remove it{}", top.where(key), advice_for_unused_key(key));
+  }
+}
+
+std::string repeatable_settings(const SettingsTable& top, const ReductionRequest& request) {
+  SettingsRecord record;
+  if (is_switched_on(top, "poni")) record.set_text("poni", absolute_location(*top.text("poni")));
+  for (const std::string_view key : {"mask", "inverted_mask"}) {
+    if (!is_switched_on(top, key)) continue;
+    std::vector<std::string> locations = top.texts(key);
+    std::ranges::transform(locations, locations.begin(), absolute_location);
+    record.set_texts(key, locations);
+  }
+  record.set_text("flip", request.flip_rows ? "ud" : "none");
+  record.set_boolean("radial", request.reductions.front().name == "radial");
+  SettingsRecord reductions;
+  for (const Reduction& reduction : request.reductions) reductions.set_json(reduction.name, reduction.settings_json);
+  record.set_json("reductions", reductions.text());
+  return record.text();
+}
+
+}  // namespace
+
+std::shared_ptr<const ReductionRequest> read_reduction_request(const SettingsTable& settings,
+                                                               const ReductionInputs& inputs) {
+  auto request = std::make_shared<ReductionRequest>();
+  ReductionFiles files(settings, inputs);
+  request->flip_rows = is_switched_on(settings, "flip") && settings.choice("flip", {"none", "ud"}) == 1;
+
+  KeyNames used_at_top;
+  for (const std::string& name : names_of_reductions(settings)) {
+    ReductionLayers layers(settings, name, used_at_top);
+    add_reduction(layers, files, request->reductions);
+  }
+  std::ranges::sort(request->reductions, {}, [](const Reduction& reduction) {
+    return std::tuple(reduction.name != "radial", reduction.name != "cake", std::string_view(reduction.name));
+  });
+  report_unused_top_keys(settings, used_at_top);
+
+  files.load_calibration(*request);
+  request->mask = files.combined_mask();
+  check_reduction_request(*request);
+  request->settings_json = repeatable_settings(settings, *request);
+  return request;
+}
+
+}  // namespace ringstream

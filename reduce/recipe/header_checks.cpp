@@ -1,0 +1,74 @@
+#include "reduce/recipe/header_checks.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace ringstream {
+namespace {
+
+// A header holds nominal values, typed in or read from a motor, which a calibration refines by less than this.
+constexpr double header_wavelength_tolerance = 0.005;
+constexpr double header_distance_tolerance = 0.05;
+
+bool header_contradicts(std::optional<double> stated, double calibrated, double tolerance) {
+  return stated && *stated > 0 && std::abs(*stated - calibrated) > tolerance * calibrated;
+}
+
+void warn_of_calibration(const Geometry& geometry, const SeriesHeader& header, std::vector<std::string>& warnings) {
+  if (geometry.wavelength && header_contradicts(header.wavelength, *geometry.wavelength, header_wavelength_tolerance)) {
+    warnings.push_back(
+        fmt::format("the header's wavelength is {:.5g} A but the calibration's is {:.5g} A; the calibration is used",
+                    *header.wavelength * 1e10, *geometry.wavelength * 1e10));
+  }
+  // Beamlines state either the distance along the beam or the shortest one, which differ on a tilted detector.
+  const double along_beam = geometry.distance / std::abs(std::cos(geometry.rot1) * std::cos(geometry.rot2));
+  if (header_contradicts(header.distance, geometry.distance, header_distance_tolerance) &&
+      header_contradicts(header.distance, along_beam, header_distance_tolerance)) {
+    warnings.push_back(
+        fmt::format("the header's distance is {:.5g} m but the calibration's is {:.5g} m; the calibration is used",
+                    *header.distance, geometry.distance));
+  }
+}
+
+void warn_of_second_flat(const ReductionRequest& request, std::vector<std::string>& warnings) {
+  for (const Reduction& reduction : request.reductions) {
+    const auto* binned = std::get_if<BinnedRequest>(&reduction.what);
+    if (!binned || !binned->corrections.flat) continue;
+    std::string warning = fmt::format("the detector has already applied its own flat field, and {} is applied on top",
+                                      binned->corrections.flat.origin);
+    if (std::ranges::find(warnings, warning) == warnings.end()) warnings.push_back(std::move(warning));
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<const Mask> detector_mask(const SeriesHeader& header, const std::string& channel, Shape frame) {
+  for (const ChannelHeader& known : header.channels) {
+    if (channel.empty() || known.name.empty() || known.name == channel) {
+      return known.mask && known.mask->shape == frame ? known.mask : nullptr;
+    }
+  }
+  return nullptr;
+}
+
+bool may_have_channel(const SeriesHeader& header, const std::string& channel) {
+  const auto fits = [&](const ChannelHeader& known) { return known.name.empty() || known.name == channel; };
+  return channel.empty() || header.channels.empty() || std::ranges::any_of(header.channels, fits);
+}
+
+std::vector<std::string> header_warnings(const ReductionRequest& request, const SeriesHeader& header, Shape frame) {
+  std::vector<std::string> warnings;
+  if (request.geometry) warn_of_calibration(*request.geometry, header, warnings);
+  if (header.flatfield_applied.value_or(false)) warn_of_second_flat(request, warnings);
+  for (const ChannelHeader& channel : header.channels) {
+    if (!channel.mask || channel.mask->shape == frame) continue;
+    warnings.push_back(fmt::format("the detector's mask{}{} has {} but the frames have {}; it is not used",
+                                   channel.name.empty() ? "" : " for ", channel.name, to_string(channel.mask->shape),
+                                   to_string(frame)));
+  }
+  return warnings;
+}
+
+}  // namespace ringstream

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "reduce/recipe/request.hpp"
+
+namespace ringstream {
+
+/// The detector's own mask for a channel; null if there is none that fits the frame.
+std::shared_ptr<const Mask> detector_mask(const SeriesHeader& header, const std::string& channel, Shape frame);
+
+/// Whether the series may have the channel: a header that names none rules none out.
+bool may_have_channel(const SeriesHeader& header, const std::string& channel);
+
+/// Where the header contradicts the request, or holds what cannot be used.
+std::vector<std::string> header_warnings(const ReductionRequest& request, const SeriesHeader& header, Shape frame);
+
+}  // namespace ringstream

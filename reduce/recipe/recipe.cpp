@@ -1,0 +1,139 @@
+#include "reduce/recipe/recipe.hpp"
+
+#include <algorithm>
+
+#include "core/errors.hpp"
+#include "reduce/recipe/compiler.hpp"
+#include "reduce/recipe/header_checks.hpp"
+#include "reduce/recipe/series_reducer.hpp"
+
+namespace ringstream {
+namespace {
+
+std::optional<Geometry> geometry_for_series(const ReductionRequest& request, const SeriesHeader& header, Shape frame) {
+  if (request.geometry || !needs_geometry(request)) return request.geometry;
+  return geometry_from_header(header, frame);
+}
+
+void check_series_fits(const ReductionRequest& request, const SeriesHeader& header, Shape frame) {
+  if (request.geometry) check_frame_shape(request.geometry->detector, frame);
+  for (const ImageShape& image : image_shapes(request)) {
+    if (image.shape == frame) continue;
+    const bool transposed = image.shape.rows == frame.columns && image.shape.columns == frame.rows;
+    throw InputError("{} has {} but the frames have {}: {}", image.origin, to_string(image.shape), to_string(frame),
+                     transposed ? "it is transposed" : "it was made for another detector or readout region");
+  }
+  for (const Reduction& reduction : request.reductions) {
+    if (may_have_channel(header, reduction.channel)) continue;
+    std::string names;
+    for (const ChannelHeader& channel : header.channels) names += (names.empty() ? "" : ", ") + channel.name;
+    throw InputError("reduction '{}' is of channel '{}', but the series has only {}", reduction.name, reduction.channel,
+                     names);
+  }
+}
+
+bool same_plan(const Plan& a, const Plan& b) {
+  const auto same = [](const Integration& x, const Integration& y) {
+    return same_arithmetic(x, y) && x.sums == y.sums && x.extrema == y.extrema;
+  };
+  return a.statistics_cut == b.statistics_cut && a.rows_reversed == b.rows_reversed &&
+         std::ranges::equal(a.integrations, b.integrations, same) && a.mask == b.mask;
+}
+
+class CompiledRecipe final : public Recipe {
+ public:
+  CompiledRecipe(std::shared_ptr<const ReductionRequest> request, const SeriesHeader& header, Shape frame,
+                 ThreadPool& pool, const CompiledRecipe* previous)
+      : request_(std::move(request)) {
+    check_series_fits(*request_, header, frame);
+    const std::optional<Geometry> geometry = geometry_for_series(*request_, header, frame);
+    provenance_.wavelength = geometry && geometry->wavelength ? geometry->wavelength : header.wavelength;
+
+    PixelTableBuilder builder(*request_, geometry, frame, pool, previous ? &previous->tables_ : nullptr);
+    compiled_ = compile_reductions(*request_, geometry ? geometry->wavelength : std::nullopt, builder);
+    tables_ = std::move(builder).finish();
+    for (const ChannelWork& work : compiled_.channels) add_plan(work, header, previous);
+
+    provenance_.settings_json = request_->settings_json;
+    provenance_.poni_text = request_->geometry ? request_->poni_text : tables_.geometry_text;
+    provenance_.mask = request_->mask.image;
+  }
+
+  [[nodiscard]] std::span<const ChannelPlan> plans() const override { return plans_; }
+  [[nodiscard]] std::span<const OutputDescription> outputs() const override { return compiled_.descriptions; }
+  [[nodiscard]] const Provenance& provenance() const override { return provenance_; }
+
+  [[nodiscard]] bool serves(const SeriesHeader& header, Shape frame) const override {
+    if (frame != tables_.shape || !has_geometry_of(header)) return false;
+    for (std::size_t index = 0; index < plans_.size(); ++index) {
+      const std::string& channel = plans_[index].channel;
+      const std::shared_ptr<const Mask> mask = detector_mask(header, channel, frame);
+      const std::shared_ptr<const Mask>& used = detector_masks_[index];
+      const bool same_mask = mask == used || (mask && used && *mask == *used);
+      if (!same_mask || !may_have_channel(header, channel)) return false;
+    }
+    return true;
+  }
+
+  [[nodiscard]] std::vector<std::string> warnings(const SeriesHeader& header) const override {
+    std::vector<std::string> all = header_warnings(*request_, header, tables_.shape);
+    all.insert(all.end(), compiled_.warnings.begin(), compiled_.warnings.end());
+    return all;
+  }
+
+  [[nodiscard]] std::unique_ptr<SeriesReducer> start_series() const override {
+    return make_series_reducer(compiled_.outputs);
+  }
+
+ private:
+  void add_plan(const ChannelWork& work, const SeriesHeader& header, const CompiledRecipe* previous) {
+    Plan plan{.shape = tables_.shape,
+              .mask = tables_.static_mask,
+              .integrations = work.integrations,
+              .statistics_cut = work.statistics_cut,
+              .rows_reversed = tables_.geometry_flipped};
+    const auto& own_mask = detector_masks_.emplace_back(detector_mask(header, work.channel, plan.shape));
+    if (own_mask) add_to_mask(plan.mask, *own_mask);
+
+    // An engine prepares each plan that it has not seen, so an equal one is worth finding.
+    std::shared_ptr<const Plan> known = find_plan(plan);
+    if (!known && previous) known = previous->find_plan(plan);
+    plans_.push_back({work.channel, known ? known : std::make_shared<const Plan>(std::move(plan))});
+  }
+
+  [[nodiscard]] std::shared_ptr<const Plan> find_plan(const Plan& plan) const {
+    const auto found = std::ranges::find_if(plans_, [&](const ChannelPlan& one) { return same_plan(*one.plan, plan); });
+    return found == plans_.end() ? nullptr : found->plan;
+  }
+
+  [[nodiscard]] bool has_geometry_of(const SeriesHeader& header) const {
+    if (!request_->geometry || !request_->geometry->wavelength) {
+      if (header.wavelength != provenance_.wavelength) return false;
+    }
+    if (request_->geometry || tables_.geometry_text.empty()) return true;
+    try {
+      return format_poni(geometry_from_header(header, tables_.shape)) == tables_.geometry_text;
+    } catch (const InputError&) {
+      return false;
+    }
+  }
+
+  std::shared_ptr<const ReductionRequest> request_;
+  PixelTables tables_;
+  CompiledReductions compiled_;
+  std::vector<ChannelPlan> plans_;
+  /// One for each plan; null where the header had none.
+  std::vector<std::shared_ptr<const Mask>> detector_masks_;
+  Provenance provenance_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Recipe> compile_recipe(const std::shared_ptr<const ReductionRequest>& request,
+                                             const SeriesHeader& header, Shape frame, ThreadPool& pool,
+                                             const Recipe* previous) {
+  return std::make_shared<const CompiledRecipe>(request, header, frame, pool,
+                                                dynamic_cast<const CompiledRecipe*>(previous));
+}
+
+}  // namespace ringstream

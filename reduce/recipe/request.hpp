@@ -1,0 +1,175 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "core/image.hpp"
+#include "reduce/engine/plan.hpp"
+#include "reduce/geometry/binning.hpp"
+
+namespace ringstream {
+
+/// An image of the user's, which may be absent.
+template <typename T>
+struct UserImage {
+  /// Names it in messages: "the flat field flat.edf".
+  std::string origin;
+  std::shared_ptr<const Image<T>> image;
+
+  explicit operator bool() const { return image != nullptr; }
+  friend bool operator==(const UserImage& a, const UserImage& b) {
+    return a.image == b.image || (a.image && b.image && *a.image == *b.image);
+  }
+};
+
+/// What each pixel's count is corrected by, the same in every frame.
+struct Corrections {
+  bool solid_angle = true;
+  std::optional<double> polarization;
+  /// In degrees.
+  double polarization_offset = 0;
+  double normalization = 1;
+  UserImage<float> flat;
+  UserImage<float> dark;
+
+  friend bool operator==(const Corrections&, const Corrections&) = default;
+};
+
+struct RegionReference {
+  std::string reduction;
+  std::string region;
+};
+
+/// What each frame is divided by: the product of all that are set.
+struct FrameNormalization {
+  /// A beamline value, or empty.
+  std::string monitor;
+  bool exposure = false;
+  std::optional<RegionReference> region;
+
+  [[nodiscard]] bool any() const { return !monitor.empty() || exposure || region; }
+};
+
+/// A measured pattern, in order of rising position.
+struct Curve {
+  std::vector<double> position;
+  std::vector<double> intensity;
+  /// Empty if the file has none.
+  std::vector<double> sigma;
+  /// Empty if the file does not say.
+  std::string unit;
+};
+
+struct Background {
+  std::string origin;
+  Curve curve;
+  double scale = 1;
+};
+
+struct PeakRequest {
+  /// The bins at each end of the window that the straight background passes through.
+  std::size_t baseline_bins = 0;
+};
+
+/// A pattern, profile, cake or map, or the peak in a pattern.
+struct BinnedRequest {
+  BinningRequest binning;
+  Corrections corrections;
+  ErrorModel errors = ErrorModel::none;
+  Statistic statistic;
+  bool sums = false;
+  FrameNormalization normalize_by;
+  /// If set, a row is the sum over this many frame numbers; 0 means the whole series.
+  std::optional<std::uint64_t> sum_frames;
+  std::optional<Background> background;
+  std::optional<PeakRequest> peak;
+};
+
+/// From `first` up to, and not including, `end`.
+struct PixelSpan {
+  std::size_t first = 0;
+  std::size_t end = 0;
+
+  friend bool operator==(const PixelSpan&, const PixelSpan&) = default;
+};
+
+/// In the frame as it arrives. An absent side is the frame's whole extent.
+struct Rectangle {
+  std::optional<PixelSpan> rows;
+  std::optional<PixelSpan> columns;
+
+  friend bool operator==(const Rectangle&, const Rectangle&) = default;
+};
+
+/// The pixels whose centre lies in [low, high).
+struct Ring {
+  std::string unit;
+  Range radial;
+  /// In degrees; may cross ±180°.
+  std::optional<Range> azimuth;
+
+  friend bool operator==(const Ring&, const Ring&) = default;
+};
+
+struct Region {
+  std::string name;
+  std::variant<Rectangle, Ring> area;
+
+  friend bool operator==(const Region&, const Region&) = default;
+};
+
+/// Raw counts in `regions`, which may overlap, and then in each label.
+struct RegionsRequest {
+  std::vector<Region> regions;
+  /// 0 is in no region.
+  UserImage<std::uint32_t> labels;
+  /// The other values that occur in it, rising.
+  std::vector<std::uint32_t> label_values;
+
+  [[nodiscard]] std::vector<std::string> names() const;
+  friend bool operator==(const RegionsRequest&, const RegionsRequest&) = default;
+};
+
+struct StatisticsRequest {
+  double cut = 0;
+};
+
+struct Reduction {
+  std::string name;
+  /// Empty means the first in each message.
+  std::string channel;
+  std::variant<BinnedRequest, RegionsRequest, StatisticsRequest> what;
+  /// Its table of settings with the defaults filled in.
+  std::string settings_json;
+};
+
+struct ReductionRequest {
+  /// If absent, each series' header gives it.
+  std::optional<Geometry> geometry;
+  std::string poni_text;
+  /// All the user's masks together, not yet flipped.
+  UserImage<std::uint8_t> mask;
+  /// The calibration, the mask and label images describe the frame upside down.
+  bool flip_rows = false;
+  /// Never empty. Names are unique, and a channel's statistics have one cut.
+  std::vector<Reduction> reductions;
+  /// Settings that give this request again.
+  std::string settings_json;
+};
+
+/// Whether any reduction needs to know where the pixels lie.
+bool needs_geometry(const ReductionRequest& request);
+
+struct ImageShape {
+  std::string origin;
+  Shape shape;
+};
+
+/// The shapes of the request's masks, flats, darks and label images, each of which a frame must have.
+std::vector<ImageShape> image_shapes(const ReductionRequest& request);
+
+}  // namespace ringstream
