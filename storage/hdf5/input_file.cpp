@@ -131,6 +131,8 @@ std::optional<std::string> soft_link_target(Id parent, const std::string& path) 
   return join_path(parent_path(path), target->path);
 }
 
+bool is_symbolic_link(Id parent, const std::string& path) { return link_target(parent, path).has_value(); }
+
 std::string why_not_opened(Id file, const std::string& path) {
   if (try_open(file, path).valid()) return fmt::format("{} is not a dataset", path);
   const std::string cause = last_cause();
@@ -179,7 +181,8 @@ std::string list_datasets(const std::string& file, const std::vector<FoundDatase
   constexpr std::size_t most = 40;
   std::string text;
   for (std::size_t index = 0; index < std::min(most, datasets.size()); ++index) {
-    text += fmt::format("\n  {}::{}  {}", file, datasets[index].path, shape_text(datasets[index].shape));
+    text += fmt::format("\n  {}::{}  {}", file, datasets[index].path,
+                        datasets[index].shape.empty() ? "(cannot be opened)" : shape_text(datasets[index].shape));
   }
   if (datasets.size() > most) text += fmt::format("\n  and {} more", datasets.size() - most);
   return text;

@@ -33,6 +33,8 @@ std::string last_name(const std::string& path);
 bool has_link(Id parent, const std::string& path);
 /// Where a soft link points.
 std::optional<std::string> soft_link_target(Id parent, const std::string& path);
+/// Whether it is a soft or external link, and so can lead nowhere.
+bool is_symbolic_link(Id parent, const std::string& path);
 /// Why `try_open` finds nothing there: no such name, a link that dangles, or the library's own cause.
 std::string why_not_opened(Id file, const std::string& path);
 

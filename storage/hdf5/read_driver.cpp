@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <cerrno>
 #include <cstring>
 #include <limits>
@@ -48,12 +49,14 @@ class OpenFile {
 
 namespace {
 
+constexpr hsize_t max_stored_chunk_bytes = hsize_t{1} << 32U;
+
 struct DriverFile : H5FD_t {
   std::shared_ptr<OpenFile> file;
   haddr_t end_of_addresses = 0;
 };
 
-/// While set, a read of raw data is noted here and not made. Guarded by the lock.
+/// While set, a read of raw data is noted here and not made.
 thread_local ChunkExtent* noted_read = nullptr;
 
 const DriverFile& driver_file(const H5FD_t* file) { return *static_cast<const DriverFile*>(file); }
@@ -148,28 +151,32 @@ Handle read_driver_access() {
 
 std::optional<ChunkExtent> find_chunk(Id dataset, std::span<const std::uint64_t> corner) {
   const std::vector<hsize_t> offset(corner.begin(), corner.end());
-  // The driver leaves it untouched, so one byte stands for the chunk.
-  std::byte unused{};
+  hsize_t size = 0;
+  if (H5Dget_chunk_storage_size(dataset, offset.data(), &size) < 0) {
+    const std::string cause = last_cause();
+    if (cause.find("not allocated") == std::string::npos) throw Failure("cannot find a chunk: {}", cause);
+    size = 0;
+  }
+  if (size == 0) return std::nullopt;
+  if (size > max_stored_chunk_bytes) throw Failure("a chunk claims {} bytes, more than any frame takes", size);
+
+  // Only addresses, since the driver leaves it untouched.
+  static Buffer room;
+  if (room.size() < size) room = Buffer::allocate(std::bit_ceil(size));
   ChunkExtent extent;
   std::uint32_t filter_mask = 0;
   noted_read = &extent;
 #if H5_VERSION_GE(2, 0, 0)
-  std::size_t capacity = std::numeric_limits<std::size_t>::max();
-  const herr_t status = H5Dread_chunk2(dataset, H5P_DEFAULT, offset.data(), &filter_mask, &unused, &capacity);
+  std::size_t capacity = room.size();
+  const herr_t status = H5Dread_chunk2(dataset, H5P_DEFAULT, offset.data(), &filter_mask, room.data(), &capacity);
 #else
-  const herr_t status = H5Dread_chunk(dataset, H5P_DEFAULT, offset.data(), &filter_mask, &unused);
+  const herr_t status = H5Dread_chunk(dataset, H5P_DEFAULT, offset.data(), &filter_mask, room.data());
 #endif
   noted_read = nullptr;
-  if (status < 0) {
-    const std::string cause = last_cause();
-    if (cause.find("isn't defined") != std::string::npos || cause.find("not initialized") != std::string::npos) {
-      return std::nullopt;
-    }
-    throw Failure("cannot find a chunk: {}", cause);
-  }
+  check(status, "cannot find a chunk");
+  if (!extent.file) throw Failure("HDF5 {} did not ask our driver for a chunk", library_version());
   struct stat now{};
-  if (!extent.file || ::fstat(extent.file->descriptor, &now) != 0 ||
-      extent.size > static_cast<std::size_t>(now.st_size)) {
+  if (::fstat(extent.file->descriptor, &now) != 0 || extent.size > static_cast<std::size_t>(now.st_size)) {
     throw Failure("a chunk claims {} bytes, more than its file holds", extent.size);
   }
   extent.filter_mask = filter_mask;

@@ -170,6 +170,13 @@ std::shared_ptr<SourceTracer::Node> SourceTracer::open(const std::string& file, 
 
 const Dataset& SourceTracer::dataset_of(const Node& node) { return *node.dataset; }
 
+std::vector<std::uint64_t> SourceTracer::mapping_starts(const Node& node) {
+  std::vector<std::uint64_t> starts;
+  starts.reserve(node.mappings.size());
+  for (const Mapping& mapping : node.mappings) starts.push_back(mapping.target.span().start);
+  return starts;
+}
+
 std::shared_ptr<SourceTracer::Node> SourceTracer::open_source(const Node& node, Mapping& mapping,
                                                               std::uint64_t repeat) {
   if (mapping.found.empty() || mapping.numbered()) {

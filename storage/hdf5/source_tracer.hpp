@@ -29,6 +29,8 @@ class SourceTracer {
   /// Throws `InputError`.
   std::shared_ptr<Node> open(const std::string& file, const std::string& path);
   static const Dataset& dataset_of(const Node& node);
+  /// The first element of each mapping.
+  static std::vector<std::uint64_t> mapping_starts(const Node& node);
 
   /// Elements that nothing maps have no piece. Of pieces that overlap, the later counts. Throws `MissingData`.
   std::vector<Piece> trace(Node& node, Run elements);

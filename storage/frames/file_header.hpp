@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "protocol/series_header.hpp"
+#include "storage/frames/layout.hpp"
+
+namespace ringstream::frames {
+
+/// The NXdetector that the frames belong to, or empty.
+std::string find_detector(hdf5::Id file, const Layout& layout);
+
+/// Everything but the pixel type. What cannot be used is left out, with a warning.
+SeriesHeader read_header(hdf5::Id file, const Layout& layout, const std::string& detector,
+                         std::vector<std::string>& warnings);
+
+/// The masks of the layout's channels.
+std::vector<ChannelHeader> read_channels(hdf5::Id file, const Layout& layout, const std::string& detector,
+                                         std::vector<std::string>& warnings);
+
+}  // namespace ringstream::frames

@@ -1,0 +1,139 @@
+#include "storage/frames/frame_file.hpp"
+
+#include <algorithm>
+
+#include "core/log.hpp"
+#include "reduce/engine/engine.hpp"
+#include "storage/frames/file_header.hpp"
+#include "storage/frames/frame_values.hpp"
+#include "storage/frames/stored_frame.hpp"
+#include "storage/hdf5/assemble.hpp"
+
+namespace ringstream {
+
+struct FrameFile::State {
+  using Node = hdf5::SourceTracer::Node;
+
+  explicit State(const hdf5::Location& place)
+      : name(place.file),
+        file(hdf5::open_input_file(name)),
+        layout(frames::read_layout(file, frames::find_frames(file, place), *tracer)),
+        location(name + "::" + layout.path),
+        detector(frames::find_detector(file, layout)),
+        warnings(layout.warnings) {
+    SeriesHeader stated = frames::read_header(file, layout, detector, warnings);
+    stated.pixel_type = gathered_type(layout.stored_type);
+    timing = frames::find_timing(context(), stated);
+    header = std::make_shared<const SeriesHeader>(std::move(stated));
+  }
+
+  [[nodiscard]] frames::ValueContext context() const { return {file, layout, detector, tracer}; }
+
+  std::vector<hdf5::Piece> trace(std::uint64_t frame, std::size_t channel) {
+    const auto segment = std::partition_point(layout.segments.begin(), layout.segments.end(),
+                                              [&](const auto& other) { return other.first + other.count <= frame; });
+    if (segment == layout.segments.end() || channel >= layout.channels.size()) {
+      throw Error("{} has no frame {} in channel {}", location, frame, channel);
+    }
+    if (segment->missing) throw MissingFrame(*segment->missing);
+    std::shared_ptr<Node> node;
+    try {
+      node = tracer->open(name, segment->path);
+    } catch (const InputError& error) {
+      throw MissingFrame(MissingFrame::Reason::dangling_link, error.what());
+    }
+    const std::uint64_t pixels = layout.shape.pixels();
+    auto pieces =
+        tracer->trace(*node, {((frame - segment->first) * layout.channels.size() + channel) * pixels, pixels});
+    if (pieces.size() == 1 && pieces.front().elements.count == pixels) return pieces;
+    const std::uint64_t mapped = hdf5::total_count(hdf5::places_of(pieces));
+    if (mapped == 0 || (mapped < pixels && mapped < mapped_in_any_frame(*node))) {
+      throw MissingFrame(MissingFrame::Reason::unmapped, fmt::format("the virtual dataset {} has no source for {}",
+                                                                     location, mapped == 0 ? "it" : "a part of it"));
+    }
+    return pieces;
+  }
+
+  /// A pixel that no frame maps is a gap between modules. One that only some frames lack is a loss.
+  std::uint64_t mapped_in_any_frame(Node& node) {
+    if (mapped_pixels) return *mapped_pixels;
+    const std::uint64_t pixels = layout.shape.pixels();
+    std::vector<std::uint64_t> starts = hdf5::SourceTracer::mapping_starts(node);
+    for (std::uint64_t& start : starts) start -= start % pixels;
+    starts.erase(std::unique(starts.begin(), starts.end()), starts.end());
+    std::vector<hdf5::Run> mapped;
+    for (const std::uint64_t start : starts) {
+      try {
+        const auto places = hdf5::places_of(tracer->trace(node, {start, pixels}));
+        mapped.insert(mapped.end(), places.begin(), places.end());
+        mapped = hdf5::merge_runs(std::move(mapped));
+      } catch (const MissingFrame&) {
+        continue;
+      }
+    }
+    mapped_pixels = hdf5::total_count(mapped);
+    if (*mapped_pixels < pixels) {
+      log::warning("{}: {} pixels have a source in no frame, and are left out", location, pixels - *mapped_pixels);
+    }
+    return *mapped_pixels;
+  }
+
+  std::string name;
+  std::shared_ptr<hdf5::SourceTracer> tracer = std::make_shared<hdf5::SourceTracer>();
+  hdf5::Handle file;
+  frames::Layout layout;
+  std::string location;
+  std::string detector;
+  std::vector<std::string> warnings;
+  std::shared_ptr<const SeriesHeader> header;
+  std::function<FrameTiming(std::uint64_t)> timing;
+  std::optional<std::uint64_t> mapped_pixels;
+};
+
+FrameFile::FrameFile(const std::string& location) {
+  const hdf5::Lock lock;
+  try {
+    state_ = std::make_unique<State>(hdf5::Location(location));
+  } catch (const hdf5::Failure& failure) {
+    throw InputError("{}: {}", location, failure.what());
+  }
+}
+
+FrameFile::~FrameFile() = default;
+
+const std::string& FrameFile::location() const { return state_->location; }
+
+std::uint64_t FrameFile::size() const { return state_->layout.size(); }
+
+const std::shared_ptr<const SeriesHeader>& FrameFile::header() const { return state_->header; }
+
+const std::vector<std::string>& FrameFile::warnings() const { return state_->warnings; }
+
+StoredFrame FrameFile::locate(std::uint64_t frame, std::size_t channel) const {
+  const hdf5::Lock lock;
+  return frames::store_of(state_->trace(frame, channel), state_->layout.shape, *state_->header->pixel_type);
+}
+
+FrameTiming FrameFile::timing(std::uint64_t frame) const { return state_->timing(frame); }
+
+FrameValues FrameFile::values(const std::string& where) const {
+  const hdf5::Lock lock;
+  return frames::find_values(state_->context(), where);
+}
+
+bool FrameFile::draws_on(const std::string& path) const {
+  const hdf5::Lock lock;
+  // Sources are opened as frames need them.
+  for (std::uint64_t frame = 0; frame < size(); ++frame) {
+    for (std::size_t channel = 0; channel < state_->layout.channels.size(); ++channel) {
+      try {
+        state_->trace(frame, channel);
+      } catch (const MissingFrame&) {
+        continue;
+      }
+    }
+  }
+  return state_->tracer->has_opened(path);
+}
+
+}  // namespace ringstream

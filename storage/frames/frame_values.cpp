@@ -1,0 +1,132 @@
+#include "storage/frames/frame_values.hpp"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <mutex>
+
+#include "core/log.hpp"
+#include "storage/frames/units.hpp"
+#include "storage/hdf5/assemble.hpp"
+#include "storage/hdf5/read.hpp"
+#include "storage/hdf5/types.hpp"
+
+namespace ringstream::frames {
+namespace {
+
+constexpr double no_value = std::numeric_limits<double>::quiet_NaN();
+
+/// Reads a dataset a stretch at a time, so that memory does not grow with it. A scalar stands for every frame.
+class ValueColumn {
+ public:
+  ValueColumn(std::shared_ptr<hdf5::SourceTracer> tracer, const std::string& file, const std::string& path)
+      : tracer_(std::move(tracer)), node_(tracer_->open(file, path)) {}
+
+  [[nodiscard]] const hdf5::Dataset& dataset() const { return hdf5::SourceTracer::dataset_of(*node_); }
+
+  double at(std::uint64_t frame) {
+    const std::scoped_lock lock(mutex_);
+    if (dataset().shape().empty()) frame = 0;
+    if (frame >= dataset().size()) return no_value;
+    if (frame < first_ || frame - first_ >= stretch_.size()) {
+      first_ = frame;
+      stretch_.assign(std::min<std::uint64_t>(4096, dataset().size() - frame), no_value);
+      load(first_, stretch_);
+    }
+    return stretch_[frame - first_];
+  }
+
+ private:
+  /// Halves what cannot be read whole, to save the values around a gap.
+  void load(std::uint64_t first, std::span<double> values) const {
+    try {
+      hdf5::assemble(tracer_->trace(*node_, {first, values.size()}), hdf5::Unwritten::is_missing,
+                     hdf5::convert_to_double, DataType::float64, std::as_writable_bytes(values));
+    } catch (const hdf5::MissingData&) {
+      std::fill(values.begin(), values.end(), no_value);
+      if (values.size() == 1) return;
+      load(first, values.first(values.size() / 2));
+      load(first + values.size() / 2, values.subspan(values.size() / 2));
+    }
+  }
+
+  std::shared_ptr<hdf5::SourceTracer> tracer_;
+  std::shared_ptr<hdf5::SourceTracer::Node> node_;
+  std::mutex mutex_;
+  std::uint64_t first_ = 0;
+  std::vector<double> stretch_;
+};
+
+std::string find_value_path(const ValueContext& context, const std::string& name) {
+  if (name.starts_with('/')) return name;
+  const std::string entry = context.layout.entry();
+  const std::array groups{context.layout.group,  entry + "/measurement",
+                          entry + "/instrument", entry + "/instrument/positioners",
+                          entry + "/sample",     entry,
+                          std::string("/")};
+  for (const std::string& group : groups) {
+    for (const char* ending : {"", "/data", "/value"}) {
+      std::string path = hdf5::join_path(group, name) + ending;
+      if (hdf5::is_dataset(hdf5::try_open(context.file, path))) return path;
+    }
+  }
+  throw InputError(
+      "{}: no dataset '{}' beside the frames or in the measurement, instrument or sample of {}; name it with --value "
+      "NAME=DATASET",
+      hdf5::file_name_of(context.file), name, entry);
+}
+
+/// The first of these that has a time for each frame, in seconds.
+FrameValues first_time_column(const ValueContext& context, std::initializer_list<std::string> paths) {
+  for (const std::string& path : paths) {
+    if (!hdf5::has_link(context.file, path)) continue;
+    try {
+      auto column = std::make_shared<ValueColumn>(context.tracer, hdf5::file_name_of(context.file), path);
+      const auto unit = unit_size(Quantity::time, hdf5::text_attribute(column->dataset().id(), "units").value_or("s"));
+      if (!unit || column->dataset().shape().empty() || column->dataset().size() != context.layout.size()) continue;
+      return [column, size = *unit](std::uint64_t frame) { return column->at(frame) * size; };
+    } catch (const InputError& error) {
+      // NeXus also has a `start_time` that is a date.
+      log::debug("no times from {}", error.what());
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+FrameValues find_values(const ValueContext& context, const std::string& where) {
+  const hdf5::Location other(where);
+  const auto column = other.path.empty()
+                          ? std::make_shared<ValueColumn>(context.tracer, hdf5::file_name_of(context.file),
+                                                          find_value_path(context, where))
+                          : std::make_shared<ValueColumn>(context.tracer, other.file, other.path);
+  const hdf5::Dataset& dataset = column->dataset();
+  const std::uint64_t frames = context.layout.size();
+  if (!dataset.shape().empty() && dataset.size() != frames) {
+    const std::string misfit =
+        fmt::format("{} is {}, for {} frames", dataset.name(), hdf5::shape_text(dataset.shape()), frames);
+    if (dataset.size() != dataset.shape().front()) throw InputError("{}; expected one number for each", misfit);
+    log::warning("{}: value i is taken for frame i", misfit);
+  }
+  return [column](std::uint64_t frame) { return column->at(frame); };
+}
+
+std::function<FrameTiming(std::uint64_t)> find_timing(const ValueContext& context, const SeriesHeader& header) {
+  const std::string& detector = context.detector;
+  const std::string& group = context.layout.group;
+  FrameValues start =
+      first_time_column(context, {group + "/start_time", detector + "/start_time", detector + "/time_of_frame",
+                                  context.layout.entry() + "/measurement/elapsed_time"});
+  FrameValues exposure = first_time_column(context, {group + "/real_time", detector + "/count_time"});
+  if (!start) {
+    // Between triggers any time may pass.
+    const bool one_trigger = hdf5::read_number(context.file, detector + "/detectorSpecific/ntrigger").value_or(1) <= 1;
+    const double step = one_trigger && header.frame_time > 0 ? *header.frame_time : no_value;
+    start = [step](std::uint64_t frame) { return static_cast<double>(frame) * step; };
+  }
+  if (!exposure) exposure = [fixed = header.exposure.value_or(no_value)](std::uint64_t) { return fixed; };
+  return [start, exposure](std::uint64_t frame) { return FrameTiming{start(frame), exposure(frame)}; };
+}
+
+}  // namespace ringstream::frames

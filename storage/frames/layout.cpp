@@ -1,0 +1,155 @@
+#include "storage/frames/layout.hpp"
+
+#include <algorithm>
+
+#include "storage/hdf5/read.hpp"
+#include "storage/hdf5/types.hpp"
+
+namespace ringstream::frames {
+namespace {
+
+using Reason = hdf5::MissingData::Reason;
+
+constexpr double max_stated_count = 4294967295.0;
+
+std::uint64_t stated_count(std::optional<double> number) {
+  return number && *number >= 1 && *number <= max_stated_count ? static_cast<std::uint64_t>(*number) : 0;
+}
+
+/// Works out which frames each of a master's links stands for, also when the file behind one is gone.
+class LayoutReader {
+ public:
+  LayoutReader(hdf5::Id file, const std::string& path, hdf5::SourceTracer& tracer)
+      : file_(file), name_(hdf5::file_name_of(file)), tracer_(tracer) {
+    const bool is_group = hdf5::is_group(hdf5::try_open(file, path));
+    layout_.path = path;
+    layout_.group = is_group ? path : hdf5::parent_path(path);
+    if (!is_group) add_link(path);
+    for (const std::string& name : numbered_links(file, path)) add_link(hdf5::join_path(path, name));
+  }
+
+  Layout finish() {
+    if (layout_.shape.pixels() == 0) take_shape_from_header();
+    const std::uint64_t per_link = frames_per_link();
+    for (std::size_t index = 0; index < links_.size(); ++index) {
+      const Link& link = links_[index];
+      if (link.low > first_low()) append_gap(link);
+      append(link.dangling() ? dangling_count(index, per_link) : link.count, link.path, link.missing);
+    }
+    if (layout_.size() == 0) throw InputError("{}::{} holds no frames", name_, layout_.path);
+    if (layout_.path == layout_.group && announced() > layout_.size()) {
+      layout_.warnings.push_back(
+          fmt::format("the detector announced {} frames, and the file has {}", announced(), layout_.size()));
+    }
+    return std::move(layout_);
+  }
+
+ private:
+  struct Link {
+    std::string path;
+    std::uint64_t count = 0;
+    /// The number of its first frame, from 1, or 0 if it states none.
+    std::uint64_t low = 0;
+    std::optional<hdf5::MissingData> missing;
+
+    [[nodiscard]] bool dangling() const { return missing && count == 0; }
+  };
+
+  void add_link(const std::string& path) {
+    Link& link = links_.emplace_back(Link{.path = path});
+    std::shared_ptr<hdf5::SourceTracer::Node> node;
+    try {
+      node = tracer_.open(name_, path);
+    } catch (const InputError& error) {
+      if (!hdf5::is_symbolic_link(file_, path) || hdf5::try_open(file_, path).valid()) throw;
+      link.missing.emplace(Reason::dangling_link, error.what());
+      return;
+    }
+    const hdf5::Dataset& dataset = hdf5::SourceTracer::dataset_of(*node);
+    const auto& dims = dataset.shape();
+    const Shape shape = dims.size() < 2 ? Shape{} : Shape{.rows = dims[dims.size() - 2], .columns = dims.back()};
+    if (shape.rows == 0 || shape.columns == 0 || shape.rows > max_frame_pixels / shape.columns) {
+      throw InputError("{} is {}; expected frames of rows and columns, with 1 to {} pixels each", dataset.name(),
+                       hdf5::shape_text(dims), max_frame_pixels);
+    }
+    if (layout_.shape.pixels() == 0) {
+      layout_.shape = shape;
+      layout_.stored_type = dataset.type();
+      const auto names = hdf5::read_texts(hdf5::try_open(file_, hdf5::join_path(layout_.group, "channel")));
+      if (dims.size() == 4 && !names.empty() && names.size() == dims[1]) layout_.channels = names;
+    }
+    link.count = dataset.size() / shape.pixels() / layout_.channels.size();
+    link.low = stated_count(hdf5::number_attribute(dataset.id(), "image_nr_low"));
+    if (shape != layout_.shape && link.count > 0) {
+      link.missing.emplace(Reason::unreadable, fmt::format("{} has frames of {}; expected {}", dataset.name(),
+                                                           to_string(shape), to_string(layout_.shape)));
+    }
+  }
+
+  [[nodiscard]] std::uint64_t specific(const std::string& name) const {
+    return stated_count(hdf5::read_number(file_, layout_.entry() + "/instrument/detector/detectorSpecific/" + name));
+  }
+
+  [[nodiscard]] std::uint64_t announced() const {
+    const auto mode = hdf5::read_text(file_, layout_.entry() + "/instrument/detector/detectorSpecific/trigger_mode");
+    const std::uint64_t triggers = std::max<std::uint64_t>(specific("ntrigger"), 1);
+    return mode == "inte" || mode == "exte" ? triggers : specific("nimages") * triggers;
+  }
+
+  void take_shape_from_header() {
+    layout_.shape = {.rows = specific("y_pixels_in_detector"), .columns = specific("x_pixels_in_detector")};
+    if (layout_.shape.pixels() == 0 || layout_.shape.pixels() > max_frame_pixels) {
+      throw IoError("no frame can be read: {}", links_.front().missing->what());
+    }
+  }
+
+  /// Every file but the last has the same number of frames.
+  [[nodiscard]] std::uint64_t frames_per_link() const {
+    std::uint64_t most = 0;
+    for (std::size_t index = 0; index < links_.size(); ++index) {
+      if (index > 0 && links_[index].low > first_low()) return (links_[index].low - first_low()) / index;
+      most = std::max(most, links_[index].count);
+    }
+    const bool only_last =
+        std::all_of(links_.begin(), links_.end() - 1, [](const Link& link) { return link.count == 0; });
+    if (!only_last) return most;
+    if (most > 0 && links_.size() > 1 && announced() > most) return (announced() - most) / (links_.size() - 1);
+    return std::max({most, (announced() + links_.size() - 1) / links_.size(), std::uint64_t{1}});
+  }
+
+  [[nodiscard]] std::uint64_t first_low() const { return std::max<std::uint64_t>(links_.front().low, 1); }
+
+  [[nodiscard]] std::uint64_t dangling_count(std::size_t index, std::uint64_t per_link) const {
+    const std::uint64_t done = layout_.size();
+    if (index + 1 < links_.size() && links_[index + 1].low > done + first_low())
+      return links_[index + 1].low - first_low() - done;
+    if (index + 1 == links_.size() && announced() > done) per_link = std::min(per_link, announced() - done);
+    return std::max<std::uint64_t>(per_link, 1);
+  }
+
+  void append_gap(const Link& next) {
+    const std::uint64_t start = next.low - first_low();
+    if (start <= layout_.size()) return;
+    append(start - layout_.size(), "",
+           hdf5::MissingData(Reason::unwritten,
+                             fmt::format("{}: no data file holds the frames before {}", name_, next.path)));
+  }
+
+  void append(std::uint64_t count, const std::string& path, const std::optional<hdf5::MissingData>& missing) {
+    if (count > 0) layout_.segments.push_back({layout_.size(), count, path, missing});
+  }
+
+  hdf5::Id file_;
+  std::string name_;
+  hdf5::SourceTracer& tracer_;
+  std::vector<Link> links_;
+  Layout layout_;
+};
+
+}  // namespace
+
+Layout read_layout(hdf5::Id file, const std::string& path, hdf5::SourceTracer& tracer) {
+  return LayoutReader(file, path, tracer).finish();
+}
+
+}  // namespace ringstream::frames
