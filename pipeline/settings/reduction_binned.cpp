@@ -39,13 +39,16 @@ class BinnedReader {
     return all;
   }
 
-  ErrorModel errors(bool clips) {
+  ErrorModel errors(const Statistic& statistic) {
     const std::initializer_list<std::string_view> names = {"none", "counting", "poisson", "azimuthal", "hybrid"};
     const SettingsTable& table = layers_.find("errors");
     auto model = static_cast<ErrorModel>(is_switched_on(table, "errors") ? *table.choice("errors", names) : 0);
-    if (model == ErrorModel::hybrid && !clips) {
+    if (model == ErrorModel::hybrid && !std::holds_alternative<SigmaClip>(statistic)) {
       if (&table != &layers_.top()) table.refuse("errors", "another model, since hybrid needs filter sigma_clip");
       model = ErrorModel::poisson;
+    }
+    if (model == ErrorModel::azimuthal && std::holds_alternative<Quantiles>(statistic)) {
+      table.refuse("errors", fmt::format("another model for '{}', since the median has no scatter", layers_.name()));
     }
     record_.set_text("errors", names.begin()[static_cast<std::size_t>(model)]);
     return model;
@@ -181,7 +184,7 @@ BinnedRequest read_binned(ReductionKind kind, ReductionLayers& layers, Reduction
   if (kind == ReductionKind::peak) {
     request.peak = reader.peak(request.binning.radial.bins);
   } else {
-    request.errors = reader.errors(std::holds_alternative<SigmaClip>(request.statistic));
+    request.errors = reader.errors(request.statistic);
     request.sums = reader.boolean("sums", false);
   }
   return request;

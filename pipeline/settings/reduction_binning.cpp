@@ -38,12 +38,7 @@ class BinningReader {
       layers_.find("cake").refuse(
           "cake", fmt::format("{}x{}, to fit the edges", binning_.radial.edges.size() - 1, binning_.azimuthal.bins));
     }
-    binning_.first_slice_centre = layers_.find("first_slice_centre").number("first_slice_centre");
-    if (binning_.first_slice_centre) {
-      record_.set_number("first_slice_centre", *binning_.first_slice_centre);
-    } else {
-      sector();
-    }
+    slices();
   }
 
   void profile() {
@@ -51,7 +46,7 @@ class BinningReader {
     unit();
     binning_.azimuthal.bins = count(layers_.find("profile"), "profile", default_profile_bins, 1);
     radial_range();
-    sector();
+    slices();
   }
 
   void peak() {
@@ -148,6 +143,15 @@ class BinningReader {
     }
     record_.set_numbers("edges", edges);
     return true;
+  }
+
+  void slices() {
+    binning_.first_slice_centre = layers_.find("first_slice_centre").number("first_slice_centre");
+    if (binning_.first_slice_centre) {
+      record_.set_number("first_slice_centre", *binning_.first_slice_centre);
+    } else {
+      sector();
+    }
   }
 
   void sector() {

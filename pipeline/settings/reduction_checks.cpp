@@ -5,6 +5,7 @@
 #include <set>
 
 #include "core/errors.hpp"
+#include "reduce/geometry/units.hpp"
 
 namespace ringstream {
 namespace {
@@ -60,6 +61,25 @@ void check_image_shapes(const ReductionRequest& request) {
   }
 }
 
+void check_wavelength_is_known(const ReductionRequest& request) {
+  if (!request.geometry || request.geometry->wavelength) return;
+  for (const Reduction& reduction : request.reductions) {
+    const auto check = [&](const std::string& unit) {
+      if (!needs_wavelength(find_unit(unit).quantity)) return;
+      throw InputError(
+          "reduction '{}': the unit {} needs a wavelength, and the calibration has none; add it, or use 2th_deg or "
+          "r_mm",
+          reduction.name, unit);
+    };
+    if (const auto* binned = std::get_if<BinnedRequest>(&reduction.what)) check(binned->binning.radial.unit);
+    const auto* regions = std::get_if<RegionsRequest>(&reduction.what);
+    if (!regions) continue;
+    for (const Region& region : regions->regions) {
+      if (const auto* ring = std::get_if<Ring>(&region.area)) check(ring->unit);
+    }
+  }
+}
+
 }  // namespace
 
 void check_reduction_request(const ReductionRequest& request) {
@@ -67,6 +87,7 @@ void check_reduction_request(const ReductionRequest& request) {
   check_statistics_cuts(request);
   check_region_references(request);
   check_image_shapes(request);
+  check_wavelength_is_known(request);
 }
 
 }  // namespace ringstream

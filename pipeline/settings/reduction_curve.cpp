@@ -28,18 +28,12 @@ void replace_in_curve_text(std::string& text, std::string_view from, std::string
   text = replaced.append(text, start);
 }
 
-/// With one kind of line end, and without what editors and spreadsheets add.
-std::string plain_curve_text(std::string_view bytes) {
-  std::string text;
-  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
-    const std::size_t low = bytes.front() == '\xff' ? 0 : 1;
-    for (std::size_t at = 2; at + 1 < bytes.size(); at += 2) text += bytes[at + 1 - low] == 0 ? bytes[at + low] : '?';
-  } else {
-    text = bytes;
-  }
-  constexpr std::pair<std::string_view, std::string_view> spellings[] = {
-      {"\xef\xbb\xbf", ""}, {"\r\n", "\n"}, {"\r", "\n"}, {"\u00a0", " "}, {"\u2212", "-"}};
-  for (const auto& [from, to] : spellings) replace_in_curve_text(text, from, to);
+/// Without the byte-order marks of joined files, and the typography of spreadsheets.
+std::string plain_curve_text(std::string_view original) {
+  std::string text(original);
+  replace_in_curve_text(text, "\ufeff", "");
+  replace_in_curve_text(text, "\u00a0", " ");
+  replace_in_curve_text(text, "\u2212", "-");
   return text;
 }
 

@@ -1,15 +1,13 @@
 #include "pipeline/settings/reduction_files.hpp"
 
 #include <algorithm>
-#include <cerrno>
 #include <cmath>
-#include <cstring>
-#include <fstream>
 #include <limits>
 #include <set>
 
 #include "core/errors.hpp"
 #include "core/log.hpp"
+#include "core/text_file.hpp"
 #include "pipeline/settings/reduction_curve.hpp"
 #include "pipeline/settings/reduction_values.hpp"
 #include "storage/images/image_file.hpp"
@@ -17,7 +15,6 @@
 namespace ringstream {
 namespace {
 
-constexpr std::size_t largest_text_input = std::size_t{64} << 20U;
 constexpr double suspicious_masked_fraction = 0.9;
 
 /// Calls `load`, adding the key to its errors.
@@ -28,19 +25,6 @@ auto loading_for_key(const SettingsTable& table, std::string_view key, const Loa
   } catch (const InputError& error) {
     throw InputError("{}: {}", table.where(key), error.what());
   }
-}
-
-std::string read_text_input(const std::string& path) {
-  std::ifstream file(path, std::ios::binary);
-  std::string text;
-  std::array<char, 65536> block{};
-  while (file && text.size() <= largest_text_input) {
-    file.read(block.data(), block.size());
-    text.append(block.data(), static_cast<std::size_t>(file.gcount()));
-  }
-  if (text.size() > largest_text_input) throw InputError("{} is over 64 MiB; expected a small text file", path);
-  if (!file.eof()) throw InputError("cannot read {}: {}", path, std::strerror(errno));
-  return text;
 }
 
 std::shared_ptr<const Image<float>> as_float_image(const Image<double>& image) {
@@ -76,7 +60,7 @@ void ReductionFiles::load_calibration(ReductionRequest& request) const {
     request.geometry = parse_poni(request.poni_text, "the PONI text");
   } else if (is_switched_on(top_, "poni")) {
     const std::string path = *top_.text("poni");
-    request.poni_text = loading_for_key(top_, "poni", [&] { return read_text_input(path); });
+    request.poni_text = loading_for_key(top_, "poni", [&] { return read_text_file(path); });
     request.geometry = loading_for_key(top_, "poni", [&] { return parse_poni(request.poni_text, path); });
   }
 }
@@ -149,7 +133,7 @@ void ReductionFiles::load_labels(const SettingsTable& table, RegionsRequest& req
 
 Curve ReductionFiles::load_background(const SettingsTable& table) {
   const std::string path = *table.text("background");
-  return loading_for_key(table, "background", [&] { return parse_curve(read_text_input(path), path); });
+  return loading_for_key(table, "background", [&] { return parse_curve(read_text_file(path), path); });
 }
 
 std::string absolute_location(const std::string& location) { return std::filesystem::absolute(location).string(); }

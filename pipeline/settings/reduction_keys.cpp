@@ -94,6 +94,7 @@ std::string_view advice_for_unused_key(std::string_view name) {
   if (name.starts_with("background_")) return ", or set background";
   if (name == "polarization_offset") return ", or set polarization";
   if (name == "cut") return ", or ask for statistics";
+  if (name == "azimuth_range") return ": slices placed by first_slice_centre fill the circle";
   if (name == "bins") return ": edges, cake, profile and map each give their own number of bins";
   return "";
 }

@@ -15,7 +15,7 @@ namespace {
 
 /// In the order of `ReductionKind`.
 const std::initializer_list<std::string_view> reduction_kind_names = {"pattern", "cake",    "profile",   "map",
-                                                                          "peak",    "regions", "statistics"};
+                                                                      "peak",    "regions", "statistics"};
 
 std::string_view name_of_kind(ReductionKind kind) {
   return reduction_kind_names.begin()[static_cast<std::size_t>(kind)];

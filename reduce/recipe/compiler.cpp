@@ -82,12 +82,10 @@ class ReductionCompiler {
   void compile(const BinnedRequest& request, Output& output, OutputDescription& description) {
     const Binning binning = tables_.binning(request.binning);
     const PixelCorrections corrections = tables_.corrections(request.corrections);
-    const bool clips_by_scatter =
-        std::holds_alternative<SigmaClip>(request.statistic) && request.errors == ErrorModel::none;
     integrate({.matrix = tables_.without(binning.matrix, corrections.unusable),
                .normalization = corrections.normalization,
                .dark = corrections.dark,
-               .errors = clips_by_scatter ? ErrorModel::azimuthal : request.errors,
+               .errors = request.errors,
                .statistic = request.statistic,
                .sums = request.sums || request.sum_frames},
               output.result);
