@@ -86,7 +86,8 @@ std::vector<std::string> names_of_reductions(const SettingsTable& top) {
                               (name == "summed" && top.has("sum_frames"));
     if (!switched_off && std::ranges::find(names, name) == names.end()) names.push_back(name);
   }
-  if (names.empty()) throw InputError("{} leaves nothing to compute; add a reduction", top.where("radial"));
+  if (names.empty())
+    throw InputError("there is nothing to compute: radial is switched off, and no other reduction is set");
   return names;
 }
 
