@@ -1,0 +1,133 @@
+#include "storage/nexus/frame_table.hpp"
+
+#include <array>
+
+#include "core/log.hpp"
+#include "storage/hdf5/write.hpp"
+#include "storage/nexus/groups.hpp"
+
+namespace ringstream::nexus {
+namespace {
+
+constexpr std::size_t loss_reason_width = 32;
+
+}  // namespace
+
+FrameTable::FrameTable(hdf5::Id entry, std::size_t chunk_rows)
+    : chunk_rows_(chunk_rows),
+      group_(create_ordered_group(entry, "frames", "NXcollection")),
+      values_group_(create_ordered_group(entry, "values", "NXcollection")),
+      frame_(group_, "frame", DataType::uint64, {}, chunk_rows),
+      time_(group_, "time", DataType::float64, {}, chunk_rows),
+      exposure_(group_, "exposure", DataType::float64, {}, chunk_rows),
+      status_(group_, "status", DataType::uint8, {}, chunk_rows),
+      reason_(Column::of_text(group_, "reason", loss_reason_width, chunk_rows)),
+      series_index_(group_, "series_index", DataType::uint32, {}, chunk_rows),
+      series_(entry) {
+  hdf5::set_text_attribute(time_.dataset(), "units", "s");
+  hdf5::set_text_attribute(exposure_.dataset(), "units", "s");
+  const std::array<std::string, 7> meanings{"reduced",     "missing",    "rejected", "dropped",
+                                            "before_join", "never_came", "not_saved"};
+  hdf5::set_texts_attribute(status_.dataset(), "meanings", meanings);
+}
+
+void FrameTable::begin(const SeriesStart& start, const SeriesNotes& notes) {
+  rows_.begin_series(notes.first_frame,
+                     start.expected ? std::optional(notes.first_frame + *start.expected) : std::nullopt);
+  series_.begin(start, notes);
+  joining_ = start.joined_late;
+}
+
+void FrameTable::add(const FrameInfo& frame) {
+  const std::uint64_t row = place_or_restart(frame.number, absence()).row;
+  status_.put_number(row, FrameStatus::reduced);
+  time_.put_number(row, frame.time);
+  exposure_.put_number(row, frame.exposure);
+  for (const auto& [name, value] : frame.values) value_column(name).put_number(row, value);
+}
+
+void FrameTable::lose(std::uint64_t frame, FrameStatus status, std::string_view reason) {
+  // The number of a damaged frame may be anything, and a second copy of a frame must not disown the first.
+  const std::optional<RowMap::Place> found = place(frame, absence());
+  if (!found || !found->vacant) return;
+  status_.put_number(found->row, status);
+  reason_.put_text(found->row, reason);
+}
+
+void FrameTable::skip(const SkippedFrames& frames) {
+  lose(frames.first, FrameStatus::not_saved, {});
+  rows_.allow(frames.count);
+  const std::optional<RowMap::Place> last = place(frames.last, FrameStatus::not_saved);
+  if (last && last->vacant) status_.put_number(last->row, FrameStatus::not_saved);
+}
+
+void FrameTable::end(const SeriesEnd& end) {
+  label_last_rows(rows_.add_tail(), FrameStatus::never_came);
+  series_.set_stretch(rows_.stretch());
+  series_.end(end);
+}
+
+std::uint64_t FrameTable::hand_over() {
+  series_.set_stretch(rows_.stretch());
+  return rows_.stretch().first_frame + rows_.stretch().rows;
+}
+
+void FrameTable::flush() {
+  for (Column* column : {&frame_, &time_, &exposure_, &status_, &reason_, &series_index_}) column->flush(rows_.rows());
+  for (auto& [name, column] : values_) column.flush(rows_.rows());
+  series_.set_stretch(rows_.stretch());
+  series_.flush();
+}
+
+Column& FrameTable::value_column(const std::string& name) {
+  if (const auto found = values_.find(name); found != values_.end()) return found->second;
+  std::string member = member_name(name);
+  while (has_member(values_group_, member)) member += '_';
+  return values_.emplace(name, Column(values_group_, member, DataType::float64, {}, chunk_rows_)).first->second;
+}
+
+void FrameTable::link_into(hdf5::Id data) const {
+  link_member(data, "frame", frame_.dataset());
+  link_member(data, "time", time_.dataset());
+  link_member(data, "exposure", exposure_.dataset());
+  link_member(data, "status", status_.dataset());
+  link_member(data, "series_index", series_index_.dataset());
+}
+
+std::optional<RowMap::Place> FrameTable::place(std::uint64_t frame, FrameStatus gap_status) {
+  const std::optional<RowMap::Place> found = rows_.place(frame);
+  if (found) {
+    label_last_rows(found->added, gap_status);
+    joining_ = false;
+  }
+  return found;
+}
+
+RowMap::Place FrameTable::place_or_restart(std::uint64_t frame, FrameStatus gap_status) {
+  if (const std::optional<RowMap::Place> found = place(frame, gap_status)) return *found;
+
+  static log::Throttle throttle;
+  throttle.write(log::Level::warning,
+                 fmt::format("frame {} is too far from the one before to leave rows between them; it is saved in row "
+                             "{}, so use the file's `frame` to find rows",
+                             frame, rows_.rows()));
+  if (rows_.stretch().rows > 0) {
+    series_.set_stretch(rows_.stretch());
+    series_.continue_series();
+  }
+  rows_.restart(frame);
+  return place(frame, gap_status).value();
+}
+
+void FrameTable::label_last_rows(std::uint64_t count, FrameStatus status) {
+  const RowMap::Stretch& stretch = rows_.stretch();
+  for (std::uint64_t row = rows_.rows() - count; row < rows_.rows(); ++row) {
+    frame_.put_number(row, stretch.first_frame + (row - stretch.first_row));
+    series_index_.put_number(row, series_.line());
+    status_.put_number(row, status);
+  }
+}
+
+FrameStatus FrameTable::absence() const { return joining_ ? FrameStatus::before_join : FrameStatus::missing; }
+
+}  // namespace ringstream::nexus

@@ -1,0 +1,58 @@
+#include "storage/nexus/groups.hpp"
+
+#include <hdf5.h>
+
+#include <algorithm>
+#include <array>
+#include <ctime>
+
+#include "storage/hdf5/write.hpp"
+
+namespace ringstream::nexus {
+
+std::string member_name(std::string_view name) {
+  if (name.empty() || name == ".") return "_";
+  std::string safe(name);
+  std::replace_if(safe.begin(), safe.end(), [](char letter) { return letter == '/' || letter == '\0'; }, '_');
+  return safe;
+}
+
+bool has_member(hdf5::Id group, const std::string& name) {
+  return hdf5::check(H5Lexists(group, name.c_str(), H5P_DEFAULT), "cannot look for {}", name) > 0;
+}
+
+hdf5::Handle create_ordered_group(hdf5::Id parent, const std::string& name, std::string_view nx_class) {
+  // Links are kept in the group's own header, where adding one to a file that is being read is a single write.
+  constexpr unsigned compact_links = 1024;
+  const hdf5::Handle layout = hdf5::own(H5Pcreate(H5P_GROUP_CREATE), "cannot create the group {}", name);
+  hdf5::check(H5Pset_link_creation_order(layout, H5P_CRT_ORDER_TRACKED | H5P_CRT_ORDER_INDEXED),
+              "cannot create the group {}", name);
+  hdf5::check(H5Pset_link_phase_change(layout, compact_links, compact_links / 2), "cannot create the group {}", name);
+  hdf5::Handle group =
+      hdf5::own(H5Gcreate2(parent, name.c_str(), H5P_DEFAULT, layout, H5P_DEFAULT), "cannot create the group {}", name);
+  hdf5::set_text_attribute(group, "NX_class", nx_class);
+  return group;
+}
+
+void link_member(hdf5::Id group, const std::string& name, hdf5::Id object) {
+  if (hdf5::check(H5Aexists(object, "target"), "cannot link {}", name) == 0) {
+    std::string path(static_cast<std::size_t>(hdf5::check(H5Iget_name(object, nullptr, 0), "cannot link {}", name)), 0);
+    H5Iget_name(object, path.data(), path.size() + 1);
+    hdf5::set_text_attribute(object, "target", path);
+  }
+  hdf5::check(H5Olink(object, group, name.c_str(), H5P_DEFAULT, H5P_DEFAULT), "cannot link {}", name);
+}
+
+void write_quantity(hdf5::Id parent, const std::string& name, double value, std::string_view units) {
+  hdf5::set_text_attribute(hdf5::write_number(parent, name, value), "units", units);
+}
+
+std::string utc_now_text() {
+  const std::time_t now = std::time(nullptr);
+  std::tm parts{};
+  gmtime_r(&now, &parts);
+  std::array<char, 32> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%FT%TZ", &parts)};
+}
+
+}  // namespace ringstream::nexus

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "storage/hdf5/library.hpp"
+
+// Small steps that NeXus asks for everywhere.
+namespace ringstream::nexus {
+
+/// A name that HDF5 takes for one member of a group.
+std::string member_name(std::string_view name);
+
+bool has_member(hdf5::Id group, const std::string& name);
+
+/// Readers list its members in the order of their creation.
+hdf5::Handle create_ordered_group(hdf5::Id parent, const std::string& name, std::string_view nx_class);
+
+/// Makes `object` a member of `group` too, and notes its first path in `@target`.
+void link_member(hdf5::Id group, const std::string& name, hdf5::Id object);
+
+void write_quantity(hdf5::Id parent, const std::string& name, double value, std::string_view units);
+
+/// ISO 8601, to the second.
+std::string utc_now_text();
+
+}  // namespace ringstream::nexus

@@ -1,0 +1,93 @@
+#include "storage/nexus/new_file.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <csignal>
+#include <system_error>
+
+#include "core/errors.hpp"
+
+namespace ringstream {
+
+Descriptor::~Descriptor() {
+  if (valid()) ::close(number_);
+}
+
+std::string system_error_text(int number) { return std::generic_category().message(number); }
+
+std::optional<NewFile> NewFile::create_in(const Descriptor& folder, const std::string& name, std::string path) {
+  // A limit on file size must fail the write, not end the process.
+  [[maybe_unused]] static const auto previous_handler = std::signal(SIGXFSZ, SIG_IGN);
+
+  Descriptor file(::openat(folder.get(), name.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  if (!file.valid()) {
+    if (errno == EEXIST) return std::nullopt;
+    throw IoError("cannot create {}: {}", path, system_error_text(errno));
+  }
+  return NewFile(Descriptor(::fcntl(folder.get(), F_DUPFD_CLOEXEC, 0)), name, std::move(file), std::move(path));
+}
+
+NewFile NewFile::create(const std::string& path, bool overwrite) {
+  const std::size_t name_start = path.rfind('/') + 1;
+  const std::string name = path.substr(name_start);
+  const std::string parent = name_start == 0 ? "." : path.substr(0, name_start);
+  const Descriptor folder(::open(parent.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  if (!folder.valid()) throw InputError("cannot create {}: {}", path, system_error_text(errno));
+
+  if (struct stat found{}; ::stat(path.c_str(), &found) == 0) {
+    if (!S_ISREG(found.st_mode)) throw InputError("{} is not an ordinary file; expected the name of a file", path);
+    if (overwrite && ::unlink(path.c_str()) != 0) {
+      throw InputError("cannot replace {}: {}", path, system_error_text(errno));
+    }
+  }
+  try {
+    if (std::optional<NewFile> file = create_in(folder, name, path)) return std::move(*file);
+  } catch (const IoError& error) {
+    throw InputError("{}", error.what());
+  }
+  throw InputError("{} exists; choose another name, or pass --overwrite", path);
+}
+
+void NewFile::write(std::uint64_t offset, Bytes bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = ::pwrite(file_.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    if (written < 0 && errno == EINTR) continue;
+    if (written <= 0) throw IoError("cannot write {}: {}", path_, system_error_text(written < 0 ? errno : ENOSPC));
+    offset += static_cast<std::size_t>(written);
+    bytes = bytes.subspan(static_cast<std::size_t>(written));
+  }
+}
+
+void NewFile::read(std::uint64_t offset, std::span<std::byte> bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t count = ::pread(file_.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) throw IoError("cannot read {}: {}", path_, system_error_text(errno));
+    if (count == 0) break;
+    offset += static_cast<std::size_t>(count);
+    bytes = bytes.subspan(static_cast<std::size_t>(count));
+  }
+  std::fill(bytes.begin(), bytes.end(), std::byte{});
+}
+
+void NewFile::keep_writers_out() {
+  // Some file systems have no locks, and the file is as good without.
+  ::flock(file_.get(), LOCK_SH | LOCK_NB);
+}
+
+void NewFile::close() {
+  if (file_.valid() && ::close(file_.release()) != 0 && errno != EINTR) {
+    throw IoError("cannot write {}: {}", path_, system_error_text(errno));
+  }
+}
+
+void NewFile::remove() noexcept {
+  if (folder_.valid()) ::unlinkat(folder_.get(), name_.c_str(), 0);
+}
+
+}  // namespace ringstream

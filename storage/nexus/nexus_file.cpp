@@ -1,0 +1,135 @@
+#include "storage/nexus/nexus_file.hpp"
+
+#include <hdf5.h>
+
+#include <algorithm>
+
+#include "storage/nexus/description.hpp"
+#include "storage/nexus/entry.hpp"
+#include "storage/nexus/staged_driver.hpp"
+
+namespace ringstream::nexus {
+namespace {
+
+/// Small enough to be still in the processor's cache when it is written.
+constexpr std::size_t most_staged_bytes = std::size_t{8} << 20U;
+
+}  // namespace
+
+NexusFile::NexusFile(NewFile file, FileNotes notes) : bytes_(std::move(file)), file_notes_(std::move(notes)) {
+  const hdf5::Lock lock;
+  file_ = create_staged_hdf5(bytes_);
+  describe_file(file_, path());
+}
+
+NexusFile::~NexusFile() = default;
+
+void NexusFile::begin(const SeriesStart& start, SeriesNotes notes) {
+  start_ = start;
+  series_notes_ = std::move(notes);
+  series_in_entry_ = false;
+  problem_.reset();
+  if (entry_) return;
+  {
+    const hdf5::Lock lock;
+    start_entry();
+    current_entry();
+  }
+  flush();
+}
+
+void NexusFile::use_recipe(const std::shared_ptr<const SavedRecipe>& recipe, std::uint64_t config) {
+  const hdf5::Lock lock;
+  if (!entry_->accepts(*recipe)) {
+    if (series_in_entry_) {
+      const std::uint64_t done = entry_->frames().hand_over() - series_notes_.first_frame;
+      series_notes_.first_frame += done;
+      if (start_.expected) *start_.expected -= std::min(done, *start_.expected);
+      if (done > 0) start_.joined_late = false;
+    }
+    entry_->finish();
+    start_entry();
+  }
+  current_entry().use_recipe(recipe, *start_.header);
+  entry_->frames().set_config(config);
+}
+
+void NexusFile::add(std::span<const FrameInfo> frames, std::span<const Patterns> patterns) {
+  pending_frames_ += frames.size();
+  {
+    const hdf5::Lock lock;
+    Entry& entry = current_entry();
+    for (const FrameInfo& frame : frames) entry.frames().add(frame);
+    for (const Patterns& each : patterns) {
+      if (std::optional<std::string> problem = entry.add(each)) problem_ = std::move(problem);
+    }
+  }
+  flush_if_due();
+}
+
+void NexusFile::lose(std::uint64_t frame, FrameStatus status, std::string_view reason) {
+  {
+    const hdf5::Lock lock;
+    current_entry().frames().lose(frame, status, reason);
+  }
+  flush_if_due();
+}
+
+void NexusFile::skip(const SkippedFrames& frames) {
+  const hdf5::Lock lock;
+  current_entry().frames().skip(frames);
+}
+
+std::optional<std::string> NexusFile::end(const SeriesEnd& end) {
+  const hdf5::Lock lock;
+  current_entry().frames().end(end);
+  return problem_;
+}
+
+void NexusFile::flush() {
+  {
+    const hdf5::Lock lock;
+    if (entry_) entry_->flush();
+    hdf5::check(H5Fflush(file_, H5F_SCOPE_LOCAL), "cannot write {}", path());
+  }
+  bytes_.commit();
+  pending_frames_ = 0;
+  changed_ = false;
+  flushed_ = std::chrono::steady_clock::now();
+}
+
+void NexusFile::flush_if_due() {
+  if (!changed_) return;
+  if (bytes_.staged_bytes() >= most_staged_bytes || std::chrono::steady_clock::now() >= flushed_ + flush_interval) {
+    flush();
+  }
+}
+
+void NexusFile::close() {
+  if (!file_.valid()) return;
+  {
+    const hdf5::Lock lock;
+    if (entry_) entry_->finish();
+    entry_.reset();
+    file_.close();
+  }
+  bytes_.commit();
+  bytes_.close();
+  pending_frames_ = 0;
+}
+
+void NexusFile::start_entry() {
+  ++entries_;
+  entry_ =
+      std::make_unique<Entry>(file_, entries_ == 1 ? "entry" : fmt::format("entry_{}", entries_), file_notes_, start_);
+  series_in_entry_ = false;
+}
+
+Entry& NexusFile::current_entry() {
+  if (!series_in_entry_) entry_->frames().begin(start_, series_notes_);
+  series_in_entry_ = true;
+  changed_ = true;
+  return *entry_;
+}
+
+}  // namespace ringstream::nexus

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "storage/hdf5/library.hpp"
+#include "storage/nexus/records.hpp"
+#include "storage/nexus/saved_recipe.hpp"
+#include "storage/nexus/staged_file.hpp"
+
+namespace ringstream::nexus {
+
+class Entry;
+
+/// Writes series of results to one NeXus file, as docs/saving.md lays it out. Each series comes between `begin` and
+/// `end`, from one thread at a time. Any call may throw `IoError`; the file then stays as it was at the last flush,
+/// and this object is good only to be destroyed.
+class NexusFile {
+ public:
+  /// How long results may wait in memory, if the caller adds more or calls `flush_if_due`.
+  static constexpr std::chrono::milliseconds flush_interval{250};
+
+  NexusFile(NewFile file, FileNotes notes);
+  /// Unless `close` was called, what came since the last flush is lost.
+  ~NexusFile();
+  NexusFile(const NexusFile&) = delete;
+  NexusFile& operator=(const NexusFile&) = delete;
+
+  [[nodiscard]] const std::string& path() const { return bytes_.path(); }
+  [[nodiscard]] std::uint64_t size() const { return bytes_.size(); }
+  /// Frames that were added and are not on the disk yet.
+  [[nodiscard]] std::uint64_t pending_frames() const { return pending_frames_; }
+
+  void begin(const SeriesStart& start, SeriesNotes notes);
+  /// If the recipe differs from the last, the results go on in a new entry.
+  void use_recipe(const std::shared_ptr<const SavedRecipe>& recipe, std::uint64_t config);
+  void add(std::span<const FrameInfo> frames, std::span<const Patterns> patterns);
+  void lose(std::uint64_t frame, FrameStatus status, std::string_view reason);
+  void skip(const SkippedFrames& frames);
+  /// Returns what of the series could not be saved, if anything.
+  std::optional<std::string> end(const SeriesEnd& end);
+
+  /// Makes all that was added readable.
+  void flush();
+  void flush_if_due();
+  void close();
+
+ private:
+  void start_entry();
+  /// The entry, with the series begun in it. That waits until now, since its recipe may ask for a new entry.
+  Entry& current_entry();
+
+  StagedFile bytes_;
+  FileNotes file_notes_;
+  hdf5::Handle file_;
+  std::unique_ptr<Entry> entry_;
+  int entries_ = 0;
+
+  SeriesStart start_;
+  SeriesNotes series_notes_;
+  bool series_in_entry_ = false;
+  std::optional<std::string> problem_;
+
+  std::uint64_t pending_frames_ = 0;
+  bool changed_ = false;
+  std::chrono::steady_clock::time_point flushed_;
+};
+
+}  // namespace ringstream::nexus

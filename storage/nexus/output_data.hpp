@@ -1,0 +1,52 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "reduce/recipe/recipe.hpp"
+#include "storage/nexus/column.hpp"
+#include "storage/nexus/frame_table.hpp"
+
+namespace ringstream::nexus {
+
+/// Null if there is none.
+const Array* find_array(const Patterns& patterns, std::string_view name);
+
+/// One output's NXdata group. Its arrays and axes are whatever the output's `Patterns` hold.
+class OutputData {
+ public:
+  /// The description's layout may have rows, which are not saved. `frames` must outlive this.
+  OutputData(hdf5::Id parent, const OutputDescription& description, const FrameTable& frames);
+
+  [[nodiscard]] hdf5::Id group() const { return group_; }
+  /// Returns what could not be saved, if anything.
+  std::optional<std::string> add(const Patterns& patterns);
+  void flush();
+
+ private:
+  struct Field {
+    Column column;
+    DataType type;
+    std::vector<std::size_t> row_shape;
+  };
+
+  /// Whether the array has rows that this group stores, rather than links to or leaves to the entry's `values`.
+  [[nodiscard]] bool stores(const Array& array) const;
+  Field& field_for(const Array& array);
+  void write_axes(const OutputDescription& description);
+  void describe_plot(const Patterns& layout);
+  /// The file's row for each of the patterns' own; empty if one has none.
+  std::vector<std::uint64_t> rows_for(const Patterns& patterns);
+
+  const FrameTable& frames_;
+  bool row_per_frame_;
+  hdf5::Handle group_;
+  std::map<std::string, Field> fields_;
+  /// Only where a row is not a frame.
+  std::optional<Column> series_index_;
+  std::uint64_t appended_ = 0;
+};
+
+}  // namespace ringstream::nexus

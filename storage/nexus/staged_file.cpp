@@ -1,0 +1,76 @@
+#include "storage/nexus/staged_file.hpp"
+
+#include <algorithm>
+
+namespace ringstream::nexus {
+namespace {
+
+/// Copies what two ranges of a file have in common.
+void copy_overlap(std::uint64_t from_offset, Bytes from, std::uint64_t to_offset, std::span<std::byte> to) {
+  const std::uint64_t first = std::max(from_offset, to_offset);
+  const std::uint64_t last = std::min(from_offset + from.size(), to_offset + to.size());
+  if (first < last) std::memcpy(&to[first - to_offset], &from[first - from_offset], last - first);
+}
+
+}  // namespace
+
+StagedFile::StagedFile(NewFile file) : file_(std::move(file)) { file_.keep_writers_out(); }
+
+StagedFile::~StagedFile() {
+  if (committed_ == 0) file_.remove();
+}
+
+void StagedFile::grow(std::uint64_t least_size) {
+  if (least_size > size()) tail_.resize(least_size - committed_);
+}
+
+void StagedFile::write(std::uint64_t offset, Bytes bytes) {
+  if (offset == 0) {
+    superblock_.emplace();
+    copy_overlap(0, bytes, 0, *superblock_);
+    mark_closed(*superblock_);
+    offset = std::min(bytes.size(), superblock_->size());
+    bytes = bytes.subspan(offset);
+  }
+  stage(offset, bytes);
+}
+
+void StagedFile::stage(std::uint64_t offset, Bytes bytes) {
+  if (offset < committed_ && !bytes.empty()) {
+    const Bytes part = bytes.first(std::min<std::uint64_t>(bytes.size(), committed_ - offset));
+    patches_.push_back({.offset = offset, .start = patch_bytes_.size(), .size = part.size()});
+    patch_bytes_.insert(patch_bytes_.end(), part.begin(), part.end());
+  }
+  if (offset == size()) {
+    tail_.insert(tail_.end(), bytes.begin(), bytes.end());
+  } else {
+    grow(offset + bytes.size());
+    copy_overlap(offset, bytes, committed_, tail_);
+  }
+}
+
+void StagedFile::read(std::uint64_t offset, std::span<std::byte> bytes) const {
+  std::fill(bytes.begin(), bytes.end(), std::byte{});
+  if (offset < committed_) file_.read(offset, bytes);
+  for (const Patch& patch : patches_) {
+    copy_overlap(patch.offset, Bytes(patch_bytes_).subspan(patch.start, patch.size), offset, bytes);
+  }
+  copy_overlap(committed_, tail_, offset, bytes);
+  if (superblock_) copy_overlap(0, *superblock_, offset, bytes);
+}
+
+void StagedFile::commit() {
+  // Nothing points into the tail yet, and only the tail needs room on the disk. The superblock then makes it a part of
+  // the file, and the patches point into it, in the order that HDF5 keeps for the sake of SWMR readers.
+  file_.write(committed_, tail_);
+  if (superblock_) file_.write(0, *superblock_);
+  for (const Patch& patch : patches_) file_.write(patch.offset, Bytes(patch_bytes_).subspan(patch.start, patch.size));
+
+  committed_ = size();
+  tail_.clear();
+  superblock_.reset();
+  patches_.clear();
+  patch_bytes_.clear();
+}
+
+}  // namespace ringstream::nexus

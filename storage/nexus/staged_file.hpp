@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "storage/nexus/new_file.hpp"
+#include "storage/nexus/superblock.hpp"
+
+namespace ringstream::nexus {
+
+/// The bytes of an HDF5 file. The library writes to memory, and `commit` takes that to the disk in an order that
+/// keeps the file valid throughout. So a full disk or a killed process leaves the file as it was last committed, HDF5
+/// never meets a failed write (after which it cannot close a file), and a hung disk does not hold HDF5's lock.
+class StagedFile {
+ public:
+  explicit StagedFile(NewFile file);
+  /// Removes the file if nothing was committed.
+  ~StagedFile();
+  StagedFile(const StagedFile&) = delete;
+  StagedFile& operator=(const StagedFile&) = delete;
+
+  [[nodiscard]] const std::string& path() const { return file_.path(); }
+  [[nodiscard]] std::uint64_t size() const { return committed_ + tail_.size(); }
+  [[nodiscard]] std::size_t staged_bytes() const { return tail_.size() + patch_bytes_.size(); }
+
+  void grow(std::uint64_t least_size);
+  void write(std::uint64_t offset, Bytes bytes);
+  void read(std::uint64_t offset, std::span<std::byte> bytes) const;
+
+  /// Call it when HDF5 has flushed. Throws `IoError`.
+  void commit();
+  void close() { file_.close(); }
+
+ private:
+  /// A change to what is on the disk already.
+  struct Patch {
+    std::uint64_t offset = 0;
+    /// In `patch_bytes_`.
+    std::size_t start = 0;
+    std::size_t size = 0;
+  };
+
+  void stage(std::uint64_t offset, Bytes bytes);
+
+  NewFile file_;
+  std::uint64_t committed_ = 0;
+  /// What follows the committed bytes.
+  std::vector<std::byte> tail_;
+  std::optional<Superblock> superblock_;
+  std::vector<Patch> patches_;
+  std::vector<std::byte> patch_bytes_;
+};
+
+}  // namespace ringstream::nexus
