@@ -25,6 +25,8 @@ struct PipelineOptions {
   Overload overload = Overload::shed;
   /// For compiling recipes, and for the CPU engine that stands in for a failed one. 0 means all cores.
   std::size_t threads = 0;
+  /// How long after a failure the engine is tried again.
+  std::chrono::milliseconds engine_retry{2000};
 };
 
 /// What only the source of a series knows about its end.
@@ -59,8 +61,8 @@ std::string utc_now();
 /// waits for the engine, except for room under `Overload::hold`. The other calls are safe from any thread.
 class Pipeline {
  public:
-  Pipeline(std::shared_ptr<Engine> engine, std::shared_ptr<const ReductionRequest> request, PipelineOptions options,
-           PipelineHooks hooks);
+  Pipeline(const std::shared_ptr<Engine>& engine, std::shared_ptr<const ReductionRequest> request,
+           PipelineOptions options, PipelineHooks hooks);
   /// Ends an open series as "shutdown", and drains.
   ~Pipeline();
   Pipeline(const Pipeline&) = delete;

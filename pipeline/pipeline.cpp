@@ -1,0 +1,195 @@
+#include "pipeline/pipeline.hpp"
+
+#include <thread>
+
+#include "core/errors.hpp"
+#include "core/log.hpp"
+#include "pipeline/stages/delivery.hpp"
+#include "pipeline/stages/engine_guard.hpp"
+#include "pipeline/stages/entry_queue.hpp"
+#include "pipeline/stages/job_line.hpp"
+#include "pipeline/stages/planner.hpp"
+#include "pipeline/thread_name.hpp"
+
+namespace ringstream {
+
+using namespace stages;
+
+/// source -> `queue` -> workers, which take turns at `planner` -> `line` -> `Delivery`
+class Pipeline::Stages {
+ public:
+  Stages(const std::shared_ptr<Engine>& engine, std::shared_ptr<const ReductionRequest> request,
+         const PipelineOptions& options, PipelineHooks given_hooks)
+      : hooks(std::move(given_hooks)),
+        queue(options.buffer_bytes, options.overload),
+        planner(engine, std::move(request), options.threads, *hooks.observer),
+        guard(engine, options, hooks.batch, *hooks.observer),
+        line(2 * engine->useful_workers() + 2),
+        idle_workers_(std::max<std::size_t>(1, engine->useful_workers())) {
+    try {
+      deliverer_ = std::jthread([this] { deliver(); });
+      const std::size_t count = idle_workers_;
+      for (std::size_t index = 0; index < count; ++index) workers_.emplace_back([this, index] { work(index); });
+    } catch (...) {
+      finish();
+      throw;
+    }
+  }
+
+  ~Stages() { finish(); }
+
+  void require_series(bool open, std::string_view call) const {
+    if (series_open != open) throw Error("Pipeline::{} was called with {} series open", call, open ? "no" : "a");
+  }
+
+  const PipelineHooks hooks;
+  EntryQueue queue;
+  Planner planner;
+  EngineGuard guard;
+  JobLine line;
+  log::Throttle shed_log;
+  bool series_open = false;
+  bool shedding = false;
+
+ private:
+  void finish() {
+    queue.close();
+    workers_.clear();
+    line.close();
+  }
+
+  void deliver() {
+    name_this_thread("deliver");
+    Delivery delivery(hooks);
+    line.deliver_all([&delivery](Job job) { std::visit(delivery, std::move(job)); });
+  }
+
+  void work(std::size_t index) {
+    name_this_thread(fmt::format("reduce-{}", index));
+    EngineGuard::Workers workers = guard.make_workers();
+    while (true) {
+      std::unique_lock turn(turn_);
+      if (!queue.wait()) return;
+      // Frames that arrive while the line is full still join this batch.
+      JobLine::Place& place = line.reserve();
+      EntryQueue::Taken taken = queue.take(idle_workers_, planner.largest_batch());
+      if (taken.other) {
+        line.fill(place, std::visit([this](auto& entry) { return pass_on(entry); }, *taken.other), 1);
+        continue;
+      }
+      const Planner::Assignment assignment = taken.overdue ? too_late() : planner.assign(taken.frames);
+      --idle_workers_;
+      turn.unlock();
+
+      ReducedBatch batch = reduce(assignment, taken.frames, workers);
+      ++idle_workers_;
+      const std::size_t count = taken.frames.size();
+      taken.frames.clear();
+      queue.release(count, taken.frame_bytes);
+      line.fill(place, std::move(batch), count);
+    }
+  }
+
+  template <typename Other>
+  Job pass_on(Other& entry) {
+    if constexpr (std::is_same_v<Other, SeriesStart>) planner.begin(entry);
+    if constexpr (std::is_same_v<Other, NewRequest>) planner.use(entry.request);
+    if constexpr (std::is_same_v<Other, Frame>) {
+      throw std::logic_error("frames are taken in runs");
+    } else {
+      return std::move(entry);
+    }
+  }
+
+  static Planner::Assignment too_late() {
+    return {.refusal = Refusal{LostFrame::Kind::dropped, "shutdown", "there was no time left to reduce it"}};
+  }
+
+  ReducedBatch reduce(const Planner::Assignment& assignment, std::span<Frame> frames, EngineGuard::Workers& workers) {
+    ReducedBatch batch{.recipe = assignment.recipe, .config = assignment.config, .refusal = assignment.refusal};
+    batch.frames.reserve(frames.size());
+    batch.arrivals.reserve(frames.size());
+    for (Frame& frame : frames) {
+      batch.frames.push_back(std::move(frame.info));
+      batch.arrivals.push_back(std::move(frame.arrival));
+    }
+    if (!batch.refusal) guard.reduce(assignment, batch, workers);
+    return batch;
+  }
+
+  std::mutex turn_;
+  std::atomic<std::size_t> idle_workers_;
+  std::jthread deliverer_;
+  std::vector<std::jthread> workers_;
+};
+
+Pipeline::Pipeline(const std::shared_ptr<Engine>& engine, std::shared_ptr<const ReductionRequest> request,
+                   PipelineOptions options, PipelineHooks hooks) {
+  if (!hooks.observer) hooks.observer = std::make_shared<PipelineObserver>();
+  stages_ = std::make_unique<Stages>(engine, std::move(request), options, std::move(hooks));
+}
+
+Pipeline::~Pipeline() {
+  if (stages_->series_open) stages_->queue.push_other(Ending{.reason = "shutdown"});
+}
+
+std::shared_ptr<const Recipe> Pipeline::prepare(const SeriesHeader& header, Shape frame) {
+  return stages_->planner.prepare(header, frame);
+}
+
+void Pipeline::begin(SeriesStart start) {
+  stages_->require_series(false, "begin");
+  if (start.id.run.empty()) start.id.run = new_run_name();
+  if (start.started.empty()) start.started = utc_now();
+  if (!start.header) start.header = std::make_shared<SeriesHeader>();
+  stages_->queue.push_other(std::move(start));
+  stages_->series_open = true;
+  stages_->shedding = false;
+}
+
+void Pipeline::submit(Frame frame) {
+  stages_->require_series(true, "submit");
+  const std::uint64_t number = frame.info.number;
+  if (frame.channels.empty()) throw Error("frame {} has no channel", number);
+  const bool was_shedding = std::exchange(stages_->shedding, !stages_->queue.push_frame(std::move(frame)));
+  if (!stages_->shedding) return;
+  if (!was_shedding) {
+    stages_->shed_log.write(log::Level::warning, fmt::format("the buffer is full: dropping from frame {}", number));
+  }
+  lose({.number = number, .kind = LostFrame::Kind::dropped, .reason = "overload"});
+}
+
+void Pipeline::lose(const LostFrame& frame) {
+  stages_->require_series(true, "lose");
+  stages_->hooks.observer->frames_lost(frame.kind, frame.reason, 1);
+  stages_->queue.push_other(LostRun{.first = frame});
+}
+
+void Pipeline::reject_unplaced(std::string_view reason) {
+  stages_->require_series(true, "reject_unplaced");
+  stages_->hooks.observer->frames_lost(LostFrame::Kind::rejected, reason, 1);
+  stages_->queue.push_other(Unplaced{});
+}
+
+void Pipeline::end(Ending ending) {
+  stages_->require_series(true, "end");
+  stages_->queue.push_other(std::move(ending));
+  stages_->series_open = false;
+}
+
+void Pipeline::reconfigure(std::shared_ptr<const ReductionRequest> request) {
+  stages_->queue.push_other(NewRequest{std::move(request)});
+}
+
+void Pipeline::drain() { stages_->line.wait_until_delivered(stages_->queue.pushed()); }
+
+void Pipeline::drop_from(std::chrono::steady_clock::time_point deadline) { stages_->queue.drop_from(deadline); }
+
+PipelineState Pipeline::state() const {
+  PipelineState state = stages_->queue.state();
+  state.config = stages_->planner.config();
+  state.engine_error = stages_->guard.error();
+  return state;
+}
+
+}  // namespace ringstream

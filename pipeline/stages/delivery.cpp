@@ -1,0 +1,192 @@
+#include "pipeline/stages/delivery.hpp"
+
+#include <algorithm>
+
+#include "pipeline/rows.hpp"
+
+namespace ringstream::stages {
+namespace {
+
+ChunkFault fault_in_any_channel(const BatchOutcome& outcome, std::size_t frame) {
+  for (const BatchResult& result : outcome.results) {
+    if (result.faults[frame] != ChunkFault::none) return result.faults[frame];
+  }
+  return ChunkFault::none;
+}
+
+template <typename T>
+void add_frame_column(Patterns& patterns, std::string_view name, std::string_view unit,
+                      std::span<const FrameInfo> frames, T FrameInfo::* field) {
+  if (std::ranges::find(patterns.arrays, name, &Array::name) != patterns.arrays.end()) return;
+  Buffer data = Buffer::allocate(frames.size() * sizeof(T));
+  std::ranges::transform(frames, data.as<T>().begin(), field);
+  patterns.arrays.insert(patterns.arrays.begin(), Array{.name = std::string(name),
+                                                        .type = data_type_of<T>(),
+                                                        .shape = {frames.size()},
+                                                        .dims = {"frame"},
+                                                        .unit = std::string(unit),
+                                                        .data = std::move(data)});
+}
+
+Patterns with_frame_columns(Patterns patterns, std::span<const FrameInfo> frames) {
+  add_frame_column(patterns, "exposure", "s", frames, &FrameInfo::exposure);
+  add_frame_column(patterns, "time", "s", frames, &FrameInfo::time);
+  add_frame_column(patterns, "frame", "", frames, &FrameInfo::number);
+  return patterns;
+}
+
+}  // namespace
+
+template <typename Step>
+bool Delivery::attempt(std::string_view what, Step step) {
+  try {
+    step();
+    return true;
+  } catch (const std::exception& error) {
+    const std::string text = fmt::format("{} failed: {}", what, error.what());
+    if (end_.error != text) error_log_.write(log::Level::error, fmt::format("series {}: {}", end_.id.series, text));
+    if (!end_.error) end_.error = text;
+    end_.complete = false;
+    return false;
+  }
+}
+
+template <typename Call>
+void Delivery::tell_sinks(Call call) {
+  for (const auto& sink : hooks_.sinks) attempt("an output", [&] { call(*sink); });
+}
+
+template <typename Call>
+void Delivery::tell_annotators(Call call) {
+  for (const auto& annotator : hooks_.annotators) attempt("joining beamline values", [&] { call(*annotator); });
+}
+
+void Delivery::operator()(const SeriesStart& start) {
+  end_ = {.id = start.id, .expected = start.expected};
+  lost_a_frame_ = false;
+  first_refusal_.reset();
+  last_refusal_.clear();
+  tell_annotators([&](FrameAnnotator& annotator) { annotator.begin(start); });
+  tell_sinks([&](Sink& sink) { sink.begin(start); });
+}
+
+void Delivery::operator()(ReducedBatch batch) {
+  const std::span<const FrameInfo> frames = batch.frames;
+  if (!end_.first_frame) end_.first_frame = frames.front().number;
+  if (batch.refusal) {
+    refuse(frames, *batch.refusal);
+    return;
+  }
+  // Sinks hear of frames in order, so a bad frame cuts its batch in two.
+  std::size_t first_good = 0;
+  for (std::size_t index = 0; index < frames.size(); ++index) {
+    const ChunkFault fault = fault_in_any_channel(batch.outcome, index);
+    if (fault == ChunkFault::none) continue;
+    deliver_rows(batch, first_good, index - first_good);
+    refuse(frames.subspan(index, 1), {.reason = name_of(fault), .detail = std::string(describe(fault))});
+    first_good = index + 1;
+  }
+  deliver_rows(batch, first_good, frames.size() - first_good);
+}
+
+void Delivery::operator()(const LostRun& run) {
+  if (!end_.first_frame) end_.first_frame = run.first.number;
+  for (std::uint64_t index = 0; index < run.count; ++index) {
+    lose({.number = run.first.number + index, .kind = run.first.kind, .reason = run.first.reason});
+  }
+}
+
+void Delivery::operator()(const Unplaced& unplaced) { end_.counts.rejected += unplaced.count; }
+
+void Delivery::operator()(const Ending& ending) {
+  finish_recipe();
+  tell_annotators([&](FrameAnnotator& annotator) { annotator.end(end_.id); });
+  FrameCounts& counts = end_.counts;
+  counts.received = counts.reduced + counts.rejected + counts.dropped;
+  counts.missing = ending.missing;
+  end_.reason = ending.reason;
+  if (counts.reduced == 0 && first_refusal_) end_.error = first_refusal_;
+  end_.complete = end_.expected && counts.reduced >= *end_.expected && counts.missing == 0 && !lost_a_frame_ &&
+                  !ending.lacks_first_frames && !end_.error;
+  tell_sinks([&](Sink& sink) { sink.end(end_); });
+}
+
+void Delivery::switch_recipe(const ReducedBatch& batch) {
+  finish_recipe();
+  reducer_ = batch.recipe->start_series();
+  recipe_ = batch.recipe;
+  config_ = batch.config;
+  tell_sinks([&](Sink& sink) { sink.use_recipe(recipe_, config_); });
+}
+
+void Delivery::finish_recipe() {
+  if (!reducer_) return;
+  attempt("summing frames", [&] {
+    std::vector<Patterns> sums = reducer_->finish();
+    if (!sums.empty()) publish({}, sums);
+  });
+  reducer_ = nullptr;
+  recipe_ = nullptr;
+}
+
+void Delivery::deliver_rows(ReducedBatch& batch, std::size_t first, std::size_t count) {
+  if (count == 0) return;
+  const auto began = std::chrono::steady_clock::now();
+  const auto frames = std::span(batch.frames).subspan(first, count);
+  const auto arrivals = std::span(batch.arrivals).subspan(first, count);
+  tell_annotators([&](FrameAnnotator& annotator) { annotator.annotate(end_.id, frames, arrivals); });
+
+  std::vector<Patterns> outputs;
+  const bool processed = attempt("post-processing", [&] {
+    if (batch.recipe != recipe_) switch_recipe(batch);
+    std::vector<BatchResult> part;
+    const bool whole = count == batch.frames.size();
+    if (!whole) {
+      for (const BatchResult& result : batch.outcome.results) part.push_back(slice_rows(result, first, count));
+    }
+    outputs = reducer_->add(frames, whole ? batch.outcome.results : part);
+    for (const Patterns& extra : batch.outcome.extra) {
+      outputs.push_back(with_frame_columns(slice_rows(extra, first, count), frames));
+    }
+  });
+  if (!processed) {
+    refuse(frames, {.reason = "engine_error", .detail = *end_.error});
+    return;
+  }
+  publish(frames, outputs);
+  end_.counts.reduced += count;
+  hooks_.observer->frames_delivered(arrivals, std::chrono::steady_clock::now() - began);
+}
+
+void Delivery::publish(std::span<const FrameInfo> frames, std::vector<Patterns>& outputs) {
+  for (Patterns& output : outputs) {
+    output.id = end_.id;
+    output.config = config_;
+  }
+  tell_sinks([&](Sink& sink) { sink.add(frames, outputs); });
+}
+
+void Delivery::refuse(std::span<const FrameInfo> frames, const Refusal& refusal) {
+  const bool rejected = refusal.kind == LostFrame::Kind::rejected;
+  if (rejected && !first_refusal_) first_refusal_ = refusal.detail;
+  // One cause for a whole series is said once, and a flood of varying ones is thinned.
+  if (refusal.detail != last_refusal_) {
+    last_refusal_ = refusal.detail;
+    const bool of_the_series = refusal.reason == "no_plan" || refusal.reason == "missing_channel" ||
+                               (refusal.reason == "wrong_shape" && end_.counts.reduced == 0);
+    (of_the_series ? error_log_ : rejection_log_)
+        .write(of_the_series ? log::Level::error : log::Level::warning,
+               fmt::format("series {}, frame {} {} ({}): {}", end_.id.series, frames.front().number,
+                           rejected ? "rejected" : "dropped", refusal.reason, refusal.detail));
+  }
+  hooks_.observer->frames_lost(refusal.kind, refusal.reason, frames.size());
+  for (const FrameInfo& frame : frames) lose({.number = frame.number, .kind = refusal.kind, .reason = refusal.reason});
+}
+
+void Delivery::lose(const LostFrame& frame) {
+  lost_a_frame_ = true;
+  ++(frame.kind == LostFrame::Kind::rejected ? end_.counts.rejected : end_.counts.dropped);
+  tell_sinks([&](Sink& sink) { sink.lose(frame); });
+}
+
+}  // namespace ringstream::stages

@@ -1,0 +1,136 @@
+#include "pipeline/stages/entry_queue.hpp"
+
+#include <algorithm>
+
+namespace ringstream::stages {
+namespace {
+
+constexpr std::size_t reserve_for_other_entries = std::size_t{256} << 20U;
+
+std::size_t other_entry_bytes(const Entry& entry) {
+  std::size_t bytes = sizeof entry;
+  if (const auto* start = std::get_if<SeriesStart>(&entry)) {
+    bytes += sizeof(SeriesHeader) + start->header->fields_json.size() + start->header->user_data_json.size();
+    for (const ChannelHeader& channel : start->header->channels)
+      bytes += channel.mask ? channel.mask->values.size() : 0;
+  }
+  return bytes;
+}
+
+bool stored_alike(const Frame& left, const Frame& right) {
+  return std::ranges::equal(left.channels, right.channels, [](const ChannelImage& one, const ChannelImage& other) {
+    return one.format == other.format && one.channel == other.channel;
+  });
+}
+
+}  // namespace
+
+bool EntryQueue::push_frame(Frame&& frame) {
+  const std::size_t bytes = frame.held_bytes();
+  {
+    std::unique_lock lock(mutex_);
+    const auto fits = [&] { return held_frames_ == 0 || frame_bytes_ + bytes <= capacity_; };
+    if (overload_ == Overload::shed && !fits()) return false;
+    freed_.wait(lock, fits);
+    entries_.emplace_back(std::move(frame));
+    ++pushed_;
+    ++waiting_frames_;
+    ++held_frames_;
+    frame_bytes_ += bytes;
+  }
+  filled_.notify_one();
+  return true;
+}
+
+bool EntryQueue::merge_into_last(const Entry& entry) {
+  if (entries_.empty() || entries_.back().index() != entry.index()) return false;
+  if (const auto* unplaced = std::get_if<Unplaced>(&entry)) {
+    std::get<Unplaced>(entries_.back()).count += unplaced->count;
+    return true;
+  }
+  const auto* lost = std::get_if<LostRun>(&entry);
+  if (lost == nullptr) return false;
+  auto& last = std::get<LostRun>(entries_.back());
+  const bool continues = last.first.number + last.count == lost->first.number && last.first.kind == lost->first.kind &&
+                         last.first.reason == lost->first.reason;
+  if (continues) last.count += lost->count;
+  return continues;
+}
+
+void EntryQueue::push_other(Entry entry) {
+  {
+    std::unique_lock lock(mutex_);
+    if (merge_into_last(entry)) return;
+    freed_.wait(lock, [this] { return other_bytes_ < reserve_for_other_entries; });
+    other_bytes_ += other_entry_bytes(entry);
+    entries_.push_back(std::move(entry));
+    ++pushed_;
+  }
+  filled_.notify_one();
+}
+
+std::uint64_t EntryQueue::pushed() const {
+  const std::scoped_lock lock(mutex_);
+  return pushed_;
+}
+
+bool EntryQueue::wait() {
+  std::unique_lock lock(mutex_);
+  filled_.wait(lock, [this] { return closed_ || !entries_.empty(); });
+  return !entries_.empty();
+}
+
+EntryQueue::Taken EntryQueue::take(std::size_t shares, std::size_t most) {
+  const std::scoped_lock lock(mutex_);
+  Taken taken{.overdue = drop_from_ && Clock::now() >= *drop_from_};
+  if (!std::holds_alternative<Frame>(entries_.front())) {
+    other_bytes_ -= other_entry_bytes(entries_.front());
+    taken.other = std::move(entries_.front());
+    entries_.pop_front();
+    freed_.notify_all();
+    return taken;
+  }
+  const std::size_t wanted = std::min(most, (waiting_frames_ + shares - 1) / shares);
+  taken.frames.reserve(wanted);
+  while (taken.frames.size() < wanted) {
+    auto* frame = std::get_if<Frame>(&entries_.front());
+    if (frame == nullptr || (!taken.frames.empty() && !stored_alike(taken.frames.front(), *frame))) break;
+    taken.frame_bytes += frame->held_bytes();
+    taken.frames.push_back(std::move(*frame));
+    entries_.pop_front();
+  }
+  waiting_frames_ -= taken.frames.size();
+  return taken;
+}
+
+void EntryQueue::release(std::size_t frames, std::size_t bytes) {
+  {
+    const std::scoped_lock lock(mutex_);
+    held_frames_ -= frames;
+    frame_bytes_ -= bytes;
+  }
+  freed_.notify_all();
+}
+
+void EntryQueue::drop_from(Clock::time_point deadline) {
+  const std::scoped_lock lock(mutex_);
+  drop_from_ = deadline;
+}
+
+void EntryQueue::close() {
+  const std::scoped_lock lock(mutex_);
+  closed_ = true;
+  filled_.notify_all();
+}
+
+PipelineState EntryQueue::state() const {
+  const std::scoped_lock lock(mutex_);
+  PipelineState state{.buffered_frames = held_frames_, .buffered_bytes = frame_bytes_};
+  if (waiting_frames_ > 0) {
+    const auto is_frame = [](const Entry& entry) { return std::holds_alternative<Frame>(entry); };
+    state.longest_wait = Clock::now() - std::get<Frame>(*std::ranges::find_if(entries_, is_frame)).arrival.time;
+  }
+  return state;
+}
+
+}  // namespace ringstream::stages

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+
+#include "pipeline/stages/job.hpp"
+
+namespace ringstream::stages {
+
+/// The buffer between the source and the workers, bounded in bytes. One thread at a time may take from it.
+class EntryQueue {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  /// A run of frames stored alike, or else one other entry.
+  struct Taken {
+    std::vector<Frame> frames;
+    std::optional<Entry> other;
+    /// Stay counted until `release`.
+    std::size_t frame_bytes = 0;
+    /// The time set by `drop_from` has come.
+    bool overdue = false;
+  };
+
+  EntryQueue(std::size_t capacity, Overload overload) : capacity_(capacity), overload_(overload) {}
+
+  /// False if the frame is shed.
+  [[nodiscard]] bool push_frame(Frame&& frame);
+  /// These are never shed, so they wait once they have used up a reserve beyond the capacity.
+  void push_other(Entry entry);
+  /// How many entries were ever queued.
+  [[nodiscard]] std::uint64_t pushed() const;
+
+  /// Waits for an entry. False once the queue is closed and empty.
+  [[nodiscard]] bool wait();
+  /// After `wait`: takes one of `shares` equal parts of the waiting frames, but no more than `most`.
+  Taken take(std::size_t shares, std::size_t most);
+  void release(std::size_t frames, std::size_t bytes);
+
+  void drop_from(Clock::time_point deadline);
+  void close();
+  [[nodiscard]] PipelineState state() const;
+
+ private:
+  bool merge_into_last(const Entry& entry);
+
+  const std::size_t capacity_;
+  const Overload overload_;
+  mutable std::mutex mutex_;
+  std::condition_variable filled_;
+  std::condition_variable freed_;
+  std::deque<Entry> entries_;
+  std::uint64_t pushed_ = 0;
+  std::size_t waiting_frames_ = 0;
+  std::size_t held_frames_ = 0;
+  std::size_t frame_bytes_ = 0;
+  std::size_t other_bytes_ = 0;
+  std::optional<Clock::time_point> drop_from_;
+  bool closed_ = false;
+};
+
+}  // namespace ringstream::stages

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <variant>
+
+#include "pipeline/pipeline.hpp"
+
+namespace ringstream::stages {
+
+/// Frames with consecutive numbers that were lost before they entered the buffer.
+struct LostRun {
+  LostFrame first;
+  std::uint64_t count = 1;
+};
+
+/// Rejected images that have no place among the frames.
+struct Unplaced {
+  std::uint64_t count = 1;
+};
+
+struct NewRequest {
+  std::shared_ptr<const ReductionRequest> request;
+};
+
+/// What waits for a worker.
+using Entry = std::variant<SeriesStart, Frame, LostRun, Unplaced, Ending, NewRequest>;
+
+/// Why a whole batch is not reduced.
+struct Refusal {
+  LostFrame::Kind kind = LostFrame::Kind::rejected;
+  std::string_view reason;
+  std::string detail;
+};
+
+struct ReducedBatch {
+  std::vector<FrameInfo> frames;
+  std::vector<Arrival> arrivals;
+  std::shared_ptr<const Recipe> recipe;
+  std::uint64_t config = 0;
+  BatchOutcome outcome;
+  /// Instead of an outcome.
+  std::optional<Refusal> refusal;
+};
+
+/// What waits for the sinks.
+using Job = std::variant<SeriesStart, ReducedBatch, LostRun, Unplaced, Ending, NewRequest>;
+
+}  // namespace ringstream::stages

@@ -1,0 +1,151 @@
+#include "pipeline/stages/planner.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/errors.hpp"
+#include "core/log.hpp"
+
+namespace ringstream::stages {
+namespace {
+
+Shape recipe_shape(const Recipe& recipe) { return recipe.plans().front().plan->shape; }
+
+std::optional<std::size_t> channel_index(const Frame& frame, const std::string& name, bool only_plan) {
+  if (name.empty() || (only_plan && frame.channels.front().channel.empty())) return 0;
+  const auto found = std::ranges::find(frame.channels, name, &ChannelImage::channel);
+  if (found == frame.channels.end()) return std::nullopt;
+  return static_cast<std::size_t>(found - frame.channels.begin());
+}
+
+Refusal missing_channel(const Frame& frame, const std::string& name) {
+  std::vector<std::string_view> present;
+  present.reserve(frame.channels.size());
+  for (const ChannelImage& image : frame.channels) present.emplace_back(image.channel);
+  return {.reason = "missing_channel",
+          .detail = fmt::format("there is no channel '{}'; the image has '{}'", name, fmt::join(present, "', '"))};
+}
+
+/// A plan takes memory in proportion to the shape, so a chunk must bear its shape out before one is made for it.
+std::optional<Refusal> refuse_by_framing(const ChannelImage& image) {
+  constexpr std::size_t greatest_lz4_ratio = 256;
+  std::vector<ChunkBlock> blocks;
+  ChunkFault fault = find_blocks(image.format, image.chunk, blocks);
+  if (fault == ChunkFault::none && image.format.codec != Codec::bitshuffle_zstd &&
+      image.chunk.size() < image.format.frame_bytes() / greatest_lz4_ratio) {
+    fault = ChunkFault::corrupt;
+  }
+  if (fault == ChunkFault::none) return std::nullopt;
+  return Refusal{.reason = name_of(fault), .detail = std::string(describe(fault))};
+}
+
+}  // namespace
+
+Planner::Planner(std::shared_ptr<Engine> engine, std::shared_ptr<const ReductionRequest> request, std::size_t threads,
+                 PipelineObserver& observer)
+    : engine_(std::move(engine)), observer_(observer), pool_(threads), request_(std::move(request)) {}
+
+std::shared_ptr<const Recipe> Planner::prepare(const SeriesHeader& header, Shape frame) {
+  const std::scoped_lock lock(compiling_);
+  if (!last_compiled_ || last_compiled_config_ != config_ || !last_compiled_->serves(header, frame)) {
+    const auto began = std::chrono::steady_clock::now();
+    last_compiled_ = compile_recipe(request_, header, frame, pool_, last_compiled_.get());
+    last_compiled_config_ = config_;
+    try {
+      for (const ChannelPlan& channel : last_compiled_->plans()) {
+        engine_->prepare(channel.plan, header.pixel_type.value_or(DataType::uint16));
+      }
+    } catch (const std::exception& error) {
+      // The first batch meets the same failure, and goes to the CPU.
+      log::warning("cannot prepare the plan on {}: {}", engine_->device(), error.what());
+    }
+    const PipelineObserver::Seconds took = std::chrono::steady_clock::now() - began;
+    observer_.recipe_compiled(took);
+    log::debug("built the plan for {} in {:.2f} s", to_string(frame), took.count());
+  }
+  return last_compiled_;
+}
+
+void Planner::forget_recipe() {
+  recipe_ = nullptr;
+  largest_batch_ = 1;
+  refused_shapes_.clear();
+}
+
+void Planner::begin(const SeriesStart& start) {
+  series_ = start;
+  forget_recipe();
+  if (!start.header->shape) return;
+  // A detector is armed well before its first frame, which then finds its recipe ready. Only frames settle the shape.
+  try {
+    prepare(*start.header, *start.header->shape);
+  } catch (const std::exception& error) {
+    log::debug("series {}: no plan for the header's shape: {}", start.id.series, error.what());
+  }
+}
+
+void Planner::use(std::shared_ptr<const ReductionRequest> request) {
+  const std::scoped_lock lock(compiling_);
+  request_ = std::move(request);
+  ++config_;
+  forget_recipe();
+}
+
+std::optional<Refusal> Planner::adopt_shape(Shape shape) {
+  constexpr std::size_t refusals_kept = 16;
+  const auto known = std::ranges::find(refused_shapes_, shape, &std::pair<Shape, Refusal>::first);
+  if (known != refused_shapes_.end()) return known->second;
+  try {
+    recipe_ = prepare(*series_.header, shape);
+  } catch (const std::exception& error) {
+    if (refused_shapes_.size() == refusals_kept) refused_shapes_.pop_back();
+    const bool misfit = expected_shape(*request_).value_or(shape) != shape;
+    refused_shapes_.emplace_back(shape, Refusal{.reason = misfit ? "wrong_shape" : "no_plan", .detail = error.what()});
+    return refused_shapes_.back().second;
+  }
+  largest_batch_ = std::max<std::size_t>(1, engine_->useful_batch(*recipe_->plans().front().plan));
+  if (auto warnings = recipe_->warnings(*series_.header); warnings != last_warnings_) {
+    for (const std::string& warning : warnings) log::warning("series {}: {}", series_.id.series, warning);
+    last_warnings_ = std::move(warnings);
+  }
+  return std::nullopt;
+}
+
+std::optional<Refusal> Planner::find_recipe_for(const ChannelImage& image) {
+  const Shape shape = image.format.shape;
+  if (!recipe_) {
+    if (auto refusal = refuse_by_framing(image)) return refusal;
+    return adopt_shape(shape);
+  }
+  // If the odd frame out was the first, the header tells that the later ones are right.
+  if (shape != recipe_shape(*recipe_) && shape == series_.header->shape) return adopt_shape(shape);
+  return std::nullopt;
+}
+
+Planner::Assignment Planner::assign(std::span<const Frame> frames) {
+  const Frame& sample = frames.front();
+  if (auto refusal = find_recipe_for(sample.channels.front())) return {.refusal = std::move(refusal)};
+
+  Assignment assignment{.id = series_.id, .recipe = recipe_, .config = config_};
+  for (const ChannelPlan& channel : recipe_->plans()) {
+    const auto index = channel_index(sample, channel.channel, recipe_->plans().size() == 1);
+    if (!index) return {.refusal = missing_channel(sample, channel.channel)};
+    const FrameFormat& format = sample.channels[*index].format;
+    if (format.shape != channel.plan->shape) {
+      return {.refusal = Refusal{.reason = "wrong_shape",
+                                 .detail = fmt::format("the frame has {}; expected {} as in the rest of the series",
+                                                       to_string(format.shape), to_string(channel.plan->shape))}};
+    }
+    if (!is_pixel_type(format.type)) {
+      return {.refusal = Refusal{.reason = "unsupported",
+                                 .detail = fmt::format("{} pixels cannot be reduced", name_of(format.type))}};
+    }
+    Batch& batch = assignment.batches.emplace_back(Batch{.format = format, .saturation = series_.header->saturation});
+    batch.chunks.reserve(frames.size());
+    for (const Frame& frame : frames) batch.chunks.push_back(frame.channels[*index].chunk);
+  }
+  return assignment;
+}
+
+}  // namespace ringstream::stages

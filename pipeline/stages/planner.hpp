@@ -1,0 +1,59 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include "pipeline/stages/job.hpp"
+
+namespace ringstream::stages {
+
+/// Finds the recipe for the frames of a series, and judges whether frames fit it. One thread at a time may call it,
+/// except for `prepare` and `config`.
+class Planner {
+ public:
+  /// Frames as an engine takes them, or why it cannot.
+  struct Assignment {
+    RunId id;
+    std::shared_ptr<const Recipe> recipe;
+    std::uint64_t config = 0;
+    std::vector<Batch> batches;
+    std::optional<Refusal> refusal;
+  };
+
+  Planner(std::shared_ptr<Engine> engine, std::shared_ptr<const ReductionRequest> request, std::size_t threads,
+          PipelineObserver& observer);
+
+  /// The last recipe if it serves, else a new one. Throws `InputError`.
+  std::shared_ptr<const Recipe> prepare(const SeriesHeader& header, Shape frame);
+  [[nodiscard]] std::uint64_t config() const { return config_; }
+
+  void begin(const SeriesStart& start);
+  void use(std::shared_ptr<const ReductionRequest> request);
+  [[nodiscard]] std::size_t largest_batch() const { return largest_batch_; }
+  /// The frames are stored alike.
+  Assignment assign(std::span<const Frame> frames);
+
+ private:
+  void forget_recipe();
+  std::optional<Refusal> adopt_shape(Shape shape);
+  std::optional<Refusal> find_recipe_for(const ChannelImage& image);
+
+  const std::shared_ptr<Engine> engine_;
+  PipelineObserver& observer_;
+  std::atomic<std::uint64_t> config_ = 1;
+
+  std::mutex compiling_;
+  ThreadPool pool_;
+  std::shared_ptr<const ReductionRequest> request_;
+  std::shared_ptr<const Recipe> last_compiled_;
+  std::uint64_t last_compiled_config_ = 0;
+
+  SeriesStart series_;
+  /// Null until a frame of this series has fitted.
+  std::shared_ptr<const Recipe> recipe_;
+  std::size_t largest_batch_ = 1;
+  std::vector<std::pair<Shape, Refusal>> refused_shapes_;
+  std::vector<std::string> last_warnings_;
+};
+
+}  // namespace ringstream::stages
