@@ -1,7 +1,9 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <string>
+#include <string_view>
 
 namespace ringstream {
 
@@ -10,6 +12,8 @@ struct HttpRequest {
   /// Decoded, without the query.
   std::string path;
   std::string query;
+  /// By name in lower case.
+  std::map<std::string, std::string> headers;
   /// At most 1 MiB.
   std::string body;
 };
@@ -20,12 +24,15 @@ struct HttpResponse {
   std::string body;
 };
 
+/// Has the body `{"error": text}`.
+HttpResponse error_response(int status, std::string_view text);
+
+/// Except for GET, requests that another site's page makes are refused before they reach the handler.
 struct HttpRoute {
   std::string method;
   /// A final `*` matches any rest.
   std::string path;
-  /// Runs on several threads at once. An `InputError` becomes status 400 and any other exception 500, each with the
-  /// body `{"error": text}`.
+  /// Runs on several threads at once. An `InputError` becomes status 400 and any other exception 500.
   std::function<HttpResponse(const HttpRequest&)> handler;
 };
 

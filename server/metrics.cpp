@@ -1,0 +1,202 @@
+#include "server/metrics.hpp"
+
+#include <prometheus/counter.h>
+#include <prometheus/gauge.h>
+#include <prometheus/histogram.h>
+#include <prometheus/registry.h>
+#include <prometheus/text_serializer.h>
+
+#include <atomic>
+
+#include "core/version.hpp"
+
+namespace ringstream {
+namespace {
+
+using prometheus::Counter;
+using prometheus::Family;
+using prometheus::Gauge;
+using prometheus::Histogram;
+
+double unix_seconds() {
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+Histogram::BucketBoundaries duration_buckets() {
+  return {1e-4, 2.5e-4, 5e-4, 1e-3, 2e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10};
+}
+
+void count_up(Counter& counter, std::uint64_t amount) { counter.Increment(static_cast<double>(amount)); }
+
+}  // namespace
+
+struct Metrics::Instruments {
+  prometheus::Registry registry;
+
+  Family<Counter>& counters(const std::string& name, const std::string& help) {
+    return prometheus::BuildCounter().Name("ringstream_" + name).Help(help).Register(registry);
+  }
+  Family<Gauge>& gauges(const std::string& name, const std::string& help) {
+    return prometheus::BuildGauge().Name("ringstream_" + name).Help(help).Register(registry);
+  }
+  Counter& counter(const std::string& name, const std::string& help) { return counters(name, help).Add({}); }
+  Gauge& gauge(const std::string& name, const std::string& help) { return gauges(name, help).Add({}); }
+  Histogram& histogram(const std::string& name, const std::string& help,
+                       const Histogram::BucketBoundaries& buckets = duration_buckets()) {
+    return prometheus::BuildHistogram().Name("ringstream_" + name).Help(help).Register(registry).Add({}, buckets);
+  }
+  /// Each reason starts at 0, or an alert on its increase would miss the first.
+  Family<Counter>& by_reason(const std::string& name, const std::string& help,
+                             std::initializer_list<const char*> reasons) {
+    Family<Counter>& family = counters(name, help);
+    for (const char* reason : reasons) family.Add({{"reason", reason}});
+    return family;
+  }
+
+  Counter& received = counter("frames_received_total", "Images that came from the source.");
+  Counter& reduced = counter("frames_reduced_total", "Frames reduced and published.");
+  Family<Counter>& rejected = by_reason(
+      "frames_rejected_total", "Images that could not be used.",
+      {"malformed", "truncated", "unsupported", "too_large", "wrong_size", "bad_block_size", "corrupt", "wrong_shape",
+       "missing_channel", "no_plan", "stale", "duplicate", "late", "out_of_range", "engine_error"});
+  Family<Counter>& dropped =
+      by_reason("frames_dropped_total", "Frames shed for lack of room or time.", {"overload", "shutdown"});
+  Counter& missing = counter("frames_missing_total", "Frame numbers that the source skipped.");
+  Histogram& latency = histogram("frame_latency_seconds", "Time from a frame's arrival to its publication.");
+  Gauge& last_frame = gauge("last_frame_timestamp_seconds", "When the last image came, or 0.");
+
+  Counter& received_bytes = counter("received_bytes_total", "Bytes of all messages from the source.");
+  Counter& pixel_bytes = counter("received_pixel_bytes_total", "Bytes that the received images hold uncompressed.");
+  Family<Counter>& ignored =
+      by_reason("messages_ignored_total", "Messages from the source that were no start, image or end.",
+                {"malformed", "truncated", "unsupported", "too_large"});
+  Gauge& links = gauge("source_links", "Connections to the source that were asked for.");
+  Gauge& links_connected = gauge("source_links_connected", "Connections to the source that are up.");
+
+  Family<Counter>& series = by_reason("series_total", "Series that have ended.", {"end", "superseded", "shutdown"});
+  Counter& incomplete = counter("series_incomplete_total", "Series that ended without all their announced frames.");
+  Gauge& series_open = gauge("series_open", "1 while a series is open.");
+
+  Gauge& buffer_capacity = gauge("buffer_capacity_bytes", "The size of the frame buffer.");
+  Gauge& buffer_bytes = gauge("buffer_used_bytes", "Compressed frames that wait or are being reduced.");
+  Gauge& buffer_frames = gauge("buffer_frames", "Frames that wait or are being reduced.");
+  Histogram& batch_frames = histogram("batch_frames", "Frames in a batch.", {1, 2, 4, 8, 16, 32, 64, 128, 256, 512});
+  Histogram& batch_time = histogram("batch_reduce_seconds", "Time that the engine took for a batch.");
+  Histogram& output_time = histogram("batch_output_seconds", "Time to post-process, save and publish a batch.");
+  Histogram& plan_time = histogram("plan_build_seconds", "Time to build a plan.", {0.01, 0.1, 0.25, 0.5, 1, 2, 5, 20});
+  Counter& engine_failures = counter("engine_failures_total", "Errors of the chosen engine.");
+  Gauge& engine_degraded = gauge("engine_degraded", "1 while the CPU stands in for a failed engine.");
+  Gauge& config = gauge("config_revision", "The revision of the settings.");
+
+  Counter& published = counter("published_messages_total", "Messages published, on all topics.");
+  Counter& published_bytes = counter("published_bytes_total", "Bytes published, on all topics.");
+  Gauge& backlog = gauge("subscriber_backlog_bytes", "Published arrays that some subscriber has yet to take.");
+
+  std::atomic<std::uint64_t> rejected_frames = 0;
+  std::atomic<std::uint64_t> dropped_frames = 0;
+  std::atomic<std::chrono::steady_clock::time_point> last_drop;
+};
+
+Metrics::Metrics() : instruments_(std::make_unique<Instruments>()) {
+  instruments_->gauges("build_info", "The program's version.").Add({{"version", std::string(version())}}).Set(1);
+  instruments_->gauge("start_time_seconds", "When the service started.").Set(unix_seconds());
+}
+
+Metrics::~Metrics() = default;
+
+prometheus::Registry& Metrics::registry() { return instruments_->registry; }
+
+void Metrics::describe(const Engine& engine, std::size_t buffer_bytes, std::size_t links) {
+  instruments_->gauges("engine_info", "The engine that was chosen.")
+      .Add({{"device", engine.device()}, {"description", engine.description()}})
+      .Set(1);
+  instruments_->buffer_capacity.Set(static_cast<double>(buffer_bytes));
+  instruments_->links.Set(static_cast<double>(links));
+}
+
+void Metrics::message_received(std::size_t bytes) { count_up(instruments_->received_bytes, bytes); }
+
+void Metrics::message_ignored(std::string_view reason) {
+  instruments_->ignored.Add({{"reason", std::string(reason)}}).Increment();
+}
+
+void Metrics::frame_received(const Frame& frame) {
+  instruments_->received.Increment();
+  instruments_->last_frame.Set(unix_seconds());
+  for (const ChannelImage& image : frame.channels) count_up(instruments_->pixel_bytes, image.format.frame_bytes());
+}
+
+void Metrics::frames_missing(std::uint64_t count) { count_up(instruments_->missing, count); }
+
+void Metrics::link_changed(bool connected) {
+  if (connected) {
+    instruments_->links_connected.Increment();
+  } else {
+    instruments_->links_connected.Decrement();
+  }
+}
+
+void Metrics::message_published(std::size_t bytes) {
+  instruments_->published.Increment();
+  count_up(instruments_->published_bytes, bytes);
+}
+
+void Metrics::series_began() { instruments_->series_open.Set(1); }
+
+void Metrics::series_ended(const SeriesEnd& end) {
+  instruments_->series_open.Set(0);
+  instruments_->series.Add({{"reason", end.reason}}).Increment();
+  if (end.expected && !end.complete) instruments_->incomplete.Increment();
+}
+
+void Metrics::recipe_compiled(Seconds took) { instruments_->plan_time.Observe(took.count()); }
+
+void Metrics::batch_reduced(std::size_t frames, Seconds took) {
+  instruments_->batch_frames.Observe(static_cast<double>(frames));
+  instruments_->batch_time.Observe(took.count());
+}
+
+void Metrics::engine_failed() { instruments_->engine_failures.Increment(); }
+
+void Metrics::frames_delivered(std::span<const Arrival> arrivals, Seconds took) {
+  const auto now = std::chrono::steady_clock::now();
+  for (const Arrival& arrival : arrivals) instruments_->latency.Observe(Seconds(now - arrival.time).count());
+  instruments_->output_time.Observe(took.count());
+  count_up(instruments_->reduced, arrivals.size());
+}
+
+void Metrics::frames_lost(LostFrame::Kind kind, std::string_view reason, std::uint64_t count) {
+  const bool dropped = kind == LostFrame::Kind::dropped;
+  count_up((dropped ? instruments_->dropped : instruments_->rejected).Add({{"reason", std::string(reason)}}), count);
+  (dropped ? instruments_->dropped_frames : instruments_->rejected_frames) += count;
+  if (dropped) instruments_->last_drop = std::chrono::steady_clock::now();
+}
+
+FrameCounts Metrics::counts() const {
+  FrameCounts counts{.reduced = static_cast<std::uint64_t>(instruments_->reduced.Value()),
+                     .rejected = instruments_->rejected_frames,
+                     .dropped = instruments_->dropped_frames,
+                     .missing = static_cast<std::uint64_t>(instruments_->missing.Value())};
+  counts.received = counts.reduced + counts.rejected + counts.dropped;
+  return counts;
+}
+
+bool Metrics::series_open() const { return instruments_->series_open.Value() > 0; }
+
+bool Metrics::dropped_lately() const {
+  return instruments_->dropped_frames > 0 &&
+         std::chrono::steady_clock::now() - instruments_->last_drop.load() < std::chrono::seconds(1);
+}
+
+std::size_t Metrics::connected_links() const { return static_cast<std::size_t>(instruments_->links_connected.Value()); }
+
+std::string Metrics::render(const PipelineState& pipeline, std::size_t subscriber_backlog_bytes) {
+  instruments_->buffer_bytes.Set(static_cast<double>(pipeline.buffered_bytes));
+  instruments_->buffer_frames.Set(static_cast<double>(pipeline.buffered_frames));
+  instruments_->engine_degraded.Set(pipeline.engine_error ? 1 : 0);
+  instruments_->config.Set(static_cast<double>(pipeline.config));
+  instruments_->backlog.Set(static_cast<double>(subscriber_backlog_bytes));
+  return prometheus::TextSerializer().Serialize(instruments_->registry.Collect());
+}
+
+}  // namespace ringstream

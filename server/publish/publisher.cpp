@@ -1,0 +1,182 @@
+#include "server/publish/publisher.hpp"
+
+#include <algorithm>
+#include <random>
+
+#include "pipeline/rows.hpp"
+#include "pipeline/thread_name.hpp"
+#include "protocol/topics.hpp"
+
+namespace ringstream {
+namespace {
+
+/// Batches go out in messages of about this size, or of one frame, so that counting messages counts bytes.
+constexpr std::size_t rows_bytes_in_message = std::size_t{64} << 10U;
+
+std::string random_instance() {
+  std::random_device random;
+  return fmt::format("{:08x}{:08x}", random(), random());
+}
+
+std::size_t largest_message(const Recipe* recipe) {
+  std::size_t largest = rows_bytes_in_message;
+  if (recipe == nullptr) return largest;
+  for (const OutputDescription& output : recipe->outputs()) {
+    std::size_t bytes = std::max(rows_bytes_in_message, row_bytes(output.layout));
+    for (const Array& array : output.layout.arrays) bytes += array.data.size();
+    largest = std::max(largest, bytes);
+  }
+  return largest;
+}
+
+/// A slow subscriber must not keep the engine's pooled memory.
+Patterns with_own_rows(Patterns patterns) {
+  for (Array& array : patterns.arrays) {
+    if (array.per_frame()) array.data = Buffer::copy_of<std::byte>(array.data.bytes());
+  }
+  return patterns;
+}
+
+}  // namespace
+
+Publisher::Publisher(ServiceSettings settings, Metrics& metrics)
+    : settings_(std::move(settings)), metrics_(metrics), instance_(random_instance()) {}
+
+void Publisher::open(const Recipe* recipe, std::function<Status()> status) {
+  const std::scoped_lock lock(mutex_);
+  socket_.emplace(settings_.publish, settings_.subscriber_buffer_bytes, largest_message(recipe));
+  endpoint_ = socket_->endpoint();
+  clock_ = std::jthread([this, status = std::move(status)](const std::stop_token& stop) { run_clock(stop, status); });
+}
+
+void Publisher::close() {
+  clock_ = {};
+  const std::scoped_lock lock(mutex_);
+  socket_.reset();
+}
+
+template <typename Body>
+void Publisher::send(std::string_view topic, Body body) {
+  if (!socket_) return;
+  PublishedMessage message{.topic = std::string(topic), .instance = instance_, .body = std::move(body)};
+  message.seq = ++last_seq_[message.topic];
+  metrics_.message_published(socket_->send(encode_published(message)));
+}
+
+void Publisher::begin(const SeriesStart& start) {
+  const std::scoped_lock lock(mutex_);
+  send(series_start_topic, start);
+}
+
+void Publisher::add(std::span<const FrameInfo> /*frames*/, std::span<const Patterns> patterns) {
+  for (const Patterns& output : patterns) publish_rows(output);
+}
+
+void Publisher::publish_rows(const Patterns& patterns) {
+  const bool has_rows = std::ranges::any_of(patterns.arrays, &Array::per_frame);
+  const std::size_t rows = has_rows ? row_count(patterns) : 1;
+  const std::size_t step =
+      std::max<std::size_t>(1, rows_bytes_in_message / std::max<std::size_t>(1, row_bytes(patterns)));
+  const std::string topic = pattern_topic(patterns.name);
+  for (std::size_t first = 0; first < rows; first += step) {
+    const std::size_t count = std::min(step, rows - first);
+    Patterns part = with_own_rows(slice_rows(patterns, first, count));
+    std::optional<Patterns> last_row;
+    if (first + count == rows) last_row = slice_rows(part, count - 1, 1);
+
+    const std::scoped_lock lock(mutex_);
+    send(topic, std::move(part));
+    if (!last_row) continue;
+    Newest& newest = newest_[patterns.name];
+    newest.patterns = std::move(*last_row);
+    const bool was_waiting = std::exchange(newest.unsent, true);
+    send_live(Clock::now());
+    if (newest.unsent && !was_waiting) {
+      clock_outdated_ = true;
+      live_waiting_.notify_one();
+    }
+  }
+}
+
+Publisher::Clock::time_point Publisher::send_live(Clock::time_point due_by) {
+  auto next_turn = Clock::time_point::max();
+  for (auto& [name, newest] : newest_) {
+    if (!newest.unsent) continue;
+    if (newest.next_turn > due_by) {
+      next_turn = std::min(next_turn, newest.next_turn);
+      continue;
+    }
+    newest.unsent = false;
+    newest.next_turn = Clock::now() + settings_.live_interval;
+    send(live_topic(name), newest.patterns);
+  }
+  return next_turn;
+}
+
+void Publisher::end(SeriesEnd& end) {
+  const std::scoped_lock lock(mutex_);
+  last_end_ = end;
+  send_live(Clock::time_point::max());
+  send(series_end_topic, end);
+}
+
+void Publisher::send_status(Status status) {
+  // Under one lock with the sending, so that a subscriber has been sent exactly what `topics` names.
+  const std::scoped_lock lock(mutex_);
+  status.topics = last_seq_;
+  status.last_end = last_end_;
+  send(status_topic, std::move(status));
+}
+
+void Publisher::run_clock(const std::stop_token& stop, const std::function<Status()>& status) {
+  name_this_thread("publish");
+  // By then subscribers that were waiting for the service have reconnected.
+  auto next_status = Clock::now() + std::chrono::milliseconds(250);
+  while (!stop.stop_requested()) {
+    try {
+      if (const auto now = Clock::now(); now >= next_status) {
+        next_status += (1 + (now - next_status) / std::chrono::seconds(1)) * std::chrono::seconds(1);
+        send_status(status());
+      }
+      std::unique_lock lock(mutex_);
+      clock_outdated_ = false;
+      const auto wake = std::min(next_status, send_live(Clock::now()));
+      live_waiting_.wait_until(lock, stop, wake, [this] { return clock_outdated_; });
+    } catch (const std::exception& error) {
+      error_log_.write(log::Level::error, error.what());
+    }
+  }
+}
+
+std::string Publisher::endpoint() const {
+  const std::scoped_lock lock(mutex_);
+  return endpoint_;
+}
+
+std::size_t Publisher::backlog_bytes() const {
+  const std::scoped_lock lock(mutex_);
+  return socket_ ? socket_->backlog_bytes() : 0;
+}
+
+Status Publisher::with_history(Status status) const {
+  const std::scoped_lock lock(mutex_);
+  status.topics = last_seq_;
+  status.last_end = last_end_;
+  return status;
+}
+
+std::optional<Patterns> Publisher::latest(const std::string& name) const {
+  const std::scoped_lock lock(mutex_);
+  const auto found = newest_.find(name);
+  return found == newest_.end() ? std::nullopt : std::optional(found->second.patterns);
+}
+
+std::vector<std::string> Publisher::latest_names() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::string> names;
+  names.reserve(newest_.size());
+  for (const auto& [name, newest] : newest_) names.push_back(name);
+  return names;
+}
+
+}  // namespace ringstream

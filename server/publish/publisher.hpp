@@ -1,0 +1,79 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <thread>
+
+#include "core/log.hpp"
+#include "pipeline/sink.hpp"
+#include "server/metrics.hpp"
+#include "server/publish/pub_socket.hpp"
+#include "server/service_settings.hpp"
+
+namespace ringstream {
+
+/// Publishes a pipeline's results. Patterns go out on the caller's thread; a thread of its own sends `status/`, and
+/// the `live/` messages that had to wait their turn. Thread-safe.
+class Publisher final : public Sink {
+ public:
+  Publisher(ServiceSettings settings, Metrics& metrics);
+
+  /// Binds, before the first series. `recipe` tells how large messages will be, and may be null. `status` is asked
+  /// once a second.
+  void open(const Recipe* recipe, std::function<Status()> status);
+  /// Waits a few seconds at most for subscribers to take what was sent.
+  void close();
+
+  void begin(const SeriesStart& start) override;
+  void use_recipe(const std::shared_ptr<const Recipe>& /*recipe*/, std::uint64_t /*config*/) override {}
+  void add(std::span<const FrameInfo> frames, std::span<const Patterns> patterns) override;
+  void lose(const LostFrame& /*frame*/) override {}
+  void end(SeriesEnd& end) override;
+
+  [[nodiscard]] const std::string& instance() const { return instance_; }
+  [[nodiscard]] std::string endpoint() const;
+  [[nodiscard]] std::size_t backlog_bytes() const;
+  /// Adds `topics` and `last_end`.
+  [[nodiscard]] Status with_history(Status status) const;
+  /// The newest frame of each output.
+  [[nodiscard]] std::optional<Patterns> latest(const std::string& name) const;
+  [[nodiscard]] std::vector<std::string> latest_names() const;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  struct Newest {
+    Patterns patterns;
+    bool unsent = false;
+    Clock::time_point next_turn;
+  };
+
+  void publish_rows(const Patterns& patterns);
+  void send_status(Status status);
+  void run_clock(const std::stop_token& stop, const std::function<Status()>& status);
+
+  // These need `mutex_`.
+  template <typename Body>
+  void send(std::string_view topic, Body body);
+  /// Returns the next turn of those that still wait.
+  Clock::time_point send_live(Clock::time_point due_by);
+
+  const ServiceSettings settings_;
+  Metrics& metrics_;
+  const std::string instance_;
+  log::Throttle error_log_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable_any live_waiting_;
+  bool clock_outdated_ = false;
+  std::optional<PubSocket> socket_;
+  std::string endpoint_;
+  std::map<std::string, std::uint64_t> last_seq_;
+  std::optional<SeriesEnd> last_end_;
+  std::map<std::string, Newest> newest_;
+  std::jthread clock_;
+};
+
+}  // namespace ringstream

@@ -1,0 +1,256 @@
+#include "server/series/series_tracker.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+
+namespace ringstream {
+namespace {
+
+constexpr std::size_t closed_series_kept = 4096;
+
+double seconds_of(const Ticks& ticks, const SeriesHeader& header, const Ticks& origin = {}) {
+  const auto rate = [&header](const Ticks& reading) {
+    return reading.per_second == 0 ? header.ticks_per_second : static_cast<double>(reading.per_second);
+  };
+  if (origin.count != 0 && origin.per_second != ticks.per_second) {
+    return static_cast<double>(ticks.count) / rate(ticks) - static_cast<double>(origin.count) / rate(origin);
+  }
+  return static_cast<double>(static_cast<std::int64_t>(ticks.count - origin.count)) / rate(ticks);
+}
+
+}  // namespace
+
+SeriesTracker::SeriesTracker(SeriesOutput& output, std::size_t links, Time::duration wait)
+    : output_(output),
+      links_(links),
+      gap_wait_(wait),
+      link_wait_(links > 1 ? wait : Time::duration::zero()),
+      held_by_link_(links) {}
+
+SeriesTracker::Series& SeriesTracker::add_series(const SeriesId& id, Time now) {
+  const bool seen_before = std::find(closed_.rbegin(), closed_.rend(), id) != closed_.rend();
+  return series_.emplace_back(Series{.id = id, .seen_before = seen_before, .first_heard = now});
+}
+
+void SeriesTracker::start(StartMessage start, std::size_t link, Time now) {
+  const auto overtaken = std::ranges::find_if(
+      series_, [&](const Series& series) { return series.id == start.series && !series.header && !is_open(series); });
+  Series& series = overtaken != series_.end() ? *overtaken : add_series(start.series, now);
+  series.header = std::make_shared<SeriesHeader>(std::move(start.header));
+  series.last_heard = now;
+  series.links_heard |= std::uint64_t{1} << link;
+  advance(now);
+}
+
+/// Where a detector repeats an id, the image goes to the earliest such series that still lacks its number.
+SeriesTracker::Series& SeriesTracker::series_for_image(const SeriesId& id, std::uint64_t number, Time now) {
+  Series* latest = nullptr;
+  for (Series& series : series_) {
+    if (series.id != id) continue;
+    latest = &series;
+    const auto expected = series.expected();
+    if ((!expected || number < *expected) && !series.order.objection(number, expected)) break;
+  }
+  return latest != nullptr ? *latest : add_series(id, now);
+}
+
+void SeriesTracker::image(IncomingImage image, Time now) {
+  const std::uint64_t number = image.frame.info.number;
+  Series& series = series_for_image(image.series, number, now);
+  series.links_heard |= std::uint64_t{1} << image.link;
+  series.last_heard = now;
+  if (const auto objection = series.order.objection(number, series.expected())) {
+    if (*objection == "late") series.order.note_late(number);
+    reject(series, {.reason = *objection, .series = series.id.number, .frame = number});
+  } else {
+    held_bytes_ += image.frame.held_bytes();
+    ++held_by_link_[image.link];
+    series.order.add(std::move(image), now);
+    if (is_open(series)) release_frames();
+  }
+  advance(now);
+}
+
+void SeriesTracker::unnumbered_image(const std::optional<SeriesId>& id, std::string_view reason) {
+  const auto series = id ? std::ranges::find(series_, *id, &Series::id) : series_.begin();
+  if (series == series_.end()) {
+    output_.reject_stray({.reason = reason});
+  } else {
+    reject(*series, {.reason = reason, .series = series->id.number});
+  }
+}
+
+void SeriesTracker::reject(Series& series, const Misfit& image) {
+  if (is_open(series)) {
+    output_.reject_in_series(image);
+  } else {
+    series.misfits.push_back(image);
+  }
+}
+
+void SeriesTracker::end(const SeriesId& id, std::size_t link, Time now) {
+  const auto running =
+      std::ranges::find_if(series_, [&id](const Series& series) { return series.id == id && !series.ended; });
+  Series& series = running != series_.end() ? *running : add_series(id, now);
+  series.ended = true;
+  series.last_heard = now;
+  series.links_heard |= std::uint64_t{1} << link;
+  advance(now);
+}
+
+std::optional<SeriesTracker::Time> SeriesTracker::closing_time() const {
+  const Series& series = series_.front();
+  if (series.ended) {
+    const bool all_here = series.expected() && series.order.next() >= *series.expected() && !series.order.holding();
+    return all_here ? Time::min() : series.last_heard + link_wait_;
+  }
+  const auto successor = std::find_if(std::next(series_.begin()), series_.end(), std::mem_fn(&Series::would_open));
+  if (successor == series_.end()) return std::nullopt;
+  return std::max(series.last_heard, successor->first_heard) + link_wait_;
+}
+
+std::optional<SeriesTracker::Step> SeriesTracker::opening_step() const {
+  // Detectors count up, so of the waiting series the one whose number follows soonest was sent first.
+  const std::uint64_t last_number = closed_.empty() ? 0 : closed_.back().number;
+  auto next = series_.end();
+  for (auto series = series_.begin(); series != series_.end(); ++series) {
+    if (!series->would_open()) continue;
+    if (next == series_.end() || series->id.number - last_number < next->id.number - last_number) next = series;
+  }
+  if (next == series_.end()) return std::nullopt;
+  const bool follows = !closed_.empty() && next->id.number - last_number <= 1;
+  const bool on_every_link = static_cast<std::size_t>(std::popcount(next->links_heard)) == links_;
+  const bool at_once = next->header && (follows || on_every_link);
+  return Step{at_once ? Time::min() : next->first_heard + link_wait_, Step::Kind::open, next};
+}
+
+std::optional<SeriesTracker::Step> SeriesTracker::next_step() const {
+  std::optional<Step> earliest = front_is_open_ ? std::nullopt : opening_step();
+  const auto consider = [&earliest](const Step& step) {
+    if (!earliest || step.due < earliest->due) earliest = step;
+  };
+  for (auto series = series_.begin(); series != series_.end(); ++series) {
+    if (is_open(*series) || series->would_open()) continue;
+    consider({series->first_heard + link_wait_, Step::Kind::discard, series});
+    break;
+  }
+  if (front_is_open_) {
+    const FrameOrder& order = series_.front().order;
+    if (order.holding()) consider({order.stuck_since() + gap_wait_, Step::Kind::skip_gap});
+    if (const auto due = closing_time()) consider({*due, Step::Kind::close});
+  }
+  return earliest;
+}
+
+void SeriesTracker::take(const Step& step) {
+  switch (step.kind) {
+    case Step::Kind::discard:
+      series_.splice(series_.end(), series_, step.series);
+      discard_last();
+      break;
+    case Step::Kind::skip_gap:
+      output_.skip(series_.front().order.skip_gap());
+      release_frames();
+      break;
+    case Step::Kind::close:
+      close_front(series_.front().ended ? "end" : "superseded");
+      break;
+    case Step::Kind::open:
+      series_.splice(series_.begin(), series_, step.series);
+      open_front();
+      break;
+  }
+}
+
+void SeriesTracker::advance(Time now) {
+  for (auto step = next_step(); step && step->due <= now; step = next_step()) take(*step);
+}
+
+std::optional<SeriesTracker::Time> SeriesTracker::deadline() const {
+  const auto step = next_step();
+  return step ? std::optional(step->due) : std::nullopt;
+}
+
+bool SeriesTracker::hurry() {
+  const auto step = next_step();
+  if (step) take(*step);
+  return step.has_value();
+}
+
+void SeriesTracker::shut_down() {
+  advance(Time::max());
+  if (front_is_open_) close_front("shutdown");
+}
+
+void SeriesTracker::open_front() {
+  Series& series = series_.front();
+  front_is_open_ = true;
+  const bool joined_late = !series.header;
+  if (joined_late) {
+    series.header = std::make_shared<SeriesHeader>();
+    series.order.skip_gap();
+  }
+  output_.begin({.id = {.series = series.id.number},
+                 .expected = series.expected(),
+                 .joined_late = joined_late,
+                 .header = series.header});
+  for (const Misfit& image : std::exchange(series.misfits, {})) output_.reject_in_series(image);
+  release_frames();
+}
+
+void SeriesTracker::close_front(std::string_view reason) {
+  Series& series = series_.front();
+  while (series.order.holding()) {
+    output_.skip(series.order.skip_gap());
+    release_frames();
+  }
+  output_.end({.reason = std::string(reason),
+               .missing = series.order.missing(),
+               .lacks_first_frames = series.order.first().value_or(0) != 0});
+  if (closed_.size() == closed_series_kept) closed_.pop_front();
+  closed_.push_back(std::move(series.id));
+  series_.pop_front();
+  front_is_open_ = false;
+  for (Series& waiting : series_) waiting.seen_before |= waiting.id == closed_.back();
+}
+
+void SeriesTracker::discard_last() {
+  Series& series = series_.back();
+  for (const Misfit& image : series.misfits) output_.reject_stray(image);
+  while (series.order.holding()) {
+    series.order.skip_gap();
+    output_.reject_stray({.reason = "stale", .series = series.id.number, .frame = pop_from(series)->frame.info.number});
+  }
+  series_.pop_back();
+}
+
+std::optional<IncomingImage> SeriesTracker::pop_from(Series& series) {
+  std::optional<IncomingImage> image = series.order.pop();
+  if (image) {
+    held_bytes_ -= image->frame.held_bytes();
+    --held_by_link_[image->link];
+  }
+  return image;
+}
+
+void SeriesTracker::release_frames() {
+  Series& series = series_.front();
+  const SeriesHeader& header = *series.header;
+  while (auto image = pop_from(series)) {
+    FrameInfo& info = image->frame.info;
+    if (!image->fault.empty()) {
+      output_.lose({.number = info.number, .kind = LostFrame::Kind::rejected, .reason = image->fault});
+      continue;
+    }
+    if (image->start) {
+      if (!series.time_origin) series.time_origin = image->start;
+      info.time = seconds_of(*image->start, header, *series.time_origin);
+    }
+    info.exposure = image->exposure ? seconds_of(*image->exposure, header)
+                                    : header.exposure.value_or(std::numeric_limits<double>::quiet_NaN());
+    output_.submit(std::move(image->frame));
+  }
+}
+
+}  // namespace ringstream

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <deque>
+#include <list>
+#include <vector>
+
+#include "server/series/frame_order.hpp"
+
+namespace ringstream {
+
+/// Sorts a detector's messages into series, one after the other and each in frame order. A state machine without
+/// I/O or a clock of its own: the caller states the time, and calls `advance` when `deadline` has come.
+///
+/// On one link a start or an end takes effect at once. Several links let messages overtake each other, so there a
+/// series waits briefly for its start, for its last frames, and for the series before it.
+class SeriesTracker {
+ public:
+  using Time = FrameOrder::Time;
+
+  static constexpr std::size_t most_links = 64;
+
+  /// `wait` bounds each wait for a message that may have been overtaken.
+  SeriesTracker(SeriesOutput& output, std::size_t links, Time::duration wait);
+
+  void start(StartMessage start, std::size_t link, Time now);
+  void image(IncomingImage image, Time now);
+  /// An image too damaged to tell its number.
+  void unnumbered_image(const std::optional<SeriesId>& id, std::string_view reason);
+  void end(const SeriesId& id, std::size_t link, Time now);
+
+  void advance(Time now);
+  [[nodiscard]] std::optional<Time> deadline() const;
+  /// Ends the earliest wait now. False if nothing is waited for.
+  bool hurry();
+  /// Ends every wait, and then the open series.
+  void shut_down();
+
+  /// Of the images that wait for an earlier message.
+  [[nodiscard]] std::size_t held_bytes() const { return held_bytes_; }
+  [[nodiscard]] bool holds_from(std::size_t link) const { return held_by_link_[link] > 0; }
+
+ private:
+  struct Series {
+    SeriesId id;
+    /// Null until its start comes.
+    std::shared_ptr<const SeriesHeader> header;
+    /// A series of this id has been closed, so without a start these are its stragglers.
+    bool seen_before = false;
+    bool ended = false;
+    Time first_heard;
+    Time last_heard;
+    /// A bit for each.
+    std::uint64_t links_heard = 0;
+    FrameOrder order;
+    /// Kept until the series opens.
+    std::vector<Misfit> misfits;
+    std::optional<Ticks> time_origin;
+
+    [[nodiscard]] bool would_open() const { return header || (!seen_before && order.holding()); }
+    [[nodiscard]] std::optional<std::uint64_t> expected() const {
+      return header ? header->expected_frames : std::nullopt;
+    }
+  };
+
+  struct Step {
+    enum class Kind : std::uint8_t { discard, skip_gap, close, open };
+
+    Time due;
+    Kind kind = Kind::discard;
+    std::list<Series>::const_iterator series;
+  };
+
+  [[nodiscard]] bool is_open(const Series& series) const { return front_is_open_ && &series == &series_.front(); }
+  Series& add_series(const SeriesId& id, Time now);
+  Series& series_for_image(const SeriesId& id, std::uint64_t number, Time now);
+  void reject(Series& series, const Misfit& image);
+
+  [[nodiscard]] std::optional<Step> next_step() const;
+  [[nodiscard]] std::optional<Time> closing_time() const;
+  [[nodiscard]] std::optional<Step> opening_step() const;
+  void take(const Step& step);
+  void open_front();
+  void close_front(std::string_view reason);
+  void discard_last();
+  void release_frames();
+  std::optional<IncomingImage> pop_from(Series& series);
+
+  SeriesOutput& output_;
+  const std::size_t links_;
+  const Time::duration gap_wait_;
+  const Time::duration link_wait_;
+
+  /// The open series, if there is one, then those that wait their turn, in the order first heard.
+  std::list<Series> series_;
+  bool front_is_open_ = false;
+  std::deque<SeriesId> closed_;
+  std::size_t held_bytes_ = 0;
+  std::vector<std::size_t> held_by_link_;
+};
+
+}  // namespace ringstream

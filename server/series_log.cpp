@@ -1,0 +1,27 @@
+#include "server/series_log.hpp"
+
+#include "core/log.hpp"
+
+namespace ringstream {
+
+void SeriesLog::begin(const SeriesStart& start) {
+  metrics_.series_began();
+  if (start.joined_late) {
+    log::warning("series {} was joined late, so the detector's mask and settings are unknown", start.id.series);
+  } else {
+    log::info("series {} started{}", start.id.series,
+              start.expected ? fmt::format(": {} frames", *start.expected) : "");
+  }
+}
+
+void SeriesLog::end(SeriesEnd& end) {
+  metrics_.series_ended(end);
+  const FrameCounts& counts = end.counts;
+  const bool lossless = end.expected ? end.complete : counts.reduced == counts.received && counts.missing == 0;
+  log::write(lossless ? log::Level::info : log::Level::warning,
+             fmt::format("series {} closed ({}): {}{} reduced, {} rejected, {} dropped, {} missing", end.id.series,
+                         end.reason, counts.reduced, end.expected ? fmt::format(" of {}", *end.expected) : "",
+                         counts.rejected, counts.dropped, counts.missing));
+}
+
+}  // namespace ringstream

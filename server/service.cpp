@@ -1,0 +1,199 @@
+#include "server/service.hpp"
+
+#include <fmt/format.h>
+#include <malloc.h>
+
+#include <atomic>
+#include <list>
+
+#include "core/errors.hpp"
+#include "pipeline/engine_choice.hpp"
+#include "pipeline/settings/reduction_settings.hpp"
+#include "server/http/http_server.hpp"
+#include "server/http/json_bodies.hpp"
+#include "server/publish/publisher.hpp"
+#include "server/series_log.hpp"
+#include "server/source/link.hpp"
+
+namespace ringstream {
+namespace {
+
+HttpResponse plain_text_response(int status, const std::string& text) {
+  return {.status = status, .content_type = "text/plain; charset=utf-8", .body = text + '\n'};
+}
+
+}  // namespace
+
+class Service::Running {
+ public:
+  Running(SettingsTable table, std::span<const ServiceComponent> components)
+      : table_(std::move(table)), settings_(read_service_settings(table_)), request_(read_reduction_request(table_)) {
+    std::vector<HttpRoute> routes = own_routes();
+    assemble_pipeline(components, routes);
+    http_.emplace(settings_.http_host, settings_.http_port, std::move(routes));
+    http_address_ = http_->address();
+    try {
+      publisher_->open(first_recipe().get(), [this] { return present_status(); });
+      intake_.emplace(settings_, *pipeline_, *metrics_);
+      for (std::size_t index = 0; index < settings_.links; ++index) {
+        links_.emplace_back(settings_.source, index, *intake_, *metrics_);
+      }
+    } catch (...) {
+      stop();
+      throw;
+    }
+    ready_ = true;
+    log::info("ready: source {}, publishing on {}, HTTP on http://{}", settings_.source, publisher_->endpoint(),
+              http_address_);
+  }
+
+  ~Running() { stop(); }
+
+  void stop() {
+    std::call_once(stopped_, [this] {
+      ready_ = false;
+      pipeline_->drop_from(std::chrono::steady_clock::now() + settings_.drain_timeout);
+      for (Link& link : links_) link.request_stop();
+      links_.clear();
+      if (intake_) intake_->shut_down();
+      pipeline_->drain();
+      // Both wait, so they do it side by side.
+      const std::jthread closing_http([this] { http_.reset(); });
+      publisher_->close();
+    });
+  }
+
+  [[nodiscard]] Status status() const { return publisher_->with_history(present_status()); }
+  [[nodiscard]] std::string publish_endpoint() const { return publisher_->endpoint(); }
+  [[nodiscard]] const std::string& http_address() const { return http_address_; }
+
+ private:
+  void assemble_pipeline(std::span<const ServiceComponent> components, std::vector<HttpRoute>& routes) {
+    EngineChoice choice = choose_engine(table_);
+    PipelineHooks hooks;
+    ServiceParts parts{table_, request_, choice.engine, hooks, routes, metrics_->registry()};
+    for (const ServiceComponent& component : components) component(parts);
+    hooks.sinks.push_back(std::make_shared<SeriesLog>(*metrics_));
+    hooks.sinks.push_back(publisher_);
+    hooks.observer = metrics_;
+
+    device_ = choice.engine->device();
+    metrics_->describe(*choice.engine, settings_.buffer_bytes, settings_.links);
+    pipeline_.emplace(
+        choice.engine, request_,
+        PipelineOptions{
+            .buffer_bytes = settings_.buffer_bytes, .overload = settings_.overload, .threads = choice.threads},
+        std::move(hooks));
+  }
+
+  /// Null if the geometry or the shape must come from the detector.
+  std::shared_ptr<const Recipe> first_recipe() {
+    const auto shape = expected_shape(*request_);
+    if (!shape || !table_.has("poni")) return nullptr;
+    return pipeline_->prepare({}, *shape);
+  }
+
+  [[nodiscard]] Status present_status() const {
+    const PipelineState pipeline = pipeline_->state();
+    const bool behind = pipeline.buffered_bytes > settings_.buffer_bytes / 2 ||
+                        pipeline.longest_wait > std::chrono::seconds(1) || metrics_->dropped_lately();
+    const char* const activity = metrics_->series_open() ? "running" : "waiting";
+    return {.state = behind ? "behind" : activity,
+            .device = pipeline.engine_error ? "cpu" : device_,
+            .config = pipeline.config,
+            .counts = metrics_->counts()};
+  }
+
+  std::vector<HttpRoute> own_routes() {
+    return {{"GET", "/metrics", [this](const HttpRequest&) { return answer_metrics(); }},
+            {"GET", "/healthz", [this](const HttpRequest&) { return answer_health(); }},
+            {"GET", "/readyz", [this](const HttpRequest&) { return answer_readiness(); }},
+            {"GET", "/api/status", [this](const HttpRequest&) { return answer_status(); }},
+            {"GET", "/api/latest/*", [this](const HttpRequest& request) { return answer_latest(request.path); }}};
+  }
+
+  [[nodiscard]] HttpResponse answer_metrics() const {
+    return {.content_type = "text/plain; version=0.0.4; charset=utf-8",
+            .body = metrics_->render(pipeline_->state(), publisher_->backlog_bytes())};
+  }
+
+  [[nodiscard]] HttpResponse answer_health() const {
+    const auto error = pipeline_->state().engine_error;
+    return error ? plain_text_response(503, "degraded: " + *error) : plain_text_response(200, "ok");
+  }
+
+  [[nodiscard]] HttpResponse answer_readiness() const {
+    return ready_ ? plain_text_response(200, "ready") : plain_text_response(503, "starting or stopping");
+  }
+
+  [[nodiscard]] HttpResponse answer_status() const {
+    return {.body = status_json(status(), {.instance = publisher_->instance(),
+                                           .source = settings_.source,
+                                           .links = settings_.links,
+                                           .connected_links = metrics_->connected_links(),
+                                           .publish = publisher_->endpoint(),
+                                           .pipeline = pipeline_->state()})};
+  }
+
+  [[nodiscard]] HttpResponse answer_latest(std::string_view path) const {
+    path.remove_prefix(std::string_view("/api/latest/").size());
+    if (path.ends_with('/')) path.remove_suffix(1);
+    if (const auto patterns = publisher_->latest(std::string(path))) {
+      return {.body = patterns_json(*patterns, publisher_->instance())};
+    }
+    const auto names = publisher_->latest_names();
+    if (names.empty()) return error_response(404, "no frame has been reduced yet");
+    return error_response(404,
+                          fmt::format("there is no result '{}'; expected one of {}", path, fmt::join(names, ", ")));
+  }
+
+  const SettingsTable table_;
+  const ServiceSettings settings_;
+  const std::shared_ptr<const ReductionRequest> request_;
+  std::string device_;
+  std::string http_address_;
+  std::atomic<bool> ready_ = false;
+  std::once_flag stopped_;
+
+  const std::shared_ptr<Metrics> metrics_ = std::make_shared<Metrics>();
+  const std::shared_ptr<Publisher> publisher_ = std::make_shared<Publisher>(settings_, *metrics_);
+  std::optional<Pipeline> pipeline_;
+  std::optional<HttpServer> http_;
+  std::optional<Intake> intake_;
+  std::list<Link> links_;
+};
+
+std::span<const SettingKey> service_keys() {
+  static const std::vector<SettingKey> keys = [] {
+    std::vector<SettingKey> all;
+    for (const auto group : {daemon_keys(), reduction_keys(), engine_keys()}) {
+      all.insert(all.end(), group.begin(), group.end());
+    }
+    return all;
+  }();
+  return keys;
+}
+
+Service::Service(const SettingsTable& settings, std::span<const ServiceComponent> components)
+    : running_(std::make_unique<Running>(settings, components)) {}
+
+Service::~Service() = default;
+
+std::string Service::publish_endpoint() const { return running_->publish_endpoint(); }
+
+std::string Service::http_address() const { return running_->http_address(); }
+
+Status Service::status() const { return running_->status(); }
+
+void Service::stop() { running_->stop(); }
+
+void keep_freed_memory() {
+#ifdef __GLIBC__
+  // The greatest threshold that glibc takes; and a pad as large as a thread's heap, which keeps such heaps mapped.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TOP_PAD, 64 << 20);
+  mallopt(M_TRIM_THRESHOLD, 256 << 20);
+#endif
+}
+
+}  // namespace ringstream

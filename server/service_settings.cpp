@@ -1,0 +1,127 @@
+#include "server/service_settings.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+
+#include "server/series/series_tracker.hpp"
+
+namespace ringstream {
+namespace {
+
+constexpr std::size_t gibibyte = std::size_t{1} << 30U;
+
+/// "kB" is 1000 and "KiB" or "K" is 1024, in any case.
+std::optional<double> bytes_in_unit(std::string unit) {
+  std::erase(unit, ' ');
+  for (char& letter : unit) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  if (unit == "b") return 1;
+  const std::size_t prefix = unit.empty() ? std::string_view::npos : std::string_view("kmgt").find(unit.front());
+  if (prefix == std::string_view::npos) return std::nullopt;
+  const std::string rest = unit.substr(1);
+  if (!rest.empty() && rest != "b" && rest != "ib") return std::nullopt;
+  return std::pow(rest == "b" ? 1000.0 : 1024.0, static_cast<double>(prefix + 1));
+}
+
+std::size_t read_size(const SettingsTable& settings, std::string_view key, std::size_t otherwise) {
+  const auto text = settings.text(key);
+  if (!text) return otherwise;
+  double amount = 0;
+  const char* const end = text->data() + text->size();
+  const auto [unit, error] = std::from_chars(text->data(), end, amount);
+  const double bytes = amount * bytes_in_unit({unit, end}).value_or(0);
+  const bool usable = error == std::errc{} && bytes >= 1 && bytes < 1e15;
+  if (!usable) settings.refuse(key, "a size with its unit, as 500MB or 4GiB");
+  return static_cast<std::size_t>(bytes);
+}
+
+double read_within(const SettingsTable& settings, std::string_view key, double otherwise, double least, double most) {
+  const double value = settings.number(key).value_or(otherwise);
+  if (value < least || value > most) settings.refuse(key, fmt::format("a number from {} to {}", least, most));
+  return value;
+}
+
+ServiceSettings::Duration duration_of(double seconds) {
+  return std::chrono::duration_cast<ServiceSettings::Duration>(std::chrono::duration<double>(seconds));
+}
+
+std::size_t default_buffer_bytes() {
+  const auto memory = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  return std::min(4 * gibibyte, memory / 4);
+}
+
+/// 0 for `*`.
+std::optional<std::uint16_t> port_of(std::string_view address) {
+  const std::size_t colon = address.rfind(':');
+  if (colon == std::string_view::npos || colon == 0) return std::nullopt;
+  if (address.substr(colon + 1) == "*") return 0;
+  std::uint16_t port = 0;
+  const char* const end = address.data() + address.size();
+  const auto [stop, error] = std::from_chars(address.data() + colon + 1, end, port);
+  return error == std::errc{} && stop == end ? std::optional(port) : std::nullopt;
+}
+
+/// ZeroMQ itself would take port 99999 as 34463.
+bool is_endpoint(std::string_view endpoint, bool any_port_allowed) {
+  constexpr std::size_t scheme = std::string_view("tcp://").size();
+  if (endpoint.starts_with("ipc://")) return endpoint.size() > scheme;
+  if (!endpoint.starts_with("tcp://")) return false;
+  const auto port = port_of(endpoint.substr(scheme));
+  return port && (any_port_allowed || *port != 0);
+}
+
+}  // namespace
+
+std::span<const SettingKey> daemon_keys() {
+  constexpr auto value = SettingKey::Kind::value;
+  static constexpr std::array keys{
+      SettingKey{"source", value, "ENDPOINT",
+                 "The detector's PUSH socket: tcp://HOST:9999 for Stream V1, tcp://HOST:31001 for V2"},
+      SettingKey{"links", value, "N", "Parallel connections to the source, about 3 GB/s each (default: 1)"},
+      SettingKey{"reorder_wait", value, "SECONDS", "How long to wait for an overtaken message (default: 0.25)"},
+      SettingKey{"buffer_size", value, "SIZE",
+                 "Memory for frames that wait (default: 4GiB, or a quarter of the memory if that is less)"},
+      SettingKey{"overload", value, "shed|hold",
+                 "When the buffer is full: drop frames and count them, or hold back the source (default: shed)"},
+      SettingKey{"publish", value, "ENDPOINT", "Where subscribers connect (default: tcp://127.0.0.1:5600)"},
+      SettingKey{"subscriber_buffer_size", value, "SIZE", "Memory for a slow subscriber's backlog (default: 1GiB)"},
+      SettingKey{"live_rate", value, "HZ", "Most messages a second on each live/ topic (default: 30)"},
+      SettingKey{"http", value, "HOST:PORT", "Metrics, health and status (default: 127.0.0.1:8600)"},
+      SettingKey{"drain_timeout", value, "SECONDS", "Time at shutdown for reducing what has arrived (default: 5)"},
+  };
+  return keys;
+}
+
+ServiceSettings read_service_settings(const SettingsTable& settings) {
+  ServiceSettings read;
+  read.source = settings.text("source").value_or("");
+  if (!is_endpoint(read.source, false)) settings.refuse("source", "the detector's socket, as tcp://HOST:PORT");
+  read.links = static_cast<std::size_t>(settings.integer("links", 1, SeriesTracker::most_links).value_or(1));
+  read.reorder_wait = duration_of(read_within(settings, "reorder_wait", 0.25, 0, 60));
+  read.buffer_bytes = read_size(settings, "buffer_size", default_buffer_bytes());
+  read.overload = settings.choice("overload", {"shed", "hold"}).value_or(0) == 0 ? Overload::shed : Overload::hold;
+
+  read.publish = settings.text("publish").value_or("tcp://127.0.0.1:5600");
+  if (!is_endpoint(read.publish, true)) settings.refuse("publish", "tcp://ADDRESS:PORT or ipc://PATH");
+  // ZeroMQ binds to addresses and interfaces, not to host names.
+  constexpr std::string_view by_name = "tcp://localhost:";
+  if (read.publish.starts_with(by_name)) read.publish.replace(0, by_name.size(), "tcp://127.0.0.1:");
+  read.subscriber_buffer_bytes = read_size(settings, "subscriber_buffer_size", gibibyte);
+  read.live_interval = duration_of(1 / read_within(settings, "live_rate", 30, 0.01, 1000));
+
+  const std::string http = settings.text("http").value_or("127.0.0.1:8600");
+  const auto port = port_of(http);
+  if (!port || http.find_first_of("/, ") != std::string::npos) settings.refuse("http", "HOST:PORT, as 127.0.0.1:8600");
+  read.http_host = http.substr(0, http.rfind(':'));
+  if (read.http_host == "*") read.http_host = "0.0.0.0";
+  if (read.http_host == "localhost") read.http_host = "127.0.0.1";
+  read.http_port = *port;
+  read.drain_timeout = duration_of(read_within(settings, "drain_timeout", 5, 0, 3600));
+  return read;
+}
+
+}  // namespace ringstream

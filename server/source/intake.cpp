@@ -1,0 +1,141 @@
+#include "server/source/intake.hpp"
+
+#include <algorithm>
+
+namespace ringstream {
+
+Intake::Intake(const ServiceSettings& settings, Pipeline& pipeline, Metrics& metrics)
+    : pipeline_(pipeline),
+      metrics_(metrics),
+      links_(settings.links),
+      most_held_bytes_(settings.buffer_bytes / 4),
+      tracker_(*this, settings.links, settings.reorder_wait) {}
+
+template <typename Event>
+Intake::Timeout Intake::track(std::optional<std::size_t> link, Event event) {
+  std::unique_lock lock(mutex_);
+  event(now());
+  if (paused_links_ > 0) progressed_.notify_all();
+  if (link) wait_while_ahead(*link, lock);
+  const auto deadline = tracker_.deadline();
+  if (!deadline) return std::nullopt;
+  const auto time = now();
+  return std::max(*deadline, time) - time;
+}
+
+/// Bounds the memory for reordering without losing frames: links that have run ahead pause while the others catch up.
+void Intake::wait_while_ahead(std::size_t link, std::unique_lock<std::mutex>& lock) {
+  const auto every_link_is_ahead = [this] {
+    for (std::size_t other = 0; other < links_; ++other) {
+      if (!tracker_.holds_from(other)) return false;
+    }
+    return true;
+  };
+  while (tracker_.held_bytes() > most_held_bytes_ && tracker_.holds_from(link)) {
+    const auto time = now();
+    const auto deadline = tracker_.deadline().value_or(time);
+    if (deadline <= time || every_link_is_ahead()) {
+      if (!tracker_.hurry()) return;
+      progressed_.notify_all();
+    } else {
+      ++paused_links_;
+      progressed_.wait_for(lock, deadline - time);
+      --paused_links_;
+    }
+  }
+}
+
+Intake::Timeout Intake::receive(std::size_t link, std::span<const Bytes> parts, Buffer storage) {
+  const auto arrived = Clock::now();
+  std::size_t bytes = 0;
+  for (const Bytes part : parts) bytes += part.size();
+  metrics_.message_received(bytes);
+
+  StreamMessage message = parse_stream_message(parts);
+  if (auto* image = std::get_if<ImageMessage>(&message)) {
+    return receive_image({.series = std::move(image->series),
+                          .link = link,
+                          .frame = {.info = {.number = image->frame},
+                                    .channels = std::move(image->channels),
+                                    .storage = std::move(storage),
+                                    .arrival = {arrived, std::move(image->user_data_json)}},
+                          .start = image->start,
+                          .exposure = image->exposure});
+  }
+  if (auto* start = std::get_if<StartMessage>(&message)) {
+    for (const std::string& warning : start->warnings) {
+      header_log_.write(log::Level::warning, fmt::format("series {}: {}", start->series.number, warning));
+    }
+    return track(link, [&](Clock::time_point time) { tracker_.start(std::move(*start), link, time); });
+  }
+  if (const auto* ending = std::get_if<EndMessage>(&message)) {
+    return track(link, [&](Clock::time_point time) { tracker_.end(ending->series, link, time); });
+  }
+  return receive_bad(link, std::get<BadMessage>(message));
+}
+
+Intake::Timeout Intake::receive_image(IncomingImage image) {
+  metrics_.frame_received(image.frame);
+  return track(image.link, [&](Clock::time_point time) { tracker_.image(std::move(image), time); });
+}
+
+Intake::Timeout Intake::receive_bad(std::size_t link, const BadMessage& bad) {
+  const std::string_view reason = name_of(bad.reason);
+  if (!bad.is_image) {
+    metrics_.message_ignored(reason);
+    junk_log_.write(log::Level::warning, fmt::format("ignored a message ({}): {}", reason, bad.detail));
+    return advance();
+  }
+  if (bad.series && bad.frame) {
+    rejection_log_.write(log::Level::warning, fmt::format("series {}, frame {} rejected ({}): {}", bad.series->number,
+                                                          *bad.frame, reason, bad.detail));
+    return receive_image(
+        {.series = *bad.series, .link = link, .frame = {.info = {.number = *bad.frame}}, .fault = reason});
+  }
+  rejection_log_.write(log::Level::warning, fmt::format("an image was rejected ({}): {}", reason, bad.detail));
+  metrics_.frame_received({});
+  return track(std::nullopt, [&](Clock::time_point time) {
+    tracker_.unnumbered_image(bad.series, reason);
+    tracker_.advance(time);
+  });
+}
+
+Intake::Timeout Intake::advance() {
+  return track(std::nullopt, [this](Clock::time_point time) { tracker_.advance(time); });
+}
+
+void Intake::shut_down() {
+  const std::scoped_lock lock(mutex_);
+  tracker_.shut_down();
+}
+
+void Intake::submit(Frame frame) {
+  const auto began = Clock::now();
+  pipeline_.submit(std::move(frame));
+  time_blocked_ += Clock::now() - began;
+}
+
+void Intake::skip(std::uint64_t count) {
+  if (count == 0) return;
+  metrics_.frames_missing(count);
+  gap_log_.write(log::Level::warning, fmt::format("the source skipped {} frame number{}", count, count > 1 ? "s" : ""));
+}
+
+void Intake::log_rejection(const Misfit& image) {
+  // One without a number was logged on arrival, with what the parser had to say.
+  if (!image.frame) return;
+  rejection_log_.write(log::Level::warning,
+                       fmt::format("series {}, frame {} rejected ({})", image.series, *image.frame, image.reason));
+}
+
+void Intake::reject_in_series(const Misfit& image) {
+  log_rejection(image);
+  pipeline_.reject_unplaced(image.reason);
+}
+
+void Intake::reject_stray(const Misfit& image) {
+  log_rejection(image);
+  metrics_.frames_lost(LostFrame::Kind::rejected, image.reason, 1);
+}
+
+}  // namespace ringstream

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+
+#include "core/log.hpp"
+#include "server/metrics.hpp"
+#include "server/series/series_tracker.hpp"
+#include "server/service_settings.hpp"
+
+namespace ringstream {
+
+/// Where the links' messages meet: parses each on its link's thread, then takes it through the series logic into
+/// the pipeline. Thread-safe.
+class Intake final : private SeriesOutput {
+ public:
+  using Clock = std::chrono::steady_clock;
+  /// How soon `advance` must be called, if at all.
+  using Timeout = std::optional<Clock::duration>;
+
+  Intake(const ServiceSettings& settings, Pipeline& pipeline, Metrics& metrics);
+
+  /// `storage` keeps `parts` alive.
+  Timeout receive(std::size_t link, std::span<const Bytes> parts, Buffer storage);
+  Timeout advance();
+  /// After the last message.
+  void shut_down();
+
+ private:
+  template <typename Event>
+  Timeout track(std::optional<std::size_t> link, Event event);
+  Timeout receive_image(IncomingImage image);
+  Timeout receive_bad(std::size_t link, const BadMessage& bad);
+  void wait_while_ahead(std::size_t link, std::unique_lock<std::mutex>& lock);
+  [[nodiscard]] Clock::time_point now() const { return Clock::now() - time_blocked_; }
+  void log_rejection(const Misfit& image);
+
+  void begin(SeriesStart start) override { pipeline_.begin(std::move(start)); }
+  void submit(Frame frame) override;
+  void lose(const LostFrame& frame) override { pipeline_.lose(frame); }
+  void skip(std::uint64_t count) override;
+  void reject_in_series(const Misfit& image) override;
+  void reject_stray(const Misfit& image) override;
+  void end(Ending ending) override { pipeline_.end(std::move(ending)); }
+
+  Pipeline& pipeline_;
+  Metrics& metrics_;
+  const std::size_t links_;
+  const std::size_t most_held_bytes_;
+  log::Throttle rejection_log_;
+  log::Throttle junk_log_;
+  log::Throttle header_log_;
+  log::Throttle gap_log_;
+
+  std::mutex mutex_;
+  std::condition_variable progressed_;
+  SeriesTracker tracker_;
+  std::size_t paused_links_ = 0;
+  /// No link can deliver while the pipeline holds us back, so that time does not count towards any wait.
+  Clock::duration time_blocked_{};
+};
+
+}  // namespace ringstream
