@@ -1,0 +1,201 @@
+#include "gpu/batch_reducer.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "gpu/plain_view.hpp"
+
+namespace ringstream::gpu {
+namespace {
+
+constexpr std::size_t bytes_per_sum = 2 * sizeof(std::int64_t) + sizeof(RareSums) + 1;
+
+std::size_t reduce_frames_per_pass(const DevicePlan& plan, const FrameFormat& format) {
+  constexpr std::size_t most_sums_bytes = std::size_t{512} << 20U;
+  constexpr std::size_t most_pixels = std::size_t{1200} << 20U;
+  const std::size_t frames =
+      std::min(most_sums_bytes / (plan.accumulators * bytes_per_sum + 1), most_pixels / format.shape.pixels());
+  const std::size_t whole_groups = std::clamp<std::size_t>(frames / 8 * 8, quad_frames, 1024);
+  return plan.needs_dense_frames ? std::min(whole_groups, dense_frames_per_pass(format)) : whole_groups;
+}
+
+/// Lets integers above `value` pass.
+Threshold threshold_at(double value, std::uint32_t bits) {
+  const double top = std::ldexp(1.0, static_cast<int>(bits)) - 1;
+  const auto count = static_cast<std::uint32_t>(value < top ? std::max(value, 0.0) : top);
+  Threshold threshold{.if_equal = value < 0 ? ~0U : 0U};
+  for (std::uint32_t bit = 0; bit < bits; ++bit) threshold.inverse.at(bit) = (count >> bit & 1U) - 1;
+  return threshold;
+}
+
+IntegrationResult allocate_integration(const Integration& integration, std::size_t frames, MemoryPool& pool) {
+  const auto array = [&](bool wanted, std::size_t element) {
+    return wanted ? pool.allocate(frames * integration.matrix->bins * element) : Buffer();
+  };
+  const bool errors = integration.errors != ErrorModel::none;
+  return {.intensity = array(true, sizeof(float)),
+          .sigma = array(errors, sizeof(float)),
+          .signal = array(integration.sums, sizeof(double)),
+          .normalization = array(integration.sums, sizeof(double)),
+          .variance = array(integration.sums && errors, sizeof(double)),
+          .minimum = array(integration.extrema, sizeof(double)),
+          .maximum = array(integration.extrema, sizeof(double))};
+}
+
+/// Where kernels write one pass's rows of a result: in place if it is on the card, or else to be copied from there.
+class ResultRows {
+ public:
+  ResultRows(const IntegrationResult& result, std::size_t first_value, std::size_t values, Workspace& spare)
+      : first_value_(first_value), values_(values) {
+    // The float64 arrays come first, so that all are aligned.
+    const std::size_t doubles = !result.signal.empty() * 3 + !result.minimum.empty() * 2;
+    if (result.intensity.memory() == Memory::host) {
+      spare_ = spare.reserve(values * (doubles * sizeof(double) + 2 * sizeof(float))).data();
+    }
+    outputs_.signal = place<double>(result.signal);
+    outputs_.normalization = place<double>(result.normalization);
+    outputs_.variance = place<double>(result.variance);
+    outputs_.minimum = place<double>(result.minimum);
+    outputs_.maximum = place<double>(result.maximum);
+    outputs_.intensity = place<float>(result.intensity);
+    outputs_.sigma = place<float>(result.sigma);
+  }
+
+  [[nodiscard]] const BinOutputs& outputs() const { return outputs_; }
+
+  void download(const Stream& stream) const {
+    for (const auto& [to, from] : std::span(copies_).first(copy_count_)) stream.copy(to.data(), from, to.size());
+  }
+
+ private:
+  template <typename T>
+  T* place(const Buffer& array) {
+    if (array.empty()) return nullptr;
+    const std::span rows = array.as<T>().subspan(first_value_, values_);
+    if (array.memory() == Memory::device) return rows.data();
+    copies_.at(copy_count_++) = {std::as_writable_bytes(rows), spare_};
+    return reinterpret_cast<T*>(std::exchange(spare_, spare_ + rows.size_bytes()));
+  }
+
+  std::size_t first_value_;
+  std::size_t values_;
+  std::byte* spare_ = nullptr;
+  BinOutputs outputs_{};
+  std::array<std::pair<std::span<std::byte>, const std::byte*>, 7> copies_;
+  std::size_t copy_count_ = 0;
+};
+
+std::vector<FrameStatistics> read_statistics(const Buffer& downloaded, bool floating) {
+  if (floating) return {downloaded.as<FrameStatistics>().begin(), downloaded.as<FrameStatistics>().end()};
+  std::vector<FrameStatistics> all;
+  for (const CountStatistics& counts : downloaded.as<CountStatistics>()) {
+    all.push_back({.total = static_cast<double>(counts.total),
+                   .maximum = counts.maximum_plus_one == 0 ? NAN : static_cast<double>(counts.maximum_plus_one - 1),
+                   .flagged = counts.flagged,
+                   .above_cut = counts.above_cut});
+  }
+  return all;
+}
+
+std::size_t statistics_bytes(const Batch& batch) {
+  return batch.format.type == DataType::float32 ? sizeof(FrameStatistics) : sizeof(CountStatistics);
+}
+
+}  // namespace
+
+BatchReducer::BatchReducer(Device& device, const Stream& stream, FrameFeeder& feeder, Workspace& dense)
+    : device_(device),
+      stream_(stream),
+      feeder_(feeder),
+      dense_(dense),
+      sums_(device.ordinal, Memory::device),
+      outputs_(device.ordinal, Memory::device),
+      statistics_(device.ordinal, Memory::device),
+      sort_scratch_(device.ordinal, Memory::device) {}
+
+BatchResult BatchReducer::reduce(const std::shared_ptr<const Plan>& plan, const Batch& batch, Memory where) {
+  const std::shared_ptr<const DevicePlan> on_card = device_.plan_for(plan, batch.format.type);
+  const std::size_t count = batch.chunks.size();
+  BatchResult result;
+  for (const Integration& integration : plan->integrations) {
+    result.integrations.push_back(allocate_integration(integration, count, device_.pool_of(where)));
+  }
+  const Job job{*plan, *on_card, batch, result,
+                device_.pinned_pool->allocate(plan->statistics_cut ? count * statistics_bytes(batch) : 0)};
+  Device::claim_results(where);
+
+  if (!std::exchange(sums_are_zero_, false)) stream_.clear(sums_.whole());
+  result.faults = feeder_.feed(batch, reduce_frames_per_pass(*on_card, batch.format),
+                               [&](const DeviceFrames& frames, std::size_t first) { run_pass(job, frames, first); });
+  sums_are_zero_ = true;
+  result.statistics = read_statistics(job.statistics, batch.format.type == DataType::float32);
+  return result;
+}
+
+void BatchReducer::run_pass(const Job& job, const DeviceFrames& frames, std::size_t first) {
+  PlainFrames plain{.frames = frames};
+  if (job.on_card.needs_dense_frames) plain = plain_view(frames, job.batch, job.on_card.unmasked, dense_, stream_);
+  const Buffer statistics =
+      statistics_.reserve(job.statistics.empty() ? 0 : frames.count * statistics_bytes(job.batch));
+  stream_.clear(statistics);
+
+  const DeviceSums sums = zeroed_sums(job.on_card, frames.count);
+  if (job.batch.format.type == DataType::float32) {
+    if (!statistics.empty()) {
+      float_frame_statistics(plain, *job.plan.statistics_cut, statistics.as<FrameStatistics>().data(), stream_.get());
+    }
+  } else if (plain.frames.compressed || !job.on_card.fused.empty() || !statistics.empty()) {
+    const FusedWork work{.frames = plain.frames,
+                         .matrices = job.on_card.fused.data(),
+                         .matrix_count = static_cast<std::uint32_t>(job.on_card.fused.size()),
+                         .unmasked = job.on_card.unmasked,
+                         .largest_valid = threshold_at(largest_valid(job.batch), frames.bits),
+                         .cut = threshold_at(job.plan.statistics_cut.value_or(0), frames.bits),
+                         .sums = sums,
+                         .statistics = statistics.empty() ? nullptr : statistics.as<CountStatistics>().data()};
+    accumulate_frames(work, device_.room_for_eight_frames, stream_.get());
+  }
+  if (!statistics.empty()) {
+    stream_.copy(job.statistics.data() + first * statistics_bytes(job.batch), statistics.data(), statistics.size());
+  }
+
+  for (std::size_t index = 0; index < job.plan.integrations.size(); ++index) {
+    const Integration& integration = job.plan.integrations[index];
+    const std::size_t bins = integration.matrix->bins;
+    const ResultRows rows(job.result.integrations[index], first * bins, frames.count * bins, outputs_);
+    if (const auto* fused = std::get_if<DeviceMatrix>(&job.on_card.integrations[index])) {
+      finish_bins(*fused, sums, frames.count, rows.outputs(), stream_.get());
+    } else {
+      integrate_dense(integration, std::get<DenseMatrix>(job.on_card.integrations[index]), plain, rows.outputs());
+    }
+    rows.download(stream_);
+  }
+}
+
+DeviceSums BatchReducer::zeroed_sums(const DevicePlan& plan, std::uint32_t frames) {
+  const std::size_t count = std::size_t{plan.accumulators} * ((frames + 7) / 8 * 8);
+  const std::size_t size_before = sums_.whole().size();
+  auto* const memory = reinterpret_cast<std::int64_t*>(sums_.reserve(count * bytes_per_sum).data());
+  if (sums_.whole().size() != size_before) stream_.clear(sums_.whole());
+  auto* const rare = reinterpret_cast<RareSums*>(memory + 2 * count);
+  return {.signal = memory,
+          .variance = memory + count,
+          .rare = rare,
+          .has_rare = reinterpret_cast<std::uint8_t*>(rare + count),
+          .accumulators = plan.accumulators};
+}
+
+void BatchReducer::integrate_dense(const Integration& integration, const DenseMatrix& matrix, const PlainFrames& plain,
+                                   const BinOutputs& outputs) {
+  if (integration.linear()) {
+    sum_float_frames(plain, matrix, outputs, stream_.get());
+  } else if (const auto* quantiles = std::get_if<Quantiles>(&integration.statistic)) {
+    const Buffer scratch = sort_scratch_.reserve(quantile_scratch_bytes(matrix));
+    quantiles_of_frames(plain, matrix, *quantiles, outputs, scratch.bytes(), stream_.get());
+  } else {
+    const auto* clip = std::get_if<SigmaClip>(&integration.statistic);
+    clip_frames(plain, matrix, clip != nullptr ? *clip : SigmaClip{.iterations = 0}, outputs, stream_.get());
+  }
+}
+
+}  // namespace ringstream::gpu

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "gpu/frame_feeder.hpp"
+
+namespace ringstream::gpu {
+
+/// `Worker::reduce` on the card.
+class BatchReducer {
+ public:
+  BatchReducer(Device& device, const Stream& stream, FrameFeeder& feeder, Workspace& dense);
+
+  BatchResult reduce(const std::shared_ptr<const Plan>& plan, const Batch& batch, Memory where);
+
+ private:
+  struct Job {
+    const Plan& plan;
+    const DevicePlan& on_card;
+    const Batch& batch;
+    BatchResult& result;
+    /// In pinned memory: `CountStatistics` for each frame, or `FrameStatistics` for float frames.
+    Buffer statistics;
+  };
+
+  void run_pass(const Job& job, const DeviceFrames& frames, std::size_t first);
+  DeviceSums zeroed_sums(const DevicePlan& plan, std::uint32_t frames);
+  void integrate_dense(const Integration& integration, const DenseMatrix& matrix, const PlainFrames& plain,
+                       const BinOutputs& outputs);
+
+  Device& device_;
+  const Stream& stream_;
+  FrameFeeder& feeder_;
+  Workspace& dense_;
+  Workspace sums_;
+  /// False while a batch is under way, so that one cut short by an error leaves nothing for the next.
+  bool sums_are_zero_ = false;
+  Workspace outputs_;
+  Workspace statistics_;
+  Workspace sort_scratch_;
+};
+
+}  // namespace ringstream::gpu

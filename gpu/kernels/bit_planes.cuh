@@ -1,0 +1,121 @@
+#pragma once
+
+// Arithmetic on one column of a tile: a word of each bit plane, which is 32 pixels side by side.
+
+#include "gpu/kernels/fused.hpp"
+#include "gpu/kernels/warp.cuh"
+
+namespace ringstream::gpu {
+
+// Both are one instruction, which the compiler does not always find.
+
+__device__ inline std::uint32_t select_bits(std::uint32_t mask, std::uint32_t where_set, std::uint32_t elsewhere) {
+  std::uint32_t result;
+  asm("lop3.b32 %0, %1, %2, %3, 0xe4;" : "=r"(result) : "r"(where_set), "r"(elsewhere), "r"(mask));
+  return result;
+}
+
+__device__ inline std::uint32_t majority(std::uint32_t first, std::uint32_t second, std::uint32_t third) {
+  std::uint32_t result;
+  asm("lop3.b32 %0, %1, %2, %3, 0xe8;" : "=r"(result) : "r"(first), "r"(second), "r"(third));
+  return result;
+}
+
+/// Transposes the Rows × Rows bit matrices that lie side by side in `words`. It is its own inverse.
+template <std::uint32_t Rows>
+__device__ void transpose_bits(std::uint32_t* words) {
+#pragma unroll
+  for (std::uint32_t distance = Rows / 2; distance > 0; distance /= 2) {
+    const std::uint32_t keep = 0xffffffffU / ((1U << distance) + 1);
+#pragma unroll
+    for (std::uint32_t row = 0; row < Rows; ++row) {
+      if ((row & distance) != 0) continue;
+      const std::uint32_t upper = words[row];
+      const std::uint32_t lower = words[row + distance];
+      if (distance == 8) {
+        words[row] = __byte_perm(upper, lower, 0x6240);
+        words[row + distance] = __byte_perm(upper, lower, 0x7351);
+      } else {
+        words[row] = select_bits(keep, upper, lower << distance);
+        words[row + distance] = select_bits(keep, upper >> distance, lower);
+      }
+    }
+  }
+}
+
+template <std::uint32_t Bits>
+struct Column {
+  std::uint32_t planes[Bits];
+
+  __device__ Column(const std::uint8_t* tile, std::uint32_t column) {
+    const auto* words = reinterpret_cast<const std::uint32_t*>(tile) + column;
+#pragma unroll
+    for (std::uint32_t bit = 0; bit < Bits; ++bit) planes[bit] = words[bit * TileLayout{Bits}.columns()];
+  }
+
+  /// A bit for each pixel that is above the threshold. One instruction a plane compares all 32.
+  __device__ std::uint32_t above(const Threshold& threshold) const {
+    std::uint32_t greater = threshold.if_equal;
+#pragma unroll
+    for (std::uint32_t bit = 0; bit < Bits; ++bit) greater = majority(greater, planes[bit], threshold.inverse[bit]);
+    return greater;
+  }
+
+  __device__ void keep_only(std::uint32_t pixels) {
+#pragma unroll
+    for (std::uint32_t& plane : planes) plane &= pixels;
+  }
+
+  /// A bit for each pixel of 2^16 or more.
+  __device__ std::uint32_t large() const {
+    std::uint32_t any = 0;
+#pragma unroll
+    for (std::uint32_t bit = 16; bit < Bits; ++bit) any |= planes[bit];
+    return any;
+  }
+
+  __device__ std::uint64_t total(std::uint32_t pixels) const {
+    std::uint64_t sum = 0;
+#pragma unroll
+    for (std::uint32_t bit = 0; bit < Bits; ++bit) sum += std::uint64_t(__popc(planes[bit] & pixels)) << bit;
+    return sum;
+  }
+
+  __device__ std::uint32_t maximum(std::uint32_t pixels) const {
+    std::uint32_t largest = 0;
+#pragma unroll
+    for (std::uint32_t bit = Bits; bit-- > 0;) {
+      if ((pixels & planes[bit]) == 0) continue;
+      pixels &= planes[bit];
+      largest |= 1U << bit;
+    }
+    return largest;
+  }
+
+  /// Writes the pixels where `TileLayout` says. The whole warp must call it, with 32 neighbouring columns.
+  __device__ void store_as_pixels(std::uint8_t* tile, std::uint32_t column, bool transpose_high) {
+    constexpr TileLayout layout{Bits};
+    transpose_bits<layout.rows()>(planes);
+    if constexpr (Bits == 32) {
+      if (transpose_high) transpose_bits<16>(planes + 16);
+    }
+    __syncwarp();
+    auto* words = reinterpret_cast<std::uint32_t*>(tile);
+#pragma unroll
+    for (std::uint32_t row = 0; row < Bits; ++row) words[layout.word_of(row, column)] = planes[row];
+  }
+};
+
+/// A stored pixel's low 16 bits.
+template <std::uint32_t Bits>
+__device__ std::uint32_t low_half_at(const std::uint8_t* tile, std::uint32_t address) {
+  return Bits == 8 ? tile[address] : *reinterpret_cast<const std::uint16_t*>(tile + address);
+}
+
+template <std::uint32_t Bits>
+__device__ std::uint32_t pixel_at(const std::uint8_t* tile, std::uint32_t address) {
+  const std::uint32_t low = low_half_at<Bits>(tile, address);
+  return Bits == 32 ? low | low_half_at<Bits>(tile, address + TileLayout::high_offset) << 16U : low;
+}
+
+}  // namespace ringstream::gpu

@@ -1,0 +1,62 @@
+#include "gpu/kernels/fused.hpp"
+
+namespace ringstream::gpu {
+namespace {
+
+constexpr std::uint32_t finish_threads = 128;
+
+/// Reads a sum and leaves it zero for the next batch.
+template <typename T>
+__device__ T take(T& sum) {
+  const T value = sum;
+  sum = T{};
+  return value;
+}
+
+/// One thread for each bin and frame, with a quad's frames side by side as their sums are.
+__global__ void finish(const DeviceMatrix matrix, const DeviceSums sums, std::uint32_t frames,
+                       const BinOutputs outputs) {
+  const std::uint32_t bin = blockIdx.x * (finish_threads / quad_frames) + threadIdx.x / quad_frames;
+  const std::uint32_t frame = blockIdx.y * quad_frames + threadIdx.x % quad_frames;
+  if (bin >= matrix.bins || frame >= frames) return;
+
+  BinSums total;
+  std::uint32_t inverted_minimum = 0;
+  std::uint32_t maximum_plus_one = 0;
+  for (std::uint32_t number = matrix.first_accumulator[bin]; number < matrix.first_accumulator[bin + 1]; ++number) {
+    const std::size_t index = sums.index(frame, matrix.accumulator_base + number);
+    RareSums rare{};
+    if (sums.has_rare[index] != 0) {
+      sums.has_rare[index] = 0;
+      rare = take(sums.rare[index]);
+    }
+    const FrameSums frame_sums{.signal_low = take(sums.signal[index]),
+                               .signal_high = rare.signal_high,
+                               .variance_low = matrix.variance == Variance::none ? 0 : take(sums.variance[index]),
+                               .variance_high = rare.variance_high,
+                               .lost_normalization = rare.lost_normalization,
+                               .lost_dark = rare.lost_dark,
+                               .lost_floor = rare.lost_floor};
+    total.add(matrix.accumulators[number], frame_sums, matrix.variance == Variance::poisson);
+    inverted_minimum = max(inverted_minimum, rare.inverted_minimum);
+    maximum_plus_one = max(maximum_plus_one, rare.maximum_plus_one);
+  }
+
+  const std::size_t index = std::size_t{frame} * matrix.bins + bin;
+  outputs.store(index, total);
+  if (!matrix.extrema) return;
+  outputs.minimum[index] = maximum_plus_one == 0 ? NAN : static_cast<double>(~inverted_minimum);
+  outputs.maximum[index] = maximum_plus_one == 0 ? NAN : static_cast<double>(maximum_plus_one - 1);
+}
+
+}  // namespace
+
+void finish_bins(const DeviceMatrix& matrix, const DeviceSums& sums, std::uint32_t frames, const BinOutputs& outputs,
+                 cudaStream_t stream) {
+  constexpr std::uint32_t bins_per_block = finish_threads / quad_frames;
+  if (matrix.bins == 0) return;
+  const dim3 grid((matrix.bins + bins_per_block - 1) / bins_per_block, (frames + quad_frames - 1) / quad_frames);
+  finish<<<grid, finish_threads, 0, stream>>>(matrix, sums, frames, outputs);
+}
+
+}  // namespace ringstream::gpu

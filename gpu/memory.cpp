@@ -1,0 +1,103 @@
+#include "gpu/memory.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "core/errors.hpp"
+#include "gpu/runtime.hpp"
+
+namespace ringstream::gpu {
+namespace {
+
+/// Few sizes, so that blocks fit later requests: powers of two, then multiples of 256 MiB.
+std::size_t block_size_for(std::size_t size) {
+  constexpr std::size_t smallest = std::size_t{64} << 10U;
+  constexpr std::size_t largest_step = std::size_t{256} << 20U;
+  if (size <= largest_step) return std::bit_ceil(std::max(size, smallest));
+  return (size + largest_step - 1) / largest_step * largest_step;
+}
+
+}  // namespace
+
+Buffer allocate_memory(int ordinal, Memory memory, std::size_t size) {
+  if (size == 0) return {nullptr, {}, memory};
+  const DeviceScope scope(ordinal);
+  const bool on_device = memory == Memory::device;
+  void* address = nullptr;
+  check(on_device ? cudaMalloc(&address, size) : cudaHostAlloc(&address, size, cudaHostAllocPortable),
+        fmt::format("allocating {} MiB of {} memory", (size >> 20U) + 1, on_device ? "its" : "pinned host"));
+  const std::shared_ptr<void> owner(address, [ordinal, on_device](void* block) {
+    const DeviceScope freeing(ordinal);
+    on_device ? cudaFree(block) : cudaFreeHost(block);
+  });
+  return {owner, {static_cast<std::byte*>(address), size}, memory};
+}
+
+Buffer MemoryPool::allocate(std::size_t size) {
+  if (size == 0) return {nullptr, {}, memory_};
+  Buffer block = take_or_make(block_size_for(size));
+  const std::span bytes = block.bytes().first(size);
+  const auto give_back = [pool = shared_from_this(), block = std::move(block)](void*) mutable {
+    pool->release(std::move(block));
+  };
+  return {std::shared_ptr<void>(bytes.data(), give_back), bytes, memory_};
+}
+
+Buffer MemoryPool::take_or_make(std::size_t size) {
+  std::unique_lock lock(mutex_);
+  if (auto& idle = idle_by_size_[size]; !idle.empty()) {
+    Buffer block = std::move(idle.back());
+    idle.pop_back();
+    idle_bytes_ -= size;
+    return block;
+  }
+  lock.unlock();
+  Buffer block;
+  try {
+    block = allocate_memory(ordinal_, memory_, size);
+  } catch (const DeviceError&) {
+    free_idle_blocks();
+    block = allocate_memory(ordinal_, memory_, size);
+  }
+  lock.lock();
+  block_sizes_[block.data()] = size;
+  return block;
+}
+
+void MemoryPool::release(Buffer block) noexcept {
+  const std::scoped_lock lock(mutex_);
+  if (idle_bytes_ + block.size() > most_idle_bytes) {
+    block_sizes_.erase(block.data());
+    return;
+  }
+  idle_bytes_ += block.size();
+  idle_by_size_[block.size()].push_back(std::move(block));
+}
+
+void MemoryPool::free_idle_blocks() {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [size, blocks] : idle_by_size_) {
+    for (const Buffer& block : blocks) block_sizes_.erase(block.data());
+  }
+  idle_by_size_.clear();
+  idle_bytes_ = 0;
+}
+
+Bytes MemoryPool::block_around(Bytes bytes) const {
+  const std::scoped_lock lock(mutex_);
+  auto after = block_sizes_.upper_bound(bytes.data());
+  if (after == block_sizes_.begin()) return {};
+  const auto [start, size] = *--after;
+  const auto offset = reinterpret_cast<std::uintptr_t>(bytes.data()) - reinterpret_cast<std::uintptr_t>(start);
+  return offset + bytes.size() <= size ? Bytes(start, size) : Bytes();
+}
+
+Buffer Workspace::reserve(std::size_t size) {
+  if (size > buffer_.size()) {
+    buffer_ = {};
+    buffer_ = allocate_memory(ordinal_, memory_, block_size_for(size));
+  }
+  return buffer_.slice(0, size);
+}
+
+}  // namespace ringstream::gpu

@@ -1,0 +1,84 @@
+#include "gpu/runtime.hpp"
+
+#include <dlfcn.h>
+
+#include "core/errors.hpp"
+
+namespace ringstream::gpu {
+namespace {
+
+/// The runtime can only go back to a device, which would create a context on it. The driver is looked up rather than
+/// linked, so that the program starts without one.
+struct ContextCalls {
+  int (*get)(void**) = nullptr;
+  int (*set)(void*) = nullptr;
+};
+
+const ContextCalls& context_calls() {
+  static const ContextCalls calls = [] {
+    void* driver = dlopen("libcuda.so.1", RTLD_LAZY);
+    if (driver == nullptr) return ContextCalls{};
+    return ContextCalls{.get = reinterpret_cast<int (*)(void**)>(dlsym(driver, "cuCtxGetCurrent")),
+                        .set = reinterpret_cast<int (*)(void*)>(dlsym(driver, "cuCtxSetCurrent"))};
+  }();
+  return calls;
+}
+
+cudaStream_t create_stream() {
+  cudaStream_t stream = nullptr;
+  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream");
+  return stream;
+}
+
+cudaEvent_t create_event() {
+  cudaEvent_t event = nullptr;
+  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "creating an event");
+  return event;
+}
+
+}  // namespace
+
+void check(cudaError_t status, std::string_view doing) {
+  if (status == cudaSuccess) return;
+  // Otherwise the next check of this thread would report it again.
+  cudaGetLastError();
+  throw DeviceError("the GPU failed while {}: {} ({})", doing, cudaGetErrorString(status), cudaGetErrorName(status));
+}
+
+DeviceScope::DeviceScope(int ordinal) noexcept {
+  if (context_calls().get != nullptr) context_calls().get(&previous_);
+  // A failure shows in the first call that uses the device.
+  cudaSetDevice(ordinal);
+}
+
+DeviceScope::~DeviceScope() {
+  if (previous_ != nullptr) context_calls().set(previous_);
+}
+
+Stream::Stream() : handle_(create_stream(), cudaStreamDestroy) {}
+
+void Stream::copy(void* to, const void* from, std::size_t size) const {
+  if (size != 0) check(cudaMemcpyAsync(to, from, size, cudaMemcpyDefault, get()), "copying memory");
+}
+
+void Stream::clear(const Buffer& buffer) const {
+  if (!buffer.empty()) check(cudaMemsetAsync(buffer.data(), 0, buffer.size(), get()), "clearing memory");
+}
+
+void Stream::finish() const {
+  const cudaError_t launched = cudaGetLastError();
+  check(cudaStreamSynchronize(get()), "running a batch");
+  check(launched, "launching a kernel");
+}
+
+Event::Event() : handle_(create_event(), cudaEventDestroy) {}
+
+void Event::record(cudaStream_t stream) const { check(cudaEventRecord(handle_.get(), stream), "recording an event"); }
+
+void Event::hold_back(const Stream& stream) const {
+  check(cudaStreamWaitEvent(stream.get(), handle_.get(), 0), "joining two streams");
+}
+
+void Event::wait() const { check(cudaEventSynchronize(handle_.get()), "waiting for a copy"); }
+
+}  // namespace ringstream::gpu

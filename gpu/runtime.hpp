@@ -1,0 +1,58 @@
+#pragma once
+
+// Owning wrappers of the CUDA runtime's handles.
+
+#include <cuda_runtime_api.h>
+
+#include <memory>
+#include <string_view>
+
+#include "core/buffer.hpp"
+
+namespace ringstream::gpu {
+
+/// Throws `DeviceError`. `doing` completes "failed while ...".
+void check(cudaError_t status, std::string_view doing);
+
+/// Makes a device's primary context current, and afterwards gives the thread back the context that it had: the caller
+/// may be a Python thread at work on another device.
+class DeviceScope {
+ public:
+  explicit DeviceScope(int ordinal) noexcept;
+  ~DeviceScope();
+  DeviceScope(const DeviceScope&) = delete;
+  DeviceScope& operator=(const DeviceScope&) = delete;
+
+ private:
+  void* previous_ = nullptr;
+};
+
+class Stream {
+ public:
+  Stream();
+
+  [[nodiscard]] cudaStream_t get() const { return handle_.get(); }
+
+  /// Between any two kinds of memory.
+  void copy(void* to, const void* from, std::size_t size) const;
+  void clear(const Buffer& buffer) const;
+  /// Waits for all that is queued, and throws if any of it, or a launch, failed.
+  void finish() const;
+
+ private:
+  std::unique_ptr<CUstream_st, cudaError_t (*)(cudaStream_t)> handle_;
+};
+
+class Event {
+ public:
+  Event();
+
+  void record(cudaStream_t stream) const;
+  void hold_back(const Stream& stream) const;
+  void wait() const;
+
+ private:
+  std::unique_ptr<CUevent_st, cudaError_t (*)(cudaEvent_t)> handle_;
+};
+
+}  // namespace ringstream::gpu
