@@ -1,6 +1,7 @@
 #include "pipeline/settings/reduction_curve.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <charconv>
 #include <cmath>
@@ -75,27 +76,32 @@ std::optional<double> curve_number(std::string_view field) {
   return std::isfinite(value) ? value : std::numeric_limits<double>::quiet_NaN();
 }
 
-/// The unit that a line of a header names. pyFAI's spellings count on any line, looser ones only in column titles.
-std::string_view curve_unit_named_in(std::string_view line, bool is_titles) {
+/// One of pyFAI's names, which count anywhere in a header.
+std::string_view pyfai_unit_named_in(std::string_view line) {
   for (const std::string_view unit : {"q_nm^-1", "q_A^-1", "2th_deg", "2th_rad", "r_mm"}) {
     if (line.find(unit) != std::string_view::npos) return unit;
   }
-  if (!is_titles) return {};
-  std::string lower(line);
-  std::ranges::transform(lower, lower.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  constexpr std::pair<std::string_view, std::string_view> spellings[] = {
-      {"nm^-1", "q_nm^-1"},   {"1/nm", "q_nm^-1"},     {"nm-1", "q_nm^-1"},    {"a^-1", "q_A^-1"},
-      {"(1/a", "q_A^-1"},     {"[1/a", "q_A^-1"},      {"(a-1", "q_A^-1"},     {"1/angstrom", "q_A^-1"},
-      {"1/\u00c5", "q_A^-1"}, {"\u00c5^-1", "q_A^-1"}, {"\u00c5-1", "q_A^-1"}, {"2theta", "2th_deg"},
-      {"2-theta", "2th_deg"}, {"2\u03b8", "2th_deg"},  {"d_nm", "d_nm"},       {"d_a", "d_A"}};
-  for (const auto& [spelling, unit] : spellings) {
-    const std::size_t at = lower.find(spelling);
-    const bool starts_word =
-        at == 0 || (at != std::string::npos && !std::isalnum(static_cast<unsigned char>(lower[at - 1])));
-    if (starts_word || (at != std::string::npos && !std::isalpha(static_cast<unsigned char>(spelling.front()))))
-      return unit;
-  }
   return {};
+}
+
+/// How other programs and people title the first column, reduced to letters and digits: "Q (1/Å)" is "q1a".
+std::string_view unit_of_curve_titles(std::string_view line) {
+  std::string text(line);
+  constexpr std::pair<std::string_view, std::string_view> symbols[] = {
+      {"\u00c5", "a"}, {"\u212b", "a"}, {"\u03b8", "theta"}, {"\u00b9", "1"}};
+  for (const auto& [symbol, letters] : symbols) replace_in_curve_text(text, symbol, letters);
+  std::erase_if(text, [](unsigned char letter) { return !std::isalnum(letter); });
+  std::ranges::transform(text, text.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  constexpr std::pair<std::string_view, std::string_view> beginnings[] = {
+      {"qnm", "q_nm^-1"},       {"q1nm", "q_nm^-1"}, {"qinversenano", "q_nm^-1"}, {"qa1", "q_A^-1"},
+      {"q1a", "q_A^-1"},        {"qang", "q_A^-1"},  {"qinverseang", "q_A^-1"},   {"2thrad", "2th_rad"},
+      {"2thetarad", "2th_rad"}, {"2th", "2th_deg"},  {"twotheta", "2th_deg"},     {"tth", "2th_deg"}};
+  for (const auto& [beginning, unit] : beginnings) {
+    if (text.starts_with(beginning)) return unit;
+  }
+  const std::string_view first = line.substr(std::min(line.find_first_not_of("#! \t\""), line.size()));
+  if (first.starts_with("d_nm")) return "d_nm";
+  return first.starts_with("d_A") ? "d_A" : "";
 }
 
 class CurveParser {
@@ -130,17 +136,19 @@ class CurveParser {
     if (curve_.position[1] < curve_.position[0]) {
       for (auto* column : {&curve_.position, &curve_.intensity, &curve_.sigma}) std::ranges::reverse(*column);
     }
-    const std::string_view titled = curve_unit_named_in(titles_, true);
-    if (!titled.empty()) curve_.unit = titled;
+    // Fit2D titles each axis on a line of its own.
+    for (const std::string_view titles : titles_) {
+      if (const std::string_view unit = unit_of_curve_titles(titles); !unit.empty()) curve_.unit = unit;
+    }
     return std::move(curve_);
   }
 
  private:
   void add_header_line(std::string_view line, bool is_comment) {
-    const std::string_view unit = curve_unit_named_in(line, false);
+    const std::string_view unit = pyfai_unit_named_in(line);
     if (!unit.empty()) curve_.unit = unit;
     if (std::ranges::none_of(line, [](unsigned char letter) { return std::isalpha(letter); })) return;
-    titles_ = line;
+    titles_ = {titles_[1], line};
     // pandas and R write row numbers first, under an empty title.
     indexed_ = !is_comment && (line.starts_with(',') || line.starts_with("\"\","));
   }
@@ -181,7 +189,8 @@ class CurveParser {
   std::size_t line_ = 0;
   /// The first line of text after the numbers began: a footer, unless more numbers follow.
   std::size_t text_line_ = 0;
-  std::string_view titles_;
+  /// The last two lines of words before the numbers.
+  std::array<std::string_view, 2> titles_;
   bool indexed_ = false;
   bool has_sigma_ = false;
   bool has_point_ = false;
