@@ -6,6 +6,7 @@
 
 #include "core/errors.hpp"
 #include "pipeline/settings/reduction_keys.hpp"
+#include "pipeline/settings/reduction_settings.hpp"
 #include "pipeline/settings/reduction_values.hpp"
 
 namespace ringstream {
@@ -14,6 +15,17 @@ namespace {
 bool is_built_in_reduction(const SettingsTable& top, const std::string& name) {
   const std::vector<std::string> names = built_in_reductions(top);
   return std::ranges::find(names, name) != names.end();
+}
+
+SettingsTable table_of_reduction(const SettingsTable& top, std::string_view name) {
+  // In TOML a key added at the end of a file lands in the last table, which is easy to overlook.
+  const SettingsTable unchecked = top.table("reductions").table(name);
+  for (const SettingKey& key : reduction_keys()) {
+    if (scope_of_key(key.name) != KeyScope::top_only || !unchecked.has(key.name)) continue;
+    throw InputError("{} holds for all reductions; move it to the top level, above the first table",
+                     unchecked.where(key.name));
+  }
+  return top.table("reductions").table(name, reduction_table_keys());
 }
 
 }  // namespace
@@ -53,9 +65,9 @@ ReductionLayers::ReductionLayers(const SettingsTable& top, std::string name, Key
     : top_(top),
       name_(std::move(name)),
       built_in_(is_built_in_reduction(top, name_)),
-      own_(top.table("reductions").table(name_, reduction_table_keys())),
+      own_(table_of_reduction(top, name_)),
       used_at_top_(used_at_top) {
-  if (built_in_ && name_ == "summed") parent_ = top.table("reductions").table("radial", reduction_table_keys());
+  if (built_in_ && name_ == "summed") parent_ = table_of_reduction(top, "radial");
 }
 
 const SettingsTable& ReductionLayers::locate(std::string_view key, bool inherit) const {
