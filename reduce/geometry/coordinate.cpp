@@ -4,46 +4,10 @@
 #include <cmath>
 #include <numbers>
 
+#include "reduce/geometry/row_math.hpp"
+
 namespace ringstream {
 namespace {
-
-/// atan2 along a path, to the last bit or so. A short series gives the turn since the last call to the library.
-class AngleWalker {
- public:
-  double operator()(double y, double x) {
-    const double along = x * x_ + y * y_;
-    const double across = y * x_ - x * y_;
-    if (std::abs(across) * 32 < along && !on_axis_or_diagonal(y, x)) {
-      const double t = across / along;
-      const double t2 = t * t;
-      const double angle = angle_ + (t + t * t2 * (-1.0 / 3 + t2 * (1.0 / 5 + t2 * (-1.0 / 7 + t2 * (1.0 / 9)))));
-      if (std::abs(angle) < std::numbers::pi) return angle;
-    }
-    x_ = x;
-    y_ = y;
-    angle_ = std::atan2(y, x);
-    return angle_;
-  }
-
- private:
-  /// Sectors often end there, and then the last bit decides whether a pixel is inside.
-  static bool on_axis_or_diagonal(double y, double x) {
-    const double larger = std::max(std::abs(x), std::abs(y));
-    const double smaller = std::min(std::abs(x), std::abs(y));
-    return std::min(smaller, larger - smaller) < 1e-12 * larger;
-  }
-
-  double x_ = 0;
-  double y_ = 0;
-  double angle_ = 0;
-};
-
-/// By the half-angle formula, in the form that does not cancel.
-double sine_of_theta(const LabPoint& point) {
-  const double off_axis = point.x * point.x + point.y * point.y;
-  const double length = std::sqrt(off_axis + point.z * point.z);
-  return std::sqrt(point.z > 0 ? off_axis / (2 * length * (length + point.z)) : (length - point.z) / (2 * length));
-}
 
 /// pyFAI's eight sample orientations mirror the image and swap its axes.
 LabPoint as_the_sample_sees(const LabPoint& point, int orientation) {
@@ -98,21 +62,20 @@ void Coordinate::evaluate(std::span<const LabPoint> points, std::span<double> va
   const auto each = [&](auto function) { std::transform(points.begin(), points.end(), values.begin(), function); };
   const double largest_q = 4e-9 * std::numbers::pi / wavelength;
   const auto of_q = [&](auto function) {
-    each([&](const LabPoint& point) { return function(largest_q * sine_of_theta(point)); });
+    row_math::sines_of_theta(points, largest_q, values);
+    std::transform(values.begin(), values.end(), values.begin(), function);
   };
-  const auto radius = [](const LabPoint& point) { return std::sqrt(point.x * point.x + point.y * point.y); };
   constexpr double turn = 2 * std::numbers::pi;
-  AngleWalker angle;
 
   switch (quantity) {
     case Quantity::radius:
-      return each(radius);
+      return each([](const LabPoint& point) { return std::sqrt(point.x * point.x + point.y * point.y); });
     case Quantity::two_theta:
-      return each([&](const LabPoint& point) { return angle(radius(point), point.z); });
+      return row_math::two_thetas(points, values);
     case Quantity::chi:
-      return each([&](const LabPoint& point) { return angle(point.y, point.x); });
+      return row_math::azimuths_of(points, values);
     case Quantity::q:
-      return of_q([](double q) { return q; });
+      return row_math::sines_of_theta(points, largest_q, values);
     case Quantity::d:
       return of_q([](double q) { return 1e-9 * turn / q; });
     case Quantity::d_star_squared:

@@ -15,7 +15,6 @@ struct Coordinate {
   double wavelength = 0;
   GrazingIncidence grazing;
 
-  /// Fastest when each point is close to the one before.
   void evaluate(std::span<const LabPoint> points, std::span<double> values) const;
 
   friend bool operator==(const Coordinate&, const Coordinate&) = default;

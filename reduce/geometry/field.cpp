@@ -25,27 +25,26 @@ std::unique_ptr<T[]> sample_coordinate(const Placement& placement, const Coordin
   return samples;
 }
 
-/// d and log q are infinite on the beam, which must not stretch the range.
+/// For a pixel that may lie across a jump of the coordinate. d and log q are infinite on the beam.
+double half_width_near_jump(const FieldRow& row, std::size_t column) {
+  const double centre = row.centres[column];
+  double half = 0;
+  for (const double corner : row.corners(column)) {
+    double distance = std::abs(corner - centre);
+    if (row.quantity == Quantity::chi) distance = std::min(distance, full_turn - distance);
+    // q∥ changes sign across the missing wedge, which must stay empty.
+    if (row.quantity == Quantity::q_in_plane) distance = std::abs(std::abs(corner) - std::abs(centre));
+    if (std::isfinite(distance)) half = std::max(half, distance);
+  }
+  return half;
+}
+
 void widen_range(Range& range, const Range& by) {
-  if (!std::isfinite(by.high - by.low)) return;
   range.low = std::min(range.low, by.low);
   range.high = std::max(range.high, by.high);
 }
 
 }  // namespace
-
-double FieldRow::half_width_near_jump(std::size_t column) const {
-  const double centre = centres[column];
-  double half = 0;
-  for (const double corner : corners(column)) {
-    double distance = std::abs(corner - centre);
-    if (quantity == Quantity::chi) distance = std::min(distance, full_turn - distance);
-    // q∥ changes sign across the missing wedge, which must stay empty.
-    if (quantity == Quantity::q_in_plane) distance = std::abs(std::abs(corner) - std::abs(centre));
-    if (std::isfinite(distance)) half = std::max(half, distance);
-  }
-  return half;
-}
 
 void Field::prepare(Split split, ThreadPool& pool) {
   const Shape frame = placement_->frame();
@@ -67,19 +66,34 @@ FieldRow Field::row(std::size_t index, Split split) const {
   return result;
 }
 
+void Field::boxes(std::size_t index, Split split, row_math::RowBoxes& boxes) const {
+  const FieldRow line = row(index, split);
+  const std::size_t columns = placement_->frame().columns;
+  if (split == Split::none) {
+    std::copy_n(line.centres, columns, boxes.low.begin());
+    std::copy_n(line.centres, columns, boxes.high.begin());
+  } else if (split == Split::full) {
+    for (std::size_t column = 0; column < columns; ++column) boxes.set(column, extent_of(line.corners(column)));
+  } else if (const double jump = line.quantity == Quantity::chi ? std::numbers::pi : HUGE_VAL;
+             line.quantity == Quantity::q_in_plane ||
+             !row_math::bounding_boxes(line.centres, line.upper, line.lower, jump, boxes)) {
+    for (std::size_t column = 0; column < columns; ++column) {
+      const double half = half_width_near_jump(line, column);
+      boxes.set(column, {.low = line.centres[column] - half, .high = line.centres[column] + half});
+    }
+  }
+}
+
 Range Field::extent(const Mask& mask, Split split, ThreadPool& pool) const {
   constexpr Range nothing{.low = HUGE_VAL, .high = -HUGE_VAL};
   Range whole = nothing;
   std::mutex mutex;
   for_each_band(mask.shape.rows, pool, [&](std::size_t first, std::size_t end) {
     Range band = nothing;
+    row_math::RowBoxes spans(mask.shape.columns);
     for (std::size_t index = first; index < end; ++index) {
-      const FieldRow line = row(index, split);
-      const std::uint8_t* masked = &mask.at(index, 0);
-      for (std::size_t column = 0; column < mask.shape.columns; ++column) {
-        if (masked[column] != 0) continue;
-        widen_range(band, split == Split::full ? extent_of(line.corners(column)) : line.box(column));
-      }
+      boxes(index, split, spans);
+      widen_range(band, row_math::extent_of_boxes(spans, &mask.at(index, 0)));
     }
     const std::scoped_lock lock(mutex);
     widen_range(whole, band);

@@ -7,6 +7,7 @@
 #include <numbers>
 
 #include "reduce/geometry/coordinate.hpp"
+#include "reduce/geometry/row_math.hpp"
 
 namespace ringstream {
 
@@ -16,10 +17,10 @@ inline constexpr double full_turn = 2 * std::numbers::pi;
 using Quad = std::array<double, 4>;
 
 /// Makes the azimuths of a pixel that lies across ±π continuous.
-inline Quad across_the_cut(Quad azimuths, double period) {
-  for (double& azimuth : azimuths) azimuth += azimuth < 0 ? period : 0;
-  if (azimuths[0] + azimuths[1] + azimuths[2] + azimuths[3] > 2 * period) {
-    for (double& azimuth : azimuths) azimuth -= period;
+inline Quad across_the_cut(Quad azimuths) {
+  for (double& azimuth : azimuths) azimuth += azimuth < 0 ? full_turn : 0;
+  if (azimuths[0] + azimuths[1] + azimuths[2] + azimuths[3] > 2 * full_turn) {
+    for (double& azimuth : azimuths) azimuth -= full_turn;
   }
   return azimuths;
 }
@@ -40,22 +41,6 @@ struct FieldRow {
   [[nodiscard]] Quad corners(std::size_t column) const {
     return {upper[column], lower[column], lower[column + 1], upper[column + 1]};
   }
-
-  /// pyFAI's bounding box: as far to each side of the centre as the farthest corner. Without splitting, the centre.
-  [[nodiscard]] Range box(std::size_t column) const {
-    const double centre = centres[column];
-    if (upper == nullptr) return {.low = centre, .high = centre};
-    const Range extent = extent_of(corners(column));
-    double half = std::max(extent.high - centre, centre - extent.low);
-    // The pixel may lie across a jump of the coordinate.
-    if (!(half < (quantity == Quantity::chi ? std::numbers::pi : HUGE_VAL)) || quantity == Quantity::q_in_plane) {
-      half = half_width_near_jump(column);
-    }
-    return {.low = centre - half, .high = centre + half};
-  }
-
- private:
-  [[nodiscard]] double half_width_near_jump(std::size_t column) const;
 };
 
 /// One coordinate over a frame. Neighbours share their corners, which are float32 as in pyFAI.
@@ -71,6 +56,8 @@ class Field {
   /// Computes what that splitting needs, unless it is there.
   void prepare(Split split, ThreadPool& pool);
   [[nodiscard]] FieldRow row(std::size_t index, Split split) const;
+  /// The centres without splitting, pyFAI's bounding boxes, or what the corners span.
+  void boxes(std::size_t index, Split split, row_math::RowBoxes& boxes) const;
   /// What the unmasked pixels span, by pyFAI's rule for that splitting. Low is above high if there are none.
   [[nodiscard]] Range extent(const Mask& mask, Split split, ThreadPool& pool) const;
 

@@ -21,7 +21,7 @@ void map_pages(void* memory, std::size_t bytes, ThreadPool& pool) {
 }
 
 void for_each_band(std::size_t rows, ThreadPool& pool, const std::function<void(std::size_t, std::size_t)>& body) {
-  constexpr std::size_t band_rows = 8;
+  constexpr std::size_t band_rows = 16;
   pool.for_each((rows + band_rows - 1) / band_rows,
                 [&](std::size_t band) { body(band * band_rows, std::min(rows, (band + 1) * band_rows)); });
 }

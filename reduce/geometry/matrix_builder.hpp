@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 
 #include "core/image.hpp"
 #include "core/thread_pool.hpp"
@@ -20,41 +21,31 @@ struct MatrixCursor {
 
   /// For every pixel, masked or not, before its entries.
   void start_pixel(std::size_t column) const { first[column] = entry; }
-  void add(std::size_t to_bin, double share) {
-    bin[entry] = static_cast<std::uint32_t>(to_bin);
-    weight[entry++] = static_cast<float>(share);
+  void set(std::size_t ahead, std::size_t to_bin, double share) const {
+    bin[entry + ahead] = static_cast<std::uint32_t>(to_bin);
+    weight[entry + ahead] = static_cast<float>(share);
   }
+};
+
+/// Finds the entries of whole rows, for one thread.
+class RowSplitter {
+ public:
+  virtual ~RowSplitter() = default;
+
+  virtual std::size_t count(std::size_t row) = 0;
+  virtual void write(std::size_t row, MatrixCursor cursor) = 0;
 };
 
 /// Counts every row's entries, then writes them in place: nothing is copied, and nothing is allocated for a matrix
 /// that is too large, which is an `InputError`.
 SparseMatrix build_matrix(Shape frame, std::size_t bins, ThreadPool& pool,
-                          const std::function<std::size_t(std::size_t row)>& count_row,
-                          const std::function<void(std::size_t row, MatrixCursor)>& write_row);
+                          const std::function<std::unique_ptr<RowSplitter>()>& make_splitter);
 
-/// The same, given `splitter_of(row)`, whose result is called with a column and the empty shares to fill.
-template <typename SplitterOf>
-SparseMatrix build_matrix_from_shares(const Mask& mask, std::size_t bins, ThreadPool& pool, SplitterOf splitter_of) {
-  const auto walk = [&](std::size_t row, const std::function<void(std::size_t, const Shares&)>& take) {
-    auto split = splitter_of(row);
-    Shares shares;
-    for (std::size_t column = 0; column < mask.shape.columns; ++column) {
-      shares.clear();
-      if (mask.at(row, column) == 0) split(column, shares);
-      take(column, shares);
-    }
-  };
-  const auto count_row = [&](std::size_t row) {
-    std::size_t count = 0;
-    walk(row, [&](std::size_t, const Shares& shares) { count += shares.size(); });
-    return count;
-  };
-  return build_matrix(mask.shape, bins, pool, count_row, [&](std::size_t row, MatrixCursor cursor) {
-    walk(row, [&](std::size_t column, const Shares& shares) {
-      cursor.start_pixel(column);
-      for (const Share& share : shares) cursor.add(share.bin, share.weight);
-    });
-  });
-}
+/// Is called with a column, and the empty shares to fill.
+using PixelSplitter = std::function<void(std::size_t column, Shares& shares)>;
+
+/// The same, a pixel at a time.
+SparseMatrix build_matrix_from_shares(const Mask& mask, std::size_t bins, ThreadPool& pool,
+                                      const std::function<PixelSplitter(std::size_t row)>& splitter_of);
 
 }  // namespace ringstream

@@ -29,7 +29,7 @@ double mean_sideways_path(double incidence, double attenuation, std::optional<do
 
 }  // namespace
 
-Parallax::Parallax(const Geometry& geometry) : distance_(geometry.distance) {
+Parallax::Parallax(const Geometry& geometry) {
   const std::optional<Sensor>& sensor = geometry.detector.sensor;
   if (!sensor || !geometry.wavelength) throw InputError("parallax needs the sensor and the wavelength");
   const double attenuation = attenuation_per_metre(sensor->material, *geometry.wavelength);
@@ -40,14 +40,14 @@ Parallax::Parallax(const Geometry& geometry) : distance_(geometry.distance) {
   for (int step = 0; step < steps; ++step) {
     const double incidence = step * (std::numbers::pi / 2 / steps);
     sines_.push_back(std::sin(incidence));
-    entered.push_back(distance_ * std::tan(incidence));
+    entered.push_back(geometry.distance * std::tan(incidence));
     absorbed.push_back(entered.back() + mean_sideways_path(incidence, attenuation, sensor->thickness));
   }
   for (const double radius : entered) shifts_.push_back(interpolate_table(radius, absorbed, entered) - radius);
 }
 
-double Parallax::shift(double radius) const {
-  return interpolate_table(radius / std::sqrt(distance_ * distance_ + radius * radius), sines_, shifts_);
+double Parallax::shift(double tangent) const {
+  return interpolate_table(tangent / std::sqrt(1 + tangent * tangent), sines_, shifts_);
 }
 
 }  // namespace ringstream

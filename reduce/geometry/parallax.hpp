@@ -12,11 +12,10 @@ class Parallax {
   /// Throws `InputError` if the sensor or the wavelength is missing or unknown.
   explicit Parallax(const Geometry& geometry);
 
-  /// What to add to a distance from the PONI. Never positive.
-  [[nodiscard]] double shift(double radius) const;
+  /// What to add to a distance from the PONI, given the tangent of the angle of incidence. Never positive.
+  [[nodiscard]] double shift(double tangent) const;
 
  private:
-  double distance_;
   /// Of the angle of incidence.
   std::vector<double> sines_;
   std::vector<double> shifts_;

@@ -13,11 +13,15 @@ Placement::Placement(const Geometry& geometry, Shape frame, bool flip_rows)
   const double s1 = std::sin(geometry.rot1);
   const double s2 = std::sin(geometry.rot2);
   const double s3 = std::sin(geometry.rot3);
-  along_u_ = {.x = c2 * s3, .y = c2 * c3, .z = s2};
-  along_v_ = {.x = c1 * c3 + s1 * s2 * s3, .y = c3 * s1 * s2 - c1 * s3, .z = -c2 * s1};
-  poni_ = {.x = geometry.distance * (c3 * s1 - c1 * s2 * s3),
-           .y = -geometry.distance * (c1 * c3 * s2 + s1 * s3),
-           .z = geometry.distance * c1 * c2};
+  const auto plane_at = [&](double distance) {
+    return Plane{.along_u = {.x = c2 * s3, .y = c2 * c3, .z = s2},
+                 .along_v = {.x = c1 * c3 + s1 * s2 * s3, .y = c3 * s1 * s2 - c1 * s3, .z = -c2 * s1},
+                 .poni = {.x = distance * (c3 * s1 - c1 * s2 * s3),
+                          .y = -distance * (c1 * c3 * s2 + s1 * s3),
+                          .z = distance * c1 * c2}};
+  };
+  plane_ = plane_at(geometry.distance);
+  float32_plane_ = plane_at(static_cast<float>(geometry.distance));
 }
 
 double Placement::detector_row(double row) const {
@@ -30,18 +34,18 @@ double Placement::detector_column(double column) const {
   return mirrored ? static_cast<double>(frame_.columns) - column : column;
 }
 
-LabPoint Placement::rotated(double u, double v) const {
-  return {.x = u * along_u_.x + v * along_v_.x + poni_.x,
-          .y = u * along_u_.y + v * along_v_.y + poni_.y,
-          .z = u * along_u_.z + v * along_v_.z + poni_.z};
+LabPoint Placement::with_parallax(double u, double v) const {
+  const double radius = std::sqrt(u * u + v * v);
+  if (radius == 0) return plane_.at(u, v);
+  const double shift = parallax_->shift(radius / geometry_.distance);
+  return plane_.at(u + shift * (u / radius), v + shift * (v / radius));
 }
 
-template <typename Real>
-LabPoint Placement::with_parallax(Real u, Real v) const {
-  const Real radius = std::sqrt(u * u + v * v);
-  if (radius == 0) return rotated(u, v);
-  const double shift = parallax_->shift(radius);
-  return rotated(static_cast<Real>(u + shift * (u / radius)), static_cast<Real>(v + shift * (v / radius)));
+LabPoint Placement::with_parallax(float u, float v) const {
+  const float radius = std::sqrt(u * u + v * v);
+  if (radius == 0) return float32_plane_.at(u, v);
+  const double shift = parallax_->shift(radius / static_cast<float>(geometry_.distance));
+  return float32_plane_.at(static_cast<float>(u + shift * (u / radius)), static_cast<float>(v + shift * (v / radius)));
 }
 
 void Placement::place(double row, double column, Rounding rounding, std::span<LabPoint> points) const {
@@ -50,19 +54,21 @@ void Placement::place(double row, double column, Rounding rounding, std::span<La
   const double step = detector_column(1) - detector_column(0);
   if (rounding == Rounding::float64) {
     const double u = geometry_.detector.pixel_height * detector_row(row) - geometry_.poni1;
-    for (double at = first; LabPoint & point : points) {
-      const double v = width * at - geometry_.poni2;
-      point = parallax_ ? with_parallax(u, v) : rotated(u, v);
-      at += step;
-    }
-    return;
+    const auto fill = [&, poni2 = geometry_.poni2](auto point_at) {
+      for (std::size_t index = 0; index < points.size(); ++index) {
+        points[index] = point_at(width * (first + step * static_cast<int>(index)) - poni2);
+      }
+    };
+    if (parallax_) return fill([&](double v) { return with_parallax(u, v); });
+    // A copy, which the compiler need not load again after each store.
+    return fill([u, plane = plane_](double v) { return plane.at(u, v); });
   }
   const float down = static_cast<float>(geometry_.detector.pixel_height) * static_cast<float>(detector_row(row));
   for (double at = first; LabPoint & point : points) {
     const float across = static_cast<float>(width) * static_cast<float>(at);
     point = parallax_ ? with_parallax(down - static_cast<float>(geometry_.poni1),
                                       across - static_cast<float>(geometry_.poni2))
-                      : rotated(down - geometry_.poni1, across - geometry_.poni2);
+                      : plane_.at(down - geometry_.poni1, across - geometry_.poni2);
     at += step;
   }
 }

@@ -34,20 +34,31 @@ class Placement {
   [[nodiscard]] bool flip_rows() const { return flip_rows_; }
 
  private:
+  struct Plane {
+    LabPoint along_u;
+    LabPoint along_v;
+    LabPoint poni;
+
+    /// From metres down and across the detector, counted from the PONI.
+    [[nodiscard]] LabPoint at(double u, double v) const {
+      return {.x = u * along_u.x + v * along_v.x + poni.x,
+              .y = u * along_u.y + v * along_v.y + poni.y,
+              .z = u * along_u.z + v * along_v.z + poni.z};
+    }
+  };
+
   [[nodiscard]] double detector_row(double row) const;
   [[nodiscard]] double detector_column(double column) const;
-  [[nodiscard]] LabPoint rotated(double u, double v) const;
-  template <typename Real>
-  [[nodiscard]] LabPoint with_parallax(Real u, Real v) const;
+  [[nodiscard]] LabPoint with_parallax(double u, double v) const;
+  [[nodiscard]] LabPoint with_parallax(float u, float v) const;
 
   Geometry geometry_;
   Shape frame_;
   bool flip_rows_;
   std::optional<Parallax> parallax_;
-  /// The detector's two directions, and the PONI.
-  LabPoint along_u_;
-  LabPoint along_v_;
-  LabPoint poni_;
+  Plane plane_;
+  /// At the distance rounded to float32.
+  Plane float32_plane_;
 };
 
 }  // namespace ringstream

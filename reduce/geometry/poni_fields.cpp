@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/errors.hpp"
+#include "core/text_file.hpp"
 
 namespace ringstream {
 namespace {
@@ -21,37 +22,20 @@ std::string_view without_blanks(std::string_view text) {
   return text.substr(first, text.find_last_not_of(" \t\r\n") - first + 1);
 }
 
-/// Everything that has a meaning is ASCII, so other characters need only stay visible.
-char ascii_stand_in(char32_t character) {
-  if (character < 0x80) return static_cast<char>(character);
-  if (character == 0xA0 || character == 0xFEFF) return ' ';
-  return character == 0x2212 ? '-' : '?';
-}
-
-std::string ascii_from_utf16(std::string_view bytes, bool big_endian) {
-  std::string text;
-  for (std::size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    const char32_t first = static_cast<unsigned char>(bytes[at]);
-    const char32_t second = static_cast<unsigned char>(bytes[at + 1]);
-    text += ascii_stand_in(big_endian ? (first << 8U) | second : (second << 8U) | first);
+/// Also undoes what pasting from a document, or joining two files, leaves in the text.
+std::string plain_poni_text(std::string_view bytes) {
+  if (bytes.starts_with("\x89HDF") || bytes.starts_with("\u0089HDF")) {
+    throw InputError("this is an HDF5 file: expected a PONI file or its JSON form");
   }
-  return text;
-}
-
-std::string ascii_from_bytes(std::string_view bytes) {
-  if (bytes.starts_with("\x89HDF")) throw InputError("this is an HDF5 file: expected a PONI file or its JSON form");
-  if (bytes.size() >= 2) {
-    if (bytes.starts_with("\xFF\xFE") || bytes[1] == '\0') return ascii_from_utf16(bytes, false);
-    if (bytes.starts_with("\xFE\xFF") || bytes[0] == '\0') return ascii_from_utf16(bytes, true);
-  }
-  std::string text;
-  while (!bytes.empty()) {
-    std::pair<char32_t, std::size_t> next{static_cast<unsigned char>(bytes.front()), 1};
-    if (bytes.starts_with("\xEF\xBB\xBF")) next = {0xFEFF, 3};
-    if (bytes.starts_with("\xE2\x88\x92")) next = {0x2212, 3};
-    if (bytes.starts_with("\xC2\xA0")) next = {0xA0, 2};
-    text += ascii_stand_in(next.first);
-    bytes.remove_prefix(next.second);
+  std::string text = normalised_text(bytes);
+  for (const auto& [odd, plain] :
+       {std::pair<std::string_view, char>{"\uFEFF", ' '}, {"\u00A0", ' '}, {"\u2212", '-'}}) {
+    std::string replaced;
+    std::size_t from = 0;
+    for (std::size_t at = 0; (at = text.find(odd, from)) != std::string::npos; from = at + odd.size()) {
+      replaced.append(text, from, at - from) += plain;
+    }
+    text = replaced.append(text, from);
   }
   return text;
 }
@@ -105,12 +89,9 @@ void read_poni_line(std::string_view line, std::size_t number, PoniFields& field
 }
 
 void read_poni_lines(std::string_view text, PoniFields& fields) {
-  // Files that have passed through Windows twice end their lines in CR CR LF.
-  const char line_end = text.find('\n') == std::string_view::npos ? '\r' : '\n';
-  for (std::size_t number = 1; !text.empty();) {
-    const std::size_t end = std::min(text.find_first_of("\r\n"), text.size());
+  for (std::size_t number = 1; !text.empty(); ++number) {
+    const std::size_t end = std::min(text.find('\n'), text.size());
     read_poni_line(text.substr(0, end), number, fields);
-    if (end < text.size() && text[end] == line_end) ++number;
     text.remove_prefix(std::min(end + 1, text.size()));
   }
 }
@@ -118,7 +99,7 @@ void read_poni_lines(std::string_view text, PoniFields& fields) {
 }  // namespace
 
 PoniFields read_poni_fields(std::string_view bytes) {
-  const std::string text = ascii_from_bytes(bytes);
+  const std::string text = plain_poni_text(bytes);
   PoniFields fields;
   if (without_blanks(text).starts_with('{')) {
     const nlohmann::json object = parse_poni_object(text, "the file");

@@ -49,7 +49,6 @@ Ruler::Ruler(const Unit& unit, Rule rule, Range range, double top, std::size_t b
       periodic_(unit.quantity == Quantity::chi),
       range_(range),
       step_((top - range.low) / static_cast<double>(bins)),
-      last_bin_(static_cast<double>(bins - 1)),
       axis_{.unit = std::string(unit.name)} {
   for (std::size_t bin = 0; bin <= bins; ++bin) {
     const auto steps = static_cast<double>(bin);
@@ -128,11 +127,6 @@ void Ruler::spread(Range box, Shares& shares) const {
   shares.clear();
   if (rule_ == Rule::sector) {
     if (touches(box)) shares.push_back({.bin = 0, .weight = 1});
-  } else if (rule_ == Rule::pyfai) {
-    const Reach reached = reach(box);
-    for (int index = 0; index < reached.count; ++index) {
-      shares.push_back({.bin = static_cast<std::uint32_t>(reached.first + index), .weight = reached.weight(index)});
-    }
   } else {
     const double length = box.high - box.low;
     for_each_overlap(box, [&](std::size_t bin, double low, double high) {
@@ -143,13 +137,13 @@ void Ruler::spread(Range box, Shares& shares) const {
 }
 
 std::size_t Ruler::bin_at(double position) const {
-  if (step_ > 0) return static_cast<std::size_t>(std::clamp(in_bins(position), 0.0, last_bin_));
+  if (step_ > 0) return static_cast<std::size_t>(std::clamp(in_bins(position), 0.0, static_cast<double>(bins() - 1)));
   return static_cast<std::size_t>(std::upper_bound(edges_.begin() + 1, edges_.end() - 1, position) - edges_.begin() -
                                   1);
 }
 
 Range Ruler::turns_into_range(Range box) const {
-  if (!periodic_ || !std::isfinite(box.high - box.low)) return {};
+  if (!periodic_) return {};
   // The margin is for rounding: a turn too many finds no overlap.
   return {.low = std::ceil((edges_.front() - box.high) / period - 1e-9),
           .high = std::floor((edges_.back() - box.low) / period + 1e-9)};

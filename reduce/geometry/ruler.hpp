@@ -1,10 +1,12 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <vector>
 
 #include "reduce/geometry/binning.hpp"
+#include "reduce/geometry/row_math.hpp"
 #include "reduce/geometry/units.hpp"
 
 namespace ringstream {
@@ -19,22 +21,6 @@ using Shares = std::vector<Share>;
 
 /// Sorts by bin and adds up the shares of each, which variances need.
 void merge_shares(Shares& shares);
-
-/// The bins that a box reaches by pyFAI's rule. The end bins keep any overhang.
-struct Reach {
-  int first = 0;
-  int count = 0;
-  /// The box, in bins.
-  double from = 0;
-  double to = 0;
-
-  [[nodiscard]] double weight(int index) const {
-    if (count == 1) return 1;
-    const double start = index == 0 ? from : first + index;
-    const double stop = index == count - 1 ? to : first + index + 1;
-    return (stop - start) / (to - from);
-  }
-};
 
 /// The bins of one axis. Positions are in the quantity's own unit.
 class Ruler {
@@ -59,30 +45,21 @@ class Ruler {
   [[nodiscard]] Rule rule() const { return rule_; }
   [[nodiscard]] std::size_t bins() const { return edges_.size() - 1; }
   [[nodiscard]] const Axis& axis() const { return axis_; }
-  [[nodiscard]] bool periodic() const { return periodic_; }
-  /// For exact splitting. A default range is open at its ends, so that it loses no part of a pixel.
-  [[nodiscard]] const std::vector<double>& edges() const { return edges_; }
 
   /// Under `Rule::pyfai`.
   [[nodiscard]] double in_bins(double position) const { return (position - range_.low) / step_; }
-  [[nodiscard]] Reach reach(Range box) const {
-    const double from = in_bins(box.low);
-    const double to = in_bins(box.high);
-    // pyFAI truncates towards zero, so its first bin also takes what lies up to one bin below.
-    if (!(to > -1 && from < last_bin_ + 1)) return {};
-    const int first = static_cast<int>(std::max(from, 0.0));
-    return {.first = first, .count = static_cast<int>(std::min(to, last_bin_)) - first + 1, .from = from, .to = to};
-  }
+  [[nodiscard]] row_math::EvenBins even_bins() const { return {.low = range_.low, .step = step_, .count = bins()}; }
 
   /// Under `Rule::sector`.
   [[nodiscard]] bool touches(Range box) const;
 
-  /// Replaces `shares` with those of a box, under any rule.
+  /// Replaces `shares` with those of a box: by what lies between the edges, or as a sector.
   void spread(Range box, Shares& shares) const;
 
   /// Calls `visit(bin, low, high)` with each part of `box` that lies between two edges. A point has one part.
   template <typename Visit>
   void for_each_overlap(Range box, Visit visit) const {
+    if (!std::isfinite(box.high - box.low)) return;
     const Range turns = turns_into_range(box);
     for (auto turn = static_cast<int>(turns.low); turn <= static_cast<int>(turns.high); ++turn) {
       const double shift = turn * period;
@@ -112,7 +89,7 @@ class Ruler {
   Range range_;
   /// 0 for uneven bins.
   double step_;
-  double last_bin_;
+  /// For exact splitting. A default range is open at its ends, so that it loses no part of a pixel.
   std::vector<double> edges_;
   Axis axis_;
 };

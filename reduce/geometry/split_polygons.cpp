@@ -36,7 +36,9 @@ class PolygonRow {
     Quad bins{};
     std::transform(radii.begin(), radii.end(), bins.begin(), [&](double radius) { return ruler.in_bins(radius); });
     const Range extent = extent_of(bins);
-    if (!std::isfinite(extent.high - extent.low)) return ruler.spread(radial_.box(column), shares);
+    if (!std::isfinite(extent.high - extent.low)) {
+      return ruler.spread({.low = radial_.centres[column], .high = radial_.centres[column]}, shares);
+    }
     const auto count = static_cast<double>(ruler.bins());
     if (extent.high < 0 || extent.low >= count) return;
 
@@ -53,7 +55,7 @@ class PolygonRow {
   [[nodiscard]] Quad continuous(const Quad& radii, const Quad& azimuths) const {
     const double area = 0.5 * ((radii[2] - radii[0]) * (azimuths[3] - azimuths[1])) -
                         (azimuths[2] - azimuths[0]) * (radii[3] - radii[1]);
-    return winding_ * area > 0 ? across_the_cut(azimuths, 2.0 * std::numbers::pi_v<float>) : azimuths;
+    return winding_ * area > 0 ? across_the_cut(azimuths) : azimuths;
   }
 
   /// False if the polygon has no area or is badly twisted, as that of the pixel on the beam can be.

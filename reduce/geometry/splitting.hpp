@@ -39,7 +39,7 @@ inline bool in_sector(const BinGrid& grid, const Quad& azimuths) {
   if (!grid.azimuthal || grid.azimuthal->ruler.rule() != Ruler::Rule::sector) return true;
   const Range extent = extent_of(azimuths);
   const bool on_cut = extent.high - extent.low > std::numbers::pi;
-  return grid.azimuthal->ruler.touches(on_cut ? extent_of(across_the_cut(azimuths, full_turn)) : extent);
+  return grid.azimuthal->ruler.touches(on_cut ? extent_of(across_the_cut(azimuths)) : extent);
 }
 
 }  // namespace ringstream
