@@ -1,0 +1,70 @@
+#include <algorithm>
+
+#include "cli/command.hpp"
+#include "cli/progress_bar.hpp"
+#include "cli/stop_signal.hpp"
+#include "core/log.hpp"
+#include "pipeline/files/reduce_files.hpp"
+#include "server/service.hpp"
+
+namespace ringstream::cli {
+namespace {
+
+void print_file_report(const FileReport& report, std::string_view verb) {
+  std::uint64_t listed = 0;
+  for (const LostFrames& loss : report.losses) {
+    listed += loss.last - loss.first + 1;
+    log::error("{}: {} lost ({}){}{}", loss.input,
+               loss.first == loss.last ? fmt::format("frame {}", loss.first)
+                                       : fmt::format("frames {} to {}", loss.first, loss.last),
+               loss.reason, loss.cause.empty() ? "" : ": ", loss.cause);
+  }
+  if (listed < report.lost) log::error("and {} more frames are lost", report.lost - listed);
+  for (const std::string& error : report.errors) log::error("{}", error);
+  if (report.stopped) log::warning("stopped before the last {} frames", report.expected - report.done - report.lost);
+
+  const double seconds = std::max(report.seconds, 1e-9);
+  fmt::print("{} {} of {} frames in {:.3f} s ({:.1f} frames/s, {:.1f} MB/s), {} lost\n", verb, report.done,
+             report.expected, seconds, static_cast<double>(report.done) / seconds,
+             static_cast<double>(report.bytes) / 1e6 / seconds, report.lost);
+}
+
+int run_reduce(const Invocation& invocation) {
+  const FileReport report = [&] {
+    ProgressBar bar;
+    return reduce_files(invocation.operands, invocation.settings, stop_on_signal(),
+                        [&bar](const FileProgress& progress) { bar.show(progress); });
+  }();
+  print_file_report(report, invocation.settings.boolean("read_only").value_or(false) ? "read" : "reduced");
+  return report.complete() ? exit_done : exit_failed;
+}
+
+Command describe_reduce() {
+  Command command{
+      .name = "reduce",
+      .summary = "Reduce HDF5 files to one NeXus file",
+      .examples =
+          "  ringstream reduce scan_master.h5 --poni calib.poni --mask mask.edf -o scan.h5\n"
+          "  ringstream reduce sample.h5::/3.1/measurement/eiger --poni calib.poni --monitor i0 -o scan3.h5\n"
+          "  ringstream reduce run_*_master.h5 --config beamline.toml --errors poisson --export xye -o runs.h5\n"
+          "  ringstream reduce scan_master.h5 --read-only",
+      .takes_config = true,
+      .short_flags = {{"output", 'o'}},
+      .operand_name = "FILE[::DATASET]",
+      .operand_help = "HDF5 files, each of which becomes a series",
+      .run = run_reduce,
+  };
+  command.add_keys(file_keys());
+  // One TOML file serves both commands.
+  for (const SettingKey& key : service_keys()) {
+    if (std::ranges::find(command.keys, key.name, &SettingKey::name) == command.keys.end()) {
+      command.keys.push_back({.name = key.name, .kind = SettingKey::Kind::file_only});
+    }
+  }
+  return command;
+}
+
+const Registration reduce_registration(describe_reduce);
+
+}  // namespace
+}  // namespace ringstream::cli

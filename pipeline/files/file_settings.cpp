@@ -1,0 +1,134 @@
+#include "pipeline/files/file_settings.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "pipeline/engine_choice.hpp"
+#include "pipeline/files/reduce_files.hpp"
+#include "pipeline/saving/site.hpp"
+#include "pipeline/settings/reduction_settings.hpp"
+#include "storage/hdf5/input_file.hpp"
+
+namespace ringstream {
+namespace files {
+namespace {
+
+constexpr std::size_t most_read_threads = 16;
+
+FrameRange read_frame_range(const SettingsTable& settings) {
+  const auto text = settings.text("frames");
+  if (!text) return {};
+  const auto refuse = [&] {
+    settings.refuse("frames", "FIRST:END, FIRST:, :END or one number, counted from 0 and without END");
+  };
+  const auto number = [&](std::string_view digits, std::uint64_t otherwise) {
+    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), otherwise);
+    if (!digits.empty() && (error != std::errc() || end != digits.data() + digits.size())) refuse();
+    return otherwise;
+  };
+  const std::size_t colon = text->find(':');
+  FrameRange range{.first = number(text->substr(0, colon), 0)};
+  range.end = colon == std::string::npos ? range.first + 1 : number(text->substr(colon + 1), range.end);
+  if (text->empty() || range.end <= range.first) refuse();
+  return range;
+}
+
+std::map<std::string, std::string> read_value_places(const SettingsTable& settings) {
+  std::map<std::string, std::string> places;
+  for (const std::string& text : settings.texts("value")) {
+    const std::size_t equals = text.find('=');
+    const std::string place = text.substr(equals + 1);
+    const std::string name =
+        equals == std::string::npos ? text.substr(text.find_last_of("/:") + 1) : text.substr(0, equals);
+    if (name.empty() || name == "." || name.find('/') != std::string::npos || place.empty() ||
+        !places.emplace(name, place).second) {
+      settings.refuse("value", "NAME or NAME=DATASET, with each NAME once and no slash in it");
+    }
+  }
+  return places;
+}
+
+TextSinkOptions read_text_export(const SettingsTable& settings, const std::filesystem::path& output, bool overwrite) {
+  TextSinkOptions options{
+      .folder = settings.text("export_dir").value_or(output.parent_path() / output.stem() += "_text"),
+      .stem = output.stem(),
+      .overwrite = overwrite};
+  for (const std::string& given : settings.texts("export")) {
+    std::string_view list = given;
+    while (!list.empty()) {
+      const std::string_view word = list.substr(0, list.find(','));
+      list.remove_prefix(std::min(list.size(), word.size() + 1));
+      const TextFormat format = parse_text_format(word);
+      if (std::ranges::find(options.formats, format) == options.formats.end()) options.formats.push_back(format);
+    }
+  }
+  if (options.formats.empty() && settings.has("export_dir"))
+    settings.refuse("export", "xy, xye or dat, to go with --export-dir");
+  return options;
+}
+
+bool names_file(const nlohmann::json& value, const std::filesystem::path& file) {
+  if (value.is_structured()) {
+    return std::any_of(value.begin(), value.end(), [&](const nlohmann::json& item) { return names_file(item, file); });
+  }
+  std::error_code ignored;
+  return value.is_string() && std::filesystem::equivalent(hdf5::Location(value.get<std::string>()).file, file, ignored);
+}
+
+}  // namespace
+
+FileSettings::FileSettings(const SettingsTable& settings)
+    : read_only(settings.boolean("read_only").value_or(false)),
+      output(settings.text("output").value_or("")),
+      nexus{.overwrite = settings.boolean("overwrite").value_or(false),
+            .site = read_site(settings),
+            .sample = settings.text("sample").value_or("")},
+      text(read_text_export(settings, output, nexus.overwrite)),
+      frames(read_frame_range(settings)),
+      values(read_value_places(settings)) {
+  const auto threads = static_cast<std::size_t>(settings.integer("threads", 0, INT32_MAX).value_or(0));
+  const std::size_t usual =
+      std::clamp<std::size_t>((threads == 0 ? available_cores() : threads) * 3 / 4, 2, most_read_threads);
+  read_threads = static_cast<std::size_t>(settings.integer("read_threads", 1, 256).value_or(usual));
+  if (read_only) return;
+  if (output.empty()) throw InputError("no output is named; expected -o OUT.h5");
+  if (const std::string ending = output.extension(); ending == ".xy" || ending == ".xye" || ending == ".dat") {
+    settings.refuse("output", fmt::format("a NeXus file, such as OUT.h5; for text add --export {}", ending.substr(1)));
+  }
+}
+
+void refuse_to_overwrite_settings(const SettingsTable& settings, const std::filesystem::path& output) {
+  for (const auto& [key, value] : settings.json().items()) {
+    if (key != "output" && names_file(value, output)) {
+      throw InputError("the output {} is also named by {}; choose another name", output.string(), settings.where(key));
+    }
+  }
+}
+
+}  // namespace files
+
+std::span<const SettingKey> file_keys() {
+  using Kind = SettingKey::Kind;
+  static const std::vector<SettingKey> keys = [] {
+    std::vector<SettingKey> all{
+        {"output", Kind::path, "OUT.h5", "The NeXus file to write"},
+        {"overwrite", Kind::boolean, "", "Replace outputs that exist. An input is never replaced"},
+        {"frames", Kind::value, "FIRST:END", "Only these frames of each input, counted from 0 and without END"},
+        {"value", Kind::values, "NAME[=DATASET]",
+         "Save a number with each frame, from a dataset or from FILE::DATASET"},
+        {"export", Kind::values, "xy|xye|dat", "Also write each pattern as text"},
+        {"export_dir", Kind::path, "DIR", "Where the text goes (default: OUT_text beside the output)"},
+        {"read_only", Kind::boolean, "", "Only read the chunks, to find missing frames and the storage's rate"},
+        {"read_threads", Kind::value, "N", "Threads that read (default: three quarters of the cores, from 2 to 16)"},
+    };
+    for (const auto more : {reduction_keys(), engine_keys(), site_keys()})
+      all.insert(all.end(), more.begin(), more.end());
+    return all;
+  }();
+  return keys;
+}
+
+}  // namespace ringstream

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <deque>
+#include <exception>
+#include <mutex>
+#include <optional>
+
+#include "pipeline/files/file_settings.hpp"
+#include "pipeline/files/reduce_files.hpp"
+
+namespace ringstream::files {
+
+/// Writes a run's files and keeps its account. The `Sink` calls come from the pipeline, and the others from the
+/// thread that feeds it.
+class Outputs final : public Sink {
+ public:
+  /// Makes the files. Throws `InputError`.
+  void open(const FileSettings& settings, const Recipe& recipe);
+  /// While the pipeline is drained.
+  void start_input(const std::string& location, std::uint64_t first_frame);
+  /// The cause of a loss that the pipeline is about to report.
+  void explain(std::uint64_t frame, const std::string& cause);
+  void count_done(std::uint64_t frames);
+  /// Sets `done` and `lost`. Throws what an output has thrown, since reducing on would be in vain.
+  void update(FileProgress& progress) const;
+  /// Once the pipeline is drained. Throws `IoError`.
+  void close(FileReport& report);
+
+  void begin(const SeriesStart& start) override;
+  void use_recipe(const std::shared_ptr<const Recipe>& recipe, std::uint64_t config) override;
+  void add(std::span<const FrameInfo> frames, std::span<const Patterns> patterns) override;
+  void lose(const LostFrame& frame) override;
+  void end(SeriesEnd& end) override;
+
+ private:
+  template <typename Call>
+  void forward(Call call);
+
+  std::optional<NexusSink> nexus_;
+  std::optional<TextSink> text_;
+  std::string input_;
+  std::vector<LostFrames> losses_;
+  std::vector<std::string> errors_;
+
+  mutable std::mutex mutex_;
+  std::deque<std::pair<std::uint64_t, std::string>> causes_;
+  std::uint64_t done_ = 0;
+  std::uint64_t lost_ = 0;
+  std::exception_ptr failure_;
+};
+
+}  // namespace ringstream::files

@@ -1,0 +1,193 @@
+#include "pipeline/files/reduce_files.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <numeric>
+
+#include "core/log.hpp"
+#include "pipeline/engine_choice.hpp"
+#include "pipeline/files/input.hpp"
+#include "pipeline/files/outputs.hpp"
+#include "pipeline/pipeline.hpp"
+#include "pipeline/settings/reduction_settings.hpp"
+
+namespace ringstream {
+namespace files {
+namespace {
+
+/// Enough chunks to give every worker a full batch. A file is always there to be read, so more would gain nothing.
+std::size_t file_buffer_bytes(const Engine& engine, const SeriesHeader& header) {
+  constexpr std::size_t mebibyte = std::size_t{1} << 20U;
+  const std::size_t frame = FrameFormat{*header.shape, *header.pixel_type}.frame_bytes();
+  if (engine.memory() == Memory::device) return std::clamp(128 * frame, 8 * mebibyte, 512 * mebibyte);
+  return std::clamp(32 * frame, 2 * mebibyte, 256 * mebibyte);
+}
+
+class FileRun {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  FileRun(const SettingsTable& table, std::stop_token stop, std::function<void(const FileProgress&)> on_progress)
+      : table_(table), settings_(table), stop_(std::move(stop)), on_progress_(std::move(on_progress)) {
+    if (settings_.read_only) return;
+    request_ = read_reduction_request(table);
+    for (const std::string& name : monitor_names(*request_)) {
+      if (name.find('/') != std::string::npos) {
+        throw InputError("the monitor is '{0}'; expected a name, as in --value i0={0} --monitor i0", name);
+      }
+      settings_.values.try_emplace(name, name);
+    }
+  }
+
+  FileReport run(std::span<const std::string> locations) {
+    check_inputs(locations);
+    engine_ = choose_engine(table_);
+    for (std::size_t index = 0; index < locations.size() && !stop_.stop_requested(); ++index) {
+      Input input(locations[index], settings_);
+      for (const std::string& warning : input.file().warnings())
+        log::warning("{}: {}", input.file().location(), warning);
+      if (settings_.read_only) {
+        read(input);
+      } else {
+        reduce(input, index);
+      }
+    }
+    began_ = Clock::now();
+    outputs_->close(report_);
+    count_time();
+    report_.stopped = report_.done + report_.lost < report_.expected;
+    return std::move(report_);
+  }
+
+ private:
+  /// Opens each input once beforehand, so that a mistyped name costs no output and no hour of work.
+  void check_inputs(std::span<const std::string> locations) {
+    if (locations.empty()) throw InputError("no input is named; expected FILE or FILE::DATASET");
+    std::error_code ignored;
+    const bool exists = !settings_.read_only && std::filesystem::exists(settings_.output, ignored);
+    if (exists) refuse_to_overwrite_settings(table_, settings_.output);
+    for (const std::string& location : locations) {
+      const Input input(location, settings_);
+      report_.expected += input.range().size();
+      if (settings_.frames.end != FrameRange().end && input.range().end < settings_.frames.end) {
+        log::warning("{} has only {} frames, fewer than --frames asks for", input.file().location(),
+                     input.file().size());
+      }
+      if (exists && settings_.nexus.overwrite && input.file().draws_on(settings_.output)) {
+        throw InputError("the output {} is part of the input {}; choose another name", settings_.output.string(),
+                         location);
+      }
+    }
+    if (exists && !settings_.nexus.overwrite) {
+      throw InputError("{} exists; choose another name, or add --overwrite", settings_.output.string());
+    }
+  }
+
+  void read(const Input& input) {
+    std::vector<std::size_t> channels(input.file().header()->channels.size());
+    std::iota(channels.begin(), channels.end(), 0);
+    outputs_->start_input(input.file().location(), input.range().first);
+    began_ = Clock::now();
+    for_each_frame(input, std::move(channels), [this](ReadFrame& read) {
+      if (read.missing) {
+        outputs_->lose({.number = read.frame.info.number, .reason = read.missing->reason()});
+      } else {
+        outputs_->count_done(1);
+      }
+    });
+    count_time();
+  }
+
+  void reduce(Input& input, std::size_t index) {
+    const FrameFile& file = input.file();
+    if (!pipeline_) {
+      pipeline_.emplace(engine_.engine, request_,
+                        PipelineOptions{.buffer_bytes = file_buffer_bytes(*engine_.engine, *file.header()),
+                                        .overload = Overload::hold,
+                                        .threads = engine_.threads},
+                        PipelineHooks{.sinks = {outputs_}});
+    }
+    std::shared_ptr<const Recipe> recipe;
+    std::vector<std::size_t> channels;
+    std::string refusal;
+    try {
+      recipe = pipeline_->prepare(*file.header(), *file.header()->shape);
+      channels = input.channels_for(*recipe);
+    } catch (const InputError& error) {
+      if (index == 0) throw InputError("{}: {}", file.location(), error.what());
+      // The output holds earlier inputs by now, and later ones may be sound.
+      refusal = error.what();
+    }
+    if (index == 0) outputs_->open(settings_, *recipe);
+
+    began_ = Clock::now();
+    outputs_->start_input(file.location(), input.range().first);
+    pipeline_->begin({.id = {.series = index + 1}, .expected = input.range().size(), .header = file.header()});
+    if (refusal.empty()) {
+      for_each_frame(input, std::move(channels), [&](ReadFrame& read) { submit(input, read); });
+    } else {
+      for (std::uint64_t frame = input.range().first; frame < input.range().end; ++frame) {
+        outputs_->explain(frame, refusal);
+        pipeline_->lose({.number = frame, .reason = "no_plan"});
+      }
+    }
+    pipeline_->end({.reason = stop_.stop_requested() ? "shutdown" : "end"});
+    pipeline_->drain();
+    count_time();
+    input.warn_of_absent_values();
+  }
+
+  void submit(Input& input, ReadFrame& read) {
+    input.describe(read.frame.info);
+    if (read.missing) {
+      pipeline_->lose({.number = read.frame.info.number, .reason = read.missing->reason()});
+      // Losses take no room in the buffer, so nothing else would hold back a long run of them.
+      if (++losses_since_drain_ % 4096 == 0) pipeline_->drain();
+    } else {
+      pipeline_->submit(std::move(read.frame));
+    }
+  }
+
+  template <typename Take>
+  void for_each_frame(const Input& input, std::vector<std::size_t> channels, Take take) {
+    ChunkReader reader(input.file(), input.range(), std::move(channels), *engine_.engine, settings_.read_threads);
+    for (auto block = reader.next(); !block.empty() && !stop_.stop_requested(); block = reader.next()) {
+      for (ReadFrame& read : block) {
+        if (read.missing) outputs_->explain(read.frame.info.number, read.missing->what());
+        for (const ChannelImage& image : read.frame.channels) report_.bytes += image.chunk.size();
+        take(read);
+      }
+      outputs_->update(report_);
+      count_time();
+      if (on_progress_) on_progress_(report_);
+    }
+  }
+
+  /// Adds the time since `began_` to the report, and starts anew.
+  void count_time() {
+    const auto now = Clock::now();
+    report_.seconds += std::chrono::duration<double>(now - std::exchange(began_, now)).count();
+  }
+
+  const SettingsTable& table_;
+  FileSettings settings_;
+  std::stop_token stop_;
+  std::function<void(const FileProgress&)> on_progress_;
+  std::shared_ptr<const ReductionRequest> request_;
+  EngineChoice engine_;
+  std::shared_ptr<Outputs> outputs_ = std::make_shared<Outputs>();
+  std::optional<Pipeline> pipeline_;
+  FileReport report_;
+  Clock::time_point began_;
+  std::uint64_t losses_since_drain_ = 0;
+};
+
+}  // namespace
+}  // namespace files
+
+FileReport reduce_files(std::span<const std::string> inputs, const SettingsTable& settings, const std::stop_token& stop,
+                        const std::function<void(const FileProgress&)>& on_progress) {
+  return files::FileRun(settings, stop, on_progress).run(inputs);
+}
+
+}  // namespace ringstream
