@@ -9,20 +9,26 @@ namespace {
 
 StreamMessage parse_either_version(std::span<const Bytes> parts, BadMessage& identity) {
   if (parts.empty() || parts.front().empty()) throw parse::Fault(parse::Reason::malformed, "the message is empty");
-  const std::string_view first = as_text(parts.front());
-  const std::size_t visible = first.find_first_not_of(" \t\r\n");
-  if (visible != std::string_view::npos && first[visible] == '{') return parse::stream_v1(parts, identity);
-
-  constexpr unsigned cbor_map = 5;
-  constexpr unsigned cbor_tag = 6;
-  const auto lead = std::to_integer<unsigned>(parts.front().front());
-  if (lead >> 5U == cbor_map || lead >> 5U == cbor_tag) return parse::stream_v2(parts.front(), identity);
-  throw parse::Fault(parse::Reason::malformed,
-                     "the message starts with byte 0x{:02x}; expected a JSON object (Stream V1) or a CBOR map (V2)",
-                     lead);
+  const auto version = stream_version_of(parts.front());
+  if (!version) {
+    throw parse::Fault(parse::Reason::malformed,
+                       "the message starts with byte 0x{:02x}; expected a JSON object (Stream V1) or a CBOR map (V2)",
+                       std::to_integer<unsigned>(parts.front().front()));
+  }
+  return *version == StreamVersion::v1 ? parse::stream_v1(parts, identity) : parse::stream_v2(parts.front(), identity);
 }
 
 }  // namespace
+
+std::optional<StreamVersion> stream_version_of(Bytes first_part) {
+  const std::size_t visible = as_text(first_part).find_first_not_of(" \t\r\n");
+  if (visible == std::string_view::npos) return std::nullopt;
+  if (first_part[visible] == std::byte{'{'}) return StreamVersion::v1;
+  constexpr unsigned cbor_map = 5;
+  constexpr unsigned cbor_tag = 6;
+  const unsigned major_type = std::to_integer<unsigned>(first_part.front()) >> 5U;
+  return major_type == cbor_map || major_type == cbor_tag ? std::optional(StreamVersion::v2) : std::nullopt;
+}
 
 std::string_view name_of(BadMessage::Reason reason) {
   switch (reason) {  // clang-format off

@@ -75,6 +75,11 @@ std::string_view name_of(BadMessage::Reason reason);
 
 using StreamMessage = std::variant<StartMessage, ImageMessage, EndMessage, BadMessage>;
 
+enum class StreamVersion : std::uint8_t { v1, v2 };
+
+/// Judged by how a message's first part begins. Nothing if it begins like neither.
+std::optional<StreamVersion> stream_version_of(Bytes first_part);
+
 /// Reads one ZeroMQ message of Stream V1 or V2. Safe on any input; copies no pixels.
 StreamMessage parse_stream_message(std::span<const Bytes> parts);
 

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <stop_token>
+#include <string>
+
+namespace ringstream {
+
+struct RecordOptions {
+  /// The detector's PUSH socket.
+  std::string source;
+  std::string path;
+  bool overwrite = false;
+  /// Stop after this many ends of series.
+  std::optional<std::uint64_t> series;
+  std::optional<double> seconds;
+};
+
+struct RecordReport {
+  std::uint64_t messages = 0;
+  std::uint64_t images = 0;
+  std::uint64_t ended_series = 0;
+  std::uint64_t bytes = 0;
+};
+
+/// Saves every message of a stream, also those that are no valid part of one. Throws `InputError` and `IoError`.
+RecordReport record_stream(const RecordOptions& options, const std::stop_token& stop);
+
+}  // namespace ringstream

@@ -1,0 +1,145 @@
+#include "core/errors.hpp"
+#include "core/log.hpp"
+#include "simulate/pacer.hpp"
+#include "simulate/replay.hpp"
+#include "simulate/transcode.hpp"
+#include "storage/recording/recording.hpp"
+
+namespace ringstream {
+namespace {
+
+/// Sends parsed messages again in the detector's version. Each call returns false on a stop, and throws `InputError`
+/// for a message that cannot be converted.
+class Converter {
+ public:
+  Converter(SimulatedDetector& detector, Codec codec, std::stop_token stop)
+      : detector_(detector), codec_(codec), stop_(std::move(stop)) {}
+
+  bool operator()(StartMessage start) {
+    for (const std::string& warning : start.warnings) log::warning("series {}: {}", start.series.number, warning);
+    ticks_per_second_ = static_cast<std::uint64_t>(start.header.ticks_per_second);
+    ++starts_;
+    name_uniquely(start.series);
+    if (detector_.version() == StreamVersion::v1) start.header.channels.resize(1);
+    return detector_.send(start, stop_);
+  }
+
+  bool operator()(ImageMessage message) {
+    name_uniquely(message.series);
+    for (std::optional<Ticks>* ticks : {&message.start, &message.exposure}) {
+      if (*ticks && (*ticks)->per_second == 0) (*ticks)->per_second = ticks_per_second_;
+    }
+    std::vector<ChannelImage> channels = std::exchange(message.channels, {});
+    if (detector_.version() == StreamVersion::v1) channels.resize(1);
+    OutgoingImage image{.message = std::move(message)};
+    for (const ChannelImage& channel : channels) {
+      add_transcoded(image, channel.channel, channel.format, Buffer::copy_of(channel.chunk), codec_);
+    }
+    return detector_.send(image, stop_);
+  }
+
+  bool operator()(EndMessage end) {
+    name_uniquely(end.series);
+    return detector_.send(end, stop_);
+  }
+
+  bool operator()(const BadMessage& bad) const { throw InputError("{}", bad.detail); }
+
+ private:
+  void name_uniquely(SeriesId& series) const {
+    if (series.unique.empty()) series.unique = fmt::format("replay-{}-{}-{}", began_, starts_, series.number);
+  }
+
+  SimulatedDetector& detector_;
+  Codec codec_;
+  std::stop_token stop_;
+  std::uint64_t ticks_per_second_ = 0;
+  std::uint64_t starts_ = 0;
+  std::int64_t began_ = std::chrono::system_clock::now().time_since_epoch().count();
+};
+
+/// The size of an image's chunks, or of all its parts if it is damaged. Nothing for any other message.
+std::optional<std::uint64_t> recorded_image_bytes(const StreamMessage& message, std::span<const Bytes> parts) {
+  std::uint64_t bytes = 0;
+  if (const auto* image = std::get_if<ImageMessage>(&message)) {
+    for (const ChannelImage& channel : image->channels) bytes += channel.chunk.size();
+    return bytes;
+  }
+  const auto* bad = std::get_if<BadMessage>(&message);
+  if (bad == nullptr || !bad->is_image) return std::nullopt;
+  for (const Bytes part : parts) bytes += part.size();
+  return bytes;
+}
+
+class RecordingPlayer {
+ public:
+  RecordingPlayer(SimulatedDetector& detector, const ReplayOptions& options, const std::stop_token& stop)
+      : detector_(detector),
+        options_(options),
+        stop_(stop),
+        converter_(detector, options.codec.value_or(Codec::bitshuffle_lz4), stop) {}
+
+  /// False when the replay is over. Throws `InputError` as `Converter` does.
+  bool play(const RecordedMessage& recorded, SendReport& report) {
+    std::vector<Bytes> parts;
+    parts.reserve(recorded.parts.size());
+    for (const Buffer& part : recorded.parts) parts.emplace_back(part.bytes());
+    const StreamMessage message = parse_stream_message(parts);
+    const auto image_bytes = recorded_image_bytes(message, parts);
+    const bool is_end = std::holds_alternative<EndMessage>(message);
+    if (options_.frames && report.frames == *options_.frames && !is_end) return false;
+    if (pacer_ && !pacer_->wait_until(due(recorded, report.frames + image_bytes.has_value()), stop_)) return false;
+
+    const bool convert =
+        options_.codec || (options_.convert && stream_version_of(parts.front()) != detector_.version());
+    if (!(convert ? std::visit(converter_, message) : detector_.send_verbatim(recorded.parts, stop_))) return false;
+    // The clock starts once a reader is there.
+    if (!pacer_) {
+      pacer_.emplace();
+      first_arrival_ = recorded.arrival;
+    }
+    report.frames += image_bytes.has_value();
+    report.bytes += image_bytes.value_or(0);
+    report.seconds = pacer_->elapsed();
+    return true;
+  }
+
+ private:
+  [[nodiscard]] double due(const RecordedMessage& recorded, std::uint64_t frames) const {
+    if (!options_.rate) return std::chrono::duration<double>(recorded.arrival - first_arrival_).count();
+    return *options_.rate > 0 ? static_cast<double>(frames) / *options_.rate : 0;
+  }
+
+  SimulatedDetector& detector_;
+  const ReplayOptions& options_;
+  std::stop_token stop_;
+  Converter converter_;
+  std::optional<Pacer> pacer_;
+  std::chrono::nanoseconds first_arrival_{};
+};
+
+}  // namespace
+
+SendReport replay_recording(const std::string& path, SimulatedDetector& detector, const ReplayOptions& options,
+                            const std::stop_token& stop) {
+  RecordingReader reader(path);
+  RecordingPlayer player(detector, options, stop);
+  SendReport report;
+  log::Throttle throttle;
+  for (std::uint64_t index = 0; const auto recorded = reader.next(); ++index) {
+    try {
+      if (!player.play(*recorded, report)) break;
+    } catch (const InputError& error) {
+      ++report.skipped;
+      throttle.write(log::Level::error,
+                     fmt::format("message {} of {} cannot be converted: {}", index, path, error.what()));
+    }
+  }
+  if (!reader.damage().empty()) {
+    ++report.skipped;
+    log::error("{}; the messages before that were sent", reader.damage());
+  }
+  return report;
+}
+
+}  // namespace ringstream
