@@ -15,6 +15,8 @@ namespace ringstream {
 
 /// The `version` of every message. Added keys, arrays and topics leave it as it is.
 inline constexpr std::uint64_t published_version = 1;
+/// The `seq` of the first message of each topic.
+inline constexpr std::uint64_t first_seq = 1;
 
 /// Which series a message belongs to.
 struct RunId {

@@ -1,0 +1,87 @@
+#include "client/watch/watcher.hpp"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <system_error>
+
+#include "client/watch/dashboard.hpp"
+#include "client/watch/json_lines.hpp"
+#include "client/watch/terminal.hpp"
+#include "core/errors.hpp"
+
+namespace ringstream::watch {
+namespace {
+
+using WatchClock = std::chrono::steady_clock;
+
+constexpr std::chrono::milliseconds watch_tick{50};
+
+/// False if the reader has gone, as `head` does.
+bool write_output(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) return true;
+  if (errno == EPIPE) return false;
+  throw IoError("cannot write to standard output: {}", std::generic_category().message(errno));
+}
+
+/// Returns how many of the message's frames are within the limit.
+std::size_t count_watched(const Received& received, const Limits& limits, Seen& seen) {
+  seen.ended_series += std::holds_alternative<SeriesEnd>(received.message.body);
+  const auto* patterns = std::get_if<Patterns>(&received.message.body);
+  std::size_t frames = patterns == nullptr ? 0 : frame_count(*patterns);
+  if (limits.frames) frames = std::min(frames, *limits.frames - seen.frames);
+  seen.frames += frames;
+  return frames;
+}
+
+}  // namespace
+
+bool can_draw() {
+  const char* kind = std::getenv("TERM");
+  return isatty(STDOUT_FILENO) != 0 && (kind == nullptr || std::string_view(kind) != "dumb");
+}
+
+Watcher::Watcher(Options options)
+    : options_(std::move(options)),
+      subscriber_(options_.endpoint, options_.live || options_.format != Format::json
+                                         ? SubscriberOptions::live(options_.name)
+                                         : SubscriberOptions::every_frame(options_.name)) {}
+
+Seen Watcher::run(const Limits& limits, const std::stop_token& stop) {
+  const auto began = WatchClock::now();
+  const auto finished = [&] {
+    const double elapsed = std::chrono::duration<double>(WatchClock::now() - began).count();
+    return stop.stop_requested() || seen_.output_closed || (limits.seconds && elapsed >= *limits.seconds) ||
+           (limits.frames && seen_.frames >= *limits.frames) || (limits.series && seen_.ended_series >= *limits.series);
+  };
+  const auto print = [this](std::string_view text) {
+    seen_.output_closed = seen_.output_closed || !write_output(text);
+  };
+
+  Dashboard dashboard(options_);
+  std::optional<Terminal> terminal;
+  if (options_.format == Format::screen) terminal.emplace();
+  auto next_drawing = began;
+  while (!finished()) {
+    if (options_.format == Format::json) {
+      const auto received = subscriber_.receive(watch_tick);
+      if (received) print(json_lines(*received, count_watched(*received, limits, seen_)));
+      continue;
+    }
+    for (const Received& received : subscriber_.receive_newest(watch_tick)) {
+      count_watched(received, limits, seen_);
+      dashboard.take(received);
+      if (!terminal) print(dashboard.report_line(received));
+    }
+    if (terminal && WatchClock::now() >= next_drawing) {
+      print(terminal->update(dashboard.draw(Terminal::size())));
+      next_drawing = WatchClock::now() + watch_tick;
+    }
+  }
+  seen_.messages = subscriber_.totals();
+  return seen_;
+}
+
+}  // namespace ringstream::watch
