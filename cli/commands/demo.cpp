@@ -1,0 +1,172 @@
+#include <netinet/in.h>
+#include <sys/socket.h>
+#include <unistd.h>
+#include <nlohmann/json.hpp>
+
+#include <filesystem>
+#include <fstream>
+#include <future>
+
+#include "cli/command.hpp"
+#include "cli/stop_signal.hpp"
+#include "client/watch/watcher.hpp"
+#include "core/errors.hpp"
+#include "core/log.hpp"
+#include "pipeline/engine_choice.hpp"
+#include "server/service.hpp"
+#include "simulate/simulated_detector.hpp"
+
+namespace ringstream::cli {
+namespace {
+
+/// The simulated detector's calibration, in a file for as long as this lives.
+class DemoCalibration {
+ public:
+  explicit DemoCalibration(const Geometry& geometry)
+      : path_(std::filesystem::temp_directory_path() / "ringstream-demo-XXXXXX.poni") {
+    const int file = mkstemps(path_.data(), 5);
+    if (file < 0) throw IoError("cannot make {}: {}", path_, std::generic_category().message(errno));
+    close(file);
+    std::ofstream(path_) << format_poni(geometry);
+  }
+  ~DemoCalibration() { unlink(path_.c_str()); }
+  DemoCalibration(const DemoCalibration&) = delete;
+  DemoCalibration& operator=(const DemoCalibration&) = delete;
+
+  [[nodiscard]] const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
+};
+
+bool loopback_port_is_free(std::uint16_t port) {
+  const int probe = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  const int on = 1;
+  setsockopt(probe, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+  const sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  const bool free = bind(probe, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
+  close(probe);
+  return free;
+}
+
+/// On the service's default ports where they are free, and else on any.
+std::unique_ptr<Service> start_demo_service(const SettingsTable& flags, const std::string& source,
+                                            const std::string& poni) {
+  const auto start = [&](bool default_publish, bool default_http) {
+    nlohmann::json settings{{"source", source}, {"poni", poni}, {"cake", "300x36"}};
+    if (!default_publish) settings["publish"] = "tcp://127.0.0.1:*";
+    if (!default_http) settings["http"] = "127.0.0.1:0";
+    for (const char* key : {"device", "threads", "publish", "http"}) {
+      if (const auto value = flags.text(key)) settings[key] = *value;
+    }
+    return std::make_unique<Service>(SettingsTable::from_json(settings, service_keys()));
+  };
+  try {
+    return start(loopback_port_is_free(5600), loopback_port_is_free(8600));
+  } catch (const IoError&) {
+    // Another program may have taken a port since it was tried.
+    return start(false, false);
+  }
+}
+
+/// Sends series of ten seconds on a thread of its own.
+class DemoBeam {
+ public:
+  DemoBeam(SimulatedDetector& detector, const SyntheticFrames& frames, double rate)
+      : sent_(std::async(std::launch::async, [&detector, &frames, rate, stop = stop_.get_token()] {
+          SeriesOptions series{.frames = static_cast<std::uint64_t>(10 * rate), .rate = rate};
+          std::uint64_t sent = 0;
+          for (; !stop.stop_requested(); ++series.number) sent += detector.send_series(frames, series, stop).frames;
+          return sent;
+        })) {}
+  ~DemoBeam() { stop_.request_stop(); }
+  DemoBeam(const DemoBeam&) = delete;
+  DemoBeam& operator=(const DemoBeam&) = delete;
+
+  /// Returns how many frames were sent.
+  std::uint64_t finish() {
+    stop_.request_stop();
+    return sent_.get();
+  }
+
+ private:
+  std::stop_source stop_;
+  std::future<std::uint64_t> sent_;
+};
+
+void await_demo_frames(const Service& service, std::uint64_t sent) {
+  for (int tries = 0; tries < 500 && service.status().counts.received < sent; ++tries) {
+    wait_for_stop({}, std::chrono::milliseconds(10));
+  }
+}
+
+int run_demo(const Invocation& invocation) {
+  const SettingsTable& flags = invocation.settings;
+  const std::optional<double> seconds = flags.number("seconds");
+  if (seconds && *seconds <= 0) flags.refuse("seconds", "a time above 0");
+  const double rate = flags.number("rate").value_or(20);
+  if (rate < 0.1 || rate > 1e6) flags.refuse("rate", "from 0.1 to 1000000 frames a second");
+  const std::stop_token stop = stop_on_signal();
+  keep_freed_memory();
+
+  const SyntheticFrames frames =
+      make_synthetic_frames({.model = flags.text("model").value_or("Eiger2_1M"),
+                             .workload = parse_workload(flags.text("workload").value_or("medium")),
+                             .count = 32,
+                             .expansion = 0.02});
+  const DemoCalibration calibration(frames.geometry);
+  SimulatedDetector detector({.endpoint = "tcp://127.0.0.1:*", .version = StreamVersion::v2});
+  const std::unique_ptr<Service> service = start_demo_service(flags, detector.endpoint(), calibration.path());
+  const std::string addresses = fmt::format("http://{}/  {}", service->http_address(), service->publish_endpoint());
+  fmt::print("A simulated {} sees CeO2 being heated and cooled, at {:g} frames a second.\n",
+             frames.geometry.detector.name, rate);
+  fmt::print("HTTP: http://{}/\nPatterns: {}\n", service->http_address(), service->publish_endpoint());
+  std::fflush(stdout);
+
+  const bool drawing = watch::can_draw();
+  // Routine log lines would tear the picture.
+  if (drawing) log::set_level(log::Level::error);
+  watch::Watcher watcher({.endpoint = service->publish_endpoint(),
+                          .format = drawing ? watch::Format::screen : watch::Format::text,
+                          .footer = addresses});
+  DemoBeam beam(detector, frames, rate);
+  watch::Seen seen = watcher.run({.seconds = seconds}, stop);
+  const std::uint64_t sent = beam.finish();
+  await_demo_frames(*service, sent);
+  service->stop();
+  // On a busy machine a short run can be over before its first pattern is out.
+  if (seen.frames == 0 && sent > 0) seen = watcher.run({.seconds = 1, .frames = 1}, {});
+
+  const FrameCounts counts = service->status().counts;
+  fmt::print("{} frames sent, {} reduced, {} rejected, {} dropped\n", sent, counts.reduced, counts.rejected,
+             counts.dropped);
+  if (seen.frames == 0) throw Error("no pattern was seen");
+  if (counts.reduced != sent)
+    throw Error("{} of {} frames were not reduced; try a lower --rate", sent - counts.reduced, sent);
+  return exit_done;
+}
+
+Command describe_demo() {
+  using Kind = SettingKey::Kind;
+  Command command{
+      .name = "demo",
+      .summary = "Run a simulated Eiger, the service and a display together",
+      .examples =
+          "  ringstream demo\n"
+          "  ringstream demo --seconds 10\n"
+          "  ringstream demo --model Eiger2_4M --rate 500 --device cuda",
+      .keys = {{"seconds", Kind::value, "N", "End after N seconds (default: on Ctrl-C)"},
+               {"model", Kind::value, "NAME", "The detector, by pyFAI's name (default Eiger2_1M)"},
+               {"workload", Kind::value, "NAME", "sparse, medium or dense (default medium)"},
+               {"rate", Kind::value, "HZ", "Frames a second (default 20)"},
+               {"publish", Kind::value, "ENDPOINT", "Where subscribers connect (default tcp://127.0.0.1:5600 if free)"},
+               {"http", Kind::value, "HOST:PORT", "Where HTTP is served (default 127.0.0.1:8600 if free)"}},
+      .run = run_demo};
+  command.add_keys(engine_keys());
+  return command;
+}
+
+const Registration demo_registration(describe_demo);
+
+}  // namespace
+}  // namespace ringstream::cli
