@@ -12,8 +12,10 @@
 #include "server/http/http_server.hpp"
 #include "server/http/json_bodies.hpp"
 #include "server/publish/publisher.hpp"
+#include "server/saving/saving.hpp"
 #include "server/series_log.hpp"
 #include "server/source/link.hpp"
+#include "server/values/values.hpp"
 
 namespace ringstream {
 namespace {
@@ -73,6 +75,8 @@ class Service::Running {
     PipelineHooks hooks;
     ServiceParts parts{table_, request_, choice.engine, hooks, routes, metrics_->registry()};
     for (const ServiceComponent& component : components) component(parts);
+    add_values(parts);
+    add_saving(parts);
     hooks.sinks.push_back(std::make_shared<SeriesLog>(*metrics_));
     hooks.sinks.push_back(publisher_);
     hooks.observer = metrics_;
@@ -166,7 +170,7 @@ class Service::Running {
 std::span<const SettingKey> service_keys() {
   static const std::vector<SettingKey> keys = [] {
     std::vector<SettingKey> all;
-    for (const auto group : {daemon_keys(), reduction_keys(), engine_keys()}) {
+    for (const auto group : {daemon_keys(), reduction_keys(), engine_keys(), saving_keys(), value_keys()}) {
       all.insert(all.end(), group.begin(), group.end());
     }
     return all;

@@ -1,0 +1,90 @@
+#include "server/saving/save_target.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "core/errors.hpp"
+#include "server/saving/save_folder.hpp"
+
+namespace ringstream {
+namespace {
+
+constexpr std::size_t most_metadata_bytes = std::size_t{64} << 10U;
+constexpr std::size_t longest_sample_name = 256;
+constexpr int deepest_save_patch = 32;
+
+nlohmann::json parse_save_patch(std::string_view text) {
+  if (text.size() > most_metadata_bytes) {
+    throw InputError("the body has {} bytes; expected at most {}", text.size(), most_metadata_bytes);
+  }
+  const auto limit_depth = [](int depth, nlohmann::json::parse_event_t, const nlohmann::json&) {
+    if (depth > deepest_save_patch) throw InputError("the body is nested deeper than {}", deepest_save_patch);
+    return true;
+  };
+  nlohmann::json patch = nlohmann::json::parse(text, limit_depth, false);
+  if (!patch.is_object()) throw InputError("the body is not a JSON object");
+  return patch;
+}
+
+std::string patched_text(const std::string& key, const nlohmann::json& value, const std::string& initial) {
+  if (value.is_null()) return initial;
+  if (!value.is_string()) throw InputError("'{}' is {}; expected text", key, value.type_name());
+  return value.get<std::string>();
+}
+
+bool patched_switch(const std::string& key, const nlohmann::json& value, bool initial) {
+  if (value.is_null()) return initial;
+  if (!value.is_boolean()) throw InputError("'{}' is {}; expected true or false", key, value.type_name());
+  return value.get<bool>();
+}
+
+std::string patched_metadata(const std::string& current, const nlohmann::json& value) {
+  if (value.is_null()) return "{}";
+  if (!value.is_object()) throw InputError("'metadata' is {}; expected an object", value.type_name());
+  nlohmann::json metadata = nlohmann::json::parse(current);
+  metadata.merge_patch(value);
+  std::string text = metadata.dump();
+  if (text.size() > most_metadata_bytes) {
+    throw InputError("'metadata' would have {} bytes; expected at most {}", text.size(), most_metadata_bytes);
+  }
+  return text;
+}
+
+}  // namespace
+
+SaveTarget patch_save_target(SaveTarget target, std::string_view patch, const SaveTarget& initial) {
+  const nlohmann::json changes = parse_save_patch(patch);
+  for (const auto& [key, value] : changes.get_ref<const nlohmann::json::object_t&>()) {
+    if (key == "enabled") {
+      target.enabled = patched_switch(key, value, initial.enabled);
+    } else if (key == "append") {
+      target.append = patched_switch(key, value, initial.append);
+    } else if (key == "folder") {
+      target.folder = checked_subfolder(patched_text(key, value, initial.folder));
+    } else if (key == "name") {
+      target.name = NameTemplate(patched_text(key, value, initial.name.text()));
+    } else if (key == "sample") {
+      target.sample = patched_text(key, value, initial.sample);
+    } else if (key == "metadata") {
+      target.metadata_json = patched_metadata(target.metadata_json, value);
+    } else {
+      throw InputError("'{}' is unknown; expected enabled, folder, name, sample, metadata or append", key);
+    }
+  }
+  if (target.sample.size() > longest_sample_name) {
+    throw InputError("'sample' has {} bytes; expected at most {}", target.sample.size(), longest_sample_name);
+  }
+  return target;
+}
+
+nlohmann::json save_target_json(const SaveTarget& target) {
+  nlohmann::json document;
+  document["enabled"] = target.enabled;
+  document["folder"] = target.folder;
+  document["name"] = target.name.text();
+  document["sample"] = target.sample;
+  document["metadata"] = nlohmann::json::parse(target.metadata_json);
+  document["append"] = target.append;
+  return document;
+}
+
+}  // namespace ringstream

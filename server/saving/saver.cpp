@@ -1,0 +1,202 @@
+#include "server/saving/saver.hpp"
+
+#include <utility>
+
+#include "pipeline/saving/nexus_sink.hpp"
+
+namespace ringstream {
+namespace {
+
+/// Results that own their memory, so that a slow disk does not hold the engine's.
+struct QueuedResults {
+  std::vector<FrameInfo> frames;
+  std::vector<Patterns> patterns;
+  std::size_t bytes = 0;
+
+  QueuedResults(std::span<const FrameInfo> batch, std::span<const Patterns> outputs)
+      : frames(batch.begin(), batch.end()), patterns(outputs.begin(), outputs.end()) {
+    constexpr std::size_t value_bytes = 96;
+    for (const FrameInfo& frame : frames) bytes += sizeof frame + frame.values.size() * value_bytes;
+    for (Patterns& each : patterns) {
+      for (Array& array : each.arrays) {
+        array.data = Buffer::copy_of(Bytes(array.data.bytes()));
+        bytes += 2 * sizeof array + array.data.size();
+      }
+    }
+  }
+};
+
+std::size_t saved_recipe_bytes(const nexus::SavedRecipe& recipe) {
+  std::size_t bytes = recipe.settings_json.size() + recipe.poni_text.size();
+  for (const nexus::PackedMask& mask : recipe.masks) bytes += mask.chunk.size();
+  for (const OutputDescription& output : recipe.outputs) {
+    for (const Array& array : output.layout.arrays) bytes += 2 * array.data.size();
+  }
+  return bytes;
+}
+
+}  // namespace
+
+Saver::Saver(const SaveFolder& folder, SaverOptions options, std::shared_ptr<SaveReport> report)
+    : folder_(folder),
+      options_(std::move(options)),
+      report_(std::move(report)),
+      target_(options_.target),
+      thread_(SeriesWriter(folder, options_.site, report_), report_) {}
+
+void Saver::begin(const SeriesStart& start) {
+  progress_ = {.series = start.id.series};
+  const std::scoped_lock lock(target_mutex_);
+  if (!target_.enabled) return;
+  // Starts and ends have a reserve, so that a buffer that is full for a moment does not cost a whole series.
+  if (thread_.queued_bytes() >= options_.buffer_bytes + options_.buffer_bytes / 4) {
+    progress_.refused = true;
+    report_slowness("it is not saved");
+    return;
+  }
+  auto header = std::make_shared<SeriesHeader>(*start.header);
+  header->channels.clear();
+  const std::size_t bytes = header->fields_json.size() + header->user_data_json.size() + header->detector.size() +
+                            target_.metadata_json.size() + sizeof(SeriesHeader) + sizeof(SeriesEnd);
+  SeriesStart light = start;
+  light.header = std::move(header);
+  thread_.push([light = std::move(light), target = target_](SeriesWriter& writer) { writer.begin(light, target); },
+               bytes);
+  progress_.queued = true;
+  appending_ = target_.append;
+}
+
+void Saver::use_recipe(const std::shared_ptr<const Recipe>& recipe, std::uint64_t config) {
+  if (!progress_.queued) return;
+  std::shared_ptr<const nexus::SavedRecipe> saved = packer_.pack(recipe);
+  const std::size_t bytes = std::exchange(last_recipe_, saved).lock() == saved ? 0 : saved_recipe_bytes(*saved);
+  push([saved = std::move(saved), config](nexus::NexusFile& file) { file.use_recipe(saved, config); }, bytes);
+}
+
+void Saver::add(std::span<const FrameInfo> frames, std::span<const Patterns> patterns) {
+  if (progress_.refused) report_->unsaved(frames.size());
+  if (!progress_.queued) return;
+  // Without frames these are the series' last sums, which come once.
+  if (!frames.empty() && !has_room()) {
+    skip(frames.front().number, frames.back().number, frames.size());
+    progress_.unsaved += frames.size();
+    report_->unsaved(frames.size());
+    return;
+  }
+  const auto results = std::make_shared<const QueuedResults>(frames, patterns);
+  push([results](nexus::NexusFile& file) { file.add(results->frames, results->patterns); }, results->bytes,
+       frames.size());
+}
+
+void Saver::lose(const LostFrame& frame) {
+  if (!progress_.queued) return;
+  if (!has_room()) {
+    skip(frame.number, frame.number, 1);
+    return;
+  }
+  push([number = frame.number, status = saved_status(frame.kind),
+        reason = std::string(frame.reason)](nexus::NexusFile& file) { file.lose(number, status, reason); },
+       0);
+}
+
+void Saver::end(SeriesEnd& end) {
+  if (progress_.refused) end.file_error = "the disk is too slow: the series is not saved";
+  if (!progress_.queued) return;
+  push_skipped();
+  std::optional<std::string> shortfall;
+  if (progress_.unsaved > 0) {
+    shortfall = fmt::format("the disk is too slow: {} frames are not saved", progress_.unsaved);
+  }
+  await_file(end, shortfall);
+}
+
+void Saver::await_file(SeriesEnd& end, const std::optional<std::string>& shortfall) {
+  // A disk that is still at an earlier series, or has hung, is not waited for again.
+  const bool behind = overdue_.valid() && overdue_.wait_for(std::chrono::seconds(0)) != std::future_status::ready;
+  const auto wait = behind || disk_hangs() ? std::chrono::duration<double>::zero() : options_.wait;
+  const auto done = std::make_shared<std::promise<SaveOutcome>>();
+  overdue_ = done->get_future();
+  thread_.push([done, end, shortfall](SeriesWriter& writer) { done->set_value(writer.end(end, shortfall)); });
+
+  if (overdue_.wait_for(wait) == std::future_status::ready) {
+    SaveOutcome outcome = overdue_.get();
+    end.file = std::move(outcome.file);
+    end.file_error = std::move(outcome.error);
+    return;
+  }
+  const std::string file = behind ? "its file" : report_->open_file().value_or("its file");
+  end.file_error = fmt::format("{}; {} is not finished yet", shortfall.value_or("the disk is too slow"), file);
+  report_slowness(fmt::format("{} is not finished yet", file));
+}
+
+bool Saver::has_room() {
+  const bool room = thread_.queued_bytes() < options_.buffer_bytes;
+  if (!room) {
+    report_slowness("frames are left out of its file");
+  } else if (disk_hangs()) {
+    report_slowness("its results wait in memory");
+  }
+  return room;
+}
+
+void Saver::report_slowness(std::string_view what) {
+  if (std::exchange(progress_.last_complaint, std::string(what)) == what) return;
+  report_->trouble(SaveTrouble::slow, fmt::format("the disk is too slow for series {}: {}", progress_.series, what));
+}
+
+void Saver::skip(std::uint64_t first, std::uint64_t last, std::uint64_t count) {
+  nexus::SkippedFrames& skipped = progress_.skipped;
+  skipped = {.first = skipped.count == 0 ? first : skipped.first, .last = last, .count = skipped.count + count};
+}
+
+void Saver::push_skipped() {
+  const nexus::SkippedFrames skipped = std::exchange(progress_.skipped, {});
+  if (skipped.count == 0) return;
+  thread_.push([skipped](SeriesWriter& writer) { writer.write([&](nexus::NexusFile& file) { file.skip(skipped); }); });
+}
+
+void Saver::push(std::function<void(nexus::NexusFile&)> work, std::size_t bytes, std::size_t frames) {
+  push_skipped();
+  thread_.push([work = std::move(work), frames](SeriesWriter& writer) { writer.write(work, frames); }, bytes);
+}
+
+SaveTarget Saver::target() const {
+  const std::scoped_lock lock(target_mutex_);
+  return target_;
+}
+
+void Saver::patch_target(std::string_view patch) {
+  const std::unique_lock patching(patching_, options_.wait);
+  if (!patching.owns_lock()) throw IoError("an earlier change still waits for the disk");
+  const SaveTarget current = target();
+  SaveTarget next = patch_save_target(current, patch, options_.target);
+  try {
+    // The control system should hear of an unusable folder now, rather than after the scan.
+    if (next.folder != current.folder && !disk_hangs()) static_cast<void>(folder_.open(next.folder));
+  } catch (const IoError& error) {
+    throw InputError("{}", error.what());
+  }
+
+  std::unique_lock lock(target_mutex_);
+  target_ = std::move(next);
+  if (!current.continues_in(target_)) request_close(lock);
+}
+
+void Saver::close_file() {
+  std::unique_lock lock(target_mutex_);
+  request_close(lock);
+}
+
+void Saver::request_close(std::unique_lock<std::mutex>& target_lock) {
+  if (!std::exchange(appending_, false)) return;
+  const auto done = std::make_shared<std::promise<void>>();
+  const std::future<void> closed = done->get_future();
+  thread_.push([done](SeriesWriter& writer) {
+    writer.close_file();
+    done->set_value();
+  });
+  target_lock.unlock();
+  closed.wait_for(options_.wait);
+}
+
+}  // namespace ringstream

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <chrono>
+#include <future>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "pipeline/sink.hpp"
+#include "server/saving/writer_thread.hpp"
+
+namespace ringstream {
+
+struct SaverOptions {
+  SaveTarget target;
+  nexus::Site site;
+  /// For results that wait for the disk. Past it, frames are left out of the file.
+  std::size_t buffer_bytes = std::size_t{1} << 30U;
+  /// How long the end of a series waits for its file.
+  std::chrono::duration<double> wait{2};
+};
+
+/// The service's sink for files. Only `end` waits for the disk, and not for long.
+class Saver final : public Sink {
+ public:
+  Saver(const SaveFolder& folder, SaverOptions options, std::shared_ptr<SaveReport> report);
+
+  void begin(const SeriesStart& start) override;
+  void use_recipe(const std::shared_ptr<const Recipe>& recipe, std::uint64_t config) override;
+  void add(std::span<const FrameInfo> frames, std::span<const Patterns> patterns) override;
+  void lose(const LostFrame& frame) override;
+  void end(SeriesEnd& end) override;
+
+  // These may be called from any thread.
+
+  [[nodiscard]] SaveTarget target() const;
+  /// Applies to the series that begin from now on. Throws `InputError`, and then changes nothing.
+  void patch_target(std::string_view patch);
+  /// Ends the file that is appended to, after the running series if there is one.
+  void close_file();
+
+ private:
+  /// Of the running series.
+  struct Progress {
+    std::uint64_t series = 0;
+    bool queued = false;
+    /// Enabled, but there was no room for it at all.
+    bool refused = false;
+    std::string last_complaint;
+    std::uint64_t unsaved = 0;
+    nexus::SkippedFrames skipped;
+  };
+
+  [[nodiscard]] bool disk_hangs() const { return thread_.busy_for() > options_.wait; }
+  [[nodiscard]] bool has_room();
+  void report_slowness(std::string_view what);
+  void skip(std::uint64_t first, std::uint64_t last, std::uint64_t count);
+  void push_skipped();
+  void push(std::function<void(nexus::NexusFile&)> work, std::size_t bytes, std::size_t frames = 0);
+  void await_file(SeriesEnd& end, const std::optional<std::string>& shortfall);
+  /// Lets go of the lock before it waits.
+  void request_close(std::unique_lock<std::mutex>& target_lock);
+
+  const SaveFolder folder_;
+  const SaverOptions options_;
+  const std::shared_ptr<SaveReport> report_;
+
+  /// Held throughout a change, which may touch the disk, and so never by the sink.
+  std::timed_mutex patching_;
+  mutable std::mutex target_mutex_;
+  SaveTarget target_;
+  /// A series was appended since the last request to close.
+  bool appending_ = false;
+
+  nexus::RecipePacker packer_;
+  std::weak_ptr<const nexus::SavedRecipe> last_recipe_;
+  Progress progress_;
+  /// The last end that was not waited out.
+  std::future<SaveOutcome> overdue_;
+  WriterThread thread_;
+};
+
+}  // namespace ringstream
