@@ -50,11 +50,9 @@ STORAGE = {
 }
 for name, options in STORAGE.items():
     LAYOUTS[name] = lambda folder, options=options: write_frames(folder / "x.h5", FRAMES, **options)
-for code in (">u2", "u1", "u4", "i1", "i2", "i4", ">i4"):
+AS_FLOATS = ("f4", "f8", ">f4", "f2", "i8", "u8")
+for code in (">u2", "u1", "u4", "i1", "i2", "i4", ">i4", *AS_FLOATS):
     LAYOUTS[f"type {code}"] = lambda folder, code=code: write_frames(folder / "x.h5", retyped(code))
-AS_FLOATS = [f"type {code}" for code in ("f4", "f8", ">f4", "f2", "i8", "u8")]
-for name in AS_FLOATS:
-    LAYOUTS[name] = lambda folder, code=name.split()[1]: write_frames(folder / "x.h5", retyped(code))
 
 
 @layout
@@ -254,7 +252,7 @@ def test_every_layout_gives_the_same_bits(everything, name):
     )
     np.testing.assert_array_equal(rows_of(result, name, "statistics:flagged"), (FRAMES == 65535).sum((1, 2)))
     # Floats are summed in another way than counts.
-    like = "type f4" if name in AS_FLOATS else "bitshuffle_lz4"
+    like = "type f4" if name.removeprefix("type ") in AS_FLOATS else "bitshuffle_lz4"
     for path in ("radial:I", "cake:I"):
         np.testing.assert_array_equal(rows_of(result, name, path), rows_of(result, like, path))
         assert_same(rows_of(result, name, path), rows_of(result, "bitshuffle_lz4", path))
