@@ -1,0 +1,67 @@
+// Prints a line of JSON for each PONI file named, so that tests can set hundreds of them against pyFAI without
+// reducing a frame of each.
+
+#include <fmt/core.h>
+
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <span>
+#include <sstream>
+
+#include "core/errors.hpp"
+#include "reduce/geometry/attenuation.hpp"
+#include "reduce/geometry/geometry.hpp"
+
+namespace {
+
+using namespace ringstream;
+
+nlohmann::json describe(const Geometry& geometry) {
+  const Detector& detector = geometry.detector;
+  nlohmann::json facts = {
+      {"name", detector.name},
+      {"pixel", {detector.pixel_height, detector.pixel_width}},
+      {"orientation", detector.orientation},
+      {"position", {geometry.distance, geometry.poni1, geometry.poni2, geometry.rot1, geometry.rot2, geometry.rot3}},
+      {"parallax", geometry.parallax},
+      {"formatted", format_poni(geometry)},
+  };
+  if (geometry.wavelength) facts["wavelength"] = *geometry.wavelength;
+  if (geometry.parallax) facts["attenuation"] = attenuation_per_metre(detector.sensor->material, *geometry.wavelength);
+  if (detector.shape) facts["shape"] = {detector.shape->rows, detector.shape->columns};
+  return facts;
+}
+
+/// The places where the flattened mask changes between clear and set.
+std::vector<std::size_t> mask_changes(const Detector& detector) {
+  std::vector<std::size_t> changes;
+  if (!detector.shape || (!detector.modules && !detector.round)) return changes;
+  const Mask mask = gap_mask(detector, *detector.shape);
+  for (auto at = mask.values.begin();;) {
+    at = std::find(at, mask.values.end(), changes.size() % 2 == 0 ? 1 : 0);
+    if (at == mask.values.end()) return changes;
+    changes.push_back(static_cast<std::size_t>(at - mask.values.begin()));
+  }
+}
+
+}  // namespace
+
+int main(int count, char** arguments) try {
+  for (const char* path : std::span(arguments + 1, arguments + count)) {
+    std::ostringstream bytes;
+    bytes << std::ifstream(path, std::ios::binary).rdbuf();
+    nlohmann::json facts;
+    try {
+      const Geometry geometry = parse_poni(bytes.str(), path);
+      facts = describe(geometry);
+      facts["mask_changes"] = mask_changes(geometry.detector);
+    } catch (const InputError& error) {
+      facts["error"] = error.what();
+    }
+    fmt::print("{}\n", facts.dump());
+  }
+  return 0;
+} catch (const std::exception& error) {
+  std::fputs(error.what(), stderr);
+  return 1;
+}
