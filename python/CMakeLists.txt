@@ -1,0 +1,35 @@
+# Leaves the importable package in the build tree as python/ringstream, and installs it for a wheel.
+
+if(Python_EXECUTABLE)
+  cmake_path(ABSOLUTE_PATH Python_EXECUTABLE BASE_DIRECTORY "${PROJECT_SOURCE_DIR}")
+endif()
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+
+# nanobind is only source code, so the project's own environment can supply it to any other Python.
+foreach(python "${Python_EXECUTABLE}" "${PROJECT_SOURCE_DIR}/.venv/bin/python")
+  if(NOT nanobind_ROOT)
+    execute_process(COMMAND "${python}" -m nanobind --cmake_dir
+      OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  endif()
+endforeach()
+find_package(nanobind CONFIG REQUIRED)
+
+set(package "${CMAKE_CURRENT_BINARY_DIR}/ringstream")
+file(GLOB sources CONFIGURE_DEPENDS extension/*.cpp)
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS ${sources})
+target_link_libraries(_core PRIVATE ringstream::server external::prometheus)
+# Our warnings are not for nanobind's own sources.
+target_compile_options(nanobind-static PRIVATE -w)
+# Other libraries in the process bring their own CUDA runtime, so ours must stay private.
+target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
+set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}")
+install(TARGETS _core LIBRARY DESTINATION ringstream COMPONENT python)
+
+file(GLOB modules CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/ringstream"
+  ringstream/*.py ringstream/*.pyi ringstream/py.typed)
+foreach(module ${modules})
+  add_custom_command(OUTPUT "${package}/${module}" DEPENDS ringstream/${module} COMMENT "Copying ${module}"
+    COMMAND "${CMAKE_COMMAND}" -E copy "${CMAKE_CURRENT_SOURCE_DIR}/ringstream/${module}" "${package}/${module}")
+endforeach()
+list(TRANSFORM modules PREPEND "${package}/")
+add_custom_target(ringstream_python ALL DEPENDS _core ${modules})

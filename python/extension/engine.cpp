@@ -1,0 +1,125 @@
+#include <algorithm>
+
+#include "core/errors.hpp"
+#include "pipeline/engine_choice.hpp"
+#include "python/extension/bindings.hpp"
+#include "reduce/engine/checks.hpp"
+
+namespace ringstream::python {
+namespace {
+
+/// An address and a length.
+using Extent = std::pair<std::uintptr_t, std::size_t>;
+/// The index of the first bad chunk, the fault's name and its description.
+using Fault = std::pair<std::size_t, std::pair<std::string_view, std::string_view>>;
+
+template <typename Result>
+std::optional<Fault> first_fault(const Result& result) {
+  const auto found = std::ranges::find_if(result.faults, [](ChunkFault fault) { return fault != ChunkFault::none; });
+  if (found == result.faults.end()) return std::nullopt;
+  return Fault(found - result.faults.begin(), {name_of(*found), describe(*found)});
+}
+
+void make_batch(Batch* self, const FrameFormat& format, std::optional<std::uint32_t> saturation,
+                const std::vector<Extent>& chunks, bool on_device) {
+  Batch batch{.format = format, .saturation = saturation, .memory = memory_from(on_device)};
+  for (const auto& [address, length] : chunks) batch.chunks.push_back(span_at(address, length));
+  new (self) Batch(std::move(batch));
+}
+
+void bind_batch(nb::module_& module) {
+  nb::enum_<Codec>(module, "Codec")
+      .value("raw", Codec::raw)
+      .value("bslz4", Codec::bitshuffle_lz4)
+      .value("bszstd", Codec::bitshuffle_zstd)
+      .value("lz4", Codec::lz4_hdf5)
+      .value("lz4_block", Codec::lz4_block);
+
+  nb::class_<FrameFormat>(module, "FrameFormat")
+      .def("__init__",
+           [](FrameFormat* self, ShapePair shape, std::string_view type, Codec codec) {
+             check_shape(shape_from(shape));
+             new (self) FrameFormat{shape_from(shape), data_type_named(type), codec};
+           })
+      .def(
+          "encode",
+          [](const FrameFormat& self, Extent pixels) {
+            return Buffer::copy_of<std::byte>(encode_chunk(self, span_at(pixels.first, pixels.second)));
+          },
+          WithoutGil());
+
+  nb::class_<Batch>(module, "Batch").def("__init__", &make_batch);
+  module.def("gathered_type", [](std::string_view type) { return name_of(gathered_type(data_type_named(type))); });
+}
+
+void bind_results(nb::module_& module) {
+  constexpr auto copy = nb::rv_policy::copy;
+  nb::class_<IntegrationResult>(module, "IntegrationResult")
+      .def_ro("intensity", &IntegrationResult::intensity, copy)
+      .def_ro("sigma", &IntegrationResult::sigma, copy)
+      .def_ro("signal", &IntegrationResult::signal, copy)
+      .def_ro("normalization", &IntegrationResult::normalization, copy);
+  nb::class_<BatchResult>(module, "BatchResult")
+      .def_prop_ro("fault", &first_fault<BatchResult>)
+      .def_ro("integrations", &BatchResult::integrations, copy);
+  nb::class_<DenseFrames>(module, "DenseFrames")
+      .def_prop_ro("fault", &first_fault<DenseFrames>)
+      .def_ro("pixels", &DenseFrames::pixels, copy);
+  nb::class_<SparseFrames>(module, "SparseFrames")
+      .def_prop_ro("fault", &first_fault<SparseFrames>)
+      .def_ro("first", &SparseFrames::first)
+      .def_ro("indices", &SparseFrames::indices, copy)
+      .def_ro("values", &SparseFrames::values, copy);
+}
+
+BatchResult reduce_on(Worker& worker, const SharedPlan& plan, const Batch& batch, bool to_device) {
+  return worker.reduce(plan.plan, batch, memory_from(to_device));
+}
+
+DenseFrames decompress_on(Worker& worker, const Batch& batch, bool to_device) {
+  return worker.decompress(batch, memory_from(to_device));
+}
+
+SparseFrames sparsify_on(Worker& worker, const SharedPlan& plan, const Batch& batch, double cut, bool to_device) {
+  return worker.sparsify(plan.plan, batch, cut, memory_from(to_device));
+}
+
+Buffer gather_on(Worker& worker, std::uintptr_t address, bool on_device, std::string_view type, std::size_t count,
+                 ShapePair shape, std::array<std::ptrdiff_t, 3> strides) {
+  return worker.gather({.data = span_at(address, 0).data(),
+                        .memory = memory_from(on_device),
+                        .type = data_type_named(type),
+                        .count = count,
+                        .shape = shape_from(shape),
+                        .strides = strides});
+}
+
+Buffer copy_on(Worker& worker, Extent bytes, bool on_device, bool to_device) {
+  return worker.copy(span_at(bytes.first, bytes.second), memory_from(on_device), memory_from(to_device));
+}
+
+}  // namespace
+
+void bind_engine(nb::module_& module) {
+  bind_batch(module);
+  bind_results(module);
+
+  nb::class_<Worker>(module, "Worker")
+      .def("reduce", &reduce_on, WithoutGil())
+      .def("decompress", &decompress_on, WithoutGil())
+      .def("sparsify", &sparsify_on, WithoutGil())
+      .def("gather", &gather_on, WithoutGil())
+      .def("copy", &copy_on, WithoutGil())
+      .def("wait_for", &Worker::wait_for, WithoutGil())
+      .def_prop_ro("stream", &Worker::stream);
+
+  nb::class_<Engine>(module, "Engine")
+      .def_prop_ro("device", &Engine::device)
+      .def_prop_ro("description", &Engine::description)
+      .def("make_worker", &Engine::make_worker, WithoutGil());
+  module.def(
+      "make_engine", [](std::string_view device, std::size_t threads) { return choose_engine(device, threads).engine; },
+      WithoutGil());
+}
+
+}  // namespace ringstream::python

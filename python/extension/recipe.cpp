@@ -1,0 +1,170 @@
+#include <nanobind/ndarray.h>
+
+#include <algorithm>
+
+#include "core/errors.hpp"
+#include "pipeline/settings/reduction_settings.hpp"
+#include "python/extension/bindings.hpp"
+#include "reduce/engine/checks.hpp"
+#include "reduce/recipe/request.hpp"
+#include "storage/images/image_file.hpp"
+
+namespace ringstream::python {
+namespace {
+
+template <typename T, std::size_t dimensions>
+using HostValues = nb::ndarray<const T, nb::ndim<dimensions>, nb::c_contig, nb::device::cpu>;
+template <typename T>
+using OptionalImage = std::optional<HostValues<T, 2>>;
+
+template <typename T, std::size_t dimensions>
+std::vector<T> vector_from(const HostValues<T, dimensions>& values) {
+  return {values.data(), values.data() + values.size()};
+}
+
+template <typename T>
+std::optional<Image<T>> image_from(const OptionalImage<T>& values) {
+  if (!values) return std::nullopt;
+  Image<T> image;
+  image.shape = {.rows = values->shape(0), .columns = values->shape(1)};
+  image.values = vector_from<T, 2>(*values);
+  return image;
+}
+
+std::shared_ptr<const Image<float>> shared_image_from(const OptionalImage<float>& values) {
+  return values ? std::make_shared<const Image<float>>(*image_from<float>(values)) : nullptr;
+}
+
+Array read_mask_array(const std::string& location) {
+  const Image<double> image = read_image(location, ImageUse::mask);
+  return {.shape = {image.shape.rows, image.shape.columns}, .data = Buffer::copy_of<double>(image.values)};
+}
+
+SharedPlan plan_of_matrix(std::size_t bins, const HostValues<std::uint32_t, 1>& first,
+                          const HostValues<std::uint32_t, 1>& bin, const HostValues<float, 1>& weight,
+                          const HostValues<std::uint8_t, 2>& mask, const OptionalImage<float>& normalization,
+                          const OptionalImage<float>& dark, ErrorModel errors) {
+  Plan plan{.mask = *image_from<std::uint8_t>(mask)};
+  plan.shape = plan.mask.shape;
+  SparseMatrix matrix{bins, vector_from<std::uint32_t, 1>(first), vector_from<std::uint32_t, 1>(bin),
+                      vector_from<float, 1>(weight)};
+  plan.integrations.push_back({.matrix = std::make_shared<const SparseMatrix>(std::move(matrix)),
+                               .normalization = shared_image_from(normalization),
+                               .dark = shared_image_from(dark),
+                               .errors = errors,
+                               .sums = true});
+  check_plan(plan);
+  return {std::make_shared<const Plan>(std::move(plan))};
+}
+
+/// The service's reductions, for frames of one shape.
+class Reductions {
+ public:
+  Reductions(const std::optional<std::string>& file, const std::string& json, const OptionalImage<double>& mask,
+             const OptionalImage<double>& flat, const OptionalImage<double>& dark, std::optional<ShapePair> shape,
+             std::size_t threads)
+      : request_(read_reduction_request(
+            settings_from(file, json, reduction_keys()),
+            {.mask = image_from<double>(mask), .flat = image_from<double>(flat), .dark = image_from<double>(dark)})),
+        threads_(threads) {
+    if (!request_->geometry && needs_geometry(*request_)) throw InputError("these reductions need a PONI file");
+    const std::optional<Shape> frame = shape ? shape_from(*shape) : expected_shape(*request_);
+    if (!frame) throw InputError("the calibration does not tell the size of a frame; give shape=(rows, columns)");
+    check_shape(*frame);
+    shape_ = *frame;
+    recipe_ = compile(request_);
+    if (recipe_->plans().size() > 1) throw InputError("a Reducer reads one channel; make one for each");
+  }
+
+  [[nodiscard]] ShapePair shape() const { return {shape_.rows, shape_.columns}; }
+  [[nodiscard]] SharedPlan plan() const { return {recipe_->plans().front().plan}; }
+  [[nodiscard]] std::vector<std::string> monitors() const { return monitor_names(*request_); }
+
+  [[nodiscard]] bool needs_exposure() const {
+    return std::ranges::any_of(request_->reductions, [](const Reduction& reduction) {
+      const auto* binned = std::get_if<BinnedRequest>(&reduction.what);
+      return binned != nullptr && binned->normalize_by.exposure;
+    });
+  }
+
+  [[nodiscard]] std::vector<Patterns> layouts() const {
+    std::vector<Patterns> all;
+    for (const OutputDescription& output : recipe_->outputs()) all.push_back(output.layout);
+    return all;
+  }
+
+  /// A plan whose one integration gives the sums of a reduction.
+  [[nodiscard]] SharedPlan plan_of_sums(const std::string& name) const {
+    auto alone = std::make_shared<ReductionRequest>(*request_);
+    std::erase_if(alone->reductions, [&](const Reduction& reduction) { return reduction.name != name; });
+    auto& what = alone->reductions.at(0).what;
+    if (std::holds_alternative<StatisticsRequest>(what)) throw InputError("'{}' has no bins to sum over", name);
+    if (auto* binned = std::get_if<BinnedRequest>(&what)) {
+      binned->sums = true;
+      binned->normalize_by = {};
+      if (std::holds_alternative<Mean>(binned->statistic)) binned->errors = ErrorModel::none;
+    }
+    return {compile(alone)->plans().front().plan};
+  }
+
+  /// Treats the batch as a series. A sum over frames may come in two parts.
+  [[nodiscard]] std::vector<Patterns> finish(const BatchResult& result, const std::vector<double>& exposure,
+                                             const std::map<std::string, std::vector<double>>& values) const {
+    std::vector<FrameInfo> frames(result.faults.size());
+    for (std::size_t index = 0; index < frames.size(); ++index) {
+      frames[index] = {.number = index, .exposure = exposure.at(index)};
+      for (const auto& [name, column] : values) frames[index].values[name] = column.at(index);
+    }
+    const std::unique_ptr<SeriesReducer> series = recipe_->start_series();
+    std::vector<Patterns> all = series->add(frames, {&result, 1});
+    std::ranges::move(series->finish(), std::back_inserter(all));
+    return all;
+  }
+
+ private:
+  [[nodiscard]] std::shared_ptr<const Recipe> compile(const std::shared_ptr<const ReductionRequest>& request) const {
+    ThreadPool pool(threads_);
+    return compile_recipe(request, {}, shape_, pool, recipe_.get());
+  }
+
+  std::shared_ptr<const ReductionRequest> request_;
+  std::size_t threads_;
+  Shape shape_;
+  std::shared_ptr<const Recipe> recipe_;
+};
+
+}  // namespace
+
+void bind_recipe(nb::module_& module) {
+  nb::enum_<ErrorModel>(module, "ErrorModel")
+      .value("none", ErrorModel::none)
+      .value("counting", ErrorModel::counting)
+      .value("poisson", ErrorModel::poisson)
+      .value("azimuthal", ErrorModel::azimuthal);
+
+  nb::class_<SharedPlan>(module, "Plan")
+      .def_static("of_matrix", &plan_of_matrix, WithoutGil())
+      .def_prop_ro("bins", [](const SharedPlan& self) { return self.plan->integrations.at(0).matrix->bins; });
+  module.def("read_mask", &read_mask_array, WithoutGil());
+
+  nb::class_<Patterns>(module, "Patterns")
+      .def_ro("name", &Patterns::name)
+      .def_ro("unit", &Patterns::unit)
+      .def_ro("arrays", &Patterns::arrays, nb::rv_policy::copy)
+      .def_ro("labels", &Patterns::labels);
+
+  using Values = const OptionalImage<double>&;
+  nb::class_<Reductions>(module, "Reductions")
+      .def(nb::init<const std::optional<std::string>&, const std::string&, Values, Values, Values,
+                    std::optional<ShapePair>, std::size_t>(),
+           WithoutGil())
+      .def_prop_ro("shape", &Reductions::shape)
+      .def_prop_ro("plan", &Reductions::plan)
+      .def_prop_ro("monitors", &Reductions::monitors)
+      .def_prop_ro("needs_exposure", &Reductions::needs_exposure)
+      .def_prop_ro("layouts", &Reductions::layouts)
+      .def("plan_of_sums", &Reductions::plan_of_sums, WithoutGil())
+      .def("finish", &Reductions::finish, WithoutGil());
+}
+
+}  // namespace ringstream::python

@@ -1,0 +1,63 @@
+"""Live X-ray data reduction: from a detector's compressed frames to patterns, on a GPU or the CPU.
+
+`Reducer` reduces frames, `serve` runs the service with operators of your own, `subscribe` receives what a service
+publishes, and `Client` speaks its HTTP API. The last two work without the compiled part.
+"""
+
+from importlib import import_module, util
+from typing import TYPE_CHECKING
+
+from ringstream._errors import ChunkError, DeviceError, Error, InputError, ServiceError
+
+if TYPE_CHECKING:
+    from ringstream._arrays import DeviceArray, HostArray
+    from ringstream._chunks import DeviceChunks
+    from ringstream._patterns import Patterns
+    from ringstream._reducer import Reducer, SparseFrames
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ChunkError",
+    "DeviceArray",
+    "DeviceChunks",
+    "DeviceError",
+    "Error",
+    "HostArray",
+    "InputError",
+    "Patterns",
+    "Reducer",
+    "ServiceError",
+    "SparseFrames",
+]
+
+# Each is imported on first use, so that the subscriber needs no compiled part, and the command no NumPy.
+_PURE = {"Patterns": "_patterns"}
+_COMPILED = {
+    "DeviceArray": "_arrays",
+    "DeviceChunks": "_chunks",
+    "HostArray": "_arrays",
+    "Reducer": "_reducer",
+    "SparseFrames": "_reducer",
+}
+
+
+def _require_compiled_part(user: str) -> None:
+    if util.find_spec("ringstream._core") is None:
+        raise ImportError(f"{user} needs the compiled part, and this installation has only the subscriber and client")
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name in _COMPILED:
+            _require_compiled_part(f"ringstream.{name}")
+        elif name not in _PURE:
+            raise AttributeError(f"module 'ringstream' has no attribute '{name}'")
+        return getattr(import_module(f"ringstream.{(_PURE | _COMPILED)[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]
+
+    if util.find_spec("ringstream._core") is None:
+        __all__ = [name for name in __all__ if name not in _COMPILED]

@@ -1,0 +1,78 @@
+"""The service's reductions, from a calibration and options."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ringstream import _core
+from ringstream._errors import InputError
+from ringstream._options import FilePath, settings_json
+from ringstream._patterns import Patterns
+from ringstream._view import View
+
+
+def image_of(name: str, image: Any, dtype: type[np.generic]) -> NDArray[Any]:
+    values = np.ascontiguousarray(image.get() if hasattr(image, "__cuda_array_interface__") else image, dtype)
+    if values.ndim != 2:
+        raise InputError(f"{name} has the shape {values.shape}; expected (rows, columns)")
+    return values
+
+
+def _per_frame(name: str, values: ArrayLike, count: int) -> list[float]:
+    array = np.asarray(values, np.float64)
+    if array.shape not in ((), (count,)):
+        raise InputError(f"{name} has the shape {array.shape}; expected one number, or one for each of {count} frames")
+    return [float(value) for value in np.broadcast_to(array, count)]
+
+
+def _joined(layout: _core.Patterns, parts: list[_core.Patterns]) -> Patterns:
+    described = (parts[0] if parts else layout).arrays
+    arrays = {array.name: View.of_array(array).to_numpy() for array in described}
+    for part in parts[1:]:
+        for array in part.arrays:
+            if array.dims[:1] == ["frame"]:
+                arrays[array.name] = np.concatenate([arrays[array.name], View.of_array(array).to_numpy()])
+    dims = {array.name: tuple(array.dims) for array in described}
+    return Patterns(layout.name, layout.unit, arrays, dims, {a.name: a.unit for a in described}, layout.labels)
+
+
+class CalibratedReductions:
+    def __init__(
+        self, config: FilePath | None, shape: tuple[int, int] | None, threads: int, options: dict[str, Any]
+    ) -> None:
+        mask, flat, dark = (
+            image_of(key, options.pop(key), np.float64) if hasattr(options.get(key), "shape") else None
+            for key in ("mask", "flat", "dark")
+        )
+        file = None if config is None else os.fspath(config)
+        self._native = _core.Reductions(file, settings_json(options), mask, flat, dark, shape, threads)
+        self._layouts = self._native.layouts
+        self._sums: dict[str, _core.Plan] = {}
+        self.shape = (self._native.shape[0], self._native.shape[1])
+        self.names = tuple(layout.name for layout in self._layouts)
+        self.plan = self._native.plan
+
+    def plan_of_sums(self, name: str) -> _core.Plan:
+        if name not in self._sums:
+            self._sums.setdefault(name, self._native.plan_of_sums(name))
+        return self._sums[name]
+
+    def finish(
+        self, result: _core.BatchResult, count: int, exposure: ArrayLike | None, values: Mapping[str, ArrayLike]
+    ) -> dict[str, Patterns]:
+        if missing := [name for name in self._native.monitors if name not in values]:
+            raise InputError(f"frames are normalized by {missing[0]}; pass values={{'{missing[0]}': ...}}")
+        if exposure is None and self._native.needs_exposure:
+            raise InputError("frames are normalized by their exposure; pass exposure=...")
+        exposures = _per_frame("exposure", np.nan if exposure is None else exposure, count)
+        columns = {name: _per_frame(name, column, count) for name, column in values.items()}
+        parts = self._native.finish(result, exposures, columns)
+        return {
+            layout.name: _joined(layout, [part for part in parts if part.name == layout.name])
+            for layout in self._layouts
+        }

@@ -1,0 +1,34 @@
+"""The package's exceptions."""
+
+
+class Error(Exception):
+    """Base of every error that Ringstream raises."""
+
+
+class InputError(Error, ValueError):
+    """A setting, file or array cannot be used."""
+
+
+class ChunkError(InputError):
+    """A chunk cannot be decoded.
+
+    Attributes:
+        index: Its place in the batch; the first, if several are bad.
+        reason: "truncated", "wrong_size", "bad_block_size", "corrupt" or "out_of_range".
+    """
+
+    def __init__(self, index: int, reason: str, detail: str) -> None:
+        super().__init__(index, reason, detail)
+        self.index = index
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return "chunk {} cannot be decoded ({}): {}".format(*self.args)
+
+
+class DeviceError(Error, RuntimeError):
+    """The GPU is missing, out of memory or has failed."""
+
+
+class ServiceError(Error, OSError):
+    """A service cannot be started, reached or understood, or has refused a request."""

@@ -1,0 +1,109 @@
+"""The arrays' protocols, as far as they can be shown without a GPU."""
+
+import gc
+import weakref
+
+import numpy as np
+import pytest
+import ringstream
+from ringstream import _borrow, _core
+from ringstream._device import Device
+from ringstream._view import View
+
+from tests.python.samples import assert_identical
+
+
+class LegacyProducer:
+    """Offers only DLPack as it was before it had versions."""
+
+    def __init__(self, array):
+        self.array = array
+
+    def __dlpack__(self, stream=None):
+        return self.array.__dlpack__(stream=stream)
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
+
+
+@pytest.fixture(scope="module")
+def cpu():
+    return Device(_core.make_engine("cpu", 1))
+
+
+@pytest.fixture
+def lent(sample, cpu):
+    """The class of GPU results, around host memory."""
+    return ringstream.DeviceArray(View.of_numpy(sample.frames.copy()), cpu)
+
+
+def test_the_cpu_engine_gives_numpy_arrays(sample):
+    frames = sample.reducer("cpu").decompress(sample.chunks)
+    gc.collect()
+    assert isinstance(frames, np.ndarray) and not hasattr(frames, "__cuda_array_interface__")
+    assert type(frames.get()) is type(frames + 1) is np.ndarray
+    assert type(frames.max()) is np.uint16
+    assert np.from_dlpack(frames).ctypes.data == frames.ctypes.data != frames.get().ctypes.data
+    assert_identical(frames[2:4].get(), sample.frames[2:4])
+
+
+def test_takes_frames_that_offer_only_dlpack(sample, reducer):
+    assert_identical(reducer.integrate(LegacyProducer(sample.frames)).get(), reducer.integrate(sample.chunks).get())
+
+
+@pytest.mark.parametrize("frames", [slice(None), 2, -1, slice(1, 4), slice(1, None, 2), slice(4, 2)])
+def test_slices_by_frame(sample, lent, frames):
+    assert_identical(lent[frames].get(), sample.frames[frames])
+    assert_identical(lent[frames].copy().get(), sample.frames[frames])
+    for borrowed in (np.from_dlpack(lent[frames]), np.from_dlpack(LegacyProducer(lent[frames]))):
+        assert_identical(borrowed, sample.frames[frames])
+        assert borrowed.size == 0 or borrowed.ctypes.data == lent[frames].ptr
+
+
+def test_refuses_other_indices(lent):
+    for index, error in [(6, IndexError), (-7, IndexError), (slice(None, None, -1), IndexError), ((0, 1), TypeError)]:
+        with pytest.raises(error):
+            lent[index]
+    with pytest.raises(TypeError, match=r"\.get\(\)"):
+        np.asarray(lent)
+
+
+def test_dlpack_options(lent):
+    assert '"dltensor"' in repr(lent.__dlpack__(stream=1))
+    assert '"dltensor"' in repr(lent.__dlpack__(max_version=(0, 8)))
+    assert '"dltensor_versioned"' in repr(lent.__dlpack__(max_version=(1, 1), stream=-1))
+    assert np.from_dlpack(lent, copy=True).ctypes.data != lent.ptr
+    with pytest.raises(BufferError):
+        lent.__dlpack__(dl_device=(2, 3))
+
+
+def test_memory_lives_as_long_as_a_borrower(cpu):
+    memory = np.arange(12.0).reshape(4, 3)
+    alive = weakref.ref(memory)
+    array = ringstream.DeviceArray(View.of_numpy(memory), cpu)
+    borrowed, unused_capsule = np.from_dlpack(array[1]), array.__dlpack__()
+    del memory, array, unused_capsule
+    assert alive() is not None and list(borrowed) == [3, 4, 5]
+    del borrowed
+    assert alive() is None
+
+
+@pytest.mark.parametrize("producer", [np.asarray, LegacyProducer])
+def test_reads_the_layout_in_a_capsule(sample, cpu, producer):
+    strided = sample.frames[::-2, 1:, ::3]
+    with cpu.worker() as worker:
+        assert_identical(_borrow._through_dlpack(producer(strided), worker).to_numpy(), strided)
+
+
+def test_the_cpu_engine_refuses_gpu_memory(sample):
+    class OnGpu:
+        def __init__(self):
+            self.__cuda_array_interface__ = {
+                "shape": sample.shape,
+                "typestr": "<u2",
+                "data": (256, False),
+                "version": 3,
+            }
+
+    with pytest.raises(ringstream.InputError, match="in GPU memory, but the engine runs on cpu"):
+        sample.reducer("cpu").integrate(OnGpu())
