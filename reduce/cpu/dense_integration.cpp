@@ -79,7 +79,7 @@ void integrate_dense(const Integration& integration, const DenseMatrix& matrix, 
 }
 
 FrameStatistics float_statistics(const Plan& plan, const std::byte* frame, const PixelRule& rule) {
-  FrameStatistics statistics{.maximum = -INFINITY};
+  FrameStatistics statistics{.maximum = -HUGE_VAL};
   for (std::size_t pixel = 0; pixel < plan.mask.values.size(); ++pixel) {
     if (plan.mask.values[pixel] != 0) continue;
     const float count = reinterpret_cast<const float*>(frame)[pixel];

@@ -84,7 +84,9 @@ RINGSTREAM_HOST_DEVICE inline float quantile_span(const Sample& sample) { return
 RINGSTREAM_HOST_DEVICE inline void add_if_within(BinSums& sums, const Sample& sample, float before, float after,
                                                  float low, float high) {
   const float span = quantile_span(sample);
-  if (span == 0 || !((low <= before && after <= high) || (before <= low && high <= after))) return;
+  const bool between = low <= before && after <= high;
+  const bool covering = before <= low && high <= after;
+  if (span == 0 || (!between && !covering)) return;
   sums.signal += sample.signal * sample.weight;
   sums.variance += sample.variance * sample.weight * sample.weight;
   sums.normalization += span;

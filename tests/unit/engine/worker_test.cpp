@@ -67,6 +67,7 @@ TEST_P(EngineTest, RunsWorkersAtOnce) {
   // Copies are new to the engine, so the threads also race to prepare them.
   const std::array copies{std::make_shared<const Plan>(*plans[0]), std::make_shared<const Plan>(*plans[1])};
   std::vector<std::jthread> threads;
+  threads.reserve(4);
   for (std::size_t thread = 0; thread < 4; ++thread) {
     threads.emplace_back([&, thread] {
       const auto own = engine->make_worker();
