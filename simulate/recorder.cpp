@@ -52,7 +52,7 @@ void count_recorded(std::span<const Bytes> parts, RecordReport& report) {
 }  // namespace
 
 RecordReport record_stream(const RecordOptions& options, const std::stop_token& stop) {
-  // A connection takes frames from the detector, and opening the file empties it, so each waits for the other's check.
+  // In this order a bad path takes no frames from the detector, and a bad endpoint empties no file.
   RecordingWriter::check_target(options.path, options.overwrite);
   zmq::context_t context;
   zmq::socket_t socket(context, zmq::socket_type::pull);

@@ -86,13 +86,14 @@ class RecordingPlayer {
     for (const Buffer& part : recorded.parts) parts.emplace_back(part.bytes());
     const StreamMessage message = parse_stream_message(parts);
     const auto image_bytes = recorded_image_bytes(message, parts);
-    const bool is_end = std::holds_alternative<EndMessage>(message);
-    if (options_.frames && report.frames == *options_.frames && !is_end) return false;
+    if (options_.frames && report.frames == *options_.frames && !std::holds_alternative<EndMessage>(message))
+      return false;
     if (pacer_ && !pacer_->wait_until(due(recorded, report.frames + image_bytes.has_value()), stop_)) return false;
 
     const bool convert =
         options_.codec || (options_.convert && stream_version_of(parts.front()) != detector_.version());
     if (!(convert ? std::visit(converter_, message) : detector_.send_verbatim(recorded.parts, stop_))) return false;
+    note_open_series(message, convert ? std::nullopt : stream_version_of(parts.front()));
     // The clock starts once a reader is there.
     if (!pacer_) {
       pacer_.emplace();
@@ -104,7 +105,23 @@ class RecordingPlayer {
     return true;
   }
 
+  /// Ends the series that is under way, as a detector does on an abort.
+  void abort() {
+    if (!open_) return;
+    const EndMessage end{*open_};
+    std::ignore =
+        verbatim_version_ ? detector_.send_verbatim(encode_end(*verbatim_version_, end), stop_) : converter_(end);
+  }
+
  private:
+  void note_open_series(const StreamMessage& message, std::optional<StreamVersion> verbatim_version) {
+    if (std::holds_alternative<BadMessage>(message)) return;
+    open_.reset();
+    if (const auto* start = std::get_if<StartMessage>(&message)) open_ = start->series;
+    if (const auto* image = std::get_if<ImageMessage>(&message)) open_ = image->series;
+    verbatim_version_ = verbatim_version;
+  }
+
   [[nodiscard]] double due(const RecordedMessage& recorded, std::uint64_t frames) const {
     if (!options_.rate) return std::chrono::duration<double>(recorded.arrival - first_arrival_).count();
     return *options_.rate > 0 ? static_cast<double>(frames) / *options_.rate : 0;
@@ -114,6 +131,9 @@ class RecordingPlayer {
   const ReplayOptions& options_;
   std::stop_token stop_;
   Converter converter_;
+  std::optional<SeriesId> open_;
+  /// Of the open series, unless it is being converted.
+  std::optional<StreamVersion> verbatim_version_;
   std::optional<Pacer> pacer_;
   std::chrono::nanoseconds first_arrival_{};
 };
@@ -128,7 +148,9 @@ SendReport replay_recording(const std::string& path, SimulatedDetector& detector
   log::Throttle throttle;
   for (std::uint64_t index = 0; const auto recorded = reader.next(); ++index) {
     try {
-      if (!player.play(*recorded, report)) break;
+      if (player.play(*recorded, report)) continue;
+      player.abort();
+      break;
     } catch (const InputError& error) {
       ++report.skipped;
       throttle.write(log::Level::error,

@@ -3,6 +3,7 @@
 #include <unistd.h>
 #include <nlohmann/json.hpp>
 
+#include <cmath>
 #include <filesystem>
 #include <fstream>
 #include <future>
@@ -53,7 +54,8 @@ bool loopback_port_is_free(std::uint16_t port) {
 std::unique_ptr<Service> start_demo_service(const SettingsTable& flags, const std::string& source,
                                             const std::string& poni) {
   const auto start = [&](bool default_publish, bool default_http) {
-    nlohmann::json settings{{"source", source}, {"poni", poni}, {"cake", "300x36"}};
+    // The simulated beam is unpolarized.
+    nlohmann::json settings{{"source", source}, {"poni", poni}, {"cake", "300x36"}, {"polarization", 0}};
     if (!default_publish) settings["publish"] = "tcp://127.0.0.1:*";
     if (!default_http) settings["http"] = "127.0.0.1:0";
     for (const char* key : {"device", "threads", "publish", "http"}) {
@@ -69,14 +71,16 @@ std::unique_ptr<Service> start_demo_service(const SettingsTable& flags, const st
   }
 }
 
-/// Sends series of ten seconds on a thread of its own.
+/// Sends a number of series, or one after another without end, on a thread of its own.
 class DemoBeam {
  public:
-  DemoBeam(SimulatedDetector& detector, const SyntheticFrames& frames, double rate)
-      : sent_(std::async(std::launch::async, [&detector, &frames, rate, stop = stop_.get_token()] {
-          SeriesOptions series{.frames = static_cast<std::uint64_t>(10 * rate), .rate = rate};
+  DemoBeam(SimulatedDetector& detector, const SyntheticFrames& frames, SeriesOptions each,
+           std::optional<std::uint64_t> series)
+      : sent_(std::async(std::launch::async, [&detector, &frames, each, series, stop = stop_.get_token()]() mutable {
           std::uint64_t sent = 0;
-          for (; !stop.stop_requested(); ++series.number) sent += detector.send_series(frames, series, stop).frames;
+          for (; !stop.stop_requested() && (!series || each.number <= *series); ++each.number) {
+            sent += detector.send_series(frames, each, stop).frames;
+          }
           return sent;
         })) {}
   ~DemoBeam() { stop_.request_stop(); }
@@ -103,7 +107,7 @@ void await_demo_frames(const Service& service, std::uint64_t sent) {
 int run_demo(const Invocation& invocation) {
   const SettingsTable& flags = invocation.settings;
   const std::optional<double> seconds = flags.number("seconds");
-  if (seconds && *seconds <= 0) flags.refuse("seconds", "a time above 0");
+  if (seconds && (*seconds <= 0 || *seconds > 1e9)) flags.refuse("seconds", "a time above 0, up to 1e9");
   const double rate = flags.number("rate").value_or(20);
   if (rate < 0.1 || rate > 1e6) flags.refuse("rate", "from 0.1 to 1000000 frames a second");
   const std::stop_token stop = stop_on_signal();
@@ -129,8 +133,14 @@ int run_demo(const Invocation& invocation) {
   watch::Watcher watcher({.endpoint = service->publish_endpoint(),
                           .format = drawing ? watch::Format::screen : watch::Format::text,
                           .footer = addresses});
-  DemoBeam beam(detector, frames, rate);
-  watch::Seen seen = watcher.run({.seconds = seconds}, stop);
+  // Lets the subscription arrive before the series starts.
+  wait_for_stop(stop, std::chrono::milliseconds(50));
+  // A timed run is one whole series, and is given a little longer to see its end.
+  const auto series = seconds ? std::optional<std::uint64_t>(1) : std::nullopt;
+  const auto length = static_cast<std::uint64_t>(std::ceil(seconds.value_or(10) * rate));
+  DemoBeam beam(detector, frames, {.frames = length, .rate = rate}, series);
+  watch::Seen seen =
+      watcher.run({.seconds = seconds ? std::optional(*seconds + 1) : std::nullopt, .series = series}, stop);
   const std::uint64_t sent = beam.finish();
   await_demo_frames(*service, sent);
   service->stop();

@@ -14,6 +14,15 @@ void append_lines(Lines& lines, const Lines& more) { lines.insert(lines.end(), m
 
 std::string plot_title(std::string_view text) { return std::string(plot_margin, ' ') + styled(Style::dim, text); }
 
+/// Leaves out the faintest tenth, where a few nearly empty bins would take up most of a logarithmic scale.
+std::vector<double> colour_range(std::vector<double> values) {
+  std::erase_if(values, [](double value) { return !(value > 0); });
+  if (values.empty()) return {};
+  const auto faint = values.begin() + static_cast<std::ptrdiff_t>(values.size() / 10);
+  std::ranges::nth_element(values, faint);
+  return {*faint, std::ranges::max(values)};
+}
+
 }  // namespace
 
 void PatternView::take(const Patterns& patterns) {
@@ -33,7 +42,7 @@ void PatternView::take(const Patterns& patterns) {
     history_.clear();
   }
   curve_scale_.follow(values);
-  colour_scale_.follow(values);
+  colour_scale_.follow(colour_range(values));
   history_.push_front(std::move(values));
   if (history_.size() > longest_history) history_.pop_back();
 }
