@@ -116,8 +116,9 @@ class CurveParser {
     if (indexed_ && !fields.empty()) fields.erase(fields.begin());
     const std::optional<double> first = fields.empty() ? std::nullopt : curve_number(fields.front());
     const bool starts_with_number = first && !std::isnan(*first);
+    const bool is_row = starts_with_number && fields.size() >= 2 && curve_number(fields[1]);
 
-    if (curve_.position.empty() && !(starts_with_number && fields.size() >= 2 && curve_number(fields[1]))) {
+    if (curve_.position.empty() && !is_row) {
       add_header_line(trim_curve_text(whole), blank);
     } else if (starts_with_number) {
       add_row(fields);

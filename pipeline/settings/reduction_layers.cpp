@@ -83,15 +83,16 @@ const SettingsTable& ReductionLayers::locate(std::string_view key, bool inherit)
   return at_top ? top_ : own_;
 }
 
-const SettingsTable& ReductionLayers::note_use(const SettingsTable& table, std::string_view key) {
+const SettingsTable& ReductionLayers::use(std::string_view key, bool inherit) {
+  const SettingsTable& table = locate(key, inherit);
   used_.emplace(key);
   if (&table == &top_) used_at_top_.emplace(key);
   return table;
 }
 
-const SettingsTable& ReductionLayers::find(std::string_view key) { return note_use(locate(key, true), key); }
+const SettingsTable& ReductionLayers::find(std::string_view key) { return use(key, true); }
 
-const SettingsTable& ReductionLayers::find_own(std::string_view key) { return note_use(locate(key, false), key); }
+const SettingsTable& ReductionLayers::find_own(std::string_view key) { return use(key, false); }
 
 bool ReductionLayers::states(std::string_view key) const { return locate(key, false).has(key); }
 

@@ -63,7 +63,7 @@ class ReductionLayers {
 
  private:
   [[nodiscard]] const SettingsTable& locate(std::string_view key, bool inherit) const;
-  const SettingsTable& note_use(const SettingsTable& table, std::string_view key);
+  const SettingsTable& use(std::string_view key, bool inherit);
 
   const SettingsTable& top_;
   std::string name_;
