@@ -27,18 +27,6 @@ std::optional<double> bytes_in_unit(std::string unit) {
   return std::pow(rest == "b" ? 1000.0 : 1024.0, static_cast<double>(prefix + 1));
 }
 
-std::size_t read_size(const SettingsTable& settings, std::string_view key, std::size_t otherwise) {
-  const auto text = settings.text(key);
-  if (!text) return otherwise;
-  double amount = 0;
-  const char* const end = text->data() + text->size();
-  const auto [unit, error] = std::from_chars(text->data(), end, amount);
-  const double bytes = amount * bytes_in_unit({unit, end}).value_or(0);
-  const bool usable = error == std::errc{} && bytes >= 1 && bytes < 1e15;
-  if (!usable) settings.refuse(key, "a size with its unit, as 500MB or 4GiB");
-  return static_cast<std::size_t>(bytes);
-}
-
 double read_within(const SettingsTable& settings, std::string_view key, double otherwise, double least, double most) {
   const double value = settings.number(key).value_or(otherwise);
   if (value < least || value > most) settings.refuse(key, fmt::format("a number from {} to {}", least, most));
@@ -75,6 +63,18 @@ bool is_endpoint(std::string_view endpoint, bool any_port_allowed) {
 }
 
 }  // namespace
+
+std::size_t read_size(const SettingsTable& settings, std::string_view key, std::size_t otherwise) {
+  const auto text = settings.text(key);
+  if (!text) return otherwise;
+  double amount = 0;
+  const char* const end = text->data() + text->size();
+  const auto [unit, error] = std::from_chars(text->data(), end, amount);
+  const double bytes = amount * bytes_in_unit({unit, end}).value_or(0);
+  const bool usable = error == std::errc{} && bytes >= 1 && bytes < 1e15;
+  if (!usable) settings.refuse(key, "a size with its unit, as 500MB or 4GiB");
+  return static_cast<std::size_t>(bytes);
+}
 
 std::span<const SettingKey> daemon_keys() {
   constexpr auto value = SettingKey::Kind::value;

@@ -29,6 +29,9 @@ struct ServiceSettings {
 
 std::span<const SettingKey> daemon_keys();
 
+/// In bytes, from "500MB" or "4GiB". Throws `InputError`.
+std::size_t read_size(const SettingsTable& settings, std::string_view key, std::size_t otherwise);
+
 /// Throws `InputError`.
 ServiceSettings read_service_settings(const SettingsTable& settings);
 

@@ -76,7 +76,9 @@ void Planner::forget_recipe() {
 void Planner::begin(const SeriesStart& start) {
   series_ = start;
   forget_recipe();
-  if (!start.header->shape) return;
+  // A header alone is no reason to allocate for a shape beyond any detector's.
+  constexpr std::size_t plausible_pixels = 20'000'000;
+  if (!start.header->shape || start.header->shape->pixels() > plausible_pixels) return;
   // A detector is armed well before its first frame, which then finds its recipe ready. Only frames settle the shape.
   try {
     prepare(*start.header, *start.header->shape);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <future>
 #include <span>
 
 #include "core/errors.hpp"
@@ -101,7 +102,7 @@ int handle_http_request(mg_connection* connection) {
 }  // namespace
 
 HttpServer::HttpServer(const std::string& host, std::uint16_t port, std::vector<HttpRoute> routes)
-    : routes_(std::move(routes)), context_(nullptr, mg_stop) {
+    : routes_(std::move(routes)), host_(host) {
   [[maybe_unused]] static const unsigned features = mg_init_library(0);
   const std::string wanted = fmt::format("{}:{}", host, port);
   std::array<const char*, 9> options{"listening_ports",    wanted.c_str(), "num_threads", "8", "tcp_nodelay", "1",
@@ -110,8 +111,8 @@ HttpServer::HttpServer(const std::string& host, std::uint16_t port, std::vector<
   callbacks.begin_request = handle_http_request;
   callbacks.log_message = note_civetweb_complaint;
   last_civetweb_complaint.clear();
-  context_.reset(mg_start(&callbacks, &routes_, options.data()));
-  if (!context_) {
+  context_ = mg_start(&callbacks, &routes_, options.data());
+  if (context_ == nullptr) {
     if (last_civetweb_complaint.find(fmt::format(": {} (", EADDRINUSE)) != std::string::npos) {
       throw IoError("cannot serve HTTP on {}: the port is in use; stop what holds it, or choose another with --http",
                     wanted);
@@ -119,8 +120,19 @@ HttpServer::HttpServer(const std::string& host, std::uint16_t port, std::vector<
     throw IoError("cannot serve HTTP on {}: {}", wanted, last_civetweb_complaint);
   }
   mg_server_port bound{};
-  mg_get_server_ports(context_.get(), 1, &bound);
-  address_ = fmt::format("{}:{}", host, bound.port);
+  mg_get_server_ports(context_, 1, &bound);
+  port_ = bound.port;
+}
+
+HttpServer::~HttpServer() {
+  // CivetWeb notices a stop only every two seconds, or when a connection comes. So one is made.
+  const std::future<void> stopped = std::async(std::launch::async, mg_stop, context_);
+  constexpr std::chrono::milliseconds time_to_raise_the_flag{20};
+  if (stopped.wait_for(time_to_raise_the_flag) == std::future_status::ready) return;
+  std::array<char, 128> error{};
+  mg_connection* const connection = mg_connect_client(host_.c_str(), port_, 0, error.data(), error.size());
+  stopped.wait();
+  if (connection != nullptr) mg_close_connection(connection);
 }
 
 }  // namespace ringstream

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <string>
 #include <vector>
 
@@ -16,16 +15,18 @@ class HttpServer {
  public:
   /// A `port` of 0 means any free one. Throws `IoError` if the address cannot be bound.
   HttpServer(const std::string& host, std::uint16_t port, std::vector<HttpRoute> routes);
+  ~HttpServer();
   HttpServer(const HttpServer&) = delete;
   HttpServer& operator=(const HttpServer&) = delete;
 
   /// "127.0.0.1:8600", with the port that was bound.
-  [[nodiscard]] const std::string& address() const { return address_; }
+  [[nodiscard]] std::string address() const { return host_ + ':' + std::to_string(port_); }
 
  private:
   std::vector<HttpRoute> routes_;
-  std::string address_;
-  std::unique_ptr<mg_context, void (*)(mg_context*)> context_;
+  std::string host_;
+  int port_ = 0;
+  mg_context* context_ = nullptr;
 };
 
 }  // namespace ringstream

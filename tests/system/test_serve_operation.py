@@ -1,0 +1,300 @@
+"""The service as a process: settings, overload, subscribers, HTTP, metrics and shutdown."""
+
+import json
+import shutil
+import signal
+import socket
+import subprocess
+import urllib.parse
+import urllib.request
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import pytest
+import zmq
+
+from tests.support.data import poisson_frames, write_poni
+from tests.support.service import PATIENCE, Service, decode, unused_ports
+from tests.support.serving import counts, eventually, new_series
+from tests.support.streams import filtered_chunk, v1_end, v1_image, v1_series, v1_start, v2_series
+
+SHAPE = (61, 83)
+FRAMES = poisson_frames(8, SHAPE)
+CHUNKS = [filtered_chunk(frame) for frame in FRAMES]
+
+
+def images(numbers, series=1):
+    return [v1_image(FRAMES[0], number, series, blob=CHUNKS[number % 8]) for number in numbers]
+
+
+def burst(length, series=1):
+    return [v1_start(series, {"nimages": length, "ntrigger": 1}), *images(range(length), series), v1_end(series)]
+
+
+@pytest.fixture(scope="module")
+def poni(tmp_path_factory):
+    return write_poni(tmp_path_factory.mktemp("operation") / "calib.poni", SHAPE)
+
+
+@pytest.fixture(scope="module")
+def service(program, poni):
+    with Service(program, "--poni", poni, "--bins", 50, "--cake", "20x30", "--live-rate", 2) as running:
+        yield running
+
+
+def serve(program, *flags):
+    """For runs that end by themselves. The source is a port of ours that never answers."""
+    with socket.create_server(("127.0.0.1", 0)) as source:
+        wiring = ["--source", f"tcp://127.0.0.1:{source.getsockname()[1]}"]
+        wiring += ["--publish", "tcp://127.0.0.1:*", "--http", "127.0.0.1:0"]
+        return subprocess.run([program, "serve", *wiring, *map(str, flags)], capture_output=True, text=True, timeout=60)
+
+
+def test_reading_subscriber_gets_all_of_a_burst_with_unbroken_seq(service):
+    series = service.reduce(burst(5000, new_series()))
+    assert series.end["complete"]
+    assert series["radial"]["frame"].tolist() == series["cake"]["frame"].tolist() == list(range(5000))
+    # However the frames were batched, equal frames give equal bits.
+    np.testing.assert_array_equal(series["cake"]["intensity"][8:], series["cake"]["intensity"][:-8])
+
+    seqs = defaultdict(list)
+    for message in series.messages:
+        seqs[message["topic"]].append(message["seq"])
+    for topic, seq in seqs.items():
+        assert seq == list(range(seq[0], seq[0] + len(seq))), topic
+    assert len({message["instance"] for message in series.messages}) == 1
+
+    status = service.wait_for("status/")
+    assert (status["state"], status["last_end"]["run"]) == ("waiting", series.end["run"])
+    assert status["topics"]["pattern/cake/"] == seqs["pattern/cake/"][-1]
+    assert status["received"] == status["reduced"] >= 5000
+
+
+def test_live_is_thinned_and_ends_with_the_last_frame(service):
+    series = service.reduce(burst(2000, new_series()))
+    live = [message for message in series.messages if message["topic"] == "live/cake/"]
+    assert 0 < len(live) < sum(message["topic"] == "pattern/cake/" for message in series.messages)
+    assert all(len(message["frame"]) == 1 for message in live)
+    assert live[-1]["frame"].tolist() == [1999]
+    np.testing.assert_array_equal(live[-1]["intensity"][0], series["cake"]["intensity"][-1])
+
+
+def test_live_catches_up_when_the_frames_pause(service):
+    number = new_series()
+    service.send(v1_start(number), *images(range(20), number))
+    while service.wait_for("live/radial/")["frame"].tolist() != [19]:
+        continue
+    assert service.wait_for("status/")["state"] == "running"
+    service.reduce([v1_end(number)])
+
+
+def test_http_answers(service):
+    series = service.reduce(v2_series(FRAMES, new_series()))
+    assert service.request("GET", "/healthz") == (200, "ok\n")
+    assert service.request("GET", "/readyz") == (200, "ready\n")
+
+    status = json.loads(service.request("GET", "/api/status")[1])
+    assert (status["device"], status["links_connected"], status["instance"]) == ("cpu", 1, series.end["instance"])
+    assert status["last_end"] == {key: series.end[key] for key in status["last_end"]}
+
+    cake = json.loads(service.request("GET", "/api/latest/cake")[1])
+    assert (cake["run"], cake["frame"], cake["unit"]) == (series.end["run"], [7], "q_nm^-1")
+    assert cake["radial"] == series["cake"]["radial"].tolist()
+    assert np.isnan(series["cake"]["intensity"][-1]).any()
+    np.testing.assert_array_equal(np.array(cake["intensity"], "f4"), series["cake"]["intensity"][-1:])
+
+
+def test_http_refusals_say_why(service):
+    service.reduce(v2_series(FRAMES[:1], new_series()))
+    status, text = service.request("GET", "/api/latest/rings")
+    assert (status, json.loads(text)["error"]) == (404, "there is no result 'rings'; expected one of cake, radial")
+    assert service.request("GET", "/CMakeLists.txt")[0] == 404
+    assert service.request("POST", "/api/status", {})[0] == 405
+
+
+def test_metrics_exist_from_the_start_and_add_up(program, poni):
+    kinds = ["received", "reduced", "rejected", "dropped", "missing"]
+    with Service(program, "--poni", poni) as service:
+        assert [service.metric(f"ringstream_frames_{kind}_total") for kind in kinds] == [0] * 5
+        assert service.metric("ringstream_frame_latency_seconds_count") == 0
+        assert service.metric("ringstream_plan_build_seconds_count") == 1
+        messages = [v1_start(), *images([0, 1, 1, 4]), v1_end()]
+        service.reduce(messages)
+        assert [service.metric(f"ringstream_frames_{kind}_total") for kind in kinds] == [4, 3, 1, 0, 2]
+        assert service.metric("ringstream_frame_latency_seconds_count") == 3
+        assert service.metric("ringstream_received_bytes_total") == sum(len(p) for parts in messages for p in parts)
+
+
+def test_every_metric_is_documented(service):
+    manual = (Path(__file__).parents[2] / "docs/metrics.md").read_text()
+    names = [line.split()[2] for line in service.request("GET", "/metrics")[1].splitlines() if "# TYPE" in line]
+    assert len(names) > 6
+    assert [name for name in names if f"`{name.removeprefix('ringstream_')}`" not in manual] == []
+
+
+@pytest.mark.skipif(not shutil.which("prometheus"), reason="Prometheus is not installed")
+def test_prometheus_scrapes_the_service(service, tmp_path):
+    service.reduce(v2_series(FRAMES, new_series()))
+    page = service.request("GET", "/metrics")[1]
+    check = subprocess.run(["promtool", "check", "metrics"], input=page, capture_output=True, text=True)
+    assert check.returncode == 0, check.stderr
+
+    job = {"job_name": "ringstream", "static_configs": [{"targets": [f"127.0.0.1:{service.http_port}"]}]}
+    config = tmp_path / "prometheus.yml"
+    config.write_text(json.dumps({"global": {"scrape_interval": "500ms"}, "scrape_configs": [job]}))
+    address = f"127.0.0.1:{unused_ports(1)[0]}"
+    flags = [f"--config.file={config}", f"--storage.tsdb.path={tmp_path}/data", f"--web.listen-address={address}"]
+
+    def query(expression):
+        url = f"http://{address}/api/v1/query?{urllib.parse.urlencode({'query': expression})}"
+        try:
+            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=10) as answer:
+                return [float(sample["value"][1]) for sample in json.load(answer)["data"]["result"]]
+        except OSError:
+            return []
+
+    with subprocess.Popen(["prometheus", *flags], stderr=subprocess.DEVNULL) as prometheus:
+        try:
+            eventually(lambda: query("up") == [1])
+            assert query("ringstream_frames_reduced_total") == [service.metric("ringstream_frames_reduced_total")]
+            assert query("histogram_quantile(0.5, ringstream_frame_latency_seconds_bucket)")[0] > 0
+        finally:
+            prometheus.terminate()
+
+
+@pytest.mark.parametrize("overload", ["shed", "hold"])
+def test_overload(program, poni, device, overload):
+    # The buffer holds one frame, and a fine cake takes far longer than receiving the next.
+    flags = ["--poni", poni, "--cake", "200x180", "--buffer-size", "1B", "--overload", overload]
+    with Service(program, *flags, device=device) as service:
+        service.process.send_signal(signal.SIGSTOP)
+        service.send(*burst(300))
+        service.process.send_signal(signal.SIGCONT)
+        series = service.collect()
+        assert service.metric("ringstream_frames_dropped_total", reason="overload") == series.end["dropped"]
+    frames = series["radial"]["frame"].tolist()
+    assert frames == sorted(set(frames)) and len(frames) == series.end["reduced"]
+    assert series.end["reduced"] + series.end["dropped"] == 300
+    assert (series.end["dropped"] > 0, series.end["complete"]) == (overload == "shed", overload == "hold")
+
+
+def stalled_subscriber(service):
+    subscriber = service.context.socket(zmq.SUB)
+    subscriber.rcvhwm, subscriber.rcvbuf, subscriber.rcvtimeo = 1, 4096, PATIENCE * 1000
+    subscriber.subscribe(b"")
+    subscriber.connect(service.publish)
+    subscriber.recv_multipart()
+    return subscriber
+
+
+def test_stalled_subscriber_costs_only_itself(program, poni):
+    with Service(program, "--poni", poni, "--cake", "200x180", "--subscriber-buffer-size", "8MB") as service:
+        stalled = stalled_subscriber(service)
+        for number in range(30):
+            assert len(service.reduce(burst(10, number))["cake"]["frame"]) == 10
+        assert 0 < service.metric("ringstream_subscriber_backlog_bytes") < 8e6
+
+        last_seen = 0
+        while (message := decode(stalled.recv_multipart()))["topic"] != "status/" or message["reduced"] < 300:
+            last_seen = message["seq"] if message["topic"] == "pattern/cake/" else last_seen
+        assert 0 < last_seen < message["topics"]["pattern/cake/"] == 300
+        stalled.close()
+
+
+def test_backlog_is_bounded_also_when_the_message_size_was_not_foreseen(program):
+    header = {"x_pixel_size": 75e-6, "y_pixel_size": 75e-6, "beam_center_x": 20, "beam_center_y": 30}
+    header |= {"detector_distance": 0.05, "wavelength": 0.9}
+    with Service(program, "--cake", "400x180", "--subscriber-buffer-size", "5MB") as service:
+        stalled = stalled_subscriber(service)
+        service.send(v1_start(1, header), *images(range(120)))
+        eventually(lambda: service.metric("ringstream_frames_reduced_total") == 120)
+        assert service.metric("ringstream_subscriber_backlog_bytes") < 11e6
+        stalled.close(linger=0)
+        while service.wait_for("status/")["reduced"] < 120:
+            continue
+        assert counts(service.reduce([v1_end()]).end) == {"reduced": 120}
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM], ids=lambda how: how.name)
+def test_shutdown_drains_and_ends_the_series(program, poni, device, how):
+    with Service(program, "--poni", poni, "--cake", "100x90", device=device) as service:
+        service.send(*burst(1000)[:301])
+        eventually(lambda: service.metric("ringstream_frames_received_total") == 300)
+        assert service.stop(how) == 0
+        series = service.collect()
+    assert (series.end["reason"], series.end["complete"], counts(series.end)) == ("shutdown", False, {"reduced": 300})
+    assert series["cake"]["frame"].tolist() == list(range(300))
+
+
+def test_service_reconnects_to_a_restarted_detector(program, poni):
+    with Service(program, "--poni", poni) as service:
+        service.send(*v1_series(FRAMES, 7)[:3])
+        eventually(lambda: service.metric("ringstream_frames_reduced_total") == 2)
+        service.detector.close(linger=0)
+        eventually(lambda: service.metric("ringstream_source_links_connected") == 0)
+        service.detector = service.context.socket(zmq.PUSH)
+        service.detector.bind(service.source)
+        assert service.reduce(v1_series(FRAMES, 1)).end["reason"] == "superseded"
+        assert counts(service.collect().end) == {"reduced": 8}
+
+
+def test_toml_file_configures_and_a_flag_wins(program, tmp_path):
+    write_poni(tmp_path / "calib.poni", SHAPE)
+    config = tmp_path / "beamline.toml"
+    config.write_text(
+        'poni = "calib.poni"\nbins = 10\nlinks = 2\nbuffer_size = "1.5 MiB"\n'
+        '[reductions.angle]\nunit = "2th_deg"\nbins = 25\n'
+    )
+    with Service(program, "--config", config, "--bins", 30) as service:
+        eventually(lambda: service.metric("ringstream_source_links_connected") == 2)
+        assert service.metric("ringstream_buffer_capacity_bytes") == 1.5 * 2**20
+        series = service.reduce(v2_series(FRAMES))
+    assert (series["radial"]["intensity"].shape, series["angle"]["intensity"].shape) == ((8, 30), (8, 25))
+    assert series["angle"]["unit"] == "2th_deg"
+
+
+@pytest.mark.parametrize(
+    ("flag", "value", "expected"),
+    [
+        ("--source", "127.0.0.1:9999", "tcp://HOST:PORT"),
+        ("--source", "tcp://127.0.0.1:99999", "tcp://HOST:PORT"),
+        ("--publish", "5600", "tcp://ADDRESS:PORT"),
+        ("--http", "8600", "HOST:PORT"),
+        ("--links", "0", "from 1 to 64"),
+        ("--overload", "block", "shed, hold"),
+        ("--buffer-size", "4096", "with its unit"),
+        ("--reorder-wait", "nan", "a number"),
+        ("--device", "gpu", "auto, cpu, cuda or cuda:N"),
+    ],
+)
+def test_bad_setting_is_refused_by_name(program, flag, value, expected):
+    run = serve(program, flag, value)
+    assert run.returncode == 2
+    assert f"{flag} is '{value}'" in run.stderr and expected in run.stderr
+
+
+def test_mask_that_does_not_fit_the_calibration_is_refused_at_the_start(program, poni, tmp_path):
+    np.save(tmp_path / "mask.npy", np.zeros((5, 7), "u1"))
+    run = serve(program, "--poni", poni, "--mask", tmp_path / "mask.npy")
+    assert run.returncode == 2 and "mask.npy" in run.stderr
+
+
+@pytest.mark.parametrize(("flag", "scheme"), [("--publish", "tcp://"), ("--http", "")])
+def test_port_in_use_is_a_clear_error(program, flag, scheme):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        address = f"{scheme}127.0.0.1:{taken.getsockname()[1]}"
+        run = serve(program, flag, address)
+    assert run.returncode == 1
+    assert f"{address}: the port is in use" in run.stderr and flag in run.stderr
+
+
+def test_auto_says_which_device_and_why(program, gpu_present):
+    with Service(program, device="auto") as service:
+        assert service.wait_for("status/")["device"] == ("cuda:0" if gpu_present else "cpu")
+    assert any("reducing on" in line and "because" in line for line in service.log().splitlines())
+
+
+def test_missing_gpu_is_an_error(program):
+    run = serve(program, "--device", "cuda:99")
+    assert run.returncode == 1 and "cuda:99" in run.stderr

@@ -1,0 +1,224 @@
+#include "server/series/series_tracker.hpp"
+
+#include <fmt/format.h>
+#include <gtest/gtest.h>
+
+#include <random>
+
+namespace ringstream {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto tracker_wait = 100ms;
+
+/// A tracker, and what came out of it as text: "[1 0 1 end]" is series 1 with frames 0 and 1.
+class TrackerRig : public SeriesOutput {
+ public:
+  explicit TrackerRig(std::size_t links) : tracker(*this, links, tracker_wait) {}
+
+  void send_start(std::uint64_t series, std::optional<std::uint64_t> expected = {}, std::size_t link = 0) {
+    tracker.start({.series = {series}, .header = {.expected_frames = expected}}, link, now);
+  }
+  void send_image(std::uint64_t series, std::uint64_t number, std::size_t link = 0, std::string_view fault = {}) {
+    tracker.image({.series = {series}, .link = link, .frame = {.info = {.number = number}}, .fault = fault}, now);
+  }
+  void send_images(std::uint64_t series, std::initializer_list<std::uint64_t> numbers) {
+    for (const std::uint64_t number : numbers) send_image(series, number);
+  }
+  void send_end(std::uint64_t series, std::size_t link = 0) { tracker.end({series}, link, now); }
+  void pass(SeriesTracker::Time::duration time) { tracker.advance(now += time); }
+  std::string news() { return fmt::format("{}", fmt::join(std::exchange(words_, {}), " ")); }
+
+  void begin(SeriesStart start) override {
+    EXPECT_FALSE(std::exchange(open, true));
+    last_number_.reset();
+    words_.push_back(fmt::format("[{}{}", start.id.series, start.joined_late ? "?" : ""));
+  }
+  void submit(Frame frame) override { numbered(frame.info.number, ""); }
+  void lose(const LostFrame& frame) override { numbered(frame.number, fmt::format(":{}", frame.reason)); }
+  void skip(std::uint64_t count) override { gaps_ -= count; }
+  void reject_in_series(const Misfit& image) override {
+    EXPECT_TRUE(open);
+    reject_stray(image);
+  }
+  void reject_stray(const Misfit& image) override {
+    ++images_out;
+    words_.push_back(fmt::format("({})", image.reason));
+  }
+  void end(Ending ending) override {
+    EXPECT_TRUE(std::exchange(open, false));
+    EXPECT_EQ(std::exchange(gaps_, 0), 0U) << "every gap is reported";
+    words_.push_back(ending.reason + (ending.missing > 0 ? fmt::format(" missing={}", ending.missing) : "") + "]");
+  }
+
+  SeriesTracker tracker;
+  SeriesTracker::Time now{1h};
+  bool open = false;
+  std::uint64_t images_out = 0;
+
+ private:
+  void numbered(std::uint64_t number, std::string_view note) {
+    EXPECT_TRUE(open);
+    if (last_number_) {
+      EXPECT_GT(number, *last_number_);
+      gaps_ += number - *last_number_ - 1;
+    }
+    last_number_ = number;
+    ++images_out;
+    words_.push_back(fmt::format("{}{}", number, note));
+  }
+
+  std::vector<std::string> words_;
+  std::optional<std::uint64_t> last_number_;
+  std::uint64_t gaps_ = 0;
+};
+
+TEST(SeriesTracker, OneLinkNeverWaitsForMessagesInOrder) {
+  TrackerRig rig(1);
+  rig.send_start(1);
+  rig.send_images(1, {0, 1});
+  rig.send_start(2);
+  rig.send_images(3, {7, 8});
+  rig.send_images(1, {2});
+  rig.send_end(2);
+  rig.send_end(99);
+  EXPECT_EQ(rig.news(), "[1 0 1 superseded] [2 superseded] [3? 7 8 (stale)");
+  EXPECT_FALSE(rig.tracker.deadline());
+  rig.tracker.shut_down();
+  EXPECT_EQ(rig.news(), "shutdown]");
+}
+
+TEST(SeriesTracker, GapIsGivenUpAfterTheWait) {
+  TrackerRig rig(1);
+  rig.send_start(1);
+  rig.send_images(1, {0, 4, 5});
+  EXPECT_EQ(rig.tracker.deadline(), rig.now + tracker_wait);
+  rig.pass(tracker_wait - 1ns);
+  EXPECT_EQ(rig.news(), "[1 0");
+  rig.pass(1ns);
+  rig.send_images(1, {2, 2, 4});
+  rig.send_end(1);
+  EXPECT_EQ(rig.news(), "4 5 (late) (duplicate) (duplicate) end missing=2]");
+}
+
+TEST(SeriesTracker, ManyGapsShareOneWait) {
+  TrackerRig rig(1);
+  rig.send_start(1);
+  rig.send_images(1, {0, 2, 4, 6});
+  rig.pass(tracker_wait);
+  EXPECT_EQ(rig.news(), "[1 0 2 4 6");
+}
+
+TEST(SeriesTracker, SlowLinkIsWaitedForWhileItMakesProgress) {
+  TrackerRig rig(2);
+  rig.send_start(1, 6);
+  rig.send_images(1, {1, 3, 5});
+  rig.send_end(1);
+  for (const std::uint64_t number : {0, 2, 4}) {
+    rig.pass(tracker_wait - 1ms);
+    rig.send_image(1, number, 1);
+  }
+  EXPECT_EQ(rig.news(), "[1 0 1 2 3 4 5 end]");
+}
+
+TEST(SeriesTracker, DamagedNumberDoesNotMakeTheRestLate) {
+  TrackerRig rig(1);
+  rig.send_start(1, 3);
+  rig.send_images(1, {0, 70000, ~std::uint64_t{0}});
+  rig.pass(1s);
+  rig.send_images(1, {1, 2, 3});
+  EXPECT_EQ(rig.news(), "[1 0 (out_of_range) (out_of_range) 1 2 3");
+}
+
+TEST(SeriesTracker, SeveralLinksWaitForAStartButNotForever) {
+  TrackerRig rig(2);
+  rig.send_image(1, 5, 0);
+  rig.send_image(1, 4, 1);
+  EXPECT_EQ(rig.news(), "");
+  rig.pass(tracker_wait);
+  EXPECT_EQ(rig.news(), "[1? 4 5");
+}
+
+TEST(SeriesTracker, StragglerAndRepeatedNumberAreToldApartByAStart) {
+  TrackerRig rig(2);
+  rig.send_start(1, 1);
+  rig.send_image(1, 0, 1);
+  rig.send_end(1);
+  rig.send_image(1, 0, 1);
+  rig.send_start(1, 1);
+  rig.send_end(1);
+  EXPECT_EQ(rig.news(), "[1 0 end] [1 0 end]");
+
+  rig.send_start(2);
+  rig.send_image(1, 1);
+  rig.send_end(1);
+  rig.pass(1s);
+  EXPECT_EQ(rig.news(), "[2 (stale)");
+}
+
+TEST(SeriesTracker, NoInterleavingOfLinksChangesTheOutput) {
+  for (unsigned seed = 0; seed < 300; ++seed) {
+    std::mt19937 random(seed);
+    const std::size_t links = 2 + random() % 4;
+    TrackerRig rig(links);
+    std::vector<std::deque<std::function<void()>>> queues(links);
+    std::size_t dealt = 0;
+    const auto deal = [&](auto send) {
+      const std::size_t link = seed % 2 == 0 ? dealt % links : random() % links;
+      queues[link].emplace_back([send, link] { send(link); });
+      ++dealt;
+    };
+    std::vector<std::string> wanted;
+    for (std::uint64_t series = 1; series <= 12; ++series) {
+      const std::uint64_t length = random() % 6;
+      const auto expected = random() % 3 == 0 ? std::nullopt : std::optional(length);
+      const bool ends = series == 12 || random() % 4 != 0;
+      deal([=, &rig](std::size_t link) { rig.send_start(series, expected, link); });
+      wanted.push_back(fmt::format("[{}", series));
+      for (std::uint64_t number = 0; number < length; ++number) {
+        deal([=, &rig](std::size_t link) { rig.send_image(series, number, link); });
+        wanted.push_back(std::to_string(number));
+      }
+      if (ends) deal([=, &rig](std::size_t link) { rig.send_end(series, link); });
+      wanted.emplace_back(ends ? "end]" : "superseded]");
+    }
+    while (dealt > 0) {
+      auto& queue = queues[random() % links];
+      for (auto run = random() % 9; run > 0 && !queue.empty(); --run, --dealt, queue.pop_front()) queue.front()();
+      rig.pass(100us);
+    }
+    rig.pass(tracker_wait);
+    ASSERT_EQ(rig.news(), fmt::format("{}", fmt::join(wanted, " "))) << "seed " << seed;
+  }
+}
+
+TEST(SeriesTracker, EveryImageComesOutOnceWhateverIsSent) {
+  for (unsigned seed = 0; seed < 300; ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937 random(seed);
+    const std::size_t links = 1 + seed % 3;
+    TrackerRig rig(links);
+    std::uint64_t images_in = 0;
+    for (std::uint64_t step = 0; step < 400; ++step) {
+      const std::uint64_t series = step / 50 + random() % 3;
+      const std::size_t link = random() % links;
+      const auto event = random() % 24;
+      if (event == 0) rig.send_start(series, random() % 12, link);
+      if (event == 1) rig.send_end(series, link);
+      if (event == 2) rig.tracker.hurry();
+      if (event == 3 || event == 4) rig.pass(random() % 150 * 1ms);
+      if (event == 5) rig.tracker.unnumbered_image(SeriesId{series}, "malformed");
+      if (event > 5) rig.send_image(series, random() % 16, link, event == 6 ? "truncated" : "");
+      images_in += event >= 5;
+      ASSERT_TRUE(rig.tracker.held_bytes() == 0 || rig.tracker.deadline()) << "nothing is held without a deadline";
+    }
+    rig.tracker.shut_down();
+    EXPECT_EQ(rig.images_out, images_in);
+    EXPECT_EQ(rig.tracker.held_bytes(), 0U);
+    EXPECT_FALSE(rig.open);
+  }
+}
+
+}  // namespace
+}  // namespace ringstream
