@@ -130,7 +130,11 @@ Pipeline::Pipeline(const std::shared_ptr<Engine>& engine, std::shared_ptr<const 
 }
 
 Pipeline::~Pipeline() {
-  if (stages_->series_open) stages_->queue.push_other(Ending{.reason = "shutdown"});
+  try {
+    if (stages_->series_open) end({.reason = "shutdown"});
+  } catch (const std::exception& error) {
+    log::write(log::Level::error, error.what());
+  }
 }
 
 std::shared_ptr<const Recipe> Pipeline::prepare(const SeriesHeader& header, Shape frame) {

@@ -305,7 +305,7 @@ def test_end_and_images_may_overtake_their_start_on_several_links(program, poni,
 
 
 def test_late_join_and_lost_end_on_several_links(program, poni):
-    with linked_service(program, poni, 3) as service:
+    with linked_service(program, poni, 3, "--reorder-wait", 1) as service:
         service.send(*v2_series(FRAMES, 1)[3:-1])
         assert service.wait_for("series/start/")["joined_late"]
         end = service.reduce(v2_series(FRAMES, 2)).end
