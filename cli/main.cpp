@@ -5,6 +5,7 @@
 #include <list>
 
 #include "cli/command.hpp"
+#include "cli/program.hpp"
 #include "core/errors.hpp"
 #include "core/log.hpp"
 #include "core/version.hpp"
@@ -99,20 +100,22 @@ int parse_and_run(int count, const char* const* arguments) {
 }
 
 }  // namespace
-}  // namespace ringstream::cli
 
-int main(int count, char** arguments) {
-  using namespace ringstream;
+int run_program(int count, const char* const* arguments) {
   // A closed pipe or a file size limit is then an error that can be reported, not the end of the process.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   try {
-    return cli::parse_and_run(count, arguments);
+    return parse_and_run(count, arguments);
   } catch (const InputError& error) {
     log::write(log::Level::error, error.what());
-    return cli::exit_usage;
+    return exit_usage;
   } catch (const std::exception& error) {
     log::write(log::Level::error, error.what());
-    return cli::exit_failed;
+    return exit_failed;
   }
 }
+
+}  // namespace ringstream::cli
+
+int main(int count, char** arguments) { return ringstream::cli::run_program(count, arguments); }

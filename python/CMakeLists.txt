@@ -17,7 +17,8 @@ find_package(nanobind CONFIG REQUIRED)
 set(package "${CMAKE_CURRENT_BINARY_DIR}/ringstream")
 file(GLOB sources CONFIGURE_DEPENDS extension/*.cpp)
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS ${sources})
-target_link_libraries(_core PRIVATE ringstream::server external::prometheus)
+# With the command inside, a wheel carries the engines once.
+target_link_libraries(_core PRIVATE ringstream_cli)
 # Our warnings are not for nanobind's own sources.
 target_compile_options(nanobind-static PRIVATE -w)
 # Other libraries in the process bring their own CUDA runtime, so ours must stay private.

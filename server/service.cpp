@@ -66,6 +66,7 @@ class Service::Running {
   }
 
   [[nodiscard]] Status status() const { return publisher_->with_history(present_status()); }
+  [[nodiscard]] PipelineState pipeline_state() const { return pipeline_->state(); }
   [[nodiscard]] std::string publish_endpoint() const { return publisher_->endpoint(); }
   [[nodiscard]] const std::string& http_address() const { return http_address_; }
 
@@ -188,6 +189,8 @@ std::string Service::publish_endpoint() const { return running_->publish_endpoin
 std::string Service::http_address() const { return running_->http_address(); }
 
 Status Service::status() const { return running_->status(); }
+
+PipelineState Service::pipeline_state() const { return running_->pipeline_state(); }
 
 void Service::stop() { running_->stop(); }
 

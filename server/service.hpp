@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "pipeline/hooks.hpp"
+#include "pipeline/pipeline.hpp"
 #include "pipeline/settings/table.hpp"
 #include "server/http/route.hpp"
 
@@ -51,6 +51,7 @@ class Service {
   [[nodiscard]] std::string http_address() const;
   /// What `status/` would say now.
   [[nodiscard]] Status status() const;
+  [[nodiscard]] PipelineState pipeline_state() const;
 
   /// Stops receiving, reduces what has arrived, ends an open series as "shutdown" and lets subscribers have it.
   /// Safe to call again, and from any thread but the service's own.

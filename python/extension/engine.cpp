@@ -115,7 +115,6 @@ void bind_engine(nb::module_& module) {
 
   nb::class_<Engine>(module, "Engine")
       .def_prop_ro("device", &Engine::device)
-      .def_prop_ro("description", &Engine::description)
       .def("make_worker", &Engine::make_worker, WithoutGil());
   module.def(
       "make_engine", [](std::string_view device, std::size_t threads) { return choose_engine(device, threads).engine; },

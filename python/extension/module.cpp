@@ -62,4 +62,5 @@ NB_MODULE(_core, module) {
   bind_memory(module);
   bind_engine(module);
   bind_recipe(module);
+  bind_service(module);
 }

@@ -12,33 +12,62 @@ from ringstream._errors import ChunkError, DeviceError, Error, InputError, Servi
 if TYPE_CHECKING:
     from ringstream._arrays import DeviceArray, HostArray
     from ringstream._chunks import DeviceChunks
+    from ringstream._client import Client
+    from ringstream._messages import Loss, Restart, SeriesEnd, SeriesStart
+    from ringstream._operators import Batch, Operator
     from ringstream._patterns import Patterns
     from ringstream._reducer import Reducer, SparseFrames
+    from ringstream._server import Server, serve
+    from ringstream._subscriber import Subscription, subscribe
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Batch",
     "ChunkError",
+    "Client",
     "DeviceArray",
     "DeviceChunks",
     "DeviceError",
     "Error",
     "HostArray",
     "InputError",
+    "Loss",
+    "Operator",
     "Patterns",
     "Reducer",
+    "Restart",
+    "SeriesEnd",
+    "SeriesStart",
+    "Server",
     "ServiceError",
     "SparseFrames",
+    "Subscription",
+    "serve",
+    "subscribe",
 ]
 
 # Each is imported on first use, so that the subscriber needs no compiled part, and the command no NumPy.
-_PURE = {"Patterns": "_patterns"}
+_PURE = {
+    "Client": "_client",
+    "Loss": "_messages",
+    "Patterns": "_patterns",
+    "Restart": "_messages",
+    "SeriesEnd": "_messages",
+    "SeriesStart": "_messages",
+    "Subscription": "_subscriber",
+    "subscribe": "_subscriber",
+}
 _COMPILED = {
+    "Batch": "_operators",
     "DeviceArray": "_arrays",
     "DeviceChunks": "_chunks",
     "HostArray": "_arrays",
+    "Operator": "_operators",
     "Reducer": "_reducer",
+    "Server": "_server",
     "SparseFrames": "_reducer",
+    "serve": "_server",
 }
 
 

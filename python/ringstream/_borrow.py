@@ -71,7 +71,7 @@ def borrow(array: Any, device: Device, worker: _core.Worker) -> View:
         return array._view
 
     # DLPack comes first, since PyTorch and JAX order their streams only there.
-    kind, ordinal = array.__dlpack_device__() if hasattr(array, "__dlpack_device__") else (None, None)
+    kind, ordinal = array.__dlpack_device__() if hasattr(array, "__dlpack_device__") else (None, 0)
     if kind in (DLPACK_CUDA, DLPACK_CUDA_MANAGED):
         _check_device(int(ordinal), device)
         try:

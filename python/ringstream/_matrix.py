@@ -103,9 +103,11 @@ class MatrixReduction:
         if isinstance(mask, str | os.PathLike):
             mask = View.of_array(_core.read_mask(os.fspath(mask))).to_numpy()
         mask = None if mask is None else image_of("mask", mask, np.bool_)
-        if shape is None and mask is None:
-            raise InputError("a matrix does not tell the size of a frame; give shape=(rows, columns) or a mask")
-        self.shape = shape or (mask.shape[0], mask.shape[1])
+        if shape is None:
+            if mask is None:
+                raise InputError("a matrix does not tell the size of a frame; give shape=(rows, columns) or a mask")
+            shape = (mask.shape[0], mask.shape[1])
+        self.shape = shape
         pixels = self.shape[0] * self.shape[1]
 
         # An integrator's `engines` holds each within a wrapper.
@@ -123,11 +125,9 @@ class MatrixReduction:
         if self._errors not in _core.ErrorModel.__members__:
             raise InputError(f"errors is '{self._errors}'; expected one of {', '.join(_core.ErrorModel.__members__)}")
         if options:
-            raise InputError(
-                f"{next(iter(options))} has no effect on a ready-made matrix; expected mask, normalization, dark or errors"
-            )
+            raise InputError(f"{min(options)} has no effect on a matrix; expected mask, normalization, dark or errors")
 
-        left_out = _pixel_values("mask", 0 if mask is None else mask, self.shape) != 0
+        left_out = np.array(_pixel_values("mask", 0 if mask is None else mask, self.shape), np.bool_)
         if normalization is not None:
             left_out |= ~np.isfinite(normalization) | (normalization == 0)
         if dark is not None:

@@ -1,0 +1,184 @@
+"""The extension. It trusts the addresses that it is given. An extent is an address and a length in bytes."""
+
+import enum
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Extent: TypeAlias = tuple[int, int]
+_Shape: TypeAlias = tuple[int, int]
+# The first bad chunk's index, the fault's name and its description.
+_Fault: TypeAlias = tuple[int, tuple[str, str]] | None
+
+class Buffer:
+    address: int
+    size: int
+    on_device: bool
+
+class Array:
+    name: str
+    dtype: str
+    shape: list[int]
+    dims: list[str]
+    unit: str
+    data: Buffer
+    def __init__(
+        self, name: str, dtype: str, shape: Sequence[int], dims: Sequence[str], unit: str, data: Buffer, /
+    ) -> None: ...
+
+class Tensor:
+    """Consumes a DLPack capsule. Strides count elements, and `element` is DLPack's type code and bits."""
+
+    address: int
+    on_device: bool
+    shape: list[int]
+    strides: list[int]
+    element: tuple[int, int]
+    def __init__(self, capsule: Any) -> None: ...
+
+def lend(
+    owner: object,
+    address: int,
+    shape: Sequence[int],
+    strides: Sequence[int],
+    element: tuple[int, int],
+    device: tuple[int, int],
+    /,
+) -> Any:
+    """Returns an object with `__dlpack__`, whose capsules hold `owner`."""
+
+class Codec(enum.Enum):
+    raw = ...
+    bslz4 = ...
+    bszstd = ...
+    lz4 = ...
+    lz4_block = ...
+
+class FrameFormat:
+    def __init__(self, shape: _Shape, dtype: str, codec: Codec, /) -> None: ...
+    def encode(self, pixels: _Extent, /) -> Buffer: ...
+
+class Batch:
+    def __init__(
+        self, format: FrameFormat, saturation: int | None, chunks: Sequence[_Extent], on_device: bool, /
+    ) -> None: ...
+
+def gathered_type(dtype: str, /) -> str: ...
+
+class IntegrationResult:
+    intensity: Buffer
+    sigma: Buffer
+    signal: Buffer
+    normalization: Buffer
+
+class BatchResult:
+    fault: _Fault
+    integrations: list[IntegrationResult]
+
+class DenseFrames:
+    fault: _Fault
+    pixels: Buffer
+
+class SparseFrames:
+    fault: _Fault
+    first: list[int]
+    indices: Buffer
+    values: Buffer
+
+class Worker:
+    stream: int
+    def reduce(self, plan: Plan, batch: Batch, to_device: bool, /) -> BatchResult: ...
+    def decompress(self, batch: Batch, to_device: bool, /) -> DenseFrames: ...
+    def sparsify(self, plan: Plan, batch: Batch, cut: float, to_device: bool, /) -> SparseFrames: ...
+    def gather(
+        self, address: int, on_device: bool, dtype: str, count: int, shape: _Shape, strides: Sequence[int], /
+    ) -> Buffer: ...
+    def copy(self, source: _Extent, on_device: bool, to_device: bool, /) -> Buffer: ...
+    def wait_for(self, stream: int, /) -> None: ...
+
+class Engine:
+    device: str
+    def make_worker(self) -> Worker: ...
+
+def make_engine(device: str, threads: int, /) -> Engine: ...
+
+class ErrorModel(enum.Enum):
+    none = ...
+    counting = ...
+    poisson = ...
+    azimuthal = ...
+
+class Plan:
+    bins: int
+    @staticmethod
+    def of_matrix(
+        bins: int,
+        first: NDArray[np.uint32],
+        bin: NDArray[np.uint32],
+        weight: NDArray[np.float32],
+        mask: NDArray[np.uint8],
+        normalization: NDArray[np.float32] | None,
+        dark: NDArray[np.float32] | None,
+        errors: ErrorModel,
+        /,
+    ) -> Plan: ...
+
+def read_mask(location: str, /) -> Array: ...
+
+class Patterns:
+    name: str
+    unit: str
+    arrays: list[Array]
+    labels: dict[str, list[str]]
+
+class Reductions:
+    shape: list[int]
+    plan: Plan
+    monitors: list[str]
+    needs_exposure: bool
+    layouts: list[Patterns]
+    def __init__(
+        self,
+        file: str | None,
+        json: str,
+        mask: NDArray[np.float64] | None,
+        flat: NDArray[np.float64] | None,
+        dark: NDArray[np.float64] | None,
+        shape: _Shape | None,
+        threads: int,
+        /,
+    ) -> None: ...
+    def plan_of_sums(self, name: str, /) -> Plan: ...
+    def finish(
+        self, result: BatchResult, exposure: Sequence[float], values: Mapping[str, Sequence[float]], /
+    ) -> list[Patterns]: ...
+
+class OperatorSpec:
+    def __init__(self, name: str, input: str, integrate: bool, publish: bool, timeout: float, /) -> None: ...
+
+class Service:
+    publish: str
+    http: str
+    engine: Engine
+    @staticmethod
+    def start(file: str | None, json: str, operators: Sequence[OperatorSpec], /) -> Service: ...
+    def stop(self) -> None: ...
+
+class OperatorPort:
+    """The attributes describe the job that was last loaded."""
+
+    series: int
+    run: str
+    saturation: int | None
+    frame: list[int]
+    time: list[float]
+    exposure: list[float]
+    def __init__(self, service: Service, index: int, /) -> None: ...
+    def take(self) -> bool: ...
+    def load(self, worker: Worker, /) -> list[Array]: ...
+    def store(self, arrays: Sequence[Array], worker: Worker, /) -> None: ...
+    def finish(self, error: str | None, /) -> None: ...
+
+def run_command(arguments: Sequence[bytes], /) -> int: ...

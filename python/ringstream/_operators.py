@@ -1,0 +1,190 @@
+"""The user's own steps in the live pipeline."""
+
+from __future__ import annotations
+
+import re
+import traceback
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ringstream import _core
+from ringstream._arrays import result_array
+from ringstream._borrow import borrow, is_array
+from ringstream._chunks import gather
+from ringstream._device import Device
+from ringstream._errors import InputError
+from ringstream._view import View
+
+# The service adds arrays of these names.
+RESERVED_NAMES = ("frame", "time", "exposure", "applied")
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """What an operator is called with: one or more frames of one series. Batches come in no fixed order.
+
+    The arrays are complete and the operator's own, to overwrite or keep.
+
+    Attributes:
+        data: The frames (n, rows, columns), a reduction's intensity, or an operator's first array.
+        arrays: All arrays of the input, by name. Those by frame are on `device`; axes are NumPy arrays.
+        stream: The operator's ``cudaStream_t``; 0 on the CPU. Results are read after the work queued on it, and after
+            that on their library's current stream.
+        device: "cpu", or such as "cuda:0".
+        frame: The detector's number for each row.
+        time: Each frame's, in seconds since the series' first.
+        exposure: Each frame's, in seconds.
+        series: The detector's number for the series.
+        run: A name for the series that never repeats.
+        saturation: The largest valid count, if the detector states it.
+    """
+
+    data: Any
+    arrays: dict[str, Any]
+    stream: int
+    device: str
+    frame: NDArray[np.uint64]
+    time: NDArray[np.float64]
+    exposure: NDArray[np.float64]
+    series: int
+    run: str
+    saturation: int | None
+
+
+@dataclass(frozen=True)
+class Operator:
+    """A function of a `Batch`, whose result is published and saved like a reduction's.
+
+    It returns an array of any library with a row for each frame (named "data"), a dict of such arrays, or None for
+    nothing. It is called from one thread of its own.
+
+    Attributes:
+        function: What is called.
+        name: Its results' name; by default the function's.
+        input: "frames", or the name of a reduction or of an earlier operator.
+        integrate: Its result is corrected frames, which the reductions take in place of the detector's. Give pixels
+            that are to be left out the value NaN. It publishes ``applied``: 0 for frames that went uncorrected.
+        publish: Whether its result is published and saved; by default yes, unless it is integrated.
+        timeout: The seconds for which a batch waits for one call.
+    """
+
+    function: Callable[[Batch], Any]
+    name: str | None = None
+    _: KW_ONLY
+    input: str = "frames"
+    integrate: bool = False
+    publish: bool | None = None
+    timeout: float = 1.0
+
+
+def spec_of(operator: Operator) -> _core.OperatorSpec:
+    if not callable(operator.function):
+        raise InputError(f"an operator is a {type(operator.function).__name__}; expected a function of a batch")
+    name = operator.name or str(getattr(operator.function, "__name__", type(operator.function).__name__))
+    publish = not operator.integrate if operator.publish is None else bool(operator.publish)
+    return _core.OperatorSpec(name, operator.input, bool(operator.integrate), publish, float(operator.timeout))
+
+
+class OperatorLoop:
+    """Runs one operator until the service has stopped."""
+
+    def __init__(self, operator: Operator, port: _core.OperatorPort, device: Device) -> None:
+        self._operator = operator
+        self._port = port
+        self._device = device
+        self._worker = device.engine.make_worker()
+        self._run = ""
+        self._layouts: dict[str, str] = {}
+        self._reported: set[type[BaseException]] = set()
+
+    def __call__(self) -> None:
+        while self._port.take():
+            failure = None
+            try:
+                self._call()
+            # Even sys.exit() must not end the thread that the pipeline counts on.
+            except BaseException as error:
+                failure = self._describe(error)
+            self._port.finish(failure)
+
+    def _describe(self, error: BaseException) -> str:
+        if type(error) not in self._reported:
+            self._reported.add(type(error))
+            traceback.print_exception(error)
+        return traceback.format_exception_only(error)[-1].strip().encode(errors="replace").decode()
+
+    def _call(self) -> None:
+        inputs = self._port.load(self._worker)
+        if not inputs:
+            return
+        by_frame = [array for array in inputs if array.dims[:1] == ["frame"]]
+        main = next((array for array in by_frame if array.name == "intensity"), by_frame[0])
+        result = self._operator.function(self._batch(inputs, main))
+        if result is None:
+            return
+        named = result if isinstance(result, Mapping) else {"data": result}
+        outputs = [self._output(name, value, main, index == 0) for index, (name, value) in enumerate(named.items())]
+        self._check_layouts(outputs)
+        used = {dimension for array in outputs for dimension in array.dims} - set(named)
+        outputs += [array for array in inputs if array not in by_frame and array.name in used]
+        self._port.store(outputs, self._worker)
+        self._layouts = {array.name: self._layout(array) for array in outputs} | self._layouts
+
+    def _batch(self, inputs: list[_core.Array], main: _core.Array) -> Batch:
+        arrays = {
+            array.name: result_array(View.of_array(array), self._device)
+            if array.dims[:1] == ["frame"]
+            else View.of_array(array).to_numpy().copy()
+            for array in inputs
+        }
+        return Batch(
+            data=arrays[main.name],
+            arrays=arrays,
+            stream=self._worker.stream,
+            device=self._device.name,
+            frame=np.array(self._port.frame, np.uint64),
+            time=np.array(self._port.time),
+            exposure=np.array(self._port.exposure),
+            series=self._port.series,
+            run=self._port.run,
+            saturation=self._port.saturation,
+        )
+
+    def _output(self, name: object, value: Any, main: _core.Array, first: bool) -> _core.Array:
+        """A copy, so that the pipeline holds no Python object and never needs the GIL."""
+        if not isinstance(name, str) or not re.fullmatch(r"\w{1,64}", name, re.ASCII) or name in RESERVED_NAMES:
+            raise InputError(f"{name!r} cannot name an array; expected a word other than {', '.join(RESERVED_NAMES)}")
+        view = borrow(value if is_array(value) else np.asarray(value), self._device, self._worker)
+        if view.dtype == np.bool_:
+            view = replace(view, dtype=np.dtype(np.uint8))
+        if view.dtype.kind not in "iuf" or view.dtype == np.float16:
+            raise InputError(f"{name} holds {view.dtype}; expected integers, float32 or float64")
+        if self._operator.integrate and first and len(view.shape) == 3:
+            view = gather(view, self._worker)
+            assert isinstance(view.owner, _core.Buffer)
+            buffer = view.owner
+        else:
+            buffer = view.to_buffer(self._worker, view.on_device)
+        # A result of its input's shape keeps that input's axes.
+        numbered = ["frame", *(f"{name}_{axis}" for axis in range(1, len(view.shape)))]
+        dims = main.dims if list(view.shape) == main.shape else numbered
+        return _core.Array(name, view.dtype.name, view.shape, dims, "", buffer)
+
+    @staticmethod
+    def _layout(array: _core.Array) -> str:
+        return f"{array.dtype}{array.shape[1:]}"
+
+    def _check_layouts(self, outputs: list[_core.Array]) -> None:
+        """A series' rows go into one dataset."""
+        if self._run != self._port.run:
+            self._run, self._layouts = self._port.run, {}
+        for array in outputs:
+            if self._layouts.get(array.name, self._layout(array)) != self._layout(array):
+                raise InputError(
+                    f"a row of {array.name} is {self._layout(array)}, "
+                    f"but was {self._layouts[array.name]} earlier in this series"
+                )

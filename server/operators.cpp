@@ -1,0 +1,76 @@
+#include "server/operators.hpp"
+
+#include <prometheus/counter.h>
+#include <prometheus/registry.h>
+
+#include <algorithm>
+
+#include "server/service_settings.hpp"
+
+namespace ringstream {
+namespace {
+
+struct OperatorCounters {
+  std::vector<prometheus::Counter*> frames_by_outcome;
+  prometheus::Counter* seconds = nullptr;
+};
+
+std::vector<OperatorCounters> add_operator_counters(prometheus::Registry& registry,
+                                                    const std::vector<OperatorSpec>& specs) {
+  auto& frames = prometheus::BuildCounter()
+                     .Name("ringstream_operator_frames_total")
+                     .Help("Frames meant for each operator, by what became of them")
+                     .Register(registry);
+  auto& seconds = prometheus::BuildCounter()
+                      .Name("ringstream_operator_seconds_total")
+                      .Help("Time in each operator's calls that ended in time")
+                      .Register(registry);
+  std::vector<OperatorCounters> all;
+  for (const OperatorSpec& spec : specs) {
+    OperatorCounters& counters = all.emplace_back();
+    counters.seconds = &seconds.Add({{"operator", spec.name}});
+    for (const std::string_view outcome : operator_outcome_names) {
+      counters.frames_by_outcome.push_back(&frames.Add({{"operator", spec.name}, {"outcome", std::string(outcome)}}));
+    }
+  }
+  return all;
+}
+
+}  // namespace
+
+OperatorService::OperatorService(const SettingsTable& settings, const std::vector<OperatorSpec>& specs) {
+  const ServiceComponent component = [&](ServiceParts& parts) { install(parts, specs); };
+  service_ = std::make_unique<Service>(settings, std::span(&component, 1));
+  started_ = service_.get();
+}
+
+OperatorService::~OperatorService() { stop(); }
+
+void OperatorService::stop() {
+  service_->stop();
+  for (const auto& queue : graph_.queues) queue->close();
+}
+
+void OperatorService::install(ServiceParts& parts, const std::vector<OperatorSpec>& specs) {
+  engine_ = parts.engine;
+  if (specs.empty()) return;
+  check_operators(specs, *parts.request);
+  for (const OperatorSpec& spec : specs) graph_.queues.push_back(std::make_shared<OperatorQueue>(spec));
+
+  graph_.count = [counters = add_operator_counters(parts.metrics, specs)](
+                     std::size_t index, OperatorOutcome outcome, std::size_t frames, OperatorGraph::Seconds took) {
+    counters[index].frames_by_outcome[static_cast<std::size_t>(outcome)]->Increment(static_cast<double>(frames));
+    counters[index].seconds->Increment(took.count());
+  };
+  // Calls that are each in time can still be too slow together. A source that is held back loses nothing by that.
+  graph_.must_go_on = [this, settings = read_service_settings(parts.settings)](OperatorGraph::Seconds timeout) {
+    const Service* service = started_;
+    if (service == nullptr || settings.overload == Overload::hold) return false;
+    const PipelineState state = service->pipeline_state();
+    return state.buffered_bytes > settings.buffer_bytes / 2 ||
+           state.longest_wait > std::max(timeout, OperatorGraph::Seconds(1));
+  };
+  parts.hooks.batch = [this](const BatchWork& work) { return reduce_with_operators(graph_, work); };
+}
+
+}  // namespace ringstream

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include "pipeline/operators/operator_graph.hpp"
+#include "server/service.hpp"
+
+namespace ringstream {
+
+/// A service with operators. Its owner runs a thread for each queue, until that is closed.
+class OperatorService {
+ public:
+  /// Throws as `Service` and `check_operators` do.
+  OperatorService(const SettingsTable& settings, const std::vector<OperatorSpec>& specs);
+  ~OperatorService();
+  OperatorService(const OperatorService&) = delete;
+  OperatorService& operator=(const OperatorService&) = delete;
+
+  [[nodiscard]] const Service& service() const { return *service_; }
+  [[nodiscard]] const std::shared_ptr<Engine>& engine() const { return engine_; }
+  [[nodiscard]] OperatorQueue& queue(std::size_t index) const { return *graph_.queues.at(index); }
+
+  /// Stops the service, and then closes the queues.
+  void stop();
+
+ private:
+  void install(ServiceParts& parts, const std::vector<OperatorSpec>& specs);
+
+  OperatorGraph graph_;
+  std::shared_ptr<Engine> engine_;
+  /// Frames may arrive while `service_` is still being made.
+  std::atomic<const Service*> started_ = nullptr;
+  std::unique_ptr<Service> service_;
+};
+
+}  // namespace ringstream

@@ -1,0 +1,196 @@
+import subprocess
+import sys
+import threading
+import time
+
+import h5py
+import numpy as np
+import pytest
+import ringstream
+from ringstream import Operator
+
+from tests.python.live import Live
+from tests.python.samples import assert_identical
+from tests.support.data import assert_same, flagged_as_nan
+from tests.support.service import PATIENCE
+from tests.support.streams import v1_image, v1_series, v2_series
+
+
+def patient(function, name=None, **options):
+    return Operator(function, name, timeout=PATIENCE, **options)
+
+
+def built_in(sample, frames):
+    return ringstream.Reducer(sample.poni, bins=50, device="cpu").patterns(frames).intensity.get()
+
+
+def test_chained_operators_are_published_and_saved(sample, device, tmp_path):
+    seen = []
+
+    def corner(batch):
+        seen.append((type(batch.data), batch.device, batch.stream != 0, batch.series, batch.saturation))
+        return batch.data.get()[:, :8:2, :5]
+
+    def spoil(batch):
+        np.asarray(batch.data if device == "cpu" else batch.data.get())[...] = 0
+
+    operators = [
+        patient(spoil),
+        patient(spoil, "spoil_pattern", input="radial"),
+        patient(corner, publish=False),
+        patient(
+            lambda batch: {"total": batch.data.get().sum(axis=(1, 2)), "odd": batch.frame % 2 == 1},
+            "totals",
+            input="corner",
+        ),
+        patient(lambda batch: batch.data.get() * batch.arrays["radial"] ** 2, "kratky", input="radial"),
+        patient(lambda batch: batch.data, "same", input="kratky"),
+    ]
+    with Live(sample, device, operators, save=tmp_path) as live:
+        series = live.reduce(v2_series(sample.frames, series=7, saturation_value=1000))
+        assert live.count("totals", "done") == 6 and live.count("totals", "failed", "slow", "skipped") == 0
+
+    kind = (ringstream.HostArray, "cpu", False) if device == "cpu" else (ringstream.DeviceArray, "cuda:0", True)
+    assert set(seen) == {(*kind, 7, 1000)}
+    assert series.names() == {"radial", "totals", "kratky", "same"} and series.end["complete"]
+    assert_identical(series["radial"]["intensity"], built_in(sample, sample.frames))
+    assert_identical(series["totals"]["total"], sample.frames[:, :8:2, :5].sum(axis=(1, 2)))
+    assert list(series["totals"]["odd"]) == [0, 1] * 3 and list(series["totals"]["frame"]) == list(range(6))
+    kratky = series["radial"]["intensity"] * series["radial"]["radial"] ** 2
+    assert_identical(series["same"]["data"], kratky)
+    assert_identical(series["same"]["radial"], series["radial"]["radial"])
+    assert series["same"]["unit"] == "q_nm^-1"
+    with h5py.File(series.end["file"]) as file:
+        assert_identical(file["entry/kratky/data/data"][:], kratky)
+        assert_identical(file["entry/totals/data/total"][:], series["totals"]["total"])
+
+
+def test_corrected_frames_are_integrated_and_bad_chunks_never_reach_an_operator(sample, device):
+    seen = []
+
+    def to_float(batch):
+        seen.extend(batch.frame)
+        return flagged_as_nan(batch.data.get())
+
+    operators = {
+        "floats": patient(to_float, publish=False),
+        "tripled": patient(lambda batch: batch.data.get().astype(np.float64) * 3, input="floats", integrate=True),
+        "peak": patient(lambda batch: np.nanmax(batch.data.get(), axis=(1, 2)), input="tripled"),
+        "top": patient(lambda batch: np.nanmax(batch.data.get(), axis=1), input="radial"),
+    }
+    messages = v1_series(sample.frames)
+    messages[3] = v1_image(sample.frames[2], 2, blob=sample.chunks[2][:-40])
+    with Live(sample, device, operators) as live:
+        series = live.reduce(messages)
+    good = [0, 1, 3, 4, 5]
+    assert sorted(seen) == good and (series.end["reduced"], series.end["rejected"]) == (5, 1)
+    assert_same(series["radial"]["intensity"], 3 * built_in(sample, sample.frames[good]))
+    assert list(series["tripled"]["applied"]) == [1] * 5 and "data" not in series["tripled"]
+    assert_identical(series["peak"]["data"], 3 * np.nanmax(flagged_as_nan(sample.frames[good]), axis=(1, 2)))
+    assert_identical(series["top"]["data"], np.nanmax(series["radial"]["intensity"], axis=1))
+
+
+def test_failing_operators_are_reported_and_the_reductions_go_on(sample, capfd):
+    operators = {
+        "raises": patient(lambda batch: 1 / 0),
+        "after": patient(lambda batch: batch.data, input="raises"),
+        "exits": patient(lambda batch: sys.exit(3)),
+        "short": patient(lambda batch: np.zeros(len(batch.data) + 1)),
+        "scalar": patient(lambda batch: 5),
+        "complex": patient(lambda batch: batch.data * 1j),
+        "reserved": patient(lambda batch: {"frame": batch.frame}),
+        "cropped": patient(lambda batch: batch.data[:, 1:], integrate=True),
+    }
+    with Live(sample, operators=operators) as live:
+        series = live.reduce(v2_series(sample.frames))
+        for name in operators:
+            assert live.count(name, "skipped" if name == "after" else "failed") == 6, name
+    assert series.end["complete"] and series.names() == {"radial", "cropped"}
+    assert list(series["cropped"]["applied"]) == [0] * 6
+    assert_identical(series["radial"]["intensity"], built_in(sample, sample.frames))
+    log = capfd.readouterr().err
+    for text in (
+        "operator raises failed",
+        "ZeroDivisionError",
+        "Traceback",
+        "a row for each",
+        "complex128",
+        "uncorrected",
+    ):
+        assert text in log
+
+
+def test_rows_keep_their_shape_within_a_series(sample):
+    calls = []
+
+    def growing(batch):
+        calls.append(len(batch.data))
+        return np.zeros((len(batch.data), len(calls)))
+
+    with Live(sample, operators=[patient(growing)]) as live:
+        messages = v2_series(sample.frames)
+        live.send(messages[:2])
+        while not calls:
+            time.sleep(0.01)
+        assert live.reduce(messages[2:])["growing"]["data"].shape == (1, 1)
+        assert live.count("growing", "failed") == 5
+        assert live.reduce(v2_series(sample.frames[:1], series=2))["growing"]["data"].shape == (1, len(calls))
+
+
+def test_a_stuck_operator_is_left_behind_and_taken_up_again(sample, capfd):
+    release = threading.Event()
+
+    def stuck(batch):
+        release.wait(PATIENCE)
+        return batch.frame
+
+    with Live(sample, operators=[Operator(stuck, timeout=0.2)]) as live:
+        first = live.reduce(v2_series(sample.frames))
+        second = live.reduce(v2_series(sample.frames, series=2))
+        assert first.end["complete"] and second.end["complete"] and first.names() == second.names() == {"radial"}
+        assert live.count("stuck", "slow") >= 1 and live.count("stuck", "slow", "skipped") == 12
+        release.set()
+        assert any("stuck" in live.reduce(v2_series(sample.frames, series=n)).names() for n in range(3, 100))
+    assert "operator stuck takes longer than its timeout of 0.2 s" in capfd.readouterr().err
+
+
+def test_an_operator_within_its_timeout_yields_to_a_filling_buffer(sample, capfd):
+    release = threading.Event()
+    operators = [Operator(lambda batch: release.wait(PATIENCE) and None, "stuck", timeout=10 * PATIENCE)]
+    frames = np.concatenate([sample.frames] * 8)
+    size = f"{int(1.6 * 8 * sum(map(len, sample.chunks))) // 1000}kB"
+    with Live(sample, operators=operators, overload="shed", buffer_size=size) as live:
+        assert live.reduce(v2_series(frames)).end["complete"]
+        release.set()
+    assert "operator stuck does not keep up" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("operators", "message"),
+    [
+        ([lambda batch: None], "'<lambda>' cannot be a name"),
+        ({"radial": len}, "'radial' is taken"),
+        ([Operator(len, input="cake")], "reads 'cake'; expected one of frames, radial, summed"),
+        ([Operator(len, input="radial", integrate=True)], "comes from the integration"),
+        ([Operator(len, input="summed")], "summed over frames"),
+        ([Operator(len, integrate=True), Operator(abs, integrate=True)], "only one"),
+        ([Operator(len, timeout=0)], "timeout of 0"),
+        (["fft"], "expected a function"),
+    ],
+)
+def test_unusable_operators_are_refused_at_once(sample, operators, message):
+    with pytest.raises(ringstream.InputError, match=message):
+        Live(sample, operators=operators, sum_frames=2)
+
+
+def test_python_exits_with_a_service_running_and_an_operator_stuck(sample, package_environment):
+    script = """
+import sys, threading, types, ringstream
+from tests.python.live import Live
+from tests.support.data import poisson_frames
+from tests.support.streams import v2_series
+stuck = ringstream.Operator(lambda batch: threading.Event().wait(), "stuck", timeout=0.1)
+live = Live(types.SimpleNamespace(poni=sys.argv[1]), operators=[stuck, ringstream.Operator(lambda batch: None, "idle")])
+assert live.reduce(v2_series(poisson_frames(2, (203, 251)))).end["complete"]
+"""
+    subprocess.run([sys.executable, "-c", script, sample.poni], env=package_environment, check=True, timeout=PATIENCE)
