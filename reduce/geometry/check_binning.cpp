@@ -15,11 +15,12 @@ void check_axis_ends(const Unit& unit, Range range, std::string_view what) {
   if (unit.quantity == Quantity::chi) {
     const double turn = 2 * std::numbers::pi * unit.scale;
     const double width = std::abs(range.high - range.low);
-    if (!(width > 1e-9 && width <= turn * (1 + 1e-14) && std::abs(range.low) <= 2 * turn)) {
+    const bool usable = width > 1e-9 && width <= turn * (1 + 1e-14) && std::abs(range.low) <= 2 * turn;
+    if (!usable) {
       throw InputError("{} {}:{} ({}): expected two different azimuths, at most a turn apart and within two turns of 0",
                        what, range.low, range.high, unit.name);
     }
-  } else if (!(std::isfinite(range.high - range.low) && range.low < range.high)) {
+  } else if (!std::isfinite(range.high - range.low) || range.low >= range.high) {
     throw InputError("{} {}:{} ({}) is empty: expected a finite lower end, then a higher one", what, range.low,
                      range.high, unit.name);
   }

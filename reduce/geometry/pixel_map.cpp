@@ -48,7 +48,9 @@ struct PixelMap::State {
 
   [[nodiscard]] Range extent(const Field& of, const Mask& mask, Split split) const {
     const Range range = of.extent(mask, split, pool);
-    if (range.low > range.high) throw InputError("no pixel is left to find the range from: all are masked");
+    if (range.low > range.high)
+      throw InputError(
+          "no pixel is left to find the range from: all are masked, or the calibration gives them no finite position");
     return range;
   }
 

@@ -64,7 +64,8 @@ class Ruler {
     for (auto turn = static_cast<int>(turns.low); turn <= static_cast<int>(turns.high); ++turn) {
       const double shift = turn * period;
       const Range moved{.low = box.low + shift, .high = box.high + shift};
-      if (!(moved.high >= edges_.front() && moved.low <= edges_.back())) continue;
+      const bool meets = moved.high >= edges_.front() && moved.low <= edges_.back();
+      if (!meets) continue;
       std::size_t bin = bin_at(moved.low);
       if (box.low == box.high) return visit(bin, box.low, box.high);
       for (; bin < bins() && edges_[bin] < moved.high; ++bin) {

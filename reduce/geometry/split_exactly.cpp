@@ -78,6 +78,8 @@ class ExactRow {
   static constexpr double smallest_patch = 1.0 / 128;
 
   void add_patch(Patch patch, const PatchSide& x, PatchSide y, Shares& shares) const {
+    // A calibration whose numbers overflow would have every pixel quartered to the end.
+    if (patch.size < 1 && !std::isfinite(x.centre + y.centre)) return;
     if (azimuthal_.quantity == Quantity::chi) {
       for (double& corner : y.corners) {
         if (std::abs(corner - y.centre) > std::numbers::pi) corner += std::copysign(full_turn, y.centre - corner);

@@ -40,6 +40,9 @@ REDUCTIONS = {
     **{f"sector_{split}": {"edges": EDGES, "azimuth_range": [170, 190], "split": split} for split in SPLITS},
     "sector_backwards": {"edges": EDGES, "azimuth_range": [170, -170], "split": "bbox"},
     "sector_negative": {"edges": EDGES, "azimuth_range": [-190, -170], "split": "bbox"},
+    "even_sector": {"bins": 10, "range": RANGE, "azimuth_range": [170, 190], "split": "none"},
+    "even_pattern": {"bins": 10},
+    "even_slices": {"cake": "10x8", "first_slice_centre": 0},
     "whole_cake": {"cake": "30x36", "split": "full"},
     "whole_map": GRAZING | {"map": "30x30", "split": "full"},
     "whole_log": {"bins": 30, "log_bins": True, "split": "none"},
@@ -163,6 +166,15 @@ def test_a_sector_wraps_however_it_is_written(scene):
     assert_same(signal(scene, "sector_bbox"), (touching * overlaps(*boxes(scene.polar, 0), EDGES)).sum((0, 1)))
     for name in ("sector_backwards", "sector_negative"):
         assert_same(signal(scene, name), signal(scene, "sector_bbox"), 0)
+
+
+def test_even_radial_bins_keep_pyfais_rule_across_the_cut(scene):
+    edges = np.linspace(*RANGE, 11)
+    edges[0] -= edges[1] - edges[0]
+    assert_same(
+        signal(scene, "even_sector"), histogram(scene.frame, scene.polar["centre"], edges, [170, 190])[0], 1e-12
+    )
+    assert_same(signal(scene, "even_slices").sum(axis=0), signal(scene, "even_pattern"))
 
 
 def test_a_fully_split_pixel_that_touches_a_sector_counts_whole(scene):
