@@ -247,7 +247,7 @@ msgpack::object_handle unpack_tree(std::string_view packed) {
     msgpack::null_visitor dry_run;
     if (!msgpack::parse(packed.data(), packed.size(), dry_run)) throw InputError("part 1 is not whole msgpack");
     const std::size_t size = packed.size();
-    return msgpack::unpack(packed.data(), size, nullptr, nullptr, {size, size, size, size, size, deepest});
+    return msgpack::unpack(packed.data(), packed.size(), nullptr, nullptr, {size, size, size, size, size, deepest});
   } catch (const msgpack::unpack_error& error) {
     throw InputError("part 1 is not usable msgpack ({})", error.what());
   }

@@ -101,7 +101,9 @@ bool PushSocket::send(std::span<const Buffer> parts, const std::stop_token& stop
     const auto flags = index + 1 < parts.size() ? zmq::send_flags::sndmore : zmq::send_flags::none;
     while (!unless_interrupted([&] { return state_->socket.send(part, flags).has_value(); })) {
       // Only a first part waits for room. ZeroMQ discards the rest of a message whose reader has gone.
-      if (index == 0 && stop.stop_requested() && (grace -= stop_check_interval).count() < 0) return false;
+      if (index > 0 || !stop.stop_requested()) continue;
+      if (grace < stop_check_interval) return false;
+      grace -= stop_check_interval;
     }
   }
   return true;

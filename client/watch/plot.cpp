@@ -71,7 +71,8 @@ std::vector<std::pair<std::size_t, double>> axis_marks(std::span<const double> c
   if (centres.size() < 2) return marks;
   const double bin = (centres.back() - centres.front()) / static_cast<double>(centres.size() - 1);
   const double length = bin * static_cast<double>(centres.size());
-  if (!(std::isnormal(length) && std::abs(centres[1] - centres[0] - bin) < 1e-3 * bin)) {
+  const bool evenly_spaced = std::isnormal(length) && std::abs(centres[1] - centres[0] - bin) < 1e-3 * bin;
+  if (!evenly_spaced) {
     for (std::size_t column = spacing / 2; column < width; column += spacing) {
       marks.emplace_back(column, share_of(centres, column, width).front());
     }

@@ -124,7 +124,7 @@ std::optional<std::uint64_t> v1_expected_frames(const HeaderFields& config) {
 }
 
 /// Before API 1.8 times are ticks of a 50 MHz clock, and from then on nanoseconds.
-double v1_ticks_per_second(std::string_view software_version) {
+double v1_ticks_per_second(const std::string& software_version) {
   const char* const end = software_version.data() + software_version.size();
   int major = 0;
   int minor = 0;
