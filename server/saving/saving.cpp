@@ -4,12 +4,12 @@
 
 #include "pipeline/saving/site.hpp"
 #include "server/saving/saver.hpp"
+#include "server/service_settings.hpp"
 
 namespace ringstream {
 namespace {
 
 SaverOptions read_saver_options(const SettingsTable& settings) {
-  constexpr std::int64_t most_megabytes = 1 << 20;
   constexpr double longest_wait = 60;
   SaverOptions options{.site = read_site(settings)};
   options.target.sample = settings.text("sample").value_or("");
@@ -21,11 +21,9 @@ SaverOptions read_saver_options(const SettingsTable& settings) {
       throw InputError("save_name: {}", error.what());
     }
   }
-  if (const auto megabytes = settings.integer("save_buffer", 1, most_megabytes)) {
-    options.buffer_bytes = static_cast<std::size_t>(*megabytes) << 20U;
-  }
+  options.buffer_bytes = read_size(settings, "save_buffer_size", options.buffer_bytes);
   if (const std::optional<double> seconds = settings.number("save_wait")) {
-    if (!(*seconds > 0 && *seconds <= longest_wait)) settings.refuse("save_wait", "more than 0 and at most 60 seconds");
+    if (*seconds <= 0 || *seconds > longest_wait) settings.refuse("save_wait", "more than 0 and at most 60 seconds");
     options.wait = std::chrono::duration<double>(*seconds);
   }
   return options;
@@ -56,7 +54,7 @@ std::span<const SettingKey> saving_keys() {
         {"save", Kind::path, "DIR", "Save each series as a NeXus file in this folder"},
         {"save_name", Kind::value, "TEMPLATE", "The files' name (default: series_{series:06}.h5)"},
         {"save_append", Kind::boolean, "", "Append series to one file, as for a step scan"},
-        {"save_buffer", Kind::value, "MIB", "Memory for results that wait for the disk (default: 1024)"},
+        {"save_buffer_size", Kind::value, "SIZE", "Memory for results that wait for the disk (default: 1GiB)"},
         {"save_wait", Kind::value, "SECONDS", "How long series/end/ waits for the file (default: 2)"},
     };
     all.insert(all.end(), site_keys().begin(), site_keys().end());

@@ -49,7 +49,7 @@ void add_values(ServiceParts& parts) {
   constexpr double longest_wait = 60;
   const SettingsTable& settings = parts.settings;
   const double wait = settings.number("values_wait").value_or(default_wait);
-  if (!(wait >= 0 && wait <= longest_wait)) settings.refuse("values_wait", "0 to 60 seconds");
+  if (wait < 0 || wait > longest_wait) settings.refuse("values_wait", "0 to 60 seconds");
   const auto inputs =
       std::make_shared<ValueInputs>(expected_value_names(parts), std::chrono::duration<double>(wait), parts.metrics);
   const std::shared_ptr<ValueJoiner> joiner(inputs, &inputs->joiner);

@@ -21,6 +21,16 @@ Buffer absent_element(DataType type) {
   });
 }
 
+/// By default HDF5 clears two megabytes for each text that it converts.
+hdf5::Id small_conversions() {
+  static const hdf5::Id transfer = [] {
+    const hdf5::Id list = hdf5::check(H5Pcreate(H5P_DATASET_XFER), "cannot prepare to write");
+    hdf5::check(H5Pset_buffer(list, 4096, nullptr, nullptr), "cannot prepare to write");
+    return list;
+  }();
+  return transfer;
+}
+
 std::vector<hsize_t> column_dimensions(hsize_t rows, const std::vector<std::size_t>& row_shape) {
   std::vector<hsize_t> dimensions(row_shape.size() + 1, rows);
   std::copy(row_shape.begin(), row_shape.end(), dimensions.begin() + 1);
@@ -114,7 +124,7 @@ void Column::write(std::uint64_t first_row, std::size_t count, const void* data)
   const hdf5::Handle target = hdf5::own(H5Dget_space(dataset_), "cannot write {}", name_);
   hdf5::check(H5Sselect_hyperslab(target, H5S_SELECT_SET, start.data(), nullptr, size.data(), nullptr),
               "cannot write {}", name_);
-  hdf5::check(H5Dwrite(dataset_, type_, source, target, H5P_DEFAULT, data), "cannot write {}", name_);
+  hdf5::check(H5Dwrite(dataset_, type_, source, target, small_conversions(), data), "cannot write {}", name_);
 }
 
 void Column::write_gathered() {

@@ -21,13 +21,18 @@ bool has_member(hdf5::Id group, const std::string& name) {
   return hdf5::check(H5Lexists(group, name.c_str(), H5P_DEFAULT), "cannot look for {}", name) > 0;
 }
 
-hdf5::Handle create_ordered_group(hdf5::Id parent, const std::string& name, std::string_view nx_class) {
+void keep_links_in_order(hdf5::Id creation_properties) {
   // Links are kept in the group's own header, where adding one to a file that is being read is a single write.
   constexpr unsigned compact_links = 1024;
+  hdf5::check(H5Pset_link_creation_order(creation_properties, H5P_CRT_ORDER_TRACKED | H5P_CRT_ORDER_INDEXED),
+              "cannot order a group's links");
+  hdf5::check(H5Pset_link_phase_change(creation_properties, compact_links, compact_links / 2),
+              "cannot order a group's links");
+}
+
+hdf5::Handle create_ordered_group(hdf5::Id parent, const std::string& name, std::string_view nx_class) {
   const hdf5::Handle layout = hdf5::own(H5Pcreate(H5P_GROUP_CREATE), "cannot create the group {}", name);
-  hdf5::check(H5Pset_link_creation_order(layout, H5P_CRT_ORDER_TRACKED | H5P_CRT_ORDER_INDEXED),
-              "cannot create the group {}", name);
-  hdf5::check(H5Pset_link_phase_change(layout, compact_links, compact_links / 2), "cannot create the group {}", name);
+  keep_links_in_order(layout);
   hdf5::Handle group =
       hdf5::own(H5Gcreate2(parent, name.c_str(), H5P_DEFAULT, layout, H5P_DEFAULT), "cannot create the group {}", name);
   hdf5::set_text_attribute(group, "NX_class", nx_class);

@@ -13,7 +13,8 @@ std::string member_name(std::string_view name);
 
 bool has_member(hdf5::Id group, const std::string& name);
 
-/// Readers list its members in the order of their creation.
+/// Readers list the members of such a group, or of such a file's root, in the order of their creation.
+void keep_links_in_order(hdf5::Id creation_properties);
 hdf5::Handle create_ordered_group(hdf5::Id parent, const std::string& name, std::string_view nx_class);
 
 /// Makes `object` a member of `group` too, and notes its first path in `@target`.

@@ -46,12 +46,11 @@ std::uint64_t RowMap::add_tail() {
 }
 
 std::optional<std::uint64_t> RowMap::row_of(std::uint64_t frame) const {
-  for (auto each = stretches_.rbegin(); each != stretches_.rend(); ++each) {
-    if (frame >= each->first_frame && frame - each->first_frame < each->rows) {
-      return each->first_row + (frame - each->first_frame);
-    }
-  }
-  return std::nullopt;
+  const auto found = std::find_if(stretches_.rbegin(), stretches_.rend(), [&](const Stretch& each) {
+    return frame >= each.first_frame && frame - each.first_frame < each.rows;
+  });
+  if (found == stretches_.rend()) return std::nullopt;
+  return found->first_row + (frame - found->first_frame);
 }
 
 bool RowMap::take_from_gap(std::uint64_t row) {

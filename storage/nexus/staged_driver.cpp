@@ -12,6 +12,7 @@
 #include <new>
 
 #include "core/log.hpp"
+#include "storage/nexus/groups.hpp"
 
 namespace ringstream::nexus {
 namespace {
@@ -109,7 +110,9 @@ hdf5::Handle create_staged_hdf5(StagedFile& bytes) {
   hdf5::check(H5Pset_libver_bounds(access, H5F_LIBVER_V110, H5F_LIBVER_V110), "cannot create {}", bytes.path());
   // Columns gather whole chunks themselves, so a chunk cache would only copy them again.
   hdf5::check(H5Pset_cache(access, 0, 0, 0, 1), "cannot create {}", bytes.path());
-  return hdf5::own(H5Fcreate(bytes.path().c_str(), H5F_ACC_TRUNC | H5F_ACC_SWMR_WRITE, H5P_DEFAULT, access),
+  const hdf5::Handle layout = hdf5::own(H5Pcreate(H5P_FILE_CREATE), "cannot create {}", bytes.path());
+  keep_links_in_order(layout);
+  return hdf5::own(H5Fcreate(bytes.path().c_str(), H5F_ACC_TRUNC | H5F_ACC_SWMR_WRITE, layout, access),
                    "cannot create {}", bytes.path());
 }
 

@@ -1,6 +1,7 @@
 #include "storage/nexus/staged_file.hpp"
 
 #include <algorithm>
+#include <string_view>
 
 namespace ringstream::nexus {
 namespace {
@@ -10,6 +11,10 @@ void copy_overlap(std::uint64_t from_offset, Bytes from, std::uint64_t to_offset
   const std::uint64_t first = std::max(from_offset, to_offset);
   const std::uint64_t last = std::min(from_offset + from.size(), to_offset + to.size());
   if (first < last) std::memcpy(&to[first - to_offset], &from[first - from_offset], last - first);
+}
+
+bool is_text_heap(Bytes bytes) {
+  return std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size()).starts_with("GCOL");
 }
 
 }  // namespace
@@ -53,7 +58,7 @@ void StagedFile::read(std::uint64_t offset, std::span<std::byte> bytes) const {
   std::fill(bytes.begin(), bytes.end(), std::byte{});
   if (offset < committed_) file_.read(offset, bytes);
   for (const Patch& patch : patches_) {
-    copy_overlap(patch.offset, Bytes(patch_bytes_).subspan(patch.start, patch.size), offset, bytes);
+    copy_overlap(patch.offset, bytes_of(patch), offset, bytes);
   }
   copy_overlap(committed_, tail_, offset, bytes);
   if (superblock_) copy_overlap(0, *superblock_, offset, bytes);
@@ -62,9 +67,14 @@ void StagedFile::read(std::uint64_t offset, std::span<std::byte> bytes) const {
 void StagedFile::commit() {
   // Nothing points into the tail yet, and only the tail needs room on the disk. The superblock then makes it a part of
   // the file, and the patches point into it, in the order that HDF5 keeps for the sake of SWMR readers.
+  if (superblock_) copy_overlap(0, *superblock_, committed_, tail_);
   file_.write(committed_, tail_);
-  if (superblock_) file_.write(0, *superblock_);
-  for (const Patch& patch : patches_) file_.write(patch.offset, Bytes(patch_bytes_).subspan(patch.start, patch.size));
+  if (superblock_ && committed_ > 0) file_.write(0, *superblock_);
+  // That order leaves out the heaps of text, which come after the rows that point into them. So they also go first.
+  for (const Patch& patch : patches_) {
+    if (is_text_heap(bytes_of(patch))) file_.write(patch.offset, bytes_of(patch));
+  }
+  for (const Patch& patch : patches_) file_.write(patch.offset, bytes_of(patch));
 
   committed_ = size();
   tail_.clear();

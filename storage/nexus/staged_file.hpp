@@ -43,6 +43,9 @@ class StagedFile {
   };
 
   void stage(std::uint64_t offset, Bytes bytes);
+  [[nodiscard]] Bytes bytes_of(const Patch& patch) const {
+    return Bytes(patch_bytes_).subspan(patch.start, patch.size);
+  }
 
   NewFile file_;
   std::uint64_t committed_ = 0;

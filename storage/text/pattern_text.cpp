@@ -50,7 +50,7 @@ std::string format_pattern(const TextPattern& pattern, TextFormat format) {
   }
   for (std::size_t bin = 0; bin < bins; ++bin) {
     if (!std::isfinite(pattern.intensity[bin])) continue;
-    if (format == TextFormat::xye && !(std::isfinite(pattern.sigma[bin]) && pattern.sigma[bin] > 0)) continue;
+    if (format == TextFormat::xye && (!std::isfinite(pattern.sigma[bin]) || pattern.sigma[bin] <= 0)) continue;
     // Nine digits give a float32 back exactly.
     fmt::format_to(std::back_inserter(text), "{:.9e} {:.8e}", pattern.positions[bin], pattern.intensity[bin]);
     if (with_errors) fmt::format_to(std::back_inserter(text), " {:.8e}", pattern.sigma[bin]);
