@@ -1,0 +1,21 @@
+/* Preloaded, this stands between a program and its disk. Writes hang for as long as the file $DISK_STALL exists, and
+   each is appended to the file $DISK_JOURNAL, if that exists, as its offset, its size and its bytes. */
+#define _GNU_SOURCE
+#include <fcntl.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+ssize_t pwrite(int file, const void* data, size_t size, off_t offset) {
+  while (access(getenv("DISK_STALL"), F_OK) == 0) usleep(2000);
+  const int journal = open(getenv("DISK_JOURNAL"), O_WRONLY | O_APPEND);
+  if (journal >= 0) {
+    uint64_t place[2] = {offset, size};
+    const struct iovec record[2] = {{place, sizeof place}, {(void*)data, size}};
+    if (writev(journal, record, 2) < 0) abort();
+    close(journal);
+  }
+  return syscall(SYS_pwrite64, file, data, size, offset);
+}

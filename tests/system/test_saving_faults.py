@@ -1,0 +1,201 @@
+"""Saved files while they grow, and when the process or the disk fails."""
+
+import io
+import os
+import resource
+import shutil
+import signal
+import struct
+import subprocess
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+
+from tests.support import nxazint
+from tests.support.nxazint import NOT_SAVED, REDUCED
+from tests.support.saving import (
+    SHAPE,
+    call,
+    end,
+    eventually,
+    image,
+    patterns_until,
+    saving_service,
+    start,
+    whole_series,
+)
+from tests.support.streams import v2_array
+
+
+def follow(dataset, rows):
+    """Waits, as an SWMR reader does, until the dataset has that many rows."""
+    eventually(lambda: dataset.refresh() or len(dataset) >= rows)
+    return dataset[:rows]
+
+
+def open_growing(service):
+    """Opens the running series' file once it has its outputs."""
+
+    def attempt():
+        path = call(service, "GET", "/api/save")["file"]
+        try:
+            file = h5py.File(path, "r", swmr=True)
+        except (OSError, TypeError):
+            return None
+        return file if "entry/radial/data/status" in file else file.close()
+
+    return eventually(attempt)
+
+
+def test_a_file_is_read_while_it_grows_and_closed_at_shutdown(program, tmp_path):
+    with saving_service(program, tmp_path, "--bins", 1000) as service:
+        service.send(start(1), image(1, 0))
+        published = patterns_until(service, 0)
+        with open_growing(service) as file:
+            intensity, path = file["entry/radial/data/I"], file.filename
+            for rows in (3, 200, 700):
+                service.send(*(image(1, number) for number in range(len(published), rows)))
+                published = np.concatenate([published, patterns_until(service, rows - 1)])
+                np.testing.assert_array_equal(follow(intensity, rows), published)
+        with pytest.raises(OSError, match="lock"):
+            h5py.File(path, "r+")
+        assert service.stop() == 0
+        ended = service.collect().end
+    assert (ended["reason"], ended["file"]) == ("shutdown", path)
+    nxazint.validate(path)
+
+
+def test_after_a_kill_the_file_opens_as_it_is(program, tmp_path):
+    with saving_service(program, tmp_path, "--bins", 1000, "--cake", "100x12") as service:
+        service.send(start(1, 100_000), *(image(1, number) for number in range(300)))
+        published = patterns_until(service, 299)
+        with open_growing(service) as file:
+            follow(file["entry/radial/data/I"], 300)
+            path = file.filename
+        service.send(*(image(1, number) for number in range(300, 900)))
+        patterns_until(service, 400)
+        service.stop(signal.SIGKILL)
+
+    with h5py.File(path, "r+") as file:
+        saved = file["entry/radial/data/I"][()]
+        assert len(saved) >= 300 and np.isfinite(file["entry/cake/data/I"][()]).any(axis=(1, 2)).all()
+        np.testing.assert_array_equal(saved, published[np.arange(len(saved)) % 8])
+        assert "end_time" not in file["entry"] and file["entry/series/end_reason"][0] == b""
+
+
+def test_a_full_disk_is_reported_and_publishing_goes_on(program, tmp_path):
+    with saving_service(program, tmp_path, "--bins", 1000, "--save-wait", 60) as service:
+
+        def leave_room(size):
+            resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+        leave_room(1_500_000)
+        service.send(start(1, 1000), *(image(1, number) for number in range(100)))
+        early = patterns_until(service, 99)
+        with open_growing(service) as file:
+            follow(file["entry/radial/data/I"], 100)
+            path = file.filename
+        ended = service.reduce([*(image(1, number) for number in range(100, 1000)), end(1)]).end
+        assert (ended["reduced"], ended["file"]) == (1000, None)
+        assert f"cannot write {path}: File too large" in ended["file_error"]
+        assert ended["file_error"] in service.log()
+        assert service.metric("ringstream_save_errors_total", reason="write") == 1
+        assert service.metric("ringstream_save_failing") == 1
+        nxazint.validate(path)
+        with h5py.File(path) as file:
+            saved = file["entry/radial/data/I"][()]
+        np.testing.assert_array_equal(saved[:100], early)
+        assert service.metric("ringstream_save_frames_lost_total") == 1000 - len(saved)
+
+        leave_room(5000)
+        assert "File too large" in service.reduce(whole_series(2, 3)).end["file_error"]
+        assert list((tmp_path / "saved").iterdir()) == [Path(path)]
+
+        leave_room(resource.RLIM_INFINITY)
+        nxazint.validate(service.reduce(whole_series(3, 3)).end["file"])
+        assert service.metric("ringstream_save_failing") == 0
+        assert service.stop() == 0
+
+
+@pytest.fixture
+def mock_disk(tmp_path):
+    """The environment of a process whose writes hang while tmp_path/stall exists, and go to tmp_path/journal too."""
+    if not shutil.which("cc"):
+        pytest.skip("no C compiler")
+    source, library = Path(__file__).parents[1] / "support/mock_disk.c", tmp_path / "mock_disk.so"
+    subprocess.run(["cc", "-shared", "-fPIC", source, "-o", library], check=True)
+    return os.environ | {
+        "LD_PRELOAD": str(library),
+        "DISK_STALL": str(tmp_path / "stall"),
+        "DISK_JOURNAL": str(tmp_path / "journal"),
+        "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
+    }
+
+
+def states_of_the_file(journal):
+    """Yields the file's bytes after each write."""
+    content, position = bytearray(), 0
+    while position < len(journal):
+        offset, size = struct.unpack_from("<QQ", journal, position)
+        position += 16 + size
+        content[offset : offset + size] = journal[position - size : position]
+        yield bytes(content)
+
+
+def test_the_file_is_valid_after_every_single_write(program, tmp_path, mock_disk):
+    (tmp_path / "journal").touch()
+    with saving_service(program, tmp_path, "--bins", 500, "--save-append", "--save-wait", 60, env=mock_disk) as service:
+        steps = [service.reduce(whole_series(1, 8)), service.reduce(whole_series(2, 304))]
+        call(service, "POST", "/api/values", {"values": {"temperature": 300}})
+        steps.append(service.reduce(whole_series(3, 8)))
+        masked = service.reduce(whole_series(4, 1, pixel_mask={"threshold_1": v2_array(np.eye(*SHAPE, dtype="u4"))}))
+    published = np.concatenate([step["radial"]["intensity"] for step in steps])
+
+    lengths = []
+    for content in states_of_the_file((tmp_path / "journal").read_bytes()):
+        with h5py.File(io.BytesIO(content)) as file:
+            assert set(file["entry/series/run"].asstr()[()]) <= {step.end["run"] for step in steps}
+            assert set(file["entry/series/end_reason"][()]) <= {b"", b"end"}
+            assert set(file["entry/frames/status"][()]) <= {REDUCED}
+            assert all(np.nansum(column[()]) in (0, 8 * 300) for column in file["entry/values"].values())
+            if "entry_2" in file:
+                np.testing.assert_array_equal(file["entry_2/radial/data/I"], masked["radial"]["intensity"])
+            saved = file["entry/radial/data/I"][()] if "radial" in file["entry"] else published[:0]
+        np.testing.assert_array_equal(saved, published[: len(saved)])
+        lengths.append(len(saved))
+    assert content == Path(steps[0].end["file"]).read_bytes()
+    assert "entry_2" in h5py.File(io.BytesIO(content))
+    assert lengths == sorted(lengths) and lengths[-1] == len(published)
+
+
+def test_a_hung_disk_holds_neither_publishing_nor_memory_nor_shutdown(program, tmp_path, mock_disk):
+    flags = ["--bins", 1000, "--save-wait", 0.3, "--save-buffer-size", "1MB"]
+    with saving_service(program, tmp_path, *flags, env=mock_disk) as service:
+        (tmp_path / "stall").touch()
+        service.send(start(1, 610), *(image(1, number) for number in range(300)))
+        published = patterns_until(service, 299)
+        service.send(*(image(1, number) for number in range(300, 600)))
+        patterns_until(service, 599)
+        lost = service.metric("ringstream_save_frames_lost_total")
+        assert 300 <= lost < 600 and service.metric("ringstream_save_errors_total", reason="slow") >= 1
+        assert "the disk is too slow for series 1" in service.log()
+
+        (tmp_path / "stall").unlink()
+        eventually(lambda: service.metric("ringstream_save_queue_bytes") == 0)
+        ended = service.reduce([*(image(1, number) for number in range(600, 610)), end(1)]).end
+        assert f"{lost:.0f} frames are not saved" in ended["file_error"]
+        path = eventually(lambda: call(service, "GET", "/api/save")["last"])["file"]
+        nxazint.validate(path)
+        with h5py.File(path) as file:
+            status, saved = file["entry/radial/data/status"][()], file["entry/radial/data/I"][()]
+        assert status.tolist() == [REDUCED] * int(600 - lost) + [NOT_SAVED] * int(lost) + [REDUCED] * 10
+        np.testing.assert_array_equal(saved[status == REDUCED], published[np.flatnonzero(status == REDUCED) % 8])
+
+        (tmp_path / "stall").touch()
+        for number in (2, 3):
+            ended = service.reduce(whole_series(number, 2)).end
+            assert (ended["reduced"], ended["file"]) == (2, None) and "not finished" in ended["file_error"]
+        assert service.stop() == 0
+        assert "the disk does not answer" in service.log()
