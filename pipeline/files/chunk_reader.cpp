@@ -58,7 +58,7 @@ void ChunkReader::work() {
         const std::scoped_lock closing(mutex_);
         closed_ = true;
       }
-      turn.unlock();
+      if (!block.best_in_order) turn.unlock();
       fill(block);
     } catch (...) {
       block.failure = std::current_exception();
@@ -82,7 +82,10 @@ void ChunkReader::locate(Block& block) {
       read.missing = missing;
       stored.clear();
     }
-    for (const StoredFrame& image : stored) block.bytes += aligned_chunk_bytes(image.size);
+    for (const StoredFrame& image : stored) {
+      block.bytes += aligned_chunk_bytes(image.size);
+      block.best_in_order |= image.best_in_order;
+    }
   }
 }
 

@@ -46,6 +46,7 @@ class ChunkReader {
     /// For each frame, one for each channel; none if it is missing.
     std::vector<std::vector<StoredFrame>> stored;
     std::size_t bytes = 0;
+    bool best_in_order = false;
     bool done = false;
     std::exception_ptr failure;
   };

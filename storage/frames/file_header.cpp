@@ -149,8 +149,9 @@ std::string find_detector(hdf5::Id file, const Layout& layout) {
     path = hdf5::soft_link_target(file, path).value_or("");
   }
   const std::string instrument = layout.entry() + "/instrument";
-  for (const std::string& name :
-       {hdf5::last_name(layout.path), hdf5::last_name(layout.group), std::string("detector")}) {
+  // Of several detectors, the one called just that goes with the entry's main data.
+  const std::string group = layout.group == layout.entry() + "/data" ? "detector" : hdf5::last_name(layout.group);
+  for (const std::string& name : {hdf5::last_name(layout.path), group}) {
     if (hdf5::is_group(hdf5::try_open(file, hdf5::join_path(instrument, name))))
       return hdf5::join_path(instrument, name);
   }
@@ -159,15 +160,15 @@ std::string find_detector(hdf5::Id file, const Layout& layout) {
   return names.size() == 1 ? hdf5::join_path(instrument, names.front()) : "";
 }
 
-SeriesHeader read_header(hdf5::Id file, const Layout& layout, const std::string& detector,
-                         std::vector<std::string>& warnings) {
-  const HeaderFields fields(file, detector, warnings);
+SeriesHeader read_header(const FileContext& context, std::vector<std::string>& warnings) {
+  const Layout& layout = context.layout;
+  const HeaderFields fields(context.file, context.detector, warnings);
   SeriesHeader header{
       .detector = fields.text({"description", "detector_information/model"}),
       .serial_number = fields.text({"serial_number", "detector_number"}),
       .shape = layout.shape,
       .expected_frames = layout.size(),
-      .channels = read_channels(file, layout, detector, warnings),
+      .channels = read_channels(context, warnings),
       .sensor_material = fields.text({"sensor_material"}),
       .exposure = fields.measure(Quantity::time, 1,
                                  {"count_time", "acquisition/exposure_time", "acq_parameters/acq_expo_time"}),

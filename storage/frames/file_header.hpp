@@ -12,11 +12,9 @@ namespace ringstream::frames {
 std::string find_detector(hdf5::Id file, const Layout& layout);
 
 /// Everything but the pixel type. What cannot be used is left out, with a warning.
-SeriesHeader read_header(hdf5::Id file, const Layout& layout, const std::string& detector,
-                         std::vector<std::string>& warnings);
+SeriesHeader read_header(const FileContext& context, std::vector<std::string>& warnings);
 
-/// The masks of the layout's channels.
-std::vector<ChannelHeader> read_channels(hdf5::Id file, const Layout& layout, const std::string& detector,
-                                         std::vector<std::string>& warnings);
+/// The layout's channels with their masks.
+std::vector<ChannelHeader> read_channels(const FileContext& context, std::vector<std::string>& warnings);
 
 }  // namespace ringstream::frames

@@ -8,9 +8,10 @@
 namespace ringstream::frames {
 namespace {
 
-std::shared_ptr<const Mask> read_pixel_mask(hdf5::Id file, const std::string& path, Shape shape, std::uint64_t bits) {
-  hdf5::SourceTracer tracer;
-  const auto node = tracer.open(hdf5::file_name_of(file), path);
+std::shared_ptr<const Mask> read_pixel_mask(const FileContext& context, const std::string& path, std::uint64_t bits) {
+  const Shape shape = context.layout.shape;
+  hdf5::SourceTracer& tracer = *context.tracer;
+  const auto node = tracer.open(hdf5::file_name_of(context.file), path);
   const hdf5::Dataset& dataset = hdf5::SourceTracer::dataset_of(*node);
   if (dataset.size() != shape.pixels() || dataset.shape().size() < 2 || dataset.shape().back() != shape.columns) {
     throw InputError("{} is {}; expected {}", dataset.name(), hdf5::shape_text(dataset.shape()), to_string(shape));
@@ -29,20 +30,20 @@ std::shared_ptr<const Mask> read_pixel_mask(hdf5::Id file, const std::string& pa
 
 }  // namespace
 
-std::vector<ChannelHeader> read_channels(hdf5::Id file, const Layout& layout, const std::string& detector,
-                                         std::vector<std::string>& warnings) {
-  const std::string description = hdf5::read_text(file, detector + "/description").value_or("");
+std::vector<ChannelHeader> read_channels(const FileContext& context, std::vector<std::string>& warnings) {
+  const std::string& detector = context.detector;
+  const std::string description = hdf5::read_text(context.file, detector + "/description").value_or("");
   const bool is_dectris = description.starts_with("Dectris") || description.starts_with("DECTRIS");
   std::vector<ChannelHeader> channels;
-  for (const std::string& name : layout.channels) {
+  for (const std::string& name : context.layout.channels) {
     ChannelHeader& channel = channels.emplace_back(ChannelHeader{.name = name});
     for (const std::string& group :
          {fmt::format("{}/{}_channel", detector, name), detector + "/detectorSpecific", detector}) {
       const std::string path = group + "/pixel_mask";
-      if (detector.empty() || channel.mask || !hdf5::has_link(file, path)) continue;
+      if (detector.empty() || channel.mask || !hdf5::has_link(context.file, path)) continue;
       try {
         // NeXus keeps the upper bits for remarks, such as "virtual pixel". DECTRIS rejects on any bit.
-        channel.mask = read_pixel_mask(file, path, layout.shape, is_dectris || group != detector ? ~0ULL : 0xffffU);
+        channel.mask = read_pixel_mask(context, path, is_dectris || group != detector ? ~0ULL : 0xffffU);
       } catch (const Error& error) {
         warnings.push_back(fmt::format("the detector's mask is not used: {}", error.what()));
       }

@@ -13,7 +13,7 @@ using hdf5::FoundDataset;
 /// A detector's own tables have rows and columns too.
 bool is_detector_table(const std::string& path) {
   const std::string name = hdf5::last_name(path);
-  return path.find("/detectorSpecific/") != std::string::npos || name.find("mask") != std::string::npos ||
+  return path.find("/detectorSpecific/") != std::string::npos || name.ends_with("mask") ||
          name.starts_with("flatfield") || name.starts_with("countrate_");
 }
 
@@ -38,9 +38,10 @@ std::string search_for_frames(hdf5::Id file, const std::string& name, const std:
     throw InputError("{}: no frames in {}; expected a dataset of numbers with two or more dimensions{}", name, group,
                      broken.empty() ? "" : ". " + hdf5::why_not_opened(file, broken.front()));
   }
-  // In a file of scans, a detector whose link dangles is as likely to be meant as one that is there.
+  // A scan's detector whose link dangles, or a dataset too new to open, is as likely to be meant as what was found.
   for (const std::string& path : broken) {
-    if (hdf5::last_name(hdf5::parent_path(path)) == "measurement") found.push_back({path, {}});
+    const bool is_measurement = hdf5::last_name(hdf5::parent_path(path)) == "measurement";
+if (is_measurement || !hdf5::is_symbolic_link(file, path)) found.push_back({path, {}});
   }
   if (found.size() == 1) return found.front().path;
   throw InputError("{} holds several datasets that could be the frames; choose one:{}", name,
@@ -72,8 +73,8 @@ std::string find_frames(hdf5::Id file, const hdf5::Location& location) {
     if (entries.size() > 1) return search_for_frames(file, location.file, group);
   }
   const auto standard = standard_frames(file, group == "/" && hdf5::has_link(file, "entry") ? "/entry" : group);
-  // Only the full standard path settles it: a bare /data may have peers.
-  const bool settled = standard && (group != "/" || standard->starts_with("/entry/data"));
+  // Only a standard path settles it: a bare /data may have peers.
+  const bool settled = standard && (group != "/" || standard->starts_with("/entry"));
   return settled ? *standard : search_for_frames(file, location.file, group);
 }
 

@@ -21,13 +21,13 @@ struct FrameFile::State {
         location(name + "::" + layout.path),
         detector(frames::find_detector(file, layout)),
         warnings(layout.warnings) {
-    SeriesHeader stated = frames::read_header(file, layout, detector, warnings);
+    SeriesHeader stated = frames::read_header(context(), warnings);
     stated.pixel_type = gathered_type(layout.stored_type);
     timing = frames::find_timing(context(), stated);
     header = std::make_shared<const SeriesHeader>(std::move(stated));
   }
 
-  [[nodiscard]] frames::ValueContext context() const { return {file, layout, detector, tracer}; }
+  [[nodiscard]] frames::FileContext context() const { return {file, layout, detector, tracer}; }
 
   std::vector<hdf5::Piece> trace(std::uint64_t frame, std::size_t channel) {
     const auto segment = std::partition_point(layout.segments.begin(), layout.segments.end(),

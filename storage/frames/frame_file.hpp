@@ -23,6 +23,8 @@ struct StoredFrame {
   std::size_t size = 0;
   /// Fills `size` bytes, or throws `MissingFrame`. Any number of these may run at once.
   std::function<void(std::span<std::byte>)> read;
+  /// It shares chunks with its neighbours, which are decoded over and over unless frames are read in order.
+  bool best_in_order = false;
 };
 
 /// In seconds; NaN where unknown.

@@ -57,7 +57,7 @@ class ValueColumn {
   std::vector<double> stretch_;
 };
 
-std::string find_value_path(const ValueContext& context, const std::string& name) {
+std::string find_value_path(const FileContext& context, const std::string& name) {
   if (name.starts_with('/')) return name;
   const std::string entry = context.layout.entry();
   const std::array groups{context.layout.group,  entry + "/measurement",
@@ -77,7 +77,7 @@ std::string find_value_path(const ValueContext& context, const std::string& name
 }
 
 /// The first of these that has a time for each frame, in seconds.
-FrameValues first_time_column(const ValueContext& context, std::initializer_list<std::string> paths) {
+FrameValues first_time_column(const FileContext& context, std::initializer_list<std::string> paths) {
   for (const std::string& path : paths) {
     if (!hdf5::has_link(context.file, path)) continue;
     try {
@@ -95,7 +95,7 @@ FrameValues first_time_column(const ValueContext& context, std::initializer_list
 
 }  // namespace
 
-FrameValues find_values(const ValueContext& context, const std::string& where) {
+FrameValues find_values(const FileContext& context, const std::string& where) {
   const hdf5::Location other(where);
   const auto column = other.path.empty()
                           ? std::make_shared<ValueColumn>(context.tracer, hdf5::file_name_of(context.file),
@@ -112,7 +112,7 @@ FrameValues find_values(const ValueContext& context, const std::string& where) {
   return [column](std::uint64_t frame) { return column->at(frame); };
 }
 
-std::function<FrameTiming(std::uint64_t)> find_timing(const ValueContext& context, const SeriesHeader& header) {
+std::function<FrameTiming(std::uint64_t)> find_timing(const FileContext& context, const SeriesHeader& header) {
   const std::string& detector = context.detector;
   const std::string& group = context.layout.group;
   FrameValues start =

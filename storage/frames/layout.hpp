@@ -41,6 +41,15 @@ struct Layout {
   [[nodiscard]] std::string entry() const { return path.substr(0, path.find('/', 1)); }
 };
 
+/// An open file, for reading what lies beside its frames.
+struct FileContext {
+  hdf5::Id file;
+  const Layout& layout;
+  /// The path of its NXdetector, or empty.
+  const std::string& detector;
+  const std::shared_ptr<hdf5::SourceTracer>& tracer;
+};
+
 /// The names `data_000001`, `data_000002`, ... in a group, in order.
 std::vector<std::string> numbered_links(hdf5::Id file, const std::string& group);
 

@@ -77,11 +77,13 @@ StoredFrame store_of(std::vector<hdf5::Piece> pieces, Shape shape, DataType pixe
               }};
     }
   }
-  return {raw, raw.frame_bytes(), [pieces = std::move(pieces), pixel_type](std::span<std::byte> into) {
-            // All bits set is the flag of every pixel type: the maximum, -1, or NaN.
-            std::memset(into.data(), 0xff, into.size());
-            hdf5::assemble(pieces, hdf5::Unwritten::is_missing, convert_to_pixels, pixel_type, into);
-          }};
+  const bool shares_chunks = first.dataset->chunks_span_frames();
+  auto read = [pieces = std::move(pieces), pixel_type](std::span<std::byte> into) {
+    // All bits set is the flag of every pixel type: the maximum, -1, or NaN.
+    std::memset(into.data(), 0xff, into.size());
+    hdf5::assemble(pieces, hdf5::Unwritten::is_missing, convert_to_pixels, pixel_type, into);
+  };
+  return {.format = raw, .size = raw.frame_bytes(), .read = std::move(read), .best_in_order = shares_chunks};
 }
 
 }  // namespace ringstream::frames

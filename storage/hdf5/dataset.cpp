@@ -30,7 +30,7 @@ Dataset::Dataset(Id file, const std::string& path) {
     inspect();
 
     // A chunk that spans several frames is to be decoded once, so all chunks across a frame must stay cached.
-    if (chunk_.size() < 3 || std::all_of(chunk_.begin(), chunk_.end() - 2, [](auto size) { return size == 1; })) return;
+    if (!chunks_span_frames()) return;
     std::size_t chunks = 1;
     for (std::size_t axis = chunk_.size() - 2; axis < chunk_.size(); ++axis) {
       chunks *= (shape_[axis] + chunk_[axis] - 1) / chunk_[axis];
@@ -65,6 +65,10 @@ void Dataset::inspect() {
   for (const std::uint64_t extent : chunk_) chunk_bytes_ *= extent;
   if (chunk_bytes_ == 0 || chunk_.size() != shape_.size()) throw Failure("its chunk shape is invalid");
   filters_ = filters_of(creation);
+}
+
+bool Dataset::chunks_span_frames() const {
+  return chunk_.size() > 2 && std::any_of(chunk_.begin(), chunk_.end() - 2, [](auto size) { return size > 1; });
 }
 
 Dataset::Box Dataset::first_box(Run elements) const {

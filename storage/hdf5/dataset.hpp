@@ -34,6 +34,9 @@ class Dataset {
   [[nodiscard]] DataType type() const { return type_; }
   [[nodiscard]] bool is_virtual() const { return virtual_; }
 
+  /// Whether one chunk holds parts of several frames. The chunks of the last frame read are kept decoded.
+  [[nodiscard]] bool chunks_span_frames() const;
+
   // These are for a dataset that is not virtual, and throw `MissingData`.
 
   /// The chunk that holds exactly these elements, if there is one and we can decode it ourselves.

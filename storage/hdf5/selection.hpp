@@ -30,6 +30,8 @@ class Selection {
   [[nodiscard]] bool endless() const { return endless_; }
   /// The elements in each repeat of an endless selection.
   [[nodiscard]] std::uint64_t period() const { return period_; }
+  /// The elements at each selected index of the first dimension; 0 if that varies.
+  [[nodiscard]] std::uint64_t slice_size() const { return axes_.empty() ? 0 : axes_.front().inner_size; }
   /// From the first element to the last.
   [[nodiscard]] Run span() const;
 

@@ -18,6 +18,8 @@ struct SourceTracer::Mapping {
   std::string file;
   std::string path;
   Handle source_space;
+  /// Each repeat of the target has a source of its own, whose name has the number.
+  bool numbered = false;
   /// The furthest end of this mapping and all that start before it.
   std::uint64_t reach = 0;
   /// Where `file` was found, once that is known.
@@ -26,11 +28,7 @@ struct SourceTracer::Mapping {
   std::optional<Selection> source;
   std::vector<std::size_t> source_shape;
 
-  /// Each repeat of the target then has a source of its own.
-  [[nodiscard]] bool numbered() const {
-    return file.find("%b") != std::string::npos || path.find("%b") != std::string::npos;
-  }
-  const Selection& selection_in(const Dataset& dataset, const Dataset& virtual_dataset);
+  const Selection& selection_in(const Dataset& dataset);
 };
 
 struct SourceTracer::Node {
@@ -109,6 +107,11 @@ void SourceTracer::Node::read_mappings() {
         .path = mapping_text(H5Pget_virtual_dsetname, creation, index),
         .source_space = own(H5Pget_virtual_srcspace(creation, index), "cannot read a mapping"),
     });
+    Mapping& added = mappings.back();
+    added.numbered =
+        fill_in_number(added.file + '/' + added.path, 0) != fill_in_number(added.file + '/' + added.path, 1);
+    if (added.numbered && !added.target.endless())
+      throw Failure("numbered sources must follow each other along its first dimension");
   }
   std::sort(mappings.begin(), mappings.end(), [](const Mapping& left, const Mapping& right) {
     return left.target.span().start < right.target.span().start;
@@ -117,19 +120,15 @@ void SourceTracer::Node::read_mappings() {
   for (Mapping& mapping : mappings) mapping.reach = reach = std::max(reach, mapping.target.span().end());
 }
 
-const Selection& SourceTracer::Mapping::selection_in(const Dataset& dataset, const Dataset& virtual_dataset) {
+const Selection& SourceTracer::Mapping::selection_in(const Dataset& dataset) {
   if (source && source_shape == dataset.shape()) return *source;
   try {
     Selection selection(source_space, dataset.shape());
-    const std::uint64_t wanted = numbered() ? target.period() : target.size();
-    const auto& [outer, inner] = std::tie(virtual_dataset.shape(), dataset.shape());
+    const std::uint64_t wanted = numbered ? target.period() : target.size();
     // A scan that was cut short leaves its last source with fewer frames than were mapped.
-    const bool same_frames =
-        !outer.empty() && !inner.empty() &&
-        std::equal(inner.rbegin(), inner.rend() - 1, outer.rbegin(),
-                   outer.rbegin() + static_cast<std::ptrdiff_t>(std::min(inner.size() - 1, outer.size())));
+    const bool same_frames = dataset.size() == 0 || selection.slice_size() == target.slice_size();
     if (selection.size() != wanted && !selection.endless() && !same_frames) {
-      throw Failure("it is {}, and {} elements are mapped from it", shape_text(inner), wanted);
+      throw Failure("it is {}, and {} elements are mapped from it", shape_text(dataset.shape()), wanted);
     }
     source_shape = dataset.shape();
     return source.emplace(std::move(selection));
@@ -179,7 +178,7 @@ std::vector<std::uint64_t> SourceTracer::mapping_starts(const Node& node) {
 
 std::shared_ptr<SourceTracer::Node> SourceTracer::open_source(const Node& node, Mapping& mapping,
                                                               std::uint64_t repeat) {
-  if (mapping.found.empty() || mapping.numbered()) {
+  if (mapping.found.empty() || mapping.numbered) {
     mapping.found = find_source_file(fill_in_number(mapping.file, repeat), node.file);
   }
   try {
@@ -230,11 +229,11 @@ void SourceTracer::follow(Node& node, Run elements, std::uint64_t place, int dep
 void SourceTracer::follow_mapping(const Node& node, Mapping& mapping, Run elements, std::uint64_t place, int depth,
                                   std::vector<Piece>& pieces) {
   const std::uint64_t end = mapping.target.count_before(elements.end());
-  const std::uint64_t period = mapping.numbered() ? mapping.target.period() : mapping.target.size();
+  const std::uint64_t period = mapping.numbered ? mapping.target.period() : mapping.target.size();
   std::shared_ptr<Node> source;
   for (std::uint64_t rank = mapping.target.count_before(elements.start); rank < end;) {
     if (!source || rank % period == 0) source = open_source(node, mapping, rank / period);
-    const Selection& selected = mapping.selection_in(*source->dataset, *node.dataset);
+    const Selection& selected = mapping.selection_in(*source->dataset);
     const Run here = mapping.target.run_at(rank);
     const Run there =
         rank % period < selected.size() ? selected.run_at(rank % period) : Run{source->dataset->size(), 1};

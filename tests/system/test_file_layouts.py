@@ -75,6 +75,16 @@ def master_that_holds_the_frames(folder):
 
 
 @layout
+def links_in_the_entry(folder):
+    master = write_master(folder / "x_master.h5", FRAMES, per_file=4)
+    with h5py.File(master, "a") as file:
+        for name in ("data_000001", "data_000002"):
+            file[f"entry/{name}"] = file["entry/data"].get(name, getlink=True)
+        del file["entry/data"]
+    return master
+
+
+@layout
 def mesh_scan(folder):
     return write_frames(folder / "x.h5", FRAMES.reshape(7, 1, *SHAPE), name="scan/images")
 
@@ -165,6 +175,12 @@ def cropped_source(folder):
 @layout
 def one_file_for_each_frame(folder):
     return virtual(folder, {f"{i}.h5": FRAMES[i] for i in range(7)}, [(i, f"{i}.h5", None) for i in range(7)])
+
+
+@layout
+def percent_sign_in_a_name(folder):
+    write_frames(folder / "5%boron.h5", FRAMES)
+    return write_virtual(folder / "v.h5", STACK, "u2", [(S[:], "5%%boron.h5", STACK, None)])
 
 
 @layout

@@ -109,6 +109,20 @@ def short_source(folder):
     return halves(folder, [(S[4:], "b.h5", HALF, None)])
 
 
+@case([7], "unwritten", "ends early")
+def short_module(folder):
+    write_frames(folder / "b.h5", FRAMES[4:, :20])
+    write_frames(folder / "c.h5", FRAMES[4:7, 20:])
+    return halves(folder, [(S[4:, :20], "b.h5", (4, 20, 50), None), (S[4:, 20:], "c.h5", (4, 20, 50), None)])
+
+
+@case([4], "unreadable", "does not fit")
+def single_frame_of_another_shape(folder):
+    write_frames(folder / "b.h5", np.vstack(FRAMES[4:6]))
+    write_frames(folder / "c.h5", FRAMES[5:])
+    return halves(folder, [(4, "b.h5", SHAPE, None), (S[5:], "c.h5", (3, *SHAPE), None)])
+
+
 @case(range(4, 8), "unreadable", "does not fit")
 def source_of_another_shape(folder):
     write_frames(folder / "b.h5", FRAMES[4:, :30])
