@@ -20,7 +20,7 @@ bool is_detector_table(const std::string& path) {
 /// What DECTRIS and NXmx prescribe, even if the link to it dangles.
 std::optional<std::string> standard_frames(hdf5::Id file, std::string group) {
   if (hdf5::is_group(hdf5::try_open(file, hdf5::join_path(group, "data")))) group = hdf5::join_path(group, "data");
-  const std::string data = hdf5::join_path(group, "data");
+  std::string data = hdf5::join_path(group, "data");
   if (hdf5::has_link(file, data)) {
     const hdf5::Handle object = hdf5::try_open(file, data);
     if (!object.valid() || (hdf5::is_dataset(object) && hdf5::dataset_shape(object).size() >= 3)) return data;
@@ -41,7 +41,7 @@ std::string search_for_frames(hdf5::Id file, const std::string& name, const std:
   // A scan's detector whose link dangles, or a dataset too new to open, is as likely to be meant as what was found.
   for (const std::string& path : broken) {
     const bool is_measurement = hdf5::last_name(hdf5::parent_path(path)) == "measurement";
-if (is_measurement || !hdf5::is_symbolic_link(file, path)) found.push_back({path, {}});
+    if (is_measurement || !hdf5::is_symbolic_link(file, path)) found.push_back({path, {}});
   }
   if (found.size() == 1) return found.front().path;
   throw InputError("{} holds several datasets that could be the frames; choose one:{}", name,
@@ -60,7 +60,7 @@ std::vector<std::string> numbered_links(hdf5::Id file, const std::string& group)
 }
 
 std::string find_frames(hdf5::Id file, const hdf5::Location& location) {
-  const std::string group = location.path.empty() ? "/" : location.path;
+  std::string group = location.path.empty() ? "/" : location.path;
   if (!hdf5::is_group(hdf5::try_open(file, group))) {
     if (hdf5::has_link(file, group)) return group;
     const std::string cause = hdf5::why_not_opened(file, group);

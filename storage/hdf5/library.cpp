@@ -54,9 +54,8 @@ std::string last_cause() {
   H5Ewalk2(H5E_DEFAULT, H5E_WALK_DOWNWARD, keep_deepest_cause, &cause);
   if (blames_format_version(cause)) {
     return fmt::format(
-        "{}; the file's format is newer than this program's HDF5 {} can read: build with a newer HDF5, or convert the "
-        "file with a newer `h5repack --high=2`",
-        cause, library_version());
+        "{}; the file's format is newer than this program's HDF5 {} can read: build it with a newer HDF5", cause,
+        library_version());
   }
   return shorten_system_error(std::move(cause));
 }

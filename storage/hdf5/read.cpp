@@ -24,7 +24,8 @@ struct MetadataItem {
   }
 
   [[nodiscard]] bool read(Id as_type, void* into) const {
-    return (is_attribute ? H5Aread(id, as_type, into) : H5Dread(id, as_type, H5S_ALL, H5S_ALL, H5P_DEFAULT, into)) >= 0;
+    return (is_attribute ? H5Aread(id, as_type, into)
+                         : H5Dread(id, as_type, H5S_ALL, H5S_ALL, small_transfer(), into)) >= 0;
   }
 
   Id id;

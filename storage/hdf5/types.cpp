@@ -31,10 +31,16 @@ Handle text_type() {
 
 Handle bool_type() {
   Handle type = own(H5Tenum_create(H5T_STD_I8LE), "cannot make a boolean type");
-  for (const std::int8_t value : {0, 1}) {
+  for (const std::int8_t value : {std::int8_t{0}, std::int8_t{1}}) {
     check(H5Tenum_insert(type, value != 0 ? "TRUE" : "FALSE", &value), "cannot make a boolean type");
   }
   return type;
+}
+
+Handle small_transfer() {
+  Handle list = own(H5Pcreate(H5P_DATASET_XFER), "cannot make a transfer list");
+  check(H5Pset_buffer(list, 4096, nullptr, nullptr), "cannot make a transfer list");
+  return list;
 }
 
 std::optional<DataType> number_type_of(Id stored_type) {

@@ -17,6 +17,9 @@ Handle text_type();
 /// The enumeration that h5py reads as `bool`, over one byte.
 Handle bool_type();
 
+/// For reading or writing a few items. By default HDF5 clears two megabytes to convert even one text.
+Handle small_transfer();
+
 /// The smallest of our types that holds a stored integer, float or enumeration. Nothing for text and the like.
 std::optional<DataType> number_type_of(Id stored_type);
 

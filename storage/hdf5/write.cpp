@@ -16,7 +16,8 @@ Handle write_whole_dataset(Id parent, const std::string& name, Id type, std::spa
   Handle dataset = own(H5Dcreate2(parent, name.c_str(), type, space, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT),
                        "cannot create the dataset {}", name);
   if (H5Sget_simple_extent_npoints(space) > 0) {
-    check(H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, data), "cannot write the dataset {}", name);
+    const Handle transfer = small_transfer();
+    check(H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, transfer, data), "cannot write the dataset {}", name);
   }
   return dataset;
 }

@@ -14,7 +14,7 @@ bool is_single_image(const std::vector<std::size_t>& shape) {
 
 std::string choose_image_dataset(const hdf5::Location& location, ImageUse use) {
   const hdf5::Handle file = hdf5::open_input_file(location.file);
-  const std::string group = location.path.empty() ? "/" : location.path;
+  std::string group = location.path.empty() ? "/" : location.path;
   if (!hdf5::is_group(hdf5::try_open(file, group))) return group;
 
   auto [found, broken] = hdf5::survey_datasets(file, group);
