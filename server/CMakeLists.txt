@@ -1,1 +1,1 @@
-ringstream_library(server PUBLIC ringstream::pipeline PRIVATE external::cppzmq external::msgpack external::prometheus external::civetweb)
+ringstream_library(server PUBLIC ringstream::pipeline PRIVATE ringstream::client external::cppzmq external::msgpack external::prometheus external::civetweb)

@@ -32,7 +32,7 @@ class Service::Running {
       : table_(std::move(table)), settings_(read_service_settings(table_)), request_(read_reduction_request(table_)) {
     std::vector<HttpRoute> routes = own_routes();
     assemble_pipeline(components, routes);
-    http_.emplace(settings_.http_host, settings_.http_port, std::move(routes));
+    http_.emplace(settings_.http_host, settings_.http_port, std::move(routes), access_);
     http_address_ = http_->address();
     try {
       publisher_->open(first_recipe().get(), [this] { return present_status(); });
@@ -155,6 +155,7 @@ class Service::Running {
   const SettingsTable table_;
   const ServiceSettings settings_;
   const std::shared_ptr<const ReductionRequest> request_;
+  const HttpAccess access_{settings_.http_host, table_};
   std::string device_;
   std::string http_address_;
   std::atomic<bool> ready_ = false;
@@ -171,7 +172,8 @@ class Service::Running {
 std::span<const SettingKey> service_keys() {
   static const std::vector<SettingKey> keys = [] {
     std::vector<SettingKey> all;
-    for (const auto group : {daemon_keys(), reduction_keys(), engine_keys(), saving_keys(), value_keys()}) {
+    for (const auto group :
+         {daemon_keys(), access_keys(), reduction_keys(), engine_keys(), saving_keys(), value_keys()}) {
       all.insert(all.end(), group.begin(), group.end());
     }
     return all;

@@ -6,18 +6,24 @@
 #include <array>
 #include <cerrno>
 #include <future>
-#include <span>
 
 #include "core/errors.hpp"
 #include "core/log.hpp"
+#include "server/http/exchange.hpp"
+#include "server/http/socket_session.hpp"
 
 namespace ringstream {
 namespace {
 
-constexpr std::size_t largest_http_body = std::size_t{1} << 20U;
+constexpr std::ptrdiff_t threads_for_requests = 16;
+/// Changes take turns and may take seconds, so they must not get every thread.
+constexpr std::ptrdiff_t most_changes_at_once = 10;
+constexpr std::ptrdiff_t most_large_bodies_at_once = 2;
 
 /// CivetWeb tells why it cannot start only through its log.
 thread_local std::string last_civetweb_complaint;
+/// A connection stays on one thread from its request to its end.
+thread_local std::optional<SocketSession> socket_session_of_thread;
 
 int note_civetweb_complaint(const mg_connection* /*connection*/, const char* text) {
   log::debug("HTTP: {}", text);
@@ -30,94 +36,127 @@ bool path_matches(const HttpRoute& route, std::string_view path) {
   return path.starts_with(std::string_view(route.path).substr(0, route.path.size() - 1));
 }
 
-bool from_another_site(const HttpRequest& request) {
-  const auto origin = request.headers.find("origin");
-  if (origin == request.headers.end()) return false;
-  const auto host = request.headers.find("host");
-  return host == request.headers.end() || !origin->second.ends_with("://" + host->second);
+bool asks_for_web_socket(const HttpRequest& request) {
+  const auto upgrade = request.headers.find("upgrade");
+  return upgrade != request.headers.end() && mg_strcasecmp(upgrade->second.c_str(), "websocket") == 0;
 }
 
-HttpRequest read_http_head(const mg_request_info& info) {
-  HttpRequest request{.method = info.request_method,
-                      .path = info.local_uri != nullptr ? info.local_uri : "",
-                      .query = info.query_string != nullptr ? info.query_string : ""};
-  for (const mg_header& header : std::span(info.http_headers).first(static_cast<std::size_t>(info.num_headers))) {
-    std::string name = header.name;
-    for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-    request.headers[name] = header.value;
-  }
-  return request;
-}
+}  // namespace
 
-/// False if the body is too large.
-bool read_http_body(mg_connection* connection, std::string& body) {
-  std::array<char, 8192> piece{};
-  for (int size = 0; (size = mg_read(connection, piece.data(), piece.size())) > 0;) {
-    body.append(piece.data(), static_cast<std::size_t>(size));
-    if (body.size() > largest_http_body) return false;
-  }
-  return true;
-}
+class HttpServer::Site {
+ public:
+  Site(std::vector<HttpRoute> routes, HttpAccess access) : routes_(std::move(routes)), access_(std::move(access)) {}
 
-HttpResponse answer_http(std::span<const HttpRoute> routes, mg_connection* connection, std::string& allowed) {
-  HttpRequest request = read_http_head(*mg_get_request_info(connection));
-  if (request.method == "HEAD") request.method = "GET";
-  for (const HttpRoute& route : routes) {
-    if (!path_matches(route, request.path)) continue;
-    if (route.method != request.method) {
-      allowed += (allowed.empty() ? "" : ", ") + route.method;
-      continue;
+  [[nodiscard]] const std::vector<HttpRoute>& routes() const { return routes_; }
+
+  /// Nothing if CivetWeb is to go on with a WebSocket's handshake.
+  std::optional<HttpResponse> answer(HttpExchange& exchange) {
+    const HttpRequest& request = exchange.request;
+    std::string allowed;
+    for (const HttpRoute& route : routes_) {
+      if (!path_matches(route, request.path)) continue;
+      if (route.method != request.method) {
+        allowed += (allowed.empty() ? "" : ", ") + route.method;
+        continue;
+      }
+      if (auto refusal = access_.refusal(request, route.socket != nullptr)) return refusal;
+      return route.socket ? admit_socket(route, request) : run(route, exchange);
     }
-    if (!read_http_body(connection, request.body)) return error_response(413, "the body is over 1 MiB");
-    if (request.method != "GET" && from_another_site(request)) {
-      return error_response(403, "another site's page may change nothing here");
-    }
-    return route.handler(request);
+    if (allowed.empty()) return error_response(404, fmt::format("there is nothing at {}", request.path));
+    HttpResponse response =
+        error_response(405, fmt::format("{} takes {}, not {}", request.path, allowed, request.method));
+    response.headers.emplace_back("Allow", allowed);
+    return response;
   }
-  if (allowed.empty()) return error_response(404, fmt::format("there is nothing at {}", request.path));
-  return error_response(405, fmt::format("{} takes {}, not {}", request.path, allowed, request.method));
-}
+
+ private:
+  std::optional<HttpResponse> admit_socket(const HttpRoute& route, const HttpRequest& request) {
+    if (!asks_for_web_socket(request)) return error_response(426, fmt::format("{} is a WebSocket", request.path));
+    HttpPlace place = take_place(sockets_);
+    if (!place) return error_response(503, fmt::format("{} WebSockets are open; close one", most_sockets));
+    socket_session_of_thread.emplace(route, request, std::move(place));
+    return std::nullopt;
+  }
+
+  HttpResponse run(const HttpRoute& route, HttpExchange& exchange) {
+    std::vector<HttpPlace> places;
+    if (route.method != "GET") places.push_back(take_place(changes_));
+    if (route.largest_body > HttpRoute::usual_body) places.push_back(take_place(large_bodies_));
+    for (const HttpPlace& place : places) {
+      if (!place) return error_response(503, "too many changes are under way; try again");
+    }
+    if (auto refusal = exchange.read_body(route.largest_body)) return std::move(*refusal);
+    return route.handler(exchange.request);
+  }
+
+  const std::vector<HttpRoute> routes_;
+  const HttpAccess access_;
+  HttpPlaces sockets_{most_sockets};
+  HttpPlaces changes_{most_changes_at_once};
+  HttpPlaces large_bodies_{most_large_bodies_at_once};
+};
+
+namespace {
 
 int handle_http_request(mg_connection* connection) {
-  const mg_request_info& info = *mg_get_request_info(connection);
-  HttpResponse response;
-  std::string allowed;
+  HttpExchange exchange(connection);
+  std::optional<HttpResponse> response;
   try {
-    response = answer_http(*static_cast<const std::vector<HttpRoute>*>(info.user_data), connection, allowed);
+    response = static_cast<HttpServer::Site*>(mg_get_request_info(connection)->user_data)->answer(exchange);
   } catch (const InputError& error) {
     response = error_response(400, error.what());
   } catch (const std::exception& error) {
     response = error_response(500, error.what());
   }
-  std::string reply = fmt::format(
-      "HTTP/1.1 {} {}\r\nContent-Type: {}\r\nContent-Length: {}\r\nCache-Control: no-store\r\n"
-      "X-Content-Type-Options: nosniff\r\nConnection: close\r\n{}\r\n",
-      response.status, mg_get_response_code_text(connection, response.status), response.content_type,
-      response.body.size(), response.status == 405 ? fmt::format("Allow: {}\r\n", allowed) : "");
-  if (std::string_view(info.request_method) != "HEAD") reply += response.body;
-  mg_write(connection, reply.data(), reply.size());
-  return response.status;
+  if (!response) return 0;
+  exchange.respond(*response);
+  return response->status;
+}
+
+void route_web_socket(mg_context* context, const std::string& path) {
+  const auto connect = [](const mg_connection*, void*) { return socket_session_of_thread ? 0 : 1; };
+  const auto ready = [](mg_connection* connection, void*) {
+    if (socket_session_of_thread) socket_session_of_thread->open(connection);
+  };
+  const auto data = [](mg_connection*, int first_byte, char* payload, std::size_t size, void*) {
+    auto& session = socket_session_of_thread;
+    return session && session->receive(static_cast<unsigned>(first_byte), {payload, size}) ? 1 : 0;
+  };
+  const auto close = [](const mg_connection*, void*) { socket_session_of_thread.reset(); };
+  mg_set_websocket_handler(context, path.c_str(), connect, ready, data, close, nullptr);
 }
 
 }  // namespace
 
-HttpServer::HttpServer(const std::string& host, std::uint16_t port, std::vector<HttpRoute> routes)
-    : routes_(std::move(routes)), host_(host) {
+HttpServer::HttpServer(const std::string& host, std::uint16_t port, std::vector<HttpRoute> routes, HttpAccess access)
+    : site_(std::make_unique<Site>(std::move(routes), std::move(access))), host_(host) {
   [[maybe_unused]] static const unsigned features = mg_init_library(0);
+  const bool has_sockets = std::ranges::any_of(site_->routes(), [](const auto& route) { return bool(route.socket); });
   const std::string wanted = fmt::format("{}:{}", host, port);
-  std::array<const char*, 9> options{"listening_ports",    wanted.c_str(), "num_threads", "8", "tcp_nodelay", "1",
-                                     "request_timeout_ms", "5000",         nullptr};
+  const std::string threads = std::to_string(threads_for_requests + (has_sockets ? most_sockets : 0));
+  const std::map<const char*, const char*> settings{
+      {"listening_ports", wanted.c_str()}, {"num_threads", threads.c_str()}, {"tcp_nodelay", "1"},
+      {"request_timeout_ms", "5000"},      {"websocket_timeout_ms", "5000"}, {"enable_websocket_ping_pong", "yes"}};
+  std::vector<const char*> options;
+  for (const auto& [name, value] : settings) options.insert(options.end(), {name, value});
+  options.push_back(nullptr);
+
   mg_callbacks callbacks{};
   callbacks.begin_request = handle_http_request;
   callbacks.log_message = note_civetweb_complaint;
+  // A handshake that fails calls no handler of ours.
+  callbacks.connection_close = [](const mg_connection*) { socket_session_of_thread.reset(); };
   last_civetweb_complaint.clear();
-  context_ = mg_start(&callbacks, &routes_, options.data());
+  context_ = mg_start(&callbacks, site_.get(), options.data());
   if (context_ == nullptr) {
     if (last_civetweb_complaint.find(fmt::format(": {} (", EADDRINUSE)) != std::string::npos) {
       throw IoError("cannot serve HTTP on {}: the port is in use; stop what holds it, or choose another with --http",
                     wanted);
     }
     throw IoError("cannot serve HTTP on {}: {}", wanted, last_civetweb_complaint);
+  }
+  for (const HttpRoute& route : site_->routes()) {
+    if (route.socket) route_web_socket(context_, route.path);
   }
   mg_server_port bound{};
   mg_get_server_ports(context_, 1, &bound);
