@@ -19,8 +19,9 @@ file(GLOB sources CONFIGURE_DEPENDS extension/*.cpp)
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS ${sources})
 # With the command inside, a wheel carries the engines once.
 target_link_libraries(_core PRIVATE ringstream_cli)
-# Our warnings are not for nanobind's own sources.
+# Our warnings and lint are not for nanobind's own sources.
 target_compile_options(nanobind-static PRIVATE -w)
+set_target_properties(nanobind-static PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)
 # Other libraries in the process bring their own CUDA runtime, so ours must stay private.
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}")

@@ -17,7 +17,7 @@ from ringstream._view import View
 
 
 def image_of(name: str, image: Any, dtype: type[np.generic]) -> NDArray[Any]:
-    values = np.ascontiguousarray(image.get() if hasattr(image, "__cuda_array_interface__") else image, dtype)
+    values = np.ascontiguousarray(image.get() if hasattr(image, "get") else image, dtype)
     if values.ndim != 2:
         raise InputError(f"{name} has the shape {values.shape}; expected (rows, columns)")
     return values

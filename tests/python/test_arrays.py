@@ -95,6 +95,23 @@ def test_reads_the_layout_in_a_capsule(sample, cpu, producer):
         assert_identical(_borrow._through_dlpack(producer(strided), worker).to_numpy(), strided)
 
 
+@pytest.mark.parametrize("library", ["tensorflow", "jax"])
+def test_other_libraries_on_the_cpu(sample, cpu, library):
+    module = pytest.importorskip(library)
+    reducer = sample.reducer("cpu")
+    frames = reducer.decompress(sample.chunks)
+    for array in (frames, ringstream.DeviceArray(View.of_numpy(frames), cpu)):
+        if library == "jax":
+            borrowed = module.dlpack.from_dlpack(array)
+            address = borrowed.unsafe_buffer_pointer()
+        else:
+            borrowed = module.experimental.dlpack.from_dlpack(array.__dlpack__())
+            address = _core.Tensor(module.experimental.dlpack.to_dlpack(borrowed)).address
+        assert address == frames.ctypes.data
+        assert_identical(np.asarray(borrowed), sample.frames)
+        assert_identical(reducer.integrate(borrowed).get(), reducer.integrate(sample.chunks).get())
+
+
 def test_the_cpu_engine_refuses_gpu_memory(sample):
     class OnGpu:
         def __init__(self):
