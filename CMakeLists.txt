@@ -11,7 +11,7 @@ include(Targets)
 include(Dependencies)
 include(Cuda)
 
-foreach(part core protocol reduce gpu storage pipeline server client simulate cli)
+foreach(part core protocol reduce gpu storage pipeline server client simulate bench cli)
   add_subdirectory(${part})
 endforeach()
 if(RINGSTREAM_PYTHON)

@@ -1,0 +1,148 @@
+#include "bench/loopback.hpp"
+
+#include <nlohmann/json.hpp>
+#include <zmq.hpp>
+
+#include <atomic>
+#include <future>
+#include <mutex>
+#include <thread>
+
+#include "core/errors.hpp"
+
+namespace ringstream::bench {
+namespace {
+
+constexpr std::chrono::seconds patience{60};
+
+DetectorOptions loopback_detector(std::size_t links) {
+  return {.endpoint = "tcp://127.0.0.1:*", .version = StreamVersion::v2, .links = links};
+}
+
+}  // namespace
+
+double discard_rate(const SyntheticFrames& frames, std::size_t links, std::uint64_t count) {
+  SimulatedDetector detector(loopback_detector(links));
+  std::atomic<std::uint64_t> received = 0;
+  std::vector<std::jthread> sinks(links);
+  for (std::jthread& sink : sinks) {
+    sink = std::jthread([&](const std::stop_token& stop) {
+      zmq::context_t context;
+      zmq::socket_t socket(context, zmq::socket_type::pull);
+      socket.set(zmq::sockopt::rcvtimeo, 20);
+      socket.connect(detector.endpoint());
+      while (!stop.stop_requested()) {
+        zmq::message_t message;
+        if (socket.recv(message)) ++received;
+      }
+    });
+  }
+  std::uint64_t sent = 0;
+  const auto seconds_for = [&](std::uint64_t images) {
+    const auto start = Clock::now();
+    detector.send_series(frames, {.number = sent, .frames = images});
+    sent += images + 2;
+    while (received < sent) std::this_thread::sleep_for(std::chrono::microseconds(100));
+    return seconds_since(start);
+  };
+  seconds_for(count / 4 + 1);
+  return static_cast<double>(count) / seconds_for(count);
+}
+
+/// Listens in beside the service's own metrics, whose histogram is too coarse for a percentile.
+class Loopback::LatencyRecorder final : public PipelineObserver {
+ public:
+  explicit LatencyRecorder(std::shared_ptr<PipelineObserver> metrics) : metrics_(std::move(metrics)) {}
+
+  void recipe_compiled(Seconds took) override { metrics_->recipe_compiled(took); }
+  void batch_reduced(std::size_t frames, Seconds took) override { metrics_->batch_reduced(frames, took); }
+
+  void engine_failed() override {
+    failed_ = true;
+    metrics_->engine_failed();
+  }
+
+  void frames_lost(LostFrame::Kind kind, std::string_view reason, std::uint64_t count) override {
+    metrics_->frames_lost(kind, reason, count);
+  }
+
+  void frames_delivered(std::span<const Arrival> arrivals, Seconds took) override {
+    const auto now = Clock::now();
+    metrics_->frames_delivered(arrivals, took);
+    const std::scoped_lock lock(mutex_);
+    for (const Arrival& arrival : arrivals) latencies_.push_back(Seconds(now - arrival.time).count());
+  }
+
+  std::vector<double> take() {
+    if (failed_) throw DeviceError("the engine failed during the benchmark");
+    const std::scoped_lock lock(mutex_);
+    return std::exchange(latencies_, {});
+  }
+
+ private:
+  std::shared_ptr<PipelineObserver> metrics_;
+  std::atomic<bool> failed_ = false;
+  std::mutex mutex_;
+  std::vector<double> latencies_;
+};
+
+Loopback::Loopback(const Context& context, Task task, std::size_t links, const nlohmann::json& extra)
+    : workload_(context.workload), detector_(loopback_detector(links)) {
+  nlohmann::json settings = workload_.settings(task);
+  settings.update({{"source", detector_.endpoint()},
+                   {"links", links},
+                   {"publish", "tcp://127.0.0.1:*"},
+                   {"http", "127.0.0.1:0"},
+                   {"device", context.engine.device()}});
+  if (context.options.threads != 0) settings["threads"] = context.options.threads;
+  settings.update(extra);
+  const ServiceComponent listen_in = [this](ServiceParts& parts) {
+    parts.hooks.observer = recorder_ = std::make_shared<LatencyRecorder>(parts.hooks.observer);
+  };
+  service_ = std::make_unique<Service>(SettingsTable::from_json(settings, service_keys()), std::span(&listen_in, 1));
+  subscriber_.emplace(service_->publish_endpoint(), SubscriberOptions{.topics = {"pattern/", "series/"}});
+  if (!subscriber_->receive(patience)) throw Error("the service published nothing");
+  // The first series of a pixel type has its plan laid out, which a run should not be charged for.
+  run(2 * workload_.frames().chunks.size(), 0);
+}
+
+Trial Loopback::run(std::uint64_t frames, double rate) {
+  const auto start = Clock::now();
+  SendReport sent;
+  std::jthread sender([&](const std::stop_token& stop) {
+    sent = detector_.send_series(workload_.frames(), {.number = ++series_, .frames = frames, .rate = rate}, stop);
+  });
+  const std::uint64_t arrived = receive_series();
+  const double seconds = seconds_since(start);
+  sender.join();
+  return {.rate = static_cast<double>(arrived) / seconds,
+          .sent_rate = static_cast<double>(sent.frames) / sent.seconds,
+          .lost = frames - arrived,
+          .latencies = recorder_->take()};
+}
+
+/// Returns for how many frames every reduction arrived.
+std::uint64_t Loopback::receive_series() {
+  const SyntheticFrames& frames = workload_.frames();
+  std::map<std::string, std::uint64_t> rows;
+  for (auto last_heard = Clock::now(); Clock::now() - last_heard < patience;) {
+    const std::optional<Received> received = subscriber_->receive(std::chrono::seconds(1));
+    if (!received || std::holds_alternative<Status>(received->message.body)) continue;
+    last_heard = Clock::now();
+    if (std::holds_alternative<SeriesEnd>(received->message.body)) {
+      return rows.empty() ? 0
+                          : std::ranges::min_element(rows, {}, [](const auto& entry) { return entry.second; })->second;
+    }
+    const auto* patterns = std::get_if<Patterns>(&received->message.body);
+    if (patterns == nullptr) continue;
+    rows[patterns->name] += frame_count(*patterns);
+    if (patterns->name != "radial") continue;
+    const auto number = static_cast<std::uint64_t>(values_of(*find_array(*patterns, "frame")).front());
+    const std::vector<double> intensity = values_of(*find_array(*patterns, "intensity"));
+    workload_.check_pattern(static_cast<std::size_t>(&frames.chunk_of(number) - frames.chunks.data()),
+                            std::vector<float>(intensity.begin(), intensity.end()));
+  }
+  throw Error("the series did not end");
+}
+
+}  // namespace ringstream::bench

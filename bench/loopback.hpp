@@ -1,0 +1,46 @@
+#pragma once
+
+#include "bench/measurements.hpp"
+#include "client/subscriber.hpp"
+#include "server/service.hpp"
+#include "simulate/simulated_detector.hpp"
+
+namespace ringstream::bench {
+
+/// Frames a second that `links` sockets, each with its own threads, take from a simulated detector and discard.
+double discard_rate(const SyntheticFrames& frames, std::size_t links, std::uint64_t count);
+
+struct Trial {
+  /// From the first frame sent to the series' end at the subscriber.
+  double rate = 0;
+  /// Below the rate asked for if the service held the detector back.
+  double sent_rate = 0;
+  /// Frames whose pattern did not reach the subscriber.
+  std::uint64_t lost = 0;
+  /// From received to published, in seconds.
+  std::vector<double> latencies;
+};
+
+/// A simulated detector, the service and a subscriber, joined over loopback.
+class Loopback {
+ public:
+  /// `extra` are further settings of the service.
+  Loopback(const Context& context, Task task, std::size_t links, const nlohmann::json& extra);
+
+  /// One series, flat out if `rate` is 0. Checks a pattern of every message.
+  Trial run(std::uint64_t frames, double rate);
+
+ private:
+  class LatencyRecorder;
+
+  std::uint64_t receive_series();
+
+  const BenchWorkload& workload_;
+  SimulatedDetector detector_;
+  std::shared_ptr<LatencyRecorder> recorder_;
+  std::unique_ptr<Service> service_;
+  std::optional<Subscriber> subscriber_;
+  std::uint64_t series_ = 0;
+};
+
+}  // namespace ringstream::bench

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <chrono>
+
+#include "bench/workload.hpp"
+
+namespace ringstream::bench {
+
+using Clock = std::chrono::steady_clock;
+
+inline double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+struct Context {
+  const Options& options;
+  const BenchWorkload& workload;
+  Engine& engine;
+  std::function<void(const Figure&)> on_figure;
+
+  /// Returns the figure, for others to be set against.
+  // NOLINTNEXTLINE(modernize-use-nodiscard)
+  Baseline report(std::string name, std::vector<double> samples, std::optional<Baseline> against = std::nullopt,
+                  std::string unit = "frames/s") const {
+    const Figure figure{workload.name(), std::move(name), spread_of(std::move(samples)), std::move(unit),
+                        std::move(against)};
+    on_figure(figure);
+    return figure.as_baseline();
+  }
+};
+
+/// From host memory and, on a GPU, from the card's, against the bare copy.
+void measure_engine(const Context& context);
+void measure_filters(const Context& context);
+/// The CPU engine on one core and on all.
+void measure_cpu(const Context& context);
+
+/// Socket to subscriber, against a sink that only receives.
+void measure_socket(const Context& context);
+/// The highest rate that the service holds without loss.
+void measure_lossless(const Context& context);
+/// Losses and latency at a set rate.
+void measure_paced(const Context& context);
+
+}  // namespace ringstream::bench

@@ -1,0 +1,96 @@
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+
+#include "bench/loopback.hpp"
+#include "core/errors.hpp"
+
+namespace ringstream::bench {
+namespace {
+
+/// Sparse frames arrive faster than one subscriber's connection could carry their cakes away.
+Task socket_task(const Context& context) {
+  return context.workload.name() == "sparse" ? Task::pattern : Task::pattern_cake_errors;
+}
+
+std::string socket_label(const Context& context, std::size_t links) {
+  return fmt::format("{} link{}: {}", links, links == 1 ? "" : "s",
+                     socket_task(context) == Task::pattern ? "pattern" : "pattern, cake, errors");
+}
+
+std::uint64_t frames_in(double seconds, double rate) { return static_cast<std::uint64_t>(seconds * rate) + 16; }
+
+/// A first guess at the flat-out rate, from ever longer series until one takes a while.
+double rough_rate(const std::function<double(std::uint64_t)>& rate_of, double seconds) {
+  for (std::uint64_t frames = 32;; frames *= 4) {
+    const double rate = rate_of(frames);
+    if (static_cast<double>(frames) >= rate * seconds / 8) return rate;
+  }
+}
+
+double complete_rate(Loopback& loopback, std::uint64_t frames) {
+  const Trial trial = loopback.run(frames, 0);
+  if (trial.lost != 0) throw Error("{} of {} timed frames did not reach the subscriber", trial.lost, frames);
+  return trial.rate;
+}
+
+}  // namespace
+
+void measure_socket(const Context& context) {
+  const Options& options = context.options;
+  for (const std::size_t links : options.links) {
+    Loopback loopback(context, socket_task(context), links, {{"overload", "hold"}});
+    const auto ours = [&](std::uint64_t frames) { return complete_rate(loopback, frames); };
+    const auto sink = [&](std::uint64_t frames) { return discard_rate(context.workload.frames(), links, frames); };
+    const std::uint64_t our_frames = frames_in(options.seconds, rough_rate(ours, options.seconds));
+    const std::uint64_t sink_frames = frames_in(options.seconds, rough_rate(sink, options.seconds));
+    // In turns, so that both meet the same state of the machine.
+    std::vector<double> our_rates;
+    std::vector<double> sink_rates;
+    for (std::size_t repeat = 0; repeat < options.repeats; ++repeat) {
+      sink_rates.push_back(sink(sink_frames));
+      our_rates.push_back(ours(our_frames));
+    }
+    const Baseline limit =
+        context.report(fmt::format("{} link{}: receive and discard", links, links == 1 ? "" : "s"), sink_rates);
+    context.report(socket_label(context, links), our_rates, limit);
+  }
+}
+
+void measure_lossless(const Context& context) {
+  const std::size_t links = std::ranges::max(context.options.links);
+  const double seconds = 4 * context.options.seconds;
+  Loopback loopback(context, socket_task(context), links, {{"overload", "hold"}});
+  const auto flat_out = [&](std::uint64_t frames) { return complete_rate(loopback, frames); };
+  // A backlog that grows would overflow any buffer in the end, so the patterns must keep pace with the frames.
+  const auto keeps_pace = [&](double rate) {
+    const Trial trial = loopback.run(frames_in(seconds, rate), rate);
+    return trial.lost == 0 && trial.rate >= 0.98 * rate;
+  };
+  constexpr int most_steps = 20;
+  double rate = flat_out(frames_in(seconds, rough_rate(flat_out, seconds)));
+  for (int step = 0; step < most_steps; ++step, rate *= 0.93) {
+    if (!keeps_pace(rate)) continue;
+    context.report("without loss, " + socket_label(context, links), {rate});
+    return;
+  }
+  context.report("without loss, " + socket_label(context, links), {0});
+}
+
+void measure_paced(const Context& context) {
+  const Options& options = context.options;
+  const std::size_t links = options.links.front();
+  Loopback loopback(context, socket_task(context), links, {{"overload", "shed"}});
+  Trial trial = loopback.run(frames_in(options.duration, options.rate), options.rate);
+  context.report("paced, " + socket_label(context, links), {trial.rate}, Baseline{"the rate asked for", options.rate});
+  context.report(fmt::format("paced: lost in {:g} s", options.duration), {static_cast<double>(trial.lost)},
+                 std::nullopt, "frames");
+  if (trial.latencies.empty()) return;
+  std::ranges::sort(trial.latencies);
+  for (const auto& [name, share] : {std::pair{"median", 0.5}, {"99th percentile", 0.99}, {"longest", 1.0}}) {
+    const auto rank = static_cast<std::size_t>(share * static_cast<double>(trial.latencies.size() - 1));
+    context.report(fmt::format("paced: latency, {}", name), {1e3 * trial.latencies[rank]}, std::nullopt, "ms");
+  }
+}
+
+}  // namespace ringstream::bench
