@@ -21,32 +21,28 @@ DetectorOptions loopback_detector(std::size_t links) {
 
 }  // namespace
 
-double discard_rate(const SyntheticFrames& frames, std::size_t links, std::uint64_t count) {
-  SimulatedDetector detector(loopback_detector(links));
-  std::atomic<std::uint64_t> received = 0;
-  std::vector<std::jthread> sinks(links);
-  for (std::jthread& sink : sinks) {
-    sink = std::jthread([&](const std::stop_token& stop) {
+DiscardSink::DiscardSink(const SyntheticFrames& frames, std::size_t links)
+    : frames_(frames), detector_(loopback_detector(links)), receivers_(links) {
+  for (std::jthread& receiver : receivers_) {
+    receiver = std::jthread([this](const std::stop_token& stop) {
       zmq::context_t context;
       zmq::socket_t socket(context, zmq::socket_type::pull);
-      socket.set(zmq::sockopt::rcvtimeo, 20);
-      socket.connect(detector.endpoint());
+      socket.set(zmq::sockopt::rcvtimeo, 100);
+      socket.connect(detector_.endpoint());
       while (!stop.stop_requested()) {
         zmq::message_t message;
-        if (socket.recv(message)) ++received;
+        if (socket.recv(message)) ++received_;
       }
     });
   }
-  std::uint64_t sent = 0;
-  const auto seconds_for = [&](std::uint64_t images) {
-    const auto start = Clock::now();
-    detector.send_series(frames, {.number = sent, .frames = images});
-    sent += images + 2;
-    while (received < sent) std::this_thread::sleep_for(std::chrono::microseconds(100));
-    return seconds_since(start);
-  };
-  seconds_for(count / 4 + 1);
-  return static_cast<double>(count) / seconds_for(count);
+}
+
+double DiscardSink::rate(std::uint64_t count) {
+  const auto start = Clock::now();
+  detector_.send_series(frames_, {.number = sent_, .frames = count});
+  sent_ += count + 2;
+  while (received_ < sent_) std::this_thread::sleep_for(std::chrono::microseconds(100));
+  return static_cast<double>(count) / seconds_since(start);
 }
 
 /// Listens in beside the service's own metrics, whose histogram is too coarse for a percentile.

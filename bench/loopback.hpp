@@ -1,5 +1,8 @@
 #pragma once
 
+#include <atomic>
+#include <thread>
+
 #include "bench/measurements.hpp"
 #include "client/subscriber.hpp"
 #include "server/service.hpp"
@@ -7,8 +10,21 @@
 
 namespace ringstream::bench {
 
-/// Frames a second that `links` sockets, each with its own threads, take from a simulated detector and discard.
-double discard_rate(const SyntheticFrames& frames, std::size_t links, std::uint64_t count);
+/// A simulated detector, and `links` sockets with threads of their own that receive its messages and discard them.
+class DiscardSink {
+ public:
+  DiscardSink(const SyntheticFrames& frames, std::size_t links);
+
+  /// Frames a second over one series.
+  double rate(std::uint64_t count);
+
+ private:
+  const SyntheticFrames& frames_;
+  SimulatedDetector detector_;
+  std::uint64_t sent_ = 0;
+  std::atomic<std::uint64_t> received_ = 0;
+  std::vector<std::jthread> receivers_;
+};
 
 struct Trial {
   /// From the first frame sent to the series' end at the subscriber.

@@ -41,7 +41,8 @@ void measure_socket(const Context& context) {
   for (const std::size_t links : options.links) {
     Loopback loopback(context, socket_task(context), links, {{"overload", "hold"}});
     const auto ours = [&](std::uint64_t frames) { return complete_rate(loopback, frames); };
-    const auto sink = [&](std::uint64_t frames) { return discard_rate(context.workload.frames(), links, frames); };
+    DiscardSink discard(context.workload.frames(), links);
+    const auto sink = [&](std::uint64_t frames) { return discard.rate(frames); };
     const std::uint64_t our_frames = frames_in(options.seconds, rough_rate(ours, options.seconds));
     const std::uint64_t sink_frames = frames_in(options.seconds, rough_rate(sink, options.seconds));
     // In turns, so that both meet the same state of the machine.

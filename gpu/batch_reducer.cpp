@@ -23,7 +23,7 @@ std::size_t reduce_frames_per_pass(const DevicePlan& plan, const FrameFormat& fo
 Threshold threshold_at(double value, std::uint32_t bits) {
   const double top = std::ldexp(1.0, static_cast<int>(bits)) - 1;
   const auto count = static_cast<std::uint32_t>(value < top ? std::max(value, 0.0) : top);
-  Threshold threshold{.if_equal = value < 0 ? ~0U : 0U};
+  Threshold threshold{.if_equal = value < 0 ? ~0U : 0U, .count = count};
   for (std::uint32_t bit = 0; bit < bits; ++bit) threshold.inverse.at(bit) = (count >> bit & 1U) - 1;
   return threshold;
 }
@@ -148,7 +148,10 @@ void BatchReducer::run_pass(const Job& job, const DeviceFrames& frames, std::siz
     const FusedWork work{.frames = plain.frames,
                          .matrices = job.on_card.fused.data(),
                          .matrix_count = static_cast<std::uint32_t>(job.on_card.fused.size()),
-                         .unmasked = job.on_card.unmasked,
+                         .first_entry = job.on_card.first_entry,
+.entries = job.on_card.entries,
+.extrema = job.on_card.extrema,
+.unmasked = job.on_card.unmasked,
                          .largest_valid = threshold_at(largest_valid(job.batch), frames.bits),
                          .cut = threshold_at(job.plan.statistics_cut.value_or(0), frames.bits),
                          .sums = sums,

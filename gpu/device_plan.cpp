@@ -3,7 +3,9 @@
 #include <map>
 #include <mutex>
 
+#include "core/errors.hpp"
 #include "gpu/memory.hpp"
+#include "gpu/pixel_table.hpp"
 #include "gpu/run_schedule.hpp"
 #include "gpu/runtime.hpp"
 #include "reduce/engine/checks.hpp"
@@ -63,10 +65,13 @@ Variance fused_variance(ErrorModel errors) {
   return errors == ErrorModel::counting ? Variance::counting : Variance::poisson;
 }
 
-/// `accumulator_base` holds the number of accumulators for now.
-DeviceMatrix upload_fused(const Integration& integration, const Plan& plan, TileLayout layout, PlanUploader& uploader,
-                          ThreadPool& pool) {
-  const TiledMatrix tiled = tile_matrix(integration, plan.mask, {layout.pixels(), longest_scheduled_run}, pool);
+std::uint32_t entry_flags(const DeviceMatrix& matrix) {
+  return (matrix.variance == Variance::counting ? PixelEntry::counting : 0) |
+         (matrix.variance == Variance::poisson ? PixelEntry::poisson : 0) | (matrix.extrema ? PixelEntry::extrema : 0);
+}
+
+DeviceMatrix upload_fused(const Integration& integration, const TiledMatrix& tiled, TileLayout layout,
+                          PlanUploader& uploader, ThreadPool& pool) {
   const RunSchedule schedule = schedule_runs(tiled, layout, pool);
   return {.steps = uploader.upload<Step>(schedule.steps.as<const Step>()),
           .stream_starts = uploader.upload(schedule.stream_starts),
@@ -75,7 +80,6 @@ DeviceMatrix upload_fused(const Integration& integration, const Plan& plan, Tile
           .normalization = uploader.upload(integration.normalization),
           .dark = uploader.upload(integration.dark),
           .bins = static_cast<std::uint32_t>(integration.matrix->bins),
-          .accumulator_base = static_cast<std::uint32_t>(tiled.accumulators.size()),
           .variance = fused_variance(integration.errors),
           .extrema = integration.extrema};
 }
@@ -103,26 +107,38 @@ DevicePlan::DevicePlan(const Plan& plan, std::optional<DataType> type, int ordin
   const TileLayout layout{static_cast<std::uint32_t>(8 * size_of(*type))};
   needs_dense_frames = type == DataType::float32;
   integrations.resize(plan.integrations.size());
+  std::vector<TiledMatrix> tiled(integrations.size());
   // Side by side, so that one's upload overlaps another's tiling.
   pool.for_each(integrations.size(), [&](std::size_t index) {
     const Integration& integration = plan.integrations[index];
     if (integration.linear() && type != DataType::float32) {
-      integrations[index] = upload_fused(integration, plan, layout, uploader, pool);
+      tiled[index] = tile_matrix(integration, plan.mask, {layout.pixels(), longest_scheduled_run}, pool);
+      integrations[index] = upload_fused(integration, tiled[index], layout, uploader, pool);
     } else {
       integrations[index] = upload_dense(integration, plan, uploader);
     }
   });
 
   std::vector<DeviceMatrix> matrices;
-  for (auto& integration : integrations) {
-    if (auto* matrix = std::get_if<DeviceMatrix>(&integration)) {
-      accumulators += std::exchange(matrix->accumulator_base, accumulators);
-      matrices.push_back(*matrix);
-    } else {
-      needs_dense_frames = true;
+  std::vector<TablePart> parts;
+  for (std::size_t index = 0; index < integrations.size(); ++index) {
+    auto* const matrix = std::get_if<DeviceMatrix>(&integrations[index]);
+    needs_dense_frames = needs_dense_frames || matrix == nullptr;
+    if (matrix == nullptr) continue;
+    if (accumulators + tiled[index].accumulators.size() > PixelEntry::accumulator_mask) {
+      throw InputError("the reductions have too many bins together for the GPU");
     }
+    matrix->accumulator_base = accumulators;
+    accumulators += static_cast<std::uint32_t>(tiled[index].accumulators.size());
+    extrema = extrema || matrix->extrema;
+    matrices.push_back(*matrix);
+    parts.push_back({&tiled[index], matrix->accumulator_base | entry_flags(*matrix)});
   }
+  if (matrices.empty()) return;
   fused = {uploader.upload(matrices), matrices.size()};
+  const PixelTable table = make_pixel_table(parts, layout, pool);
+  first_entry = uploader.upload<std::uint32_t>(table.first_entry.as<const std::uint32_t>());
+  entries = uploader.upload<PixelEntry>(table.entries.as<const PixelEntry>());
 }
 
 }  // namespace ringstream::gpu

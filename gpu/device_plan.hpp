@@ -22,7 +22,11 @@ struct DevicePlan {
   std::vector<std::variant<DeviceMatrix, DenseMatrix>> integrations;
   /// The fused ones again, in device memory.
   std::span<const DeviceMatrix> fused;
+  /// And once more pixel after pixel: see `FusedWork`.
+  const std::uint32_t* first_entry = nullptr;
+  const PixelEntry* entries = nullptr;
   std::uint32_t accumulators = 0;
+  bool extrema = false;
   bool needs_dense_frames = false;
   /// A bit for each pixel that is not masked, padded to whole tiles.
   const std::uint32_t* unmasked = nullptr;

@@ -11,6 +11,8 @@ namespace {
 /// A quad's frames take every eighth bank, so two quads collide if their words are equal modulo this.
 constexpr std::uint32_t bank_groups = 8;
 
+std::uint32_t padded_rows(std::uint32_t rows) { return (rows + rows_per_load - 1) / rows_per_load * rows_per_load; }
+
 /// Runs that a warp works on side by side.
 struct Slice {
   std::uint32_t stream;
@@ -105,7 +107,7 @@ void write_slice(const Tile& tile, std::span<const Run> runs, std::span<const st
     for (std::size_t quad = 0; quad < quads_per_warp; ++quad) {
       const auto first = pickers[quad].pick(first_taken, 2 * (rows - row));
       const auto second = pickers[quad].pick(second_taken, 2 * (rows - row) - 1);
-      const std::uint32_t accumulator = quad < runs.size() ? runs[quad].accumulator : 0;
+      const std::uint32_t accumulator = runs[quad % runs.size()].accumulator;
       steps[row * quads_per_warp + quad] = {.first_weight = first.weight,
                                             .second_weight = second.weight,
                                             .addresses = first.address | second.address << 16U,
@@ -122,10 +124,10 @@ RunSchedule schedule_runs(const TiledMatrix& matrix, TileLayout layout, ThreadPo
 
   RunSchedule schedule{.stream_starts = {0}};
   for (const TileSchedule& tile : tiles) {
-    for (const std::uint32_t rows : tile.rows) schedule.stream_starts.push_back(schedule.stream_starts.back() + rows);
+    for (const std::uint32_t rows : tile.rows) schedule.stream_starts.push_back(schedule.stream_starts.back() + padded_rows(rows));
   }
   const std::size_t rows = schedule.stream_starts.back();
-  schedule.steps = Buffer::allocate((rows + steps_ahead) * quads_per_warp * sizeof(Step));
+  schedule.steps = Buffer::allocate((rows + rows_per_load) * quads_per_warp * sizeof(Step));
   const std::span steps = schedule.steps.as<Step>();
   std::ranges::fill(steps.subspan(rows * quads_per_warp), Step{});
 
@@ -134,6 +136,11 @@ RunSchedule schedule_runs(const TiledMatrix& matrix, TileLayout layout, ThreadPo
     addresses[pixel] = static_cast<std::uint16_t>(layout.address_of(pixel));
   }
   pool.for_each(tiles.size(), [&](std::size_t number) {
+    for (std::size_t stream = 0; stream < streams_per_tile; ++stream) {
+      const std::size_t used = tiles[number].rows[stream];
+      const std::size_t row = schedule.stream_starts[number * streams_per_tile + stream] + used;
+      std::ranges::fill(steps.subspan(row * quads_per_warp, (padded_rows(used) - used) * quads_per_warp), Step{});
+    }
     std::span<const Run> runs = tiles[number].runs;
     for (const Slice& slice : tiles[number].slices) {
       const std::size_t row = schedule.stream_starts[number * streams_per_tile + slice.stream] + slice.first_row;

@@ -73,14 +73,13 @@ class Service::Running {
  private:
   void assemble_pipeline(std::span<const ServiceComponent> components, std::vector<HttpRoute>& routes) {
     EngineChoice choice = choose_engine(table_);
-    PipelineHooks hooks;
+    PipelineHooks hooks{.observer = metrics_};
     ServiceParts parts{table_, request_, choice.engine, hooks, routes, metrics_->registry()};
     for (const ServiceComponent& component : components) component(parts);
     add_values(parts);
     add_saving(parts);
     hooks.sinks.push_back(std::make_shared<SeriesLog>(*metrics_));
     hooks.sinks.push_back(publisher_);
-    hooks.observer = metrics_;
 
     device_ = choice.engine->device();
     metrics_->describe(*choice.engine, settings_.buffer_bytes, settings_.links);

@@ -21,43 +21,52 @@ __device__ inline std::uint32_t majority(std::uint32_t first, std::uint32_t seco
   return result;
 }
 
-/// Transposes the Rows × Rows bit matrices that lie side by side in `words`. It is its own inverse.
-template <std::uint32_t Rows>
-__device__ void transpose_bits(std::uint32_t* words) {
+/// Transposes the four 8 × 8 bit matrices that lie side by side in eight words.
+__device__ inline void transpose_bytes(std::uint32_t* words) {
 #pragma unroll
-  for (std::uint32_t distance = Rows / 2; distance > 0; distance /= 2) {
+  for (std::uint32_t distance = 4; distance > 0; distance /= 2) {
     const std::uint32_t keep = 0xffffffffU / ((1U << distance) + 1);
 #pragma unroll
-    for (std::uint32_t row = 0; row < Rows; ++row) {
+    for (std::uint32_t row = 0; row < 8; ++row) {
       if ((row & distance) != 0) continue;
       const std::uint32_t upper = words[row];
-      const std::uint32_t lower = words[row + distance];
-      if (distance == 8) {
-        words[row] = __byte_perm(upper, lower, 0x6240);
-        words[row + distance] = __byte_perm(upper, lower, 0x7351);
-      } else {
-        words[row] = select_bits(keep, upper, lower << distance);
-        words[row + distance] = select_bits(keep, upper >> distance, lower);
-      }
+      words[row] = select_bits(keep, upper, words[row + distance] << distance);
+      words[row + distance] = select_bits(keep, upper >> distance, words[row + distance]);
     }
   }
 }
 
-template <std::uint32_t Bits>
+/// Transposes the Rows × Rows bit matrices that lie side by side in `words`. It is its own inverse.
+template <std::uint32_t Rows>
+__device__ void transpose_bits(std::uint32_t* words, bool second_byte_is_zero = false) {
+  transpose_bytes(words);
+  if constexpr (Rows == 16) {
+    if (!second_byte_is_zero) transpose_bytes(words + 8);
+#pragma unroll
+    for (std::uint32_t row = 0; row < 8; ++row) {
+      const std::uint32_t upper = words[row];
+      words[row] = __byte_perm(upper, words[row + 8], 0x6240);
+      words[row + 8] = __byte_perm(upper, words[row + 8], 0x7351);
+    }
+  }
+}
+
+/// The lowest `Planes` planes of a column.
+template <std::uint32_t Bits, std::uint32_t Planes = Bits>
 struct Column {
-  std::uint32_t planes[Bits];
+  std::uint32_t planes[Planes];
 
   __device__ Column(const std::uint8_t* tile, std::uint32_t column) {
     const auto* words = reinterpret_cast<const std::uint32_t*>(tile) + column;
 #pragma unroll
-    for (std::uint32_t bit = 0; bit < Bits; ++bit) planes[bit] = words[bit * TileLayout{Bits}.columns()];
+    for (std::uint32_t bit = 0; bit < Planes; ++bit) planes[bit] = words[bit * TileLayout{Bits}.columns()];
   }
 
   /// A bit for each pixel that is above the threshold. One instruction a plane compares all 32.
   __device__ std::uint32_t above(const Threshold& threshold) const {
     std::uint32_t greater = threshold.if_equal;
 #pragma unroll
-    for (std::uint32_t bit = 0; bit < Bits; ++bit) greater = majority(greater, planes[bit], threshold.inverse[bit]);
+    for (std::uint32_t bit = 0; bit < Planes; ++bit) greater = majority(greater, planes[bit], threshold.inverse[bit]);
     return greater;
   }
 
@@ -66,25 +75,25 @@ struct Column {
     for (std::uint32_t& plane : planes) plane &= pixels;
   }
 
-  /// A bit for each pixel of 2^16 or more.
-  __device__ std::uint32_t large() const {
+  /// A bit for each pixel that has a bit set in these planes.
+  __device__ std::uint32_t any_of(std::uint32_t first, std::uint32_t end) const {
     std::uint32_t any = 0;
 #pragma unroll
-    for (std::uint32_t bit = 16; bit < Bits; ++bit) any |= planes[bit];
+    for (std::uint32_t bit = first; bit < min(end, Planes); ++bit) any |= planes[bit];
     return any;
   }
 
   __device__ std::uint64_t total(std::uint32_t pixels) const {
     std::uint64_t sum = 0;
 #pragma unroll
-    for (std::uint32_t bit = 0; bit < Bits; ++bit) sum += std::uint64_t(__popc(planes[bit] & pixels)) << bit;
+    for (std::uint32_t bit = 0; bit < Planes; ++bit) sum += std::uint64_t(__popc(planes[bit] & pixels)) << bit;
     return sum;
   }
 
   __device__ std::uint32_t maximum(std::uint32_t pixels) const {
     std::uint32_t largest = 0;
 #pragma unroll
-    for (std::uint32_t bit = Bits; bit-- > 0;) {
+    for (std::uint32_t bit = Planes; bit-- > 0;) {
       if ((pixels & planes[bit]) == 0) continue;
       pixels &= planes[bit];
       largest |= 1U << bit;
@@ -93,18 +102,24 @@ struct Column {
   }
 
   /// Writes the pixels where `TileLayout` says. The whole warp must call it, with 32 neighbouring columns.
-  __device__ void store_as_pixels(std::uint8_t* tile, std::uint32_t column, bool transpose_high) {
+  __device__ void store_as_pixels(std::uint8_t* tile, std::uint32_t column) {
     constexpr TileLayout layout{Bits};
-    transpose_bits<layout.rows()>(planes);
-    if constexpr (Bits == 32) {
-      if (transpose_high) transpose_bits<16>(planes + 16);
-    }
+    transpose_bits<layout.rows()>(planes, any_of(8, 16) == 0);
+    if constexpr (Planes == 32) transpose_bits<16>(planes + 16, any_of(24, 32) == 0);
     __syncwarp();
     auto* words = reinterpret_cast<std::uint32_t*>(tile);
 #pragma unroll
-    for (std::uint32_t row = 0; row < Bits; ++row) words[layout.word_of(row, column)] = planes[row];
+    for (std::uint32_t row = 0; row < Planes; ++row) words[layout.word_of(row, column)] = planes[row];
   }
 };
+
+/// One pixel of a tile that is still in planes.
+template <std::uint32_t Bits>
+__device__ std::uint32_t count_in_planes(const std::uint8_t* tile, std::uint32_t column, std::uint32_t bit) {
+  std::uint32_t count = 0;
+  for (const std::uint32_t plane : Column<Bits>(tile, column).planes) count = __funnelshift_r(count, plane >> bit, 1);
+  return count >> (32 - Bits);
+}
 
 /// A stored pixel's low 16 bits.
 template <std::uint32_t Bits>

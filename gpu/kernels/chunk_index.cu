@@ -1,4 +1,5 @@
 #include "gpu/kernels/chunk_index.hpp"
+#include "gpu/kernels/launch.cuh"
 
 namespace ringstream::gpu {
 namespace {
@@ -149,9 +150,9 @@ __global__ void find_sequences(const DeviceFrames frames) {
 
 void index_chunks(const DeviceFrames& frames, cudaStream_t stream) {
   constexpr std::uint32_t threads = 64;
-  find_blocks<<<frames.count, walk_threads, 0, stream>>>(frames);
+  launch_ahead(find_blocks, frames.count, walk_threads, stream, frames);
   if (frames.blocks() == 0) return;
-  find_sequences<<<(frames.count * frames.blocks() + threads - 1) / threads, threads, 0, stream>>>(frames);
+  launch_ahead(find_sequences, (frames.count * frames.blocks() + threads - 1) / threads, threads, stream, frames);
 }
 
 }  // namespace ringstream::gpu

@@ -21,7 +21,7 @@ __global__ __launch_bounds__(tiles_per_block* warp_lanes, 6) void decompress(con
 
 #pragma unroll 1
   for (std::uint32_t index = lane_index(); index < layout.columns(); index += warp_lanes) {
-    Column<Bits>(tile, index).store_as_pixels(tile, index, true);
+    Column<Bits>(tile, index).store_as_pixels(tile, index);
   }
   __syncwarp();
 

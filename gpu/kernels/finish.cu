@@ -1,4 +1,5 @@
 #include "gpu/kernels/fused.hpp"
+#include "gpu/kernels/launch.cuh"
 
 namespace ringstream::gpu {
 namespace {
@@ -56,7 +57,7 @@ void finish_bins(const DeviceMatrix& matrix, const DeviceSums& sums, std::uint32
   constexpr std::uint32_t bins_per_block = finish_threads / quad_frames;
   if (matrix.bins == 0) return;
   const dim3 grid((matrix.bins + bins_per_block - 1) / bins_per_block, (frames + quad_frames - 1) / quad_frames);
-  finish<<<grid, finish_threads, 0, stream>>>(matrix, sums, frames, outputs);
+  launch_ahead(finish, grid, finish_threads, stream, matrix, sums, frames, outputs);
 }
 
 }  // namespace ringstream::gpu

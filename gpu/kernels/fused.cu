@@ -1,23 +1,22 @@
 #include "gpu/kernels/fused.hpp"
 #include "gpu/kernels/load_tile.cuh"
-#include "gpu/kernels/sparse_product.cuh"
+#include "gpu/kernels/single_pixels.cuh"
 
 namespace ringstream::gpu {
 namespace {
-
-enum class TileState : std::uint8_t { absent, ordinary, has_rare_pixels };
 
 /// One tile of `Frames` frames. A warp decodes each; then every weight that is loaded serves them all.
 template <std::uint32_t Bits, std::uint32_t Frames>
 struct SharedTiles {
   union Scratch {
     lz4::Match matches[warp_lanes];
-    std::uint32_t flagged[TileLayout{Bits}.columns()];
+    /// A bit for each pixel that is added on its own.
+    std::uint32_t singled_out[TileLayout{Bits}.columns()];
   };
 
   alignas(16) std::uint8_t tiles[Frames][tile_stride];
   Scratch scratch[Frames];
-  TileState states[Frames];
+  bool awaits_product[Frames];
 };
 
 /// One lane's part of a frame's statistics.
@@ -46,60 +45,102 @@ struct StatisticsPart {
   }
 };
 
-/// Turns planes into pixels, with flagged ones noted and cleared.
+/// Picks the pixels to be added one by one, and returns whether that is all that are not zero.
 template <std::uint32_t Bits>
-__device__ TileState unpack_tile(const FusedWork& work, std::uint32_t frame, std::uint32_t number, std::uint8_t* tile,
-                                 std::uint32_t* flagged) {
+__device__ bool single_out(const FusedWork& work, std::uint32_t number, const std::uint8_t* tile,
+                           std::uint32_t* singled_out, std::uint32_t& own) {
+  constexpr std::uint32_t columns = TileLayout{Bits}.columns();
+  constexpr std::uint32_t lane_columns = columns / warp_lanes;
+  /// Up to here, adding pixels one by one costs less than the product.
+  constexpr std::uint32_t most_in_sparse_tile = TileLayout{Bits}.pixels() / 24;
+  std::uint32_t unmasked[lane_columns];
+#pragma unroll
+  for (std::uint32_t turn = 0; turn < lane_columns; ++turn) {
+    unmasked[turn] = __ldg(work.unmasked + number * columns + turn * warp_lanes + lane_index());
+  }
+  std::uint32_t exceptional[lane_columns];
+  std::uint32_t filled[lane_columns];
+  std::uint32_t filled_count = 0;
+#pragma unroll
+  for (std::uint32_t turn = 0; turn < lane_columns; ++turn) {
+    const Column<Bits> column(tile, turn * warp_lanes + lane_index());
+    exceptional[turn] = (column.above(work.largest_valid) | column.any_of(16, 32)) & unmasked[turn];
+    filled[turn] = column.any_of(0, 32) & unmasked[turn];
+    filled_count += __popc(filled[turn]);
+  }
+  const bool sparse = warp_sum(filled_count) <= most_in_sparse_tile && !work.extrema;
+  own = 0;
+#pragma unroll
+  for (std::uint32_t turn = 0; turn < lane_columns; ++turn) {
+    own += __popc(singled_out[turn * warp_lanes + lane_index()] = sparse ? filled[turn] : exceptional[turn]);
+  }
+  __syncwarp();
+  return sparse;
+}
+
+template <std::uint32_t Bits>
+__device__ void add_statistics(const FusedWork& work, std::uint32_t frame, std::uint32_t number,
+                               const std::uint8_t* tile) {
   constexpr std::uint32_t columns = TileLayout{Bits}.columns();
   StatisticsPart statistics;
-  std::uint32_t rare = 0;
 #pragma unroll 1
   for (std::uint32_t index = lane_index(); index < columns; index += warp_lanes) {
     const std::uint32_t unmasked = __ldg(work.unmasked + number * columns + index);
-    Column<Bits> column(tile, index);
+    const Column<Bits> column(tile, index);
     const std::uint32_t flags = column.above(work.largest_valid) & unmasked;
-    const std::uint32_t valid = unmasked & ~flags;
-    flagged[index] = flags;
-    if (Bits == 32 || flags != 0) column.keep_only(valid);
-    if (work.statistics != nullptr) statistics.add(column, valid, flags, work.cut);
-    const std::uint32_t large = column.large();
-    rare |= flags | large;
-    column.store_as_pixels(tile, index, large != 0);
+    statistics.add(column, unmasked & ~flags, flags, work.cut);
   }
-  if (work.statistics != nullptr) statistics.flush(work.statistics[frame]);
-  return __any_sync(all_lanes, rare != 0) ? TileState::has_rare_pixels : TileState::ordinary;
+  statistics.flush(work.statistics[frame]);
 }
 
-/// Zeros add nothing, so a frame that is absent needs no test in the sums.
-__device__ void clear_tile(std::uint8_t* tile) {
+/// Does what one warp can do with its frame's planes. Returns whether pixels are left in `tile` for the product.
+template <std::uint32_t Bits>
+__device__ bool unpack_tile(const FusedWork& work, std::uint32_t frame, std::uint32_t number, std::uint8_t* tile,
+                            std::uint32_t* singled_out) {
+  constexpr TileLayout layout{Bits};
+  if (work.statistics != nullptr) add_statistics<Bits>(work, frame, number, tile);
+  if (work.matrix_count == 0) return false;
+  std::uint32_t own = 0;
+  const bool sparse = single_out<Bits>(work, number, tile, singled_out, own);
+  if (__any_sync(all_lanes, own != 0)) add_single_pixels<Bits>(work, frame, number, tile, singled_out, own);
+  if (sparse) return false;
   __syncwarp();
-  for (std::uint32_t index = lane_index(); index < tile_bytes / sizeof(uint4); index += warp_lanes) {
-    reinterpret_cast<uint4*>(tile)[index] = {};
+#pragma unroll 1
+  for (std::uint32_t index = lane_index(); index < layout.columns(); index += warp_lanes) {
+    Column<Bits, layout.rows()> column(tile, index);
+    // Masked pixels have no weights, but clearing the gaps lets the transpose skip their high byte.
+    column.keep_only(__ldg(work.unmasked + number * layout.columns() + index) & ~singled_out[index]);
+    column.store_as_pixels(tile, index);
   }
+  return true;
 }
 
 template <std::uint32_t Bits, std::uint32_t Frames>
 __device__ void sum_stream(const FusedWork& work, const DeviceMatrix& matrix, const SharedTiles<Bits, Frames>& shared,
-                           std::uint32_t number, std::uint32_t stream) {
+                           std::uint32_t stream) {
   constexpr std::uint32_t quads = Frames / quad_frames;
-  const StepRange steps(matrix, number * streams_per_tile + stream);
+  const StepReader steps(matrix, stream);
   const std::uint32_t slot = lane_index() % quad_frames;
   const std::uint32_t first_frame = blockIdx.x * Frames;
-  const std::size_t first_sum = work.sums.index(first_frame + slot, matrix.accumulator_base);
-  if (matrix.variance == Variance::none) {
-    sum_counts<Bits, quads, Variance::none>(steps, shared.tiles[slot], work.sums, first_sum);
-  } else if (matrix.variance == Variance::counting) {
-    sum_counts<Bits, quads, Variance::counting>(steps, shared.tiles[slot], work.sums, first_sum);
-  } else {
-    sum_counts<Bits, quads, Variance::poisson>(steps, shared.tiles[slot], work.sums, first_sum);
+  LaneFrames<quads> frames{.tile = shared.tiles[slot]};
+#pragma unroll
+  for (std::uint32_t quad = 0; quad < quads; ++quad) {
+    frames.takes_part[quad] = shared.awaits_product[quad * quad_frames + slot];
+    frames.first_sum[quad] = work.sums.index(first_frame + quad * quad_frames + slot, matrix.accumulator_base);
   }
-
+  if (matrix.variance == Variance::none) {
+    sum_counts<Bits, quads, Variance::none>(steps, frames, work.sums);
+  } else if (matrix.variance == Variance::counting) {
+    sum_counts<Bits, quads, Variance::counting>(steps, frames, work.sums);
+  } else {
+    sum_counts<Bits, quads, Variance::poisson>(steps, frames, work.sums);
+  }
+  if (!matrix.extrema) return;
 #pragma unroll 1
   for (std::uint32_t own = slot; own < Frames; own += quad_frames) {
-    const TileState state = shared.states[own];
-    if (state == TileState::absent || (state == TileState::ordinary && !matrix.extrema)) continue;
-    const RareTile tile{shared.tiles[own], shared.scratch[own].flagged, number * TileLayout{Bits}.pixels()};
-    sum_rare<Bits>(matrix, steps, tile, work.sums, work.sums.index(first_frame + own, matrix.accumulator_base));
+    if (!shared.awaits_product[own]) continue;
+    find_extrema<Bits>(steps, shared.tiles[own], shared.scratch[own].singled_out, work.sums,
+                       work.sums.index(first_frame + own, matrix.accumulator_base));
   }
   __syncwarp();
 }
@@ -115,20 +156,17 @@ __global__ __launch_bounds__(Frames* warp_lanes, 24 / Frames) void accumulate(co
   const std::uint32_t number = blockIdx.y + blockIdx.z * gridDim.y;
   if (number * TileLayout{Bits}.pixels() >= work.frames.pixels) return;
 
-  TileState state = TileState::absent;
-  if (load_tile<Bits>(work.frames, frame, number, shared.tiles[warp], shared.scratch[warp].matches)) {
-    state = unpack_tile<Bits>(work, frame, number, shared.tiles[warp], shared.scratch[warp].flagged);
-  } else {
-    clear_tile(shared.tiles[warp]);
-  }
-  if (lane_index() == 0) shared.states[warp] = state;
-  __syncthreads();
+  const bool awaits_product =
+      load_tile<Bits>(work.frames, frame, number, shared.tiles[warp], shared.scratch[warp].matches) &&
+      unpack_tile<Bits>(work, frame, number, shared.tiles[warp], shared.scratch[warp].singled_out);
+  if (lane_index() == 0) shared.awaits_product[warp] = awaits_product;
+  if (__syncthreads_or(awaits_product) == 0) return;
 
 #pragma unroll 1
   for (std::uint32_t index = 0; index < work.matrix_count; ++index) {
 #pragma unroll 1
     for (std::uint32_t stream = warp; stream < streams_per_tile; stream += Frames) {
-      sum_stream(work, work.matrices[index], shared, number, stream);
+      sum_stream(work, work.matrices[index], shared, number * streams_per_tile + stream);
     }
   }
 }

@@ -16,6 +16,7 @@ struct Threshold {
   std::array<std::uint32_t, 32> inverse;
   /// All ones if a pixel equal to the count is to pass too.
   std::uint32_t if_equal;
+  std::uint32_t count;
 };
 
 enum class Variance : std::uint8_t { none, counting, poisson };
@@ -74,6 +75,11 @@ struct FusedWork {
   DeviceFrames frames;
   const DeviceMatrix* matrices;
   std::uint32_t matrix_count;
+  /// Pixel p has the entries from `first_entry[p]` up to `first_entry[p + 1]`.
+  const std::uint32_t* first_entry;
+  const PixelEntry* entries;
+  /// Whether any matrix asks for them. Zero counts matter then, so no tile is sparse.
+  bool extrema;
   /// A bit for each pixel that the plan does not mask, padded to whole tiles.
   const std::uint32_t* unmasked;
   /// Pixels above it are flagged.

@@ -21,26 +21,35 @@ struct Sequence {
   std::uint32_t match = 0;
 };
 
-/// A match repeats the `offset` bytes before it, so byte i comes from i mod offset of those. That makes its bytes
-/// independent of each other even where it overlaps itself.
+/// A match repeats the `offset` bytes before it, so its byte i is their byte i mod offset. That makes its
+/// bytes independent of each other even where it overlaps itself.
 struct alignas(16) Match {
   std::uint32_t to;
   std::uint32_t length;
-  std::uint32_t offset;
+  std::uint32_t negated_offset;
   /// 2^31 / offset, rounded up: exact for every index within a tile.
   std::uint32_t reciprocal;
 
   __device__ std::uint32_t source_of(std::uint32_t index) const {
-    return to - offset + index - offset * __umulhi(2 * index, reciprocal);
+    return negated_offset * (__umulhi(2 * index, reciprocal) + 1) + (to + index);
   }
 };
 
-__device__ inline Sequence read_sequence(const Block& block, std::uint32_t index) {
+/// Where a sequence starts, and where the next does. Both are the block's length beyond the last.
+struct TokenSpan {
+  std::uint32_t position;
+  std::uint32_t next;
+
+  __device__ TokenSpan(const Block& block, std::uint32_t index)
+      : position(index < block.sequences ? __ldg(block.tokens + index) : block.length),
+        next(index + 1 < block.sequences ? __ldg(block.tokens + index + 1) : block.length) {}
+};
+
+__device__ inline Sequence read_sequence(const Block& block, TokenSpan span) {
   Sequence sequence;
-  if (index >= block.sequences) return sequence;
-  const bool last = index + 1 == block.sequences;
-  std::uint32_t position = __ldg(block.tokens + index);
-  const std::uint32_t next = last ? block.length : __ldg(block.tokens + index + 1);
+  auto [position, next] = span;
+  if (position == block.length) return sequence;
+  const bool last = next == block.length;
   const std::uint32_t token = __ldg(block.bytes + position++);
   sequence.literals = token >> 4U;
   for (std::uint32_t more = sequence.literals == 15 ? 255 : 0; more == 255; sequence.literals += more) {
@@ -115,7 +124,7 @@ __device__ inline void copy_long_match(const Match& match, std::uint8_t* tile) {
   if (lane < body) tile[match.to + lane] = tile[match.source_of(lane)];
   if (tail + lane < match.length) tile[match.to + tail + lane] = tile[match.source_of(tail + lane)];
   __syncwarp();
-  const bool aligned = match.offset % 16 == 0;
+  const bool aligned = match.negated_offset % 16 == 0;
 #pragma unroll 1
   for (std::uint32_t index = body + 16 * lane; index < tail; index += 16 * warp_lanes) {
     const std::uint32_t from = match.source_of(index);
@@ -124,22 +133,44 @@ __device__ inline void copy_long_match(const Match& match, std::uint8_t* tile) {
   }
 }
 
-/// In order, since a match may copy the one before it.
-__device__ inline void copy_matches(const Match* matches, std::uint32_t count, std::uint8_t* tile) {
+__device__ inline void copy_short_match(const Match& match, std::uint8_t* tile) {
   const std::uint32_t lane = lane_index();
-#pragma unroll 2
-  for (std::uint32_t number = 0; number < count; ++number) {
-    const Match match = matches[number];
-    if (match.length <= warp_lanes) {
-      if (lane < match.length) tile[match.to + lane] = tile[match.source_of(lane)];
-    } else if (match.length <= 2 * warp_lanes) {
-      tile[match.to + lane] = tile[match.source_of(lane)];
-      if (lane + warp_lanes < match.length)
-        tile[match.to + lane + warp_lanes] = tile[match.source_of(lane + warp_lanes)];
+  const std::uint32_t source = match.source_of(lane);
+  if (lane < match.length) tile[match.to + lane] = tile[source];
+  __syncwarp();
+}
+
+__device__ inline void copy_any_match(const Match& match, std::uint8_t* tile) {
+  const std::uint32_t lane = lane_index();
+  if (match.length > 2 * warp_lanes) {
+    copy_long_match(match, tile);
+  } else {
+    const std::uint32_t second = lane + warp_lanes;
+    const std::uint32_t first_byte = tile[match.source_of(lane)];
+    const std::uint32_t second_byte = tile[match.source_of(second)];
+    if (lane < match.length) tile[match.to + lane] = first_byte;
+    if (second < match.length) tile[match.to + second] = second_byte;
+  }
+  __syncwarp();
+}
+
+/// In order, since a match may copy the one before it. Noisy planes are made of short matches, which go four at a time
+/// without a branch; those beyond `count` have no length.
+__device__ inline void copy_matches(const Match* matches, std::uint32_t count, std::uint32_t long_ones,
+                                    std::uint8_t* tile) {
+  constexpr std::uint32_t group = 4;
+#pragma unroll 1
+  for (std::uint32_t first = 0; first < count; first += group, long_ones >>= group) {
+    if (long_ones % (1U << group) == 0) {
+      const Match four[group] = {matches[first], matches[first + 1], matches[first + 2], matches[first + 3]};
+#pragma unroll
+      for (const Match& match : four) copy_short_match(match, tile);
     } else {
-      copy_long_match(match, tile);
+#pragma unroll 1
+      for (std::uint32_t number = first; number < min(count, first + group); ++number) {
+        copy_any_match(Match(matches[number]), tile);
+      }
     }
-    __syncwarp();
   }
 }
 
@@ -157,17 +188,21 @@ __device__ inline bool decode(const Block& block, std::uint8_t* tile, std::uint3
     asm volatile("prefetch.global.L2 [%0];" : : "l"(block.bytes + line));
   }
   std::uint32_t written = 0;
+  TokenSpan span(block, lane);
   for (std::uint32_t first = 0; first < block.sequences; first += warp_lanes) {
-    const Sequence sequence = read_sequence(block, first + lane);
+    const Sequence sequence = read_sequence(block, span);
     const std::uint32_t end = written + warp_inclusive_sum(sequence.literals + sequence.match);
     if (!__all_sync(all_lanes, is_legal(sequence, end, size))) return false;
     written = __shfl_sync(all_lanes, end, warp_lanes - 1);
 
     const std::uint32_t match_to = end - sequence.match;
-    matches[lane] = {match_to, sequence.match, sequence.offset, 0x7fffffffU / sequence.offset + 1};
+    matches[lane] = {match_to, sequence.match, -sequence.offset, 0x7fffffffU / sequence.offset + 1};
     copy_literals(block, sequence, tile, match_to - sequence.literals);
     __syncwarp();
-    copy_matches(matches, min(warp_lanes, block.sequences - 1 - first), tile);
+    // These arrive while the matches are copied.
+    span = TokenSpan(block, first + warp_lanes + lane);
+    copy_matches(matches, min(warp_lanes, block.sequences - 1 - first),
+                 __ballot_sync(all_lanes, sequence.match > warp_lanes), tile);
   }
   return written == size;
 }

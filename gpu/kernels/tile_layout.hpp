@@ -45,8 +45,8 @@ inline constexpr std::uint32_t quad_frames = 4;
 inline constexpr std::uint32_t quads_per_warp = 8;
 /// A tile's runs are dealt into this many streams, each for one warp.
 inline constexpr std::uint32_t streams_per_tile = 8;
-/// Steps are loaded this far ahead, so their array is padded by as much.
-inline constexpr std::uint32_t steps_ahead = 2;
+/// Rows of steps are loaded this many at a time, one load ahead. Streams and their array are padded to suit.
+inline constexpr std::uint32_t rows_per_load = 4;
 
 /// Two entries of one run. A stream is rows of `quads_per_warp` steps, whose runs all end in the same row.
 struct alignas(16) Step {
@@ -58,6 +58,18 @@ struct alignas(16) Step {
   /// The first entry's in the low half, the second's in the high half.
   std::uint32_t addresses;
   /// With `ends_run` in the run's last step.
+  std::uint32_t accumulator;
+};
+
+/// The same weights pixel after pixel, for all of a plan's matrices together.
+struct alignas(8) PixelEntry {
+  static constexpr std::uint32_t counting = 1U << 29U;
+  static constexpr std::uint32_t poisson = 1U << 30U;
+  static constexpr std::uint32_t extrema = 1U << 31U;
+  static constexpr std::uint32_t accumulator_mask = counting - 1;
+
+  std::uint32_t weight;
+  /// Among the plan's accumulators, with what its matrix asks for in the top bits.
   std::uint32_t accumulator;
 };
 

@@ -40,8 +40,15 @@ __device__ T warp_max(T value) {
   return warp_reduce(value, [](T left, T right) { return max(left, right); });
 }
 
+/// One predicated instruction, where the compiler would branch around an `atomicAdd`.
+__device__ inline void add_if(bool condition, std::int64_t* sum, std::uint64_t value) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p red.global.add.u64 [%1], %2; }"
+               :
+               : "r"(static_cast<std::uint32_t>(condition)), "l"(__cvta_generic_to_global(sum)), "l"(value));
+}
+
 __device__ inline void add_unless_zero(std::int64_t* sum, std::uint64_t value) {
-  if (value != 0) atomicAdd(reinterpret_cast<unsigned long long*>(sum), value);
+  add_if(value != 0, sum, value);
 }
 
 }  // namespace ringstream::gpu

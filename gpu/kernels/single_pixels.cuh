@@ -1,0 +1,86 @@
+#pragma once
+
+// Adds single pixels to their bins, a lane each: flagged ones, counts beyond 16 bits, and all that a sparse tile has.
+
+#include "gpu/kernels/sparse_product.cuh"
+
+namespace ringstream::gpu {
+
+/// Takes a flagged pixel's shares out of the static sums.
+__device__ inline void take_back(const FusedWork& work, std::size_t index, PixelEntry entry, std::uint32_t pixel) {
+  const std::uint32_t accumulator = entry.accumulator & PixelEntry::accumulator_mask;
+  const DeviceMatrix* matrix = work.matrices + work.matrix_count - 1;
+  while (matrix->accumulator_base > accumulator) --matrix;
+  const Accumulator& fixed = matrix->accumulators[accumulator - matrix->accumulator_base];
+  RareSums& rare = work.sums.rare[index];
+  work.sums.has_rare[index] = 1;
+  const float normalization = matrix->normalization != nullptr ? matrix->normalization[pixel] : 1.0F;
+  add_unless_zero(&rare.lost_normalization, share_of(entry.weight, normalization, fixed.normalization_scale));
+  if (matrix->dark != nullptr) add_unless_zero(&rare.lost_dark, share_of(entry.weight, matrix->dark[pixel], fixed.dark_scale));
+  add_if((entry.accumulator & PixelEntry::poisson) != 0, &rare.lost_floor, squared_weight(entry.weight));
+}
+
+/// `count` is not 0.
+template <std::uint32_t Bits>
+__device__ void add_count(const DeviceSums& sums, std::size_t index, PixelEntry entry, std::uint32_t count) {
+  std::uint32_t factor = (entry.accumulator & PixelEntry::counting) != 0 ? count : 0;
+  if ((entry.accumulator & PixelEntry::poisson) != 0) factor = count - 1;
+  const std::uint64_t square = squared_weight(entry.weight);
+  add_unless_zero(sums.signal + index, std::uint64_t{entry.weight} * (count & 0xffffU));
+  add_unless_zero(sums.variance + index, square * (factor & 0xffffU));
+  if (Bits < 32 || count <= 0xffffU) return;
+  sums.has_rare[index] = 1;
+  add_unless_zero(&sums.rare[index].signal_high, std::uint64_t{entry.weight} * (count >> 16U));
+  add_unless_zero(&sums.rare[index].variance_high, square * (factor >> 16U));
+  if ((entry.accumulator & PixelEntry::extrema) != 0) note_extrema(sums, index, count, count);
+}
+
+template <std::uint32_t Bits>
+__device__ void add_pixel(const FusedWork& work, std::uint32_t frame, std::uint32_t pixel, std::uint32_t count) {
+  const std::size_t first_sum = work.sums.index(frame, 0);
+  const std::uint32_t end = __ldg(work.first_entry + pixel + 1);
+#pragma unroll 1
+  for (std::uint32_t number = __ldg(work.first_entry + pixel); number < end; ++number) {
+    const uint2 words = __ldg(reinterpret_cast<const uint2*>(work.entries + number));
+    const PixelEntry entry{words.x, words.y};
+    const std::size_t index = first_sum + (entry.accumulator & PixelEntry::accumulator_mask) * quad_frames;
+    if (count > work.largest_valid.count) {
+      take_back(work, index, entry, pixel);
+    } else {
+      add_count<Bits>(work.sums, index, entry, count);
+    }
+  }
+}
+
+/// The first lane whose `inclusive` sum exceeds `rank`.
+__device__ inline std::uint32_t lane_holding(std::uint32_t rank, std::uint32_t inclusive) {
+  std::uint32_t lane = 0;
+  for (std::uint32_t step = warp_lanes / 2; step > 0; step /= 2) {
+    if (__shfl_sync(all_lanes, inclusive, lane + step - 1) <= rank) lane += step;
+  }
+  return lane;
+}
+
+/// `chosen` has a word for each column, and `own` is the number of bits in this lane's columns. The pixels are dealt
+/// out anew, so that all lanes work however unevenly they lie.
+template <std::uint32_t Bits>
+__device__ void add_single_pixels(const FusedWork& work, std::uint32_t frame, std::uint32_t number,
+                                  const std::uint8_t* planes, const std::uint32_t* chosen, std::uint32_t own) {
+  const std::uint32_t inclusive = warp_inclusive_sum(own);
+  const std::uint32_t total = __shfl_sync(all_lanes, inclusive, warp_lanes - 1);
+#pragma unroll 1
+  for (std::uint32_t first = 0; first < total; first += warp_lanes) {
+    std::uint32_t rank = first + lane_index();
+    std::uint32_t column = lane_holding(rank, inclusive);
+    const std::uint32_t before = __shfl_sync(all_lanes, inclusive - own, column);
+    if (rank >= total) continue;
+    for (rank -= before; rank >= __popc(chosen[column]); column += warp_lanes) rank -= __popc(chosen[column]);
+    std::uint32_t word = chosen[column];
+    for (; rank > 0; --rank) word &= word - 1;
+    const std::uint32_t bit = __ffs(word) - 1;
+    add_pixel<Bits>(work, frame, number * TileLayout{Bits}.pixels() + 32 * column + bit,
+                    count_in_planes<Bits>(planes, column, bit));
+  }
+}
+
+}  // namespace ringstream::gpu
