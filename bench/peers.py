@@ -1,0 +1,78 @@
+"""Times other people's programs on the benchmark's frames, beside `ringstream bench`, in one run.
+
+    python bench/peers.py --program build/bin/ringstream [--workload medium,FILE.h5] [--json figures.json]
+
+A peer that is not installed is left out, saying so: see bench/requirements.txt. Every peer's result is checked.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from peer_cpu import time_bslz4_to_sparse
+from peer_frames import Frames, load_frames
+from peer_nvcomp import time_nvcomp
+from peer_pyfai import time_pyfai
+
+Peer = Callable[[Frames], Iterator[tuple[str, str, list[float]]]]
+
+# Each yields its name, the figure of ours that it is set against, and the rates of its repetitions.
+PEERS: dict[str, tuple[Peer, str]] = {
+    "nvcomp": (time_nvcomp, "engine"),
+    "pyfai": (time_pyfai, "engine,filters"),
+    "bslz4_to_sparse": (time_bslz4_to_sparse, "cpu"),
+}
+
+
+def own_figures(options: argparse.Namespace, more_flags: list[str]) -> dict[str, Any]:
+    measures = ",".join(PEERS[name][1] for name in options.peers.split(","))
+    command = [options.program, "bench", "--workload", options.workload, "--measure", measures, "--json", "-"]
+    report: dict[str, Any] = json.loads(subprocess.run(command + more_flags, stdout=subprocess.PIPE, check=True).stdout)
+    return report
+
+
+def peer_figures(peer: Peer, frames: Frames, ours: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    for name, counterpart, rates in peer(frames):
+        rates.sort()
+        figure = {"workload": frames.name, "name": name, "unit": "frames/s", "peer_of": counterpart}
+        median = rates[len(rates) // 2]
+        own = [one["median"] for one in ours if (one["workload"], one["name"]) == (frames.name, counterpart)]
+        lead = f"'{counterpart}' is {own[0] / median:.1f} x this" if own else ""
+        print(
+            f"{frames.name:<16} {name:<38} {median:>9.1f} frames/s  {rates[0]:.1f} to {rates[-1]:.1f}  {lead}",
+            flush=True,
+        )
+        yield figure | {"median": median, "least": rates[0], "most": rates[-1]}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--program", default="ringstream")
+    parser.add_argument("--workload", default="sparse,medium,dense")
+    parser.add_argument("--peers", default=",".join(PEERS))
+    parser.add_argument("--json", type=Path)
+    options, more_flags = parser.parse_known_args()
+
+    report = own_figures(options, more_flags)
+    ours = list(report["figures"])
+    with tempfile.TemporaryDirectory() as folder:
+        for workload in options.workload.split(","):
+            frames = load_frames(options.program, workload, Path(folder))
+            for name in options.peers.split(","):
+                try:
+                    report["figures"].extend(peer_figures(PEERS[name][0], frames, ours))
+                except ImportError as error:
+                    print(f"{name} is left out: {error}", file=sys.stderr)
+    if options.json:
+        options.json.write_text(json.dumps(report, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    main()
