@@ -75,6 +75,7 @@ Subscriber::Subscriber(const std::string& endpoint, const SubscriberOptions& opt
     : state_(std::make_unique<State>(options)) {
   zmq::socket_t& socket = state_->socket;
   socket.set(zmq::sockopt::linger, 0);
+  socket.set(zmq::sockopt::ipv6, endpoint.find('[') != std::string::npos);
   socket.set(zmq::sockopt::rcvhwm, options.queue);
   // A subscriber sends nothing, so without probes it would never notice that the service's machine was restarted.
   socket.set(zmq::sockopt::tcp_keepalive, 1);

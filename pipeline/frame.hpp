@@ -25,11 +25,13 @@ struct Frame {
   /// Keeps the channels' chunks alive. Let go as soon as the engine has read them.
   Buffer storage;
   Arrival arrival;
+  /// What `storage` holds beside the chunks.
+  std::size_t other_bytes = 0;
 
   /// What it costs to keep the frame waiting.
   [[nodiscard]] std::size_t held_bytes() const {
     constexpr std::size_t bookkeeping = 1024;
-    std::size_t bytes = bookkeeping + arrival.user_data_json.size();
+    std::size_t bytes = bookkeeping + other_bytes + arrival.user_data_json.size();
     for (const ChannelImage& image : channels) bytes += image.chunk.size();
     return bytes;
   }

@@ -90,7 +90,7 @@ struct Metrics::Instruments {
 
   Counter& published = counter("published_messages_total", "Messages published, on all topics.");
   Counter& published_bytes = counter("published_bytes_total", "Bytes published, on all topics.");
-  Gauge& backlog = gauge("subscriber_backlog_bytes", "Published arrays that some subscriber has yet to take.");
+  Gauge& backlog = gauge("subscriber_backlog_bytes", "What the slowest subscriber has yet to take.");
 
   std::atomic<std::uint64_t> rejected_frames = 0;
   std::atomic<std::uint64_t> dropped_frames = 0;

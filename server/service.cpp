@@ -35,7 +35,8 @@ class Service::Running {
     http_.emplace(settings_.http_host, settings_.http_port, std::move(routes), access_);
     http_address_ = http_->address();
     try {
-      publisher_->open(first_recipe().get(), [this] { return present_status(); });
+      first_recipe();
+      publisher_->open([this] { return present_status(); });
       intake_.emplace(settings_, *pipeline_, *metrics_);
       for (std::size_t index = 0; index < settings_.links; ++index) {
         links_.emplace_back(settings_.source, index, *intake_, *metrics_);

@@ -10,7 +10,7 @@
 namespace ringstream {
 namespace {
 
-/// Batches go out in messages of about this size, or of one frame, so that counting messages counts bytes.
+/// Batches go out in messages of about this size, or of one frame, because subscribers count their queues in messages.
 constexpr std::size_t rows_bytes_in_message = std::size_t{64} << 10U;
 
 std::string random_instance() {
@@ -18,18 +18,7 @@ std::string random_instance() {
   return fmt::format("{:08x}{:08x}", random(), random());
 }
 
-std::size_t largest_message(const Recipe* recipe) {
-  std::size_t largest = rows_bytes_in_message;
-  if (recipe == nullptr) return largest;
-  for (const OutputDescription& output : recipe->outputs()) {
-    std::size_t bytes = std::max(rows_bytes_in_message, row_bytes(output.layout));
-    for (const Array& array : output.layout.arrays) bytes += array.data.size();
-    largest = std::max(largest, bytes);
-  }
-  return largest;
-}
-
-/// A slow subscriber must not keep the engine's pooled memory.
+/// The newest frame must not keep the engine's pooled memory.
 Patterns with_own_rows(Patterns patterns) {
   for (Array& array : patterns.arrays) {
     if (array.per_frame()) array.data = Buffer::copy_of<std::byte>(array.data.bytes());
@@ -42,9 +31,9 @@ Patterns with_own_rows(Patterns patterns) {
 Publisher::Publisher(ServiceSettings settings, Metrics& metrics)
     : settings_(std::move(settings)), metrics_(metrics), instance_(random_instance()) {}
 
-void Publisher::open(const Recipe* recipe, std::function<Status()> status) {
+void Publisher::open(std::function<Status()> status) {
   const std::scoped_lock lock(mutex_);
-  socket_.emplace(settings_.publish, settings_.subscriber_buffer_bytes, largest_message(recipe));
+  socket_.emplace(settings_.publish, settings_.subscriber_buffer_bytes);
   endpoint_ = socket_->endpoint();
   clock_ = std::jthread([this, status = std::move(status)](const std::stop_token& stop) { run_clock(stop, status); });
 }
@@ -80,9 +69,9 @@ void Publisher::publish_rows(const Patterns& patterns) {
   const std::string topic = pattern_topic(patterns.name);
   for (std::size_t first = 0; first < rows; first += step) {
     const std::size_t count = std::min(step, rows - first);
-    Patterns part = with_own_rows(slice_rows(patterns, first, count));
+    Patterns part = slice_rows(patterns, first, count);
     std::optional<Patterns> last_row;
-    if (first + count == rows) last_row = slice_rows(part, count - 1, 1);
+    if (first + count == rows) last_row = with_own_rows(slice_rows(part, count - 1, 1));
 
     const std::scoped_lock lock(mutex_);
     send(topic, std::move(part));
@@ -156,6 +145,11 @@ std::string Publisher::endpoint() const {
 std::size_t Publisher::backlog_bytes() const {
   const std::scoped_lock lock(mutex_);
   return socket_ ? socket_->backlog_bytes() : 0;
+}
+
+std::size_t Publisher::subscribers() const {
+  const std::scoped_lock lock(mutex_);
+  return socket_ ? socket_->subscribers() : 0;
 }
 
 Status Publisher::with_history(Status status) const {

@@ -20,9 +20,8 @@ class Publisher final : public Sink {
  public:
   Publisher(ServiceSettings settings, Metrics& metrics);
 
-  /// Binds, before the first series. `recipe` tells how large messages will be, and may be null. `status` is asked
-  /// once a second.
-  void open(const Recipe* recipe, std::function<Status()> status);
+  /// Binds, before the first series. `status` is asked once a second.
+  void open(std::function<Status()> status);
   /// Waits a few seconds at most for subscribers to take what was sent.
   void close();
 
@@ -35,6 +34,7 @@ class Publisher final : public Sink {
   [[nodiscard]] const std::string& instance() const { return instance_; }
   [[nodiscard]] std::string endpoint() const;
   [[nodiscard]] std::size_t backlog_bytes() const;
+  [[nodiscard]] std::size_t subscribers() const;
   /// Adds `topics` and `last_end`.
   [[nodiscard]] Status with_history(Status status) const;
   /// The newest frame of each output.

@@ -34,7 +34,7 @@ void Intake::wait_while_ahead(std::size_t link, std::unique_lock<std::mutex>& lo
   while (tracker_.held_bytes() > most_held_bytes_ && tracker_.holds_from(link)) {
     const auto time = now();
     const auto deadline = tracker_.deadline().value_or(time);
-    if (deadline <= time || every_link_is_ahead()) {
+    if (stopping_ || deadline <= time || every_link_is_ahead()) {
       if (!tracker_.hurry()) return;
       progressed_.notify_all();
     } else {
@@ -53,12 +53,16 @@ Intake::Timeout Intake::receive(std::size_t link, std::span<const Bytes> parts, 
 
   StreamMessage message = parse_stream_message(parts);
   if (auto* image = std::get_if<ImageMessage>(&message)) {
+    std::size_t other_bytes = bytes;
+    for (const ChannelImage& channel : image->channels)
+      other_bytes -= channel.joined.empty() ? channel.chunk.size() : 0;
     return receive_image({.series = std::move(image->series),
                           .link = link,
                           .frame = {.info = {.number = image->frame},
                                     .channels = std::move(image->channels),
                                     .storage = std::move(storage),
-                                    .arrival = {arrived, std::move(image->user_data_json)}},
+                                    .arrival = {arrived, std::move(image->user_data_json)},
+                                    .other_bytes = other_bytes},
                           .start = image->start,
                           .exposure = image->exposure});
   }
@@ -102,6 +106,12 @@ Intake::Timeout Intake::receive_bad(std::size_t link, const BadMessage& bad) {
 
 Intake::Timeout Intake::advance() {
   return track(std::nullopt, [this](Clock::time_point time) { tracker_.advance(time); });
+}
+
+void Intake::stop_pausing() {
+  const std::scoped_lock lock(mutex_);
+  stopping_ = true;
+  progressed_.notify_all();
 }
 
 void Intake::shut_down() {

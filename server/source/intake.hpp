@@ -23,6 +23,8 @@ class Intake final : private SeriesOutput {
   /// `storage` keeps `parts` alive.
   Timeout receive(std::size_t link, std::span<const Bytes> parts, Buffer storage);
   Timeout advance();
+  /// The links are stopping, so none may wait for the others to catch up.
+  void stop_pausing();
   /// After the last message.
   void shut_down();
 
@@ -56,6 +58,7 @@ class Intake final : private SeriesOutput {
   std::condition_variable progressed_;
   SeriesTracker tracker_;
   std::size_t paused_links_ = 0;
+  bool stopping_ = false;
   /// No link can deliver while the pipeline holds us back, so that time does not count towards any wait.
   Clock::duration time_blocked_{};
 };

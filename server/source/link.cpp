@@ -9,6 +9,12 @@
 #include "pipeline/thread_name.hpp"
 
 namespace ringstream {
+namespace {
+
+/// ZeroMQ allocates what a part's head claims. This holds the masks and flatfields of four channels of a 16M.
+constexpr std::int64_t longest_source_part = std::int64_t{1} << 30U;
+
+}  // namespace
 
 class Link::Receiver {
  public:
@@ -17,6 +23,7 @@ class Link::Receiver {
     // The pipeline's buffer is counted in bytes. This one is counted in messages, so it is kept short.
     constexpr int queued_messages = 32;
     socket_.set(zmq::sockopt::rcvhwm, queued_messages);
+    socket_.set(zmq::sockopt::maxmsgsize, longest_source_part);
     socket_.set(zmq::sockopt::linger, 0);
     socket_.set(zmq::sockopt::ipv6, endpoint.find('[') != std::string::npos);
     // A detector that loses power closes nothing. This notices within half a minute.
@@ -25,7 +32,8 @@ class Link::Receiver {
     socket_.set(zmq::sockopt::tcp_keepalive_intvl, 5);
     socket_.set(zmq::sockopt::tcp_keepalive_cnt, 3);
 
-    zmq_socket_monitor(socket_.handle(), "inproc://events", ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_DISCONNECTED);
+    zmq_socket_monitor(socket_.handle(), "inproc://events",
+                       ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_DISCONNECTED | ZMQ_EVENT_CONNECT_RETRIED);
     events_.connect("inproc://events");
     wake_receiver_.bind("inproc://wake");
     wake_sender_.set(zmq::sockopt::linger, 0);
@@ -47,6 +55,14 @@ class Link::Receiver {
  private:
   using Clock = Intake::Clock;
 
+  /// A lost connection that ZeroMQ has not yet tried to make again.
+  struct HangUp {
+    Clock::time_point time;
+    bool after_handshake = false;
+  };
+
+  static constexpr Clock::duration retry_wait = std::chrono::milliseconds(200);
+
   void run(const std::stop_token& stop) {
     name_this_thread(fmt::format("link-{}", index_));
     while (!stop.stop_requested()) {
@@ -57,6 +73,7 @@ class Link::Receiver {
         wait_for_input(timeout_);
       });
     }
+    intake_.stop_pausing();
     guarded([this] {
       constexpr std::chrono::milliseconds grace{250};
       constexpr std::chrono::milliseconds silence{20};
@@ -106,18 +123,34 @@ class Link::Receiver {
     std::array<zmq_pollitem_t, 3> items{{{socket_.handle(), 0, ZMQ_POLLIN, 0},
                                          {events_.handle(), 0, ZMQ_POLLIN, 0},
                                          {wake_receiver_.handle(), 0, ZMQ_POLLIN, 0}}};
+    if (hang_up_) timeout = std::min(timeout.value_or(retry_wait), retry_wait);
     const long milliseconds = timeout ? std::chrono::ceil<std::chrono::milliseconds>(*timeout).count() : -1;
     zmq_poll(items.data(), static_cast<int>(items.size()), milliseconds);
     if (items[1].revents != 0) read_events();
     if (items[0].revents != 0) return true;
+    if (hang_up_ && Clock::now() >= hang_up_->time + retry_wait) connect_anew();
     timeout_ = intake_.advance();
     return false;
+  }
+
+  /// ZeroMQ reconnects at once, except after a breach of its protocol or of the size limit: then it never does.
+  void connect_anew() {
+    if (std::exchange(hang_up_, std::nullopt)->after_handshake) {
+      metrics_.message_ignored(name_of(BadMessage::Reason::too_large));
+      error_log_.write(log::Level::error,
+                       fmt::format("{} sent a message part of over {} bytes, or broke ZeroMQ's protocol", endpoint_,
+                                   longest_source_part));
+    }
+    zmq_disconnect(socket_.handle(), endpoint_.c_str());
+    socket_.connect(endpoint_);
   }
 
   void read_events() {
     for (std::vector<zmq::message_t> parts; take_message(events_, parts); parts.clear()) {
       std::uint16_t event = 0;
       std::memcpy(&event, parts.front().data(), sizeof event);
+      hang_up_ = event == ZMQ_EVENT_DISCONNECTED ? std::optional(HangUp{Clock::now(), connected_}) : std::nullopt;
+      if (event == ZMQ_EVENT_CONNECT_RETRIED) continue;
       const bool up = event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED;
       if (up) {
         state_log_.write(log::Level::info, fmt::format("link {} is connected to {}", index_, endpoint_));
@@ -149,6 +182,7 @@ class Link::Receiver {
   std::vector<Bytes> views_;
   Intake::Timeout timeout_;
   bool connected_ = false;
+  std::optional<HangUp> hang_up_;
   std::jthread thread_;
 };
 

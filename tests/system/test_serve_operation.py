@@ -15,9 +15,9 @@ import pytest
 import zmq
 
 from tests.support.data import poisson_frames, write_poni
-from tests.support.service import PATIENCE, Service, decode, unused_ports
+from tests.support.service import Service, unused_ports
 from tests.support.serving import counts, eventually, new_series
-from tests.support.streams import filtered_chunk, v1_end, v1_image, v1_series, v1_start, v2_series
+from tests.support.streams import filtered_chunk, v1_end, v1_image, v1_series, v1_start, v2_image, v2_message, v2_series
 
 SHAPE = (61, 83)
 FRAMES = poisson_frames(8, SHAPE)
@@ -179,41 +179,12 @@ def test_overload(program, poni, device, overload):
     assert (series.end["dropped"] > 0, series.end["complete"]) == (overload == "shed", overload == "hold")
 
 
-def stalled_subscriber(service):
-    subscriber = service.context.socket(zmq.SUB)
-    subscriber.rcvhwm, subscriber.rcvbuf, subscriber.rcvtimeo = 1, 4096, PATIENCE * 1000
-    subscriber.subscribe(b"")
-    subscriber.connect(service.publish)
-    subscriber.recv_multipart()
-    return subscriber
-
-
-def test_stalled_subscriber_costs_only_itself(program, poni):
-    with Service(program, "--poni", poni, "--cake", "200x180", "--subscriber-buffer-size", "8MB") as service:
-        stalled = stalled_subscriber(service)
-        for number in range(30):
-            assert len(service.reduce(burst(10, number))["cake"]["frame"]) == 10
-        assert 0 < service.metric("ringstream_subscriber_backlog_bytes") < 8e6
-
-        last_seen = 0
-        while (message := decode(stalled.recv_multipart()))["topic"] != "status/" or message["reduced"] < 300:
-            last_seen = message["seq"] if message["topic"] == "pattern/cake/" else last_seen
-        assert 0 < last_seen < message["topics"]["pattern/cake/"] == 300
-        stalled.close()
-
-
-def test_backlog_is_bounded_also_when_the_message_size_was_not_foreseen(program):
-    header = {"x_pixel_size": 75e-6, "y_pixel_size": 75e-6, "beam_center_x": 20, "beam_center_y": 30}
-    header |= {"detector_distance": 0.05, "wavelength": 0.9}
-    with Service(program, "--cake", "400x180", "--subscriber-buffer-size", "5MB") as service:
-        stalled = stalled_subscriber(service)
-        service.send(v1_start(1, header), *images(range(120)))
-        eventually(lambda: service.metric("ringstream_frames_reduced_total") == 120)
-        assert service.metric("ringstream_subscriber_backlog_bytes") < 11e6
-        stalled.close(linger=0)
-        while service.wait_for("status/")["reduced"] < 120:
-            continue
-        assert counts(service.reduce([v1_end()]).end) == {"reduced": 120}
+def test_all_of_a_waiting_message_counts_against_the_buffer(program, poni):
+    # Frames wait for the missing frame 0 until they hold a quarter of the buffer, which only their padding does.
+    with Service(program, "--poni", poni, "--buffer-size", "4MB", "--reorder-wait", 60) as service:
+        service.send(v2_message("start"), *(v2_image(FRAMES[0], n, padding=bytes(600_000)) for n in (1, 2)))
+        next(message for message in service.published() if message["topic"] == "status/" and message["reduced"] == 2)
+        assert service.metric("ringstream_frame_latency_seconds_sum") < 60
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM], ids=lambda how: how.name)

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <functional>
+#include <set>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "core/buffer.hpp"
+
+/// The publisher's half of ZeroMQ's wire protocol, ZMTP 3.1 without security: https://rfc.zeromq.org/spec/37/
+namespace ringstream::zmtp {
+
+/// What a publisher sends first on a new connection.
+std::string greeting();
+
+/// A message of several parts as it goes over the connection.
+Buffer framed(std::span<const Buffer> parts);
+
+/// Follows what one subscriber sends: its greeting, its subscriptions and its heartbeats.
+class SubscriberSession {
+ public:
+  /// Takes the next bytes, however they are cut, and returns those to send back. Throws `InputError` if the peer is
+  /// no subscriber or exceeds a limit; the connection must then be closed.
+  std::string take(std::string_view bytes);
+
+  /// The handshake is done.
+  [[nodiscard]] bool ready() const { return stage_ == Stage::ready; }
+  [[nodiscard]] bool wants(std::string_view topic) const;
+
+ private:
+  enum class Stage : std::uint8_t { greeting, handshake, ready };
+
+  /// These return how many bytes they used, or 0 if more must come first.
+  std::size_t read_greeting(std::string_view input, std::string& reply);
+  std::size_t read_frame(std::string_view input, std::string& reply);
+
+  void obey(std::string_view command, std::string& reply);
+  void subscribe(std::string_view prefix, bool on);
+
+  Stage stage_ = Stage::greeting;
+  std::string unread_;
+  /// Not counted: a SUB socket cancels a prefix only once it has no use left for it.
+  std::set<std::string, std::less<>> prefixes_;
+  bool within_message_ = false;
+};
+
+}  // namespace ringstream::zmtp
