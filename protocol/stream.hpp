@@ -16,8 +16,18 @@ struct SeriesId {
   std::uint64_t number = 0;
   /// Stream V2's `series_unique_id`, or empty.
   std::string unique;
+  /// A V2 message may leave out either field, or be cut off before it.
+  bool lacks_number = false;
+  bool lacks_unique = false;
 
-  friend bool operator==(const SeriesId&, const SeriesId&) = default;
+  /// Whether a message with this id can belong to the series `known`.
+  [[nodiscard]] bool fits(const SeriesId& known) const {
+    return (lacks_number || number == known.number) && (lacks_unique || known.lacks_unique || unique == known.unique);
+  }
+
+  friend bool operator==(const SeriesId& left, const SeriesId& right) {
+    return left.number == right.number && left.unique == right.unique;
+  }
 };
 
 /// A reading of the detector's clock. Kept as ticks so that differences are exact.

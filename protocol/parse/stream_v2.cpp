@@ -64,11 +64,19 @@ std::string note_v2_identity(const CborFields& fields, BadMessage& identity) {
   if (auto text = find_cbor_field(fields, "type", Kind::text)) type = text->name();
   if (auto frame = find_cbor_field(fields, "image_id", Kind::natural)) identity.frame = frame->natural();
   identity.is_image = type == "image" || (type.empty() && identity.frame);
-  if (auto number = find_cbor_field(fields, "series_id", Kind::natural)) identity.series = SeriesId{number->natural()};
-  if (auto unique = find_cbor_field(fields, "series_unique_id", Kind::text)) {
-    identity.series = SeriesId{identity.series.value_or(SeriesId{}).number, unique->name()};
+  auto number = find_cbor_field(fields, "series_id", Kind::natural);
+  auto unique = find_cbor_field(fields, "series_unique_id", Kind::text);
+  if (number || unique) {
+    identity.series = SeriesId{.number = number ? number->natural() : 0,
+                               .unique = unique ? unique->name() : "",
+                               .lacks_number = !number,
+                               .lacks_unique = !unique};
   }
   return type;
+}
+
+SeriesId v2_series_of(const BadMessage& identity) {
+  return identity.series.value_or(SeriesId{.lacks_number = true, .lacks_unique = true});
 }
 
 /// `[ticks, ticks per second]`. A frame is worth reducing without its times, so anything else is unknown.
@@ -103,7 +111,7 @@ ImageMessage read_v2_image(const CborFields& fields, const BadMessage& identity)
   if (!identity.frame) throw Fault(Reason::malformed, "image_id is missing or not an unsigned integer");
   const auto data = find_cbor_field(fields, "data");
   if (!data) throw Fault(Reason::malformed, "data is missing; expected a map of channels to images");
-  ImageMessage image{.series = identity.series.value_or(SeriesId{}),
+  ImageMessage image{.series = v2_series_of(identity),
                      .frame = *identity.frame,
                      .start = find_v2_ticks(fields, "start_time"),
                      .exposure = find_v2_ticks(fields, "real_time"),
@@ -152,7 +160,7 @@ void read_v2_pixel_tables(const CborFields& fields, std::string_view key, StartM
 }
 
 StartMessage read_v2_start(const CborFields& fields, const BadMessage& identity) {
-  StartMessage start{.series = identity.series.value_or(SeriesId{})};
+  StartMessage start{.series = v2_series_of(identity)};
   nlohmann::json plain = nlohmann::json::object();
   std::size_t allowance = max_metadata_bytes;
   for (const CborField& field : fields) {
@@ -200,7 +208,7 @@ StreamMessage stream_v2(Bytes message, BadMessage& identity) {
   }
   if (type == "image") return read_v2_image(fields, identity);
   if (type == "start") return read_v2_start(fields, identity);
-  if (type == "end") return EndMessage{identity.series.value_or(SeriesId{})};
+  if (type == "end") return EndMessage{v2_series_of(identity)};
   if (type.empty()) throw Fault(Reason::malformed, "type is missing; expected start, image or end");
   throw Fault(Reason::unsupported, "type is '{}'; expected start, image or end", excerpt_of(type));
 }

@@ -29,14 +29,16 @@ SeriesTracker::SeriesTracker(SeriesOutput& output, std::size_t links, Time::dura
       held_by_link_(links) {}
 
 SeriesTracker::Series& SeriesTracker::add_series(const SeriesId& id, Time now) {
-  const bool seen_before = std::find(closed_.rbegin(), closed_.rend(), id) != closed_.rend();
+  const bool seen_before = std::ranges::any_of(closed_, [&id](const SeriesId& closed) { return id.fits(closed); });
   return series_.emplace_back(Series{.id = id, .seen_before = seen_before, .first_heard = now});
 }
 
 void SeriesTracker::start(StartMessage start, std::size_t link, Time now) {
-  const auto overtaken = std::ranges::find_if(
-      series_, [&](const Series& series) { return series.id == start.series && !series.header && !is_open(series); });
+  const auto overtaken = std::ranges::find_if(series_, [&](const Series& series) {
+    return series.id.fits(start.series) && !series.header && !is_open(series);
+  });
   Series& series = overtaken != series_.end() ? *overtaken : add_series(start.series, now);
+  series.id = start.series;
   series.header = std::make_shared<SeriesHeader>(std::move(start.header));
   series.last_heard = now;
   series.links_heard |= std::uint64_t{1} << link;
@@ -47,7 +49,7 @@ void SeriesTracker::start(StartMessage start, std::size_t link, Time now) {
 SeriesTracker::Series& SeriesTracker::series_for_image(const SeriesId& id, std::uint64_t number, Time now) {
   Series* latest = nullptr;
   for (Series& series : series_) {
-    if (series.id != id) continue;
+    if (!id.fits(series.id)) continue;
     latest = &series;
     const auto expected = series.expected();
     if ((!expected || number < *expected) && !series.order.objection(number, expected)) break;
@@ -73,7 +75,7 @@ void SeriesTracker::image(IncomingImage image, Time now) {
 }
 
 void SeriesTracker::unnumbered_image(const std::optional<SeriesId>& id, std::string_view reason) {
-  const auto series = id ? std::ranges::find(series_, *id, &Series::id) : series_.begin();
+  const auto series = std::ranges::find_if(series_, [&id](const Series& one) { return !id || id->fits(one.id); });
   if (series == series_.end()) {
     output_.reject_stray({.reason = reason});
   } else {
@@ -91,7 +93,7 @@ void SeriesTracker::reject(Series& series, const Misfit& image) {
 
 void SeriesTracker::end(const SeriesId& id, std::size_t link, Time now) {
   const auto running =
-      std::ranges::find_if(series_, [&id](const Series& series) { return series.id == id && !series.ended; });
+      std::ranges::find_if(series_, [&id](const Series& series) { return id.fits(series.id) && !series.ended; });
   Series& series = running != series_.end() ? *running : add_series(id, now);
   series.ended = true;
   series.last_heard = now;
@@ -212,7 +214,7 @@ void SeriesTracker::close_front(std::string_view reason) {
   closed_.push_back(std::move(series.id));
   series_.pop_front();
   front_is_open_ = false;
-  for (Series& waiting : series_) waiting.seen_before |= waiting.id == closed_.back();
+  for (Series& waiting : series_) waiting.seen_before |= waiting.id.fits(closed_.back());
 }
 
 void SeriesTracker::discard_last() {

@@ -3,6 +3,7 @@
 import struct
 from contextlib import contextmanager
 
+import cbor2
 import hdf5plugin
 import lz4.block
 import numpy as np
@@ -206,6 +207,23 @@ def test_bad_frame_is_rejected_alone(service, geometry, reason):
     assert counts(series.end) == {"reduced": 3, "rejected": 1}
     assert rejections(service, reason) == before + 1
     assert_reduced(series, geometry, [0, 2, 3])
+
+
+def test_image_cut_off_before_its_unique_id_is_rejected_alone(service, geometry):
+    number = new_series()
+    messages = v2_series(FRAMES[:4], number)
+    messages[2] = [cbor2.dumps({"type": "image", "series_id": number, "image_id": 1, "data": bytes(99)})[:-9]]
+    series = service.reduce(messages)
+    assert (series.end["reason"], counts(series.end)) == ("end", {"reduced": 3, "rejected": 1})
+    assert_reduced(series, geometry, [0, 2, 3])
+
+
+@pytest.mark.parametrize("absent", [["series_unique_id"], ["series_id"], ["series_id", "series_unique_id"]], ids=str)
+def test_images_and_ends_may_leave_out_their_series_ids(service, absent):
+    start, *rest = v2_series(FRAMES[:3], new_series())
+    rest = [[cbor2.dumps({k: v for k, v in cbor2.loads(part).items() if k not in absent})] for (part,) in rest]
+    series = service.reduce([start, *rest])
+    assert (series.end["reason"], series.end["complete"]) == ("end", True)
 
 
 def test_rejections_do_not_flood_the_log(service):
