@@ -25,6 +25,13 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # GCC 12 raises these two falsely inside std::string and std::optional.
   list(APPEND RINGSTREAM_CXX_OPTIONS -Wno-restrict -Wno-maybe-uninitialized)
 endif()
+if(CMAKE_UNITY_BUILD)
+  # In one unit, a file's private names would shadow those of the files before it.
+  list(REMOVE_ITEM RINGSTREAM_CXX_OPTIONS -Wshadow)
+endif()
+if(NOT DEFINED CMAKE_UNITY_BUILD_BATCH_SIZE)
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
+endif()
 if(RINGSTREAM_WERROR)
   list(APPEND RINGSTREAM_CXX_OPTIONS -Werror)
 endif()
@@ -43,6 +50,7 @@ function(ringstream_library name)
   target_link_libraries(ringstream_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
 
   # Highway compiles a file once for each instruction set by having it include itself, so it must stand alone.
-  list(FILTER arg_SOURCES INCLUDE REGEX "_simd\\.cpp$")
+  # So do CUDA files, whose private names clang-tidy's unit does not keep apart.
+  list(FILTER arg_SOURCES INCLUDE REGEX "(_simd\\.cpp|\\.cu)$")
   set_source_files_properties(${arg_SOURCES} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()
