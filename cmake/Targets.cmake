@@ -26,8 +26,9 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   list(APPEND RINGSTREAM_CXX_OPTIONS -Wno-restrict -Wno-maybe-uninitialized)
 endif()
 if(CMAKE_UNITY_BUILD)
-  # In one unit, a file's private names would shadow those of the files before it.
+  # In one unit, a file's private names would shadow those of the files before it, and GCC takes it for a header.
   list(REMOVE_ITEM RINGSTREAM_CXX_OPTIONS -Wshadow)
+  list(APPEND RINGSTREAM_CXX_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 endif()
 if(NOT DEFINED CMAKE_UNITY_BUILD_BATCH_SIZE)
   set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
