@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from ringstream import _core
 from ringstream._arrays import DLPACK_CUDA, DLPACK_KINDS, DeviceArray
 from ringstream._device import Device
+from ringstream._driver import gpu_holding
 from ringstream._errors import InputError
 from ringstream._view import View, compact_strides
 
@@ -38,13 +40,14 @@ def _through_dlpack(array: Any, worker: _core.Worker) -> View:
     if not kinds or bits % 8:
         raise InputError(f"cannot use elements of DLPack type {code} with {bits} bits; expected integers or floats")
     dtype = np.dtype(f"{kinds[0]}{bits // 8}")
-    strides = tuple(stride * dtype.itemsize for stride in tensor.strides)
+    # CuPy divides a negative stride as an unsigned number, which multiplying in 64 bits undoes.
+    strides = tuple(ctypes.c_int64(stride * dtype.itemsize).value for stride in tensor.strides)
     return View(tensor, tensor.address, tuple(tensor.shape), strides, dtype, tensor.on_device)
 
 
 def _through_interface(array: Any, interface: dict[str, Any], device: Device, worker: _core.Worker) -> View:
     address = int(interface["data"][0] or 0)
-    _check_device(None, device)
+    _check_device(gpu_holding(address) if device.is_gpu and address else None, device)
     if interface.get("mask") is not None:
         raise InputError("cannot use a masked device array; give its masked pixels the value NaN")
     # Before version 3 a producer could not name its stream, and most used the default one.
@@ -55,6 +58,8 @@ def _through_interface(array: Any, interface: dict[str, Any], device: Device, wo
 
 
 def _on_host(array: Any) -> View:
+    if np.ma.is_masked(array):
+        raise InputError("cannot use a masked array; give its masked pixels the value NaN")
     if isinstance(array, bytes | bytearray):
         array = np.frombuffer(array, np.uint8)
     elif hasattr(array, "__dlpack__") and not hasattr(array, "__array__"):

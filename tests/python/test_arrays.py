@@ -2,11 +2,12 @@
 
 import gc
 import weakref
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import ringstream
-from ringstream import _borrow, _core
+from ringstream import _borrow, _core, _driver
 from ringstream._device import Device
 from ringstream._view import View
 
@@ -93,6 +94,43 @@ def test_reads_the_layout_in_a_capsule(sample, cpu, producer):
     strided = sample.frames[::-2, 1:, ::3]
     with cpu.worker() as worker:
         assert_identical(_borrow._through_dlpack(producer(strided), worker).to_numpy(), strided)
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "uint32", "uint64"])
+def test_reads_negative_strides_as_cupy_writes_them(sample, cpu, dtype):
+    array = sample.frames.astype(dtype)[::-1, ::-2]
+    strides = [stride % 2**64 // array.itemsize for stride in array.strides]
+    lent = _core.lend(array, array.ctypes.data, array.shape, strides, (1, 8 * array.itemsize), (1, 0))
+    with cpu.worker() as worker:
+        assert _borrow._through_dlpack(lent, worker).strides == array.strides
+
+
+def test_the_interface_alone_is_checked_with_the_driver(monkeypatch):
+    # For each address: its memory type, whether it is managed, and its GPU.
+    known = {0x100: (2, 0, 0), 0x200: (2, 0, 1), 0x300: (2, 1, 1), 0x400: (1, 0, 1)}
+
+    def get_attribute(result, attribute, address):
+        if address.value not in known:
+            return 1
+        result.contents.value = dict(zip((2, 8, 9), known[address.value], strict=True))[attribute]
+        return 0
+
+    def borrow(address):
+        interface = {"shape": (4,), "typestr": "<u2", "data": (address, False), "version": 3}
+        engine, worker = Device(SimpleNamespace(device="cuda:0")), SimpleNamespace(wait_for=lambda stream: None)
+        return _borrow.borrow(SimpleNamespace(__cuda_array_interface__=interface), engine, worker)
+
+    monkeypatch.setattr(_driver, "_library", lambda: SimpleNamespace(cuPointerGetAttribute=get_attribute))
+    assert [borrow(address).address for address in (0x100, 0x300, 0x400)] == [0x100, 0x300, 0x400]
+    with pytest.raises(ringstream.InputError, match="on cuda:1, but the engine runs on cuda:0"):
+        borrow(0x200)
+    with pytest.raises(ringstream.InputError, match="CUDA knows none at 0x500"):
+        borrow(0x500)
+
+
+def test_a_masked_array_does_not_lose_its_mask_silently(sample):
+    with pytest.raises(ringstream.InputError, match="masked array"):
+        sample.reducer("cpu").integrate(np.ma.masked_greater(sample.frames, 30))
 
 
 @pytest.mark.parametrize("library", ["tensorflow", "jax"])

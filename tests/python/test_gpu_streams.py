@@ -1,10 +1,13 @@
 """Streams, strides and memory reuse, with CuPy as the other side."""
 
 import gc
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import ringstream
+from ringstream._driver import gpu_holding
 
 from tests.python.samples import assert_identical
 
@@ -67,6 +70,40 @@ def test_waits_for_the_producers_stream(sample, gpu_reducer, cupy, delay, protoc
             delay()
             target[...] = source
             assert_identical(integrate(protocol(target)).get(), wanted)
+
+
+@pytest.mark.parametrize("protocol", [OnlyInterface, OnlyDlpack])
+@pytest.mark.parametrize("stream", ["own", "legacy", "per_thread"])
+def test_the_producers_stream_alone_orders_the_reading(sample, gpu_reducer, cupy, delay, protocol, stream):
+    """Taking device memory waits for the whole card, but `patterns` reads chunks before it takes any."""
+    data, offsets, lengths = sample.packed()
+    source, target = cupy.asarray(data), cupy.zeros(data.shape, data.dtype)
+    wanted = gpu_reducer.patterns(ringstream.DeviceChunks(source, offsets, lengths)).intensity.get()
+    streams = cupy.cuda.Stream
+    with {"own": streams(non_blocking=True), "legacy": streams.null, "per_thread": streams.ptds}[stream]:
+        cupy.cuda.Device().synchronize()
+        delay()
+        target[...] = source
+        patterns = gpu_reducer.patterns(ringstream.DeviceChunks(protocol(target), offsets, lengths))
+    assert_identical(patterns.intensity.get(), wanted)
+
+
+def test_the_driver_tells_where_memory_lies(sample, gpu_reducer, cupy):
+    on_card, managed, pinned = cupy.zeros(8), cupy.cuda.malloc_managed(64), cupy.cuda.alloc_pinned_memory(64)
+    with ThreadPoolExecutor(1) as without_context:
+        addresses = [on_card.data.ptr + 8, managed.ptr, pinned.ptr]
+        assert list(without_context.map(gpu_holding, addresses)) == [0, None, None]
+    on_host = SimpleNamespace(__cuda_array_interface__=sample.frames.__array_interface__)
+    with pytest.raises(ringstream.InputError, match="CUDA knows none at"):
+        gpu_reducer.integrate(on_host)
+
+
+def test_empty_arrays_pass_both_ways(sample, gpu_reducer, cupy):
+    for take in (cupy.asarray, cupy.from_dlpack):
+        assert take(gpu_reducer.decompress([])).shape == (0, *sample.shape)
+        assert take(gpu_reducer.sparsify(sample.chunks, 1e6).values).shape == (0,)
+    for protocol in (OnlyInterface, OnlyDlpack):
+        assert gpu_reducer.integrate(protocol(cupy.zeros((0, *sample.shape), np.uint16))).shape == (0, 100)
 
 
 def test_waits_for_a_torch_stream(sample, gpu_reducer):
