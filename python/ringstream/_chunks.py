@@ -62,6 +62,11 @@ def codec_of(dataset: Any) -> str:
     )
 
 
+def raise_fault(fault: tuple[int, tuple[str, str]] | None) -> None:
+    if fault is not None:
+        raise ChunkError(fault[0], *fault[1])
+
+
 def _is_direct_chunk(value: object) -> bool:
     return isinstance(value, tuple) and len(value) == 2 and isinstance(value[0], int | np.integer)
 
@@ -91,6 +96,15 @@ class BatchMaker:
         if isinstance(frames, np.ndarray) and frames.ndim == 1:
             return self._of_chunks(frames if frames.dtype == object else [frames])
         return self._of_dense(frames, worker) if is_array(frames) else self._of_chunks(frames)
+
+    def reducible(self, frames: Any, worker: _core.Worker) -> Batch:
+        """Chunks of a type that the engines do not reduce are decoded first, and converted as dense frames are."""
+        batch = self(frames, worker)
+        if _core.gathered_type(batch.dtype.name) == batch.dtype.name:
+            return batch
+        dense = worker.decompress(batch.native, self.device.is_gpu)
+        raise_fault(dense.fault)
+        return self._of_view(View.of_buffer(dense.pixels, batch.dtype, (batch.count, *self.shape)), worker)
 
     def _format(self) -> _core.FrameFormat:
         if self.dtype is None:
@@ -144,6 +158,9 @@ class BatchMaker:
             view = replace(view, shape=(1, *view.shape), strides=(0, *view.strides))
         if view.shape[1:] != self.shape:
             raise InputError(f"the frames have the shape {view.shape}; expected (n, {self.shape[0]}, {self.shape[1]})")
+        return self._of_view(view, worker)
+
+    def _of_view(self, view: View, worker: _core.Worker) -> Batch:
         packed = gather(view, worker)
         size = packed.strides[0]
         extents = [(packed.address + index * size, size) for index in range(view.shape[0])]

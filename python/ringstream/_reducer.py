@@ -15,9 +15,9 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from ringstream import _core
 from ringstream._arrays import Array, copy_to_engine, result_array
 from ringstream._calibrated import CalibratedReductions
-from ringstream._chunks import BatchMaker, DeviceChunks, codec_of
+from ringstream._chunks import BatchMaker, DeviceChunks, codec_of, raise_fault
 from ringstream._device import Device
-from ringstream._errors import ChunkError, InputError
+from ringstream._errors import InputError
 from ringstream._matrix import MatrixReduction
 from ringstream._options import FilePath
 from ringstream._patterns import Patterns
@@ -37,7 +37,7 @@ class SparseFrames:
     Attributes:
         offsets: NumPy, [n + 1]. Frame i has the entries from ``offsets[i]`` up to ``offsets[i + 1]``.
         indices: uint32, row × columns + column, rising within a frame.
-        values: Of the pixel type.
+        values: Of the pixel type, or of int32 or float32 where that is converted.
     """
 
     offsets: NDArray[np.int64]
@@ -51,11 +51,6 @@ class SparseFrames:
         frame = range(len(self))[frame]
         entries = slice(int(self.offsets[frame]), int(self.offsets[frame + 1]))
         return self.indices[entries], self.values[entries]
-
-
-def _raise_fault(fault: tuple[int, tuple[str, str]] | None) -> None:
-    if fault is not None:
-        raise ChunkError(fault[0], *fault[1])
 
 
 def _frame_shape(shape: Sequence[int] | None) -> tuple[int, int] | None:
@@ -103,6 +98,8 @@ class Reducer:
         **options: Any,
     ) -> None:
         if like is not None:
+            if not hasattr(like, "shape") or not hasattr(like, "dtype"):
+                raise InputError(f"like is a {type(like).__name__}; expected the h5py dataset that holds the frames")
             shape = like.shape[-2:] if shape is None else shape
             dtype = like.dtype if dtype is None else dtype
             codec = codec or (codec_of(like) if hasattr(like, "id") else None)
@@ -151,7 +148,7 @@ class Reducer:
         with self._device.worker() as worker:
             batch = self._batch(chunks, worker)
             result = worker.decompress(batch.native, self._device.is_gpu)
-        _raise_fault(result.fault)
+        raise_fault(result.fault)
         return self._array(result.pixels, batch.dtype, (batch.count, *self.shape))
 
     def integrate(self, chunks: Frames, name: str | None = None) -> Array:
@@ -161,9 +158,9 @@ class Reducer:
         """
         plan = self._reductions.plan_of_sums(self._name(name))
         with self._device.worker() as worker:
-            batch = self._batch(chunks, worker)
+            batch = self._batch.reducible(chunks, worker)
             result = worker.reduce(plan, batch.native, self._device.is_gpu)
-        _raise_fault(result.fault)
+        raise_fault(result.fault)
         return self._array(result.integrations[0].signal, np.float64, (batch.count, plan.bins))
 
     def decompress_from_device(self, buffer: Any, offsets: ArrayLike, lengths: ArrayLike) -> Array:
@@ -202,9 +199,9 @@ class Reducer:
         if math.isnan(cut):
             raise InputError("cut is NaN; expected a count")
         with self._device.worker() as worker:
-            batch = self._batch(chunks, worker)
+            batch = self._batch.reducible(chunks, worker)
             result = worker.sparsify(self._reductions.plan, batch.native, float(cut), self._device.is_gpu)
-        _raise_fault(result.fault)
+        raise_fault(result.fault)
         offsets = np.array(result.first or [0], np.int64)
         entries = (int(offsets[-1]),)
         indices = self._array(result.indices, np.uint32, entries)
@@ -223,9 +220,9 @@ class Reducer:
     ) -> dict[str, Patterns]:
         # Backgrounds, monitors and peaks are the service's own host code, so the results make a round trip.
         with self._device.worker() as worker:
-            batch = self._batch(chunks, worker)
+            batch = self._batch.reducible(chunks, worker)
             result = worker.reduce(self._reductions.plan, batch.native, False)
-            _raise_fault(result.fault)
+            raise_fault(result.fault)
             finished = self._reductions.finish(result, batch.count, exposure, values or {})
             return {name: self._on_engine(finished[name], worker) for name in names}
 

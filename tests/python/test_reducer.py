@@ -36,6 +36,23 @@ def test_decompresses_what_h5py_reads(sample, device, tmp_path, dtype, hdf5_filt
         assert_identical(reducer.decompress(direct_chunks(dataset)).get(), frames)
 
 
+@pytest.mark.parametrize("dtype", ["int8", "int16", "int32", "int64", "uint64", "float32", "float64"])
+def test_reduces_chunks_of_every_type(sample, device, tmp_path, dtype):
+    counts = np.random.default_rng(4).poisson(9, (3, *sample.shape)).astype(np.uint16)
+    with h5py.File(tmp_path / "frames.h5", "w") as file:
+        layout = {"chunks": (1, *sample.shape), **hdf5plugin.Bitshuffle()}
+        dataset = file.create_dataset("data", data=counts.astype(dtype), **layout)
+        reducer = ringstream.Reducer(sample.poni, like=dataset, device=device, bins=10)
+        first, second, _ = direct_chunks(dataset)
+        chunks = [first, second[1], dataset.id.read_direct_chunk((2, 0, 0), out=bytearray(10 * counts[0].size))]
+    assert_identical(reducer.decompress(chunks).get(), counts.astype(dtype))
+    assert_same(reducer.integrate(chunks).get(), reducer.integrate(counts).get(), 1e-9)
+    assert_same(reducer.patterns(chunks).intensity.get(), reducer.patterns(counts).intensity.get())
+    np.testing.assert_array_equal(reducer.sparsify(chunks, 15).values.get(), counts[counts > 15])
+    with pytest.raises(ringstream.ChunkError, match="chunk 1 "):
+        reducer.integrate([first, second[1][:-20]])
+
+
 def test_decompresses_a_real_file(shared_data, device):
     from scipy import sparse
 
@@ -168,6 +185,7 @@ def test_no_chunks_give_no_rows(sample, reducer):
         ({"bin": 5}, "did you mean bins"),
         ({"bins": 0}, "bins is '0'"),
         ({"mask": np.zeros((3, 3))}, "3 rows x 3 columns"),
+        ({"like": "frames.h5"}, "like is a str; expected the h5py dataset"),
         ({"codec": "gzip"}, "expected one of raw"),
         ({"device": "tpu"}, "auto, cpu, cuda"),
         ({"shape": (5,)}, r"expected \(rows, columns\)"),
