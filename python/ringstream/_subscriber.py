@@ -6,6 +6,8 @@ import asyncio
 import math
 import time
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Generic, Literal, TypeVar, cast, overload
 
 import zmq
@@ -47,6 +49,7 @@ class Subscription(Generic[Item]):
         if not name or "/" in name:
             raise InputError(f"name is '{name}'; expected a reduction's, such as radial")
         self.lost = 0
+        self._closed = self._receiving = False
         self._endpoint = endpoint if "://" in endpoint else f"tcp://{endpoint}"
         self._newest, self._events, self._timeout = newest, events, timeout
         self._reader = MessageReader(name, newest)
@@ -69,17 +72,19 @@ class Subscription(Generic[Item]):
     def wait_until_connected(self, timeout: float = 10) -> None:
         """Returns once the service has been heard, which takes up to a second. Call it before starting a series."""
         deadline = _Deadline(timeout)
-        while self._reader.instance is None:
-            if self._socket.poll(deadline.next_wait):
-                self._read_message()
-            elif deadline.passed:
-                raise TimeoutError(f"no service was heard at {self._endpoint} within {timeout} s")
+        with self._socket_in_use():
+            while self._reader.instance is None and not self._closed:
+                if self._socket.poll(deadline.next_wait):
+                    self._read_message()
+                elif deadline.passed:
+                    raise TimeoutError(f"no service was heard at {self._endpoint} within {timeout} s")
 
     def receive(self, timeout: float | None = None) -> Item | None:
-        """Returns the next item, or None after `timeout` seconds. With 0 it never blocks, as a GUI's timer needs."""
+        """Returns the next item, or None after `timeout` seconds or once closed. With 0 it never blocks."""
         deadline = _Deadline(timeout)
-        while (item := self._take()) is None and not deadline.passed:
-            self._socket.poll(deadline.next_wait)
+        with self._socket_in_use():
+            while (item := self._take()) is None and not deadline.passed and not self._closed:
+                self._socket.poll(deadline.next_wait)
         return item
 
     async def receive_async(self, timeout: float | None = None) -> Item | None:
@@ -87,15 +92,29 @@ class Subscription(Generic[Item]):
         deadline = _Deadline(timeout)
         # Other tasks get their turn even if there is always a message.
         await asyncio.sleep(0)
-        while (item := self._take()) is None and not deadline.passed:
-            poller = zmq.asyncio.Poller()
-            poller.register(self._socket, zmq.POLLIN)
-            await poller.poll(deadline.next_wait)
+        with self._socket_in_use():
+            while (item := self._take()) is None and not deadline.passed and not self._closed:
+                poller = zmq.asyncio.Poller()
+                poller.register(self._socket, zmq.POLLIN)
+                await poller.poll(deadline.next_wait)
         return item
 
     def close(self) -> None:
-        """Disconnects, which also ends a loop over it."""
-        self._socket.close()
+        """Disconnects, which also ends a loop over it. Any thread or task may call it."""
+        self._closed = True
+        if not self._receiving:
+            self._socket.close()
+
+    @contextmanager
+    def _socket_in_use(self) -> Iterator[None]:
+        """A ZeroMQ socket must not be closed under its user, so a `close` that comes meanwhile is finished here."""
+        self._receiving = True
+        try:
+            yield
+        finally:
+            self._receiving = False
+            if self._closed:
+                self._socket.close()
 
     def _read_message(self) -> bool:
         try:
@@ -114,12 +133,16 @@ class Subscription(Generic[Item]):
         return True
 
     def _take(self) -> Item | None:
+        if self._closed:
+            return None
         for _ in range(MOST_DRAINED):
             if (self._pending and not self._newest) or not self._read_message():
                 break
         return cast(Item, self._pending.popleft()) if self._pending else None
 
-    def _or_timeout(self, item: Item | None) -> Item:
+    def _or_raise(self, item: Item | None, end: type[Exception]) -> Item:
+        if item is None and self._closed:
+            raise end
         if item is None:
             raise TimeoutError(f"nothing came as {self._reader.topic} from {self._endpoint} within {self._timeout} s")
         return item
@@ -128,17 +151,13 @@ class Subscription(Generic[Item]):
         return self
 
     def __next__(self) -> Item:
-        if self._socket.closed:
-            raise StopIteration
-        return self._or_timeout(self.receive(self._timeout))
+        return self._or_raise(self.receive(self._timeout), StopIteration)
 
     def __aiter__(self) -> Subscription[Item]:
         return self
 
     async def __anext__(self) -> Item:
-        if self._socket.closed:
-            raise StopAsyncIteration
-        return self._or_timeout(await self.receive_async(self._timeout))
+        return self._or_raise(await self.receive_async(self._timeout), StopAsyncIteration)
 
     def __enter__(self) -> Subscription[Item]:
         return self

@@ -68,6 +68,24 @@ def test_asyncio(sample, live):
     assert asyncio.run(collect()) == list(range(6))
 
 
+@pytest.mark.parametrize("loop", ["task", "thread"])
+def test_closing_from_elsewhere_ends_a_waiting_loop(loop):
+    subscription = ringstream.subscribe("inproc://silent", timeout=PATIENCE)
+
+    async def collect():
+        return [item async for item in subscription] if loop == "task" else await asyncio.to_thread(list, subscription)
+
+    async def close_meanwhile():
+        collected = asyncio.create_task(collect())
+        while not subscription._receiving:
+            await asyncio.sleep(0.01)
+        subscription.close()
+        return await collected
+
+    assert asyncio.run(close_meanwhile()) == []
+    assert subscription._socket.closed and subscription.receive() is None
+
+
 def test_the_client_reads_a_service(sample, live):
     series = live.reduce(v2_series(sample.frames, series=6))
     client = ringstream.Client(f"http://{live.server.http}/")
