@@ -30,7 +30,9 @@ def fft(batch: ringstream.Batch) -> Any:
         return log_spectrum(np, batch.data)
     import cupy
 
-    with cupy.cuda.Device(int(batch.device.removeprefix("cuda:"))), cupy.cuda.ExternalStream(batch.stream):
+    # Before version 14, CuPy has only ExternalStream.
+    wrap_stream = getattr(cupy.cuda.Stream, "from_external", None) or cupy.cuda.ExternalStream
+    with cupy.cuda.Device(int(batch.device.removeprefix("cuda:"))), wrap_stream(batch.stream):
         return log_spectrum(cupy, cupy.asarray(batch.data))
 
 

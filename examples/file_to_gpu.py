@@ -6,6 +6,7 @@ Checks the frames against h5py and the patterns against pyFAI. Needs h5py, hdf5p
 """
 
 import argparse
+import os
 from collections.abc import Callable
 from importlib.util import find_spec
 from typing import Any
@@ -43,6 +44,8 @@ def in_torch(array: Any) -> Borrowed:
 
 
 def in_jax(array: Any) -> Borrowed:
+    # JAX would otherwise take most of the card.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     import jax
 
     borrowed = jax.numpy.from_dlpack(array)
@@ -81,7 +84,12 @@ def hand_over(frames: Any, on_gpu: bool) -> None:
         if find_spec(name) is None:
             print(f"{name}: not installed")
             continue
-        address, values = borrow(frames)
+        try:
+            address, values = borrow(frames)
+        # A build for the CPU alone refuses GPU memory, and each library in its own way.
+        except Exception as error:
+            print(f"{name}: FAILED to take the frames: {error!r}")
+            continue
         np.testing.assert_array_equal(values, frames.get())
         print(f"{name}: same values" + (", same memory" if address == ours else ""))
 

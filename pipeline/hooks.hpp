@@ -2,7 +2,9 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "pipeline/frame.hpp"
@@ -32,6 +34,9 @@ struct BatchWork {
   Worker& worker;
 };
 
+/// The array by which outputs say that they were made without a hook's correction.
+inline constexpr std::string_view uncorrected_array = "uncorrected";
+
 struct BatchOutcome {
   /// A host result for each of `Recipe::plans()`.
   std::vector<BatchResult> results;
@@ -39,6 +44,8 @@ struct BatchOutcome {
   /// every frame of the batch. The pipeline cuts out those with a fault, and adds `id`, `config` and the arrays
   /// `frame`, `time` and `exposure`.
   std::vector<Patterns> extra;
+  /// Set for every batch by a hook that corrects frames. The recipe's outputs then have `uncorrected_array`.
+  std::optional<bool> uncorrected;
 };
 
 /// What is done with a batch unless a hook does otherwise: `Worker::reduce` for each plan.

@@ -35,12 +35,17 @@ class OperatorRun {
     if (corrector != graph_.queues.end()) corrected = result_of(corrector - graph_.queues.begin());
     if (corrected != nullptr && !can_integrate(corrected->output.front())) corrected = nullptr;
     BatchOutcome outcome = corrected != nullptr ? reduce_corrected(*corrected) : reduce_batch(work_);
+    if (corrector != graph_.queues.end()) outcome.uncorrected = corrected == nullptr;
 
     start_on_patterns(outcome);
     for (std::size_t index = 0; index < steps_.size(); ++index) {
       Patterns patterns = to_publish(index);
-      if (spec(index).integrate) patterns.arrays.push_back(applied_column(corrected != nullptr));
-      if (!patterns.arrays.empty()) outcome.extra.push_back(std::move(patterns));
+      if (spec(index).integrate) patterns.arrays.push_back(flag_column("applied", corrected != nullptr));
+      if (patterns.arrays.empty()) continue;
+      if (outcome.uncorrected && follows_integration(index)) {
+        patterns.arrays.push_back(flag_column(uncorrected_array, *outcome.uncorrected));
+      }
+      outcome.extra.push_back(std::move(patterns));
     }
     return outcome;
   }
@@ -58,6 +63,11 @@ class OperatorRun {
       if (spec(index).name == name) return index;
     }
     return std::nullopt;
+  }
+
+  [[nodiscard]] bool follows_integration(std::size_t index) const {
+    while (const auto source = operator_named(spec(index).input)) index = *source;
+    return spec(index).input != frames_input;
   }
 
   void start(std::size_t index, OperatorJob job) {
@@ -162,9 +172,9 @@ class OperatorRun {
     return patterns;
   }
 
-  [[nodiscard]] Array applied_column(bool applied) const {
-    const std::vector<std::uint8_t> flags(work_.frames.size(), applied ? 1 : 0);
-    return {"applied", DataType::uint8, {flags.size()}, {"frame"}, "", Buffer::copy_of<std::uint8_t>(flags)};
+  [[nodiscard]] Array flag_column(std::string_view name, bool set) const {
+    const std::vector<std::uint8_t> flags(work_.frames.size(), set ? 1 : 0);
+    return {std::string(name), DataType::uint8, {flags.size()}, {"frame"}, "", Buffer::copy_of<std::uint8_t>(flags)};
   }
 
   const OperatorGraph& graph_;

@@ -26,7 +26,7 @@ struct OperatorGraph {
 };
 
 /// A `BatchHook`. An operator that is to be integrated also gives the array `applied`: 0 for each frame that was
-/// integrated as it came, for want of its result.
+/// integrated as it came, for want of its result. Whatever comes from the integration then has `uncorrected_array`.
 BatchOutcome reduce_with_operators(const OperatorGraph& graph, const BatchWork& work);
 
 }  // namespace ringstream

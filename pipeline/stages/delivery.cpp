@@ -123,9 +123,11 @@ void Delivery::finish_recipe() {
   if (!reducer_) return;
   attempt("summing frames", [&] {
     std::vector<Patterns> sums = reducer_->finish();
+    for (Patterns& sum : sums) uncorrected_.mark(sum);
     if (!sums.empty()) publish({}, sums);
   });
   reducer_ = nullptr;
+  uncorrected_ = {};
   recipe_ = nullptr;
 }
 
@@ -145,6 +147,8 @@ void Delivery::deliver_rows(ReducedBatch& batch, std::size_t first, std::size_t 
       for (const BatchResult& result : batch.outcome.results) part.push_back(slice_rows(result, first, count));
     }
     outputs = reducer_->add(frames, whole ? batch.outcome.results : part);
+    if (batch.outcome.uncorrected) uncorrected_.note(frames, *batch.outcome.uncorrected);
+    for (Patterns& output : outputs) uncorrected_.mark(output);
     for (const Patterns& extra : batch.outcome.extra) {
       outputs.push_back(with_frame_columns(slice_rows(extra, first, count), frames));
     }

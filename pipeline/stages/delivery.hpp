@@ -2,6 +2,7 @@
 
 #include "core/log.hpp"
 #include "pipeline/stages/job.hpp"
+#include "pipeline/stages/uncorrected_frames.hpp"
 
 namespace ringstream::stages {
 
@@ -44,6 +45,7 @@ class Delivery {
   std::uint64_t config_ = 0;
   std::shared_ptr<const Recipe> recipe_;
   std::unique_ptr<SeriesReducer> reducer_;
+  UncorrectedFrames uncorrected_;
 };
 
 }  // namespace ringstream::stages

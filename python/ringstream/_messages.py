@@ -103,6 +103,7 @@ class MessageReader:
         self._last_seq: dict[str, int] = {}
         self._lost_since_patterns = 0
         self._warned_of_name = False
+        self._warned_run: str | None = None
 
     def read(self, parts: Sequence[Any]) -> list[Event]:
         try:
@@ -135,7 +136,19 @@ class MessageReader:
         self._last_seq[topic] = keys["seq"]
         if isinstance(body, Patterns):
             body, self._lost_since_patterns = replace(body, lost=self._lost_since_patterns), 0
+            self._warn_of_uncorrected(body)
         return [*events, body]
+
+    def _warn_of_uncorrected(self, patterns: Patterns) -> None:
+        if "uncorrected" not in patterns or patterns.run == self._warned_run or not patterns.uncorrected.any():
+            return
+        self._warned_run = patterns.run
+        log.warning(
+            "series %s: frame %d of '%s' lacks the operator's correction; patterns.uncorrected marks each such frame",
+            patterns.series,
+            patterns.frame[patterns.uncorrected.argmax()],
+            self._name,
+        )
 
     def _follow_instance(self, instance: str) -> list[Event]:
         previous, self.instance = self.instance, instance

@@ -20,7 +20,14 @@ from ringstream._errors import InputError
 from ringstream._view import View
 
 # The service adds arrays of these names.
-RESERVED_NAMES = ("frame", "time", "exposure", "applied")
+RESERVED_NAMES = ("frame", "time", "exposure", "applied", "uncorrected")
+
+
+class StreamHandle(int):
+    """A ``cudaStream_t``, both as a number and by the CUDA stream protocol."""
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return (0, int(self))
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +39,8 @@ class Batch:
     Attributes:
         data: The frames (n, rows, columns), a reduction's intensity, or an operator's first array.
         arrays: All arrays of the input, by name. Those by frame are on `device`; axes are NumPy arrays.
-        stream: The operator's ``cudaStream_t``; 0 on the CPU. Results are read after the work queued on it, and after
-            that on their library's current stream.
+        stream: The operator's ``cudaStream_t``; 0 on the CPU. It is a number that also offers ``__cuda_stream__``.
+            Results are read after the work queued on it, and after that on their library's current stream.
         device: "cpu", or such as "cuda:0".
         frame: The detector's number for each row.
         time: Each frame's, in seconds since the series' first.
@@ -45,7 +52,7 @@ class Batch:
 
     data: Any
     arrays: dict[str, Any]
-    stream: int
+    stream: StreamHandle
     device: str
     frame: NDArray[np.uint64]
     time: NDArray[np.float64]
@@ -67,7 +74,8 @@ class Operator:
         name: Its results' name; by default the function's.
         input: "frames", or the name of a reduction or of an earlier operator.
         integrate: Its result is corrected frames, which the reductions take in place of the detector's. Give pixels
-            that are to be left out the value NaN. It publishes ``applied``: 0 for frames that went uncorrected.
+            that are to be left out the value NaN. Frames for which it gives nothing in time are integrated as they
+            came: its own ``applied`` is 0 for them, and every reduction's ``uncorrected`` is 1.
         publish: Whether its result is published and saved; by default yes, unless it is integrated.
         timeout: The seconds for which a batch waits for one call.
     """
@@ -144,7 +152,7 @@ class OperatorLoop:
         return Batch(
             data=arrays[main.name],
             arrays=arrays,
-            stream=self._worker.stream,
+            stream=StreamHandle(self._worker.stream),
             device=self._device.name,
             frame=np.array(self._port.frame, np.uint64),
             time=np.array(self._port.time),

@@ -37,6 +37,7 @@ def test_file_to_gpu(sample, rings, device, package_environment, tmp_path):
     assert "3 frames on" in output and "radial: equals pyFAI's" in output and "cake: equals pyFAI's" in output
     for library in ["numpy"] if device == "cpu" else filter(find_spec, ["cupy", "torch", "jax", "numba", "pycuda"]):
         assert f"{library}: same values, same memory" in output
+    assert device == "cuda" or "FAILED" not in output
     assert (tmp_path / "file_to_gpu.png").stat().st_size > 10_000
 
 

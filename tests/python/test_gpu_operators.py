@@ -19,10 +19,12 @@ def patient(function, **options):
 
 def test_cupy_operators_on_the_stated_stream(sample):
     cupy = pytest.importorskip("cupy")
+    wrap_stream = getattr(cupy.cuda.Stream, "from_external", None) or cupy.cuda.ExternalStream
     in_place = []
 
     def doubled(batch):
-        with cupy.cuda.ExternalStream(batch.stream):
+        with wrap_stream(batch.stream):
+            assert cupy.cuda.get_current_stream().ptr == batch.stream
             frames = cupy.asarray(batch.data)
             in_place.append(frames.data.ptr == batch.data.ptr)
             return cupy.where(frames == 65535, np.float32("nan"), 2 * frames.astype(np.float32))

@@ -29,6 +29,7 @@ def test_chained_operators_are_published_and_saved(sample, device, tmp_path):
 
     def corner(batch):
         seen.append((type(batch.data), batch.device, batch.stream != 0, batch.series, batch.saturation))
+        assert batch.stream.__cuda_stream__() == (0, batch.stream)
         return batch.data.get()[:, :8:2, :5]
 
     def spoil(batch):
@@ -53,6 +54,7 @@ def test_chained_operators_are_published_and_saved(sample, device, tmp_path):
     kind = (ringstream.HostArray, "cpu", False) if device == "cpu" else (ringstream.DeviceArray, "cuda:0", True)
     assert set(seen) == {(*kind, 7, 1000)}
     assert series.names() == {"radial", "totals", "kratky", "same"} and series.end["complete"]
+    assert "uncorrected" not in series["radial"]
     assert_identical(series["radial"]["intensity"], built_in(sample, sample.frames))
     assert_identical(series["totals"]["total"], sample.frames[:, :8:2, :5].sum(axis=(1, 2)))
     assert list(series["totals"]["odd"]) == [0, 1] * 3 and list(series["totals"]["frame"]) == list(range(6))
@@ -120,6 +122,51 @@ def test_failing_operators_are_reported_and_the_reductions_go_on(sample, capfd):
         assert text in log
 
 
+def test_whatever_comes_from_uncorrected_frames_says_so(sample, tmp_path, caplog):
+    called = threading.Semaphore(0)
+
+    def doubled(batch):
+        called.release()
+        if batch.frame[0] in (2, 3):
+            raise ValueError
+        return None if batch.frame[0] == 7 else 2 * flagged_as_nan(batch.data)
+
+    operators = [
+        patient(doubled, integrate=True),
+        patient(lambda batch: batch.frame, "raw"),
+        patient(lambda batch: batch.data, "first", input="radial", publish=False),
+        patient(lambda batch: batch.data, "second", input="first"),
+    ]
+    frames = np.concatenate([sample.frames] * 2)[:8]
+    settings = {"save": tmp_path, "sum_frames": 2, "reductions": {"whole": {"sum_frames": 100}}}
+    with (
+        Live(sample, operators=operators, **settings) as live,
+        ringstream.subscribe(live.server.publish, events=True, timeout=PATIENCE) as subscription,
+    ):
+        subscription.wait_until_connected(PATIENCE)
+        start, *images, end = v2_series(frames)
+        live.send([start])
+        # Each frame is a batch of its own.
+        for image in images:
+            live.send([image])
+            assert called.acquire(timeout=PATIENCE)
+        series = live.reduce([end])
+        sound = live.reduce(v2_series(frames[:1], series=2))
+        for _ in range(2):
+            assert any(isinstance(event, ringstream.SeriesEnd) for event in subscription)
+
+    by_frame = [0, 0, 1, 1, 0, 0, 0, 1]
+    wanted = {"radial": by_frame, "second": by_frame, "summed": [0, 1, 0, 1], "whole": [1]}
+    with h5py.File(series.end["file"]) as file:
+        for name, flags in wanted.items():
+            assert list(series[name]["uncorrected"]) == list(file[f"entry/{name}/data/uncorrected"]) == flags
+            assert list(sound[name]["uncorrected"]) == [0]
+    assert "uncorrected" not in series["raw"]
+    assert_same(series["radial"]["intensity"], (2 - np.array(by_frame))[:, None] * built_in(sample, frames))
+    (warning,) = caplog.messages
+    assert "series 1: frame 2 of 'radial' lacks the operator's correction" in warning
+
+
 def test_rows_keep_their_shape_within_a_series(sample):
     calls = []
 
@@ -138,19 +185,25 @@ def test_rows_keep_their_shape_within_a_series(sample):
 
 
 def test_a_stuck_operator_is_left_behind_and_taken_up_again(sample, capfd):
-    release = threading.Event()
+    entered, release = threading.Event(), threading.Event()
 
     def stuck(batch):
+        entered.set()
         release.wait(PATIENCE)
         return batch.frame
 
     with Live(sample, operators=[Operator(stuck, timeout=0.2)]) as live:
-        first = live.reduce(v2_series(sample.frames))
-        second = live.reduce(v2_series(sample.frames, series=2))
-        assert first.end["complete"] and second.end["complete"] and first.names() == second.names() == {"radial"}
-        assert live.count("stuck", "slow") >= 1 and live.count("stuck", "slow", "skipped") == 12
+        results = (live.reduce(v2_series(sample.frames, series=number)) for number in range(1, 10 * PATIENCE))
+        # On a busy machine a series can pass before the operator's thread has had its turn.
+        without = [next(results)]
+        while not entered.is_set():
+            without.append(next(results))
+        without.append(next(results))
+        assert all(series.end["complete"] and series.names() == {"radial"} for series in without)
+        assert live.count("stuck", "slow") >= 1 and live.count("stuck", "slow", "skipped") == 6 * len(without)
         release.set()
-        assert any("stuck" in live.reduce(v2_series(sample.frames, series=n)).names() for n in range(3, 100))
+        while "stuck" not in next(results).names():
+            time.sleep(0.1)
     assert "operator stuck takes longer than its timeout of 0.2 s" in capfd.readouterr().err
 
 
