@@ -2,6 +2,7 @@
 
 #include "gpu/kernels/samples.cuh"
 #include "gpu/kernels/warp.cuh"
+#include "reduce/engine/gathered_pixel.hpp"
 
 namespace ringstream::gpu {
 namespace {
@@ -91,7 +92,7 @@ __global__ void gather_rows(const StridedFrames frames, To* packed) {
     } else {
       memcpy(&value, element, sizeof value);
     }
-    packed[blockIdx.x * frames.shape.columns + column] = static_cast<To>(value);
+    packed[blockIdx.x * frames.shape.columns + column] = gathered_pixel<To>(value);
   }
 }
 

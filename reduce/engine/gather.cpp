@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "reduce/engine/gathered_pixel.hpp"
+
 namespace ringstream {
 namespace {
 
@@ -17,8 +19,7 @@ void gather_row(const std::byte* row, std::ptrdiff_t stride, std::size_t columns
   for (std::size_t column = 0; column < columns; ++column) {
     From value;
     std::memcpy(&value, row + static_cast<std::ptrdiff_t>(column) * stride, sizeof value);
-    // NOLINTNEXTLINE(bugprone-signed-char-misuse): these are numbers.
-    const auto converted = static_cast<To>(value);
+    const auto converted = gathered_pixel<To>(value);
     std::memcpy(output + column * sizeof converted, &converted, sizeof converted);
   }
 }

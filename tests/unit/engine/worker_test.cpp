@@ -143,7 +143,9 @@ TEST_P(EngineTest, GathersAnyStridesAndTypeBriefly) {
         DataType::int32, DataType::int64, DataType::float32, DataType::float64}) {
     const auto size = static_cast<std::ptrdiff_t>(size_of(type));
     Frames source{{{1, 4000}, type, Codec::raw}};
-    const ByteVector& values = source.add(Content::noise, random).pixels.front();
+    ByteVector values = source.add(Content::noise, random).pixels.front();
+    // Element 7 is -1, or an unsigned type's maximum.
+    std::fill_n(values.begin() + 7 * size, size, std::byte{0xff});
     for (const Buffer& memory :
          {Buffer::copy_of(Bytes(values)), worker->copy(values, Memory::host, engine->memory())}) {
       for (const auto& [first, strides] : layouts) {
@@ -159,6 +161,8 @@ TEST_P(EngineTest, GathersAnyStridesAndTypeBriefly) {
           const auto from = first + index / (rows * columns) * strides[0] + index / columns % rows * strides[1] +
                             index % columns * strides[2];
           double expected = element_at(values, type, static_cast<std::size_t>(from));
+          if ((type == DataType::int64 && expected < 0) || (type == DataType::uint64 && expected == 0x1p64))
+            expected = NAN;
           if (gathered_type(type) == DataType::float32) expected = static_cast<float>(expected);
           const double actual = element_at(packed.bytes(), gathered_type(type), static_cast<std::size_t>(index));
           ASSERT_TRUE(actual == expected || (std::isnan(actual) && std::isnan(expected)))
