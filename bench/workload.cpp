@@ -21,9 +21,11 @@ SyntheticFrames frames_of_file(const std::string& location) {
   SyntheticFrames frames{.header = *file.header()};
   for (std::uint64_t number = 0; number < std::min<std::uint64_t>(file.size(), distinct_frames); ++number) {
     const StoredFrame stored = file.locate(number);
-    if (number > 0 && stored.format != frames.format) break;
-    frames.format = stored.format;
-    stored.read(frames.chunks.emplace_back(Buffer::allocate(stored.size)).bytes());
+    Buffer chunk = Buffer::allocate(stored.size);
+    const FrameFormat format = stored.read(chunk.bytes());
+    if (number > 0 && format != frames.format) break;
+    frames.format = format;
+    frames.chunks.push_back(std::move(chunk));
   }
   if (frames.chunks.empty()) throw InputError("{} has no frames", location);
   const Shape shape = frames.format.shape;

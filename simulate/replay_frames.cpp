@@ -28,8 +28,8 @@ SendReport replay_frames(const FrameFile& file, SimulatedDetector& detector, std
       for (std::size_t channel = 0; channel < header.channels.size(); ++channel) {
         const StoredFrame stored = file.locate(frame, channel);
         const Buffer chunk = Buffer::allocate(stored.size);
-        stored.read(chunk.bytes());
-        add_transcoded(image, header.channels[channel].name, stored.format, chunk,
+        const FrameFormat format = stored.read(chunk.bytes());
+        add_transcoded(image, header.channels[channel].name, format, chunk,
                        options.codec.value_or(Codec::bitshuffle_lz4));
       }
     } catch (const Error& error) {

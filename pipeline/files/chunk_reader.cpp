@@ -98,9 +98,9 @@ void ChunkReader::fill(Block& block) const {
       for (const StoredFrame& image : block.stored[index]) {
         const auto chunk = storage.bytes().subspan(used, image.size);
         used += aligned_chunk_bytes(image.size);
-        image.read(chunk);
+        const FrameFormat format = image.read(chunk);
         frame.channels.push_back({.channel = file_.header()->channels[channels_[frame.channels.size()]].name,
-                                  .format = image.format,
+                                  .format = format,
                                   .chunk = chunk});
       }
       frame.storage = storage;

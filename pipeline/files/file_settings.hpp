@@ -25,6 +25,8 @@ struct FileSettings {
   std::size_t read_threads = 1;
   /// Where each beamline value is, by its name.
   std::map<std::string, std::string> values;
+  /// The names of those that results are divided by.
+  std::vector<std::string> monitors;
 };
 
 /// Throws `InputError` if a setting names that file as one to read.

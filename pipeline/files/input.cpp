@@ -14,6 +14,7 @@ Input::Input(const std::string& location, const FileSettings& settings)
                      range_.first);
   }
   for (const auto& [name, place] : settings.values) values_[name].read = file_.values(place);
+  for (const std::string& name : settings.monitors) values_[name].is_monitor = true;
 }
 
 std::vector<std::size_t> Input::channels_for(const Recipe& recipe) const {
@@ -43,6 +44,7 @@ void Input::describe(FrameInfo& frame) {
   for (auto& [name, value] : values_) {
     const double number = frame.values[name] = value.read(frame.number);
     if (std::isnan(number)) ++value.absent;
+    if (value.is_monitor && (number == 0 || std::isinf(number))) ++value.unusable;
   }
 }
 
@@ -50,6 +52,10 @@ void Input::warn_of_absent_values() const {
   for (const auto& [name, value] : values_) {
     if (value.absent > 0)
       log::warning("{}: {} frames have no value {}, and get NaN", file_.location(), value.absent, name);
+    if (value.unusable > 0) {
+      log::warning("{}: in {} frames the monitor {} is zero or infinite, so their intensities are NaN",
+                   file_.location(), value.unusable, name);
+    }
   }
 }
 

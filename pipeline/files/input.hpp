@@ -21,13 +21,16 @@ class Input {
   [[nodiscard]] std::vector<std::size_t> channels_for(const Recipe& recipe) const;
   /// Adds the times and the beamline values. Takes frames in order.
   void describe(FrameInfo& frame);
-  /// Of what `describe` did not find.
+  /// Of what `describe` did not find, and of unusable monitors.
   void warn_of_absent_values() const;
 
  private:
   struct Value {
     FrameValues read;
     std::uint64_t absent = 0;
+    bool is_monitor = false;
+    /// Frames whose monitor nothing can be divided by.
+    std::uint64_t unusable = 0;
   };
 
   FrameFile file_;

@@ -46,6 +46,7 @@ void Outputs::update(FileProgress& progress) const {
 void Outputs::close(FileReport& report) {
   update(report);
   if (nexus_) nexus_->close();
+  if (text_) text_->warn_of_old_files();
   report.losses = std::move(losses_);
   report.errors = std::move(errors_);
 }

@@ -36,6 +36,7 @@ class FileRun {
         throw InputError("the monitor is '{0}'; expected a name, as in --value i0={0} --monitor i0", name);
       }
       settings_.values.try_emplace(name, name);
+      settings_.monitors.push_back(name);
     }
   }
 

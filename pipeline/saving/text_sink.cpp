@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/errors.hpp"
+#include "core/log.hpp"
 #include "core/version.hpp"
 #include "storage/nexus/new_file.hpp"
 #include "storage/nexus/output_data.hpp"
@@ -39,12 +40,13 @@ TextSink::TextSink(TextSinkOptions options) : options_(std::move(options)) {
   std::error_code error;
   std::filesystem::create_directories(options_.folder, error);
   if (error) throw InputError("cannot make the folder {}: {}", options_.folder.string(), error.message());
-  if (options_.overwrite) return;
   for (const auto& item : std::filesystem::directory_iterator(options_.folder, error)) {
     const std::string name = item.path().filename().string();
     const auto has_format = [&](TextFormat format) { return name.ends_with(fmt::format(".{}", name_of(format))); };
     if (name.starts_with(options_.stem + "_") && std::ranges::any_of(options_.formats, has_format)) {
-      throw InputError("{} exists; choose another name or folder, or pass --overwrite", item.path().string());
+      if (!options_.overwrite)
+        throw InputError("{} exists; choose another name or folder, or pass --overwrite", item.path().string());
+      ++old_files_;
     }
   }
 }
@@ -60,6 +62,12 @@ void TextSink::check(const Recipe& recipe) const {
     }
   }
   if (!any) throw InputError("there is nothing to export as text; expected a pattern, a profile or a cake");
+}
+
+void TextSink::warn_of_old_files() const {
+  if (old_files_ == 0) return;
+  log::warning("{} still has {} files named {}_* from an earlier run, which this one did not replace",
+               options_.folder.string(), old_files_, options_.stem);
 }
 
 void TextSink::begin(const SeriesStart& /*start*/) { ++series_; }
@@ -78,7 +86,7 @@ void TextSink::add(std::span<const FrameInfo> /*frames*/, std::span<const Patter
   }
 }
 
-void TextSink::export_rows(const OutputDescription& output, const Patterns& patterns) const {
+void TextSink::export_rows(const OutputDescription& output, const Patterns& patterns) {
   const Array& axis = *text_axis(patterns);
   const Array& intensity = *find_array(patterns, "intensity");
   const Array* sigma = find_array(patterns, "sigma");
@@ -107,11 +115,12 @@ void TextSink::export_rows(const OutputDescription& output, const Patterns& patt
   }
 }
 
-void TextSink::write(const std::string& name, const TextPattern& pattern) const {
+void TextSink::write(const std::string& name, const TextPattern& pattern) {
   for (const TextFormat format : options_.formats) {
     const std::string text = format_pattern(pattern, format);
-    NewFile file =
-        NewFile::create((options_.folder / fmt::format("{}.{}", name, name_of(format))).string(), options_.overwrite);
+    const std::filesystem::path path = options_.folder / fmt::format("{}.{}", name, name_of(format));
+    if (std::error_code ignored; old_files_ > 0 && std::filesystem::exists(path, ignored)) --old_files_;
+    NewFile file = NewFile::create(path.string(), options_.overwrite);
     try {
       file.write(0, std::as_bytes(std::span(text)));
       file.close();

@@ -28,6 +28,8 @@ class TextSink final : public Sink {
 
   /// Throws `InputError` if the recipe has nothing to export, or lacks the errors that a format needs.
   void check(const Recipe& recipe) const;
+  /// Says so if files of an earlier run are still there, since they would pass for this one's.
+  void warn_of_old_files() const;
 
   void begin(const SeriesStart& start) override;
   void use_recipe(const std::shared_ptr<const Recipe>& recipe, std::uint64_t config) override;
@@ -36,11 +38,12 @@ class TextSink final : public Sink {
   void end(SeriesEnd& /*end*/) override {}
 
  private:
-  void export_rows(const OutputDescription& output, const Patterns& patterns) const;
-  void write(const std::string& name, const TextPattern& pattern) const;
+  void export_rows(const OutputDescription& output, const Patterns& patterns);
+  void write(const std::string& name, const TextPattern& pattern);
 
   TextSinkOptions options_;
   int series_ = 0;
+  std::uint64_t old_files_ = 0;
   std::shared_ptr<const Recipe> recipe_;
 };
 

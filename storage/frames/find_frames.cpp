@@ -29,14 +29,16 @@ std::optional<std::string> standard_frames(hdf5::Id file, std::string group) {
 }
 
 std::string search_for_frames(hdf5::Id file, const std::string& name, const std::string& group) {
-  auto [found, broken] = hdf5::survey_datasets(file, group);
+  auto [found, broken, not_numbers, too_flat] = hdf5::survey_datasets(file, group);
   std::erase_if(found, [](const FoundDataset& dataset) { return is_detector_table(dataset.path); });
   const auto is_stack = [](const FoundDataset& dataset) { return dataset.shape.size() > 2; };
   if (std::any_of(found.begin(), found.end(), is_stack)) std::erase_if(found, std::not_fn(is_stack));
 
   if (found.empty()) {
-    throw InputError("{}: no frames in {}; expected a dataset of numbers with two or more dimensions{}", name, group,
-                     broken.empty() ? "" : ". " + hdf5::why_not_opened(file, broken.front()));
+    throw InputError(
+        "{}: no frames in {}; expected a dataset of numbers with two or more dimensions, and found {} that do not hold "
+        "numbers and {} with fewer dimensions{}",
+        name, group, not_numbers, too_flat, broken.empty() ? "" : ". " + hdf5::why_not_opened(file, broken.front()));
   }
   // A scan's detector whose link dangles, or a dataset too new to open, is as likely to be meant as what was found.
   for (const std::string& path : broken) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/log.hpp"
-#include "reduce/engine/engine.hpp"
 #include "storage/frames/file_header.hpp"
 #include "storage/frames/frame_values.hpp"
 #include "storage/frames/stored_frame.hpp"
@@ -22,7 +21,7 @@ struct FrameFile::State {
         detector(frames::find_detector(file, layout)),
         warnings(layout.warnings) {
     SeriesHeader stated = frames::read_header(context(), warnings);
-    stated.pixel_type = gathered_type(layout.stored_type);
+    stated.pixel_type = frames::pixel_type_for(layout.stored_type);
     timing = frames::find_timing(context(), stated);
     header = std::make_shared<const SeriesHeader>(std::move(stated));
   }
@@ -111,14 +110,14 @@ const std::vector<std::string>& FrameFile::warnings() const { return state_->war
 
 StoredFrame FrameFile::locate(std::uint64_t frame, std::size_t channel) const {
   const hdf5::Lock lock;
-  return frames::store_of(state_->trace(frame, channel), state_->layout.shape, *state_->header->pixel_type);
+  return frames::store_of(state_->trace(frame, channel), state_->layout.shape);
 }
 
 FrameTiming FrameFile::timing(std::uint64_t frame) const { return state_->timing(frame); }
 
 FrameValues FrameFile::values(const std::string& where) const {
   const hdf5::Lock lock;
-  return frames::find_values(state_->context(), where);
+  return frames::find_values(state_->context(), where, state_->warnings);
 }
 
 bool FrameFile::draws_on(const std::string& path) const {

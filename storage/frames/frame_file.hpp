@@ -18,11 +18,13 @@ using MissingFrame = hdf5::MissingData;
 
 /// A frame that has been found and not yet read.
 struct StoredFrame {
-  /// The codec can differ from frame to frame. It is `raw` for whatever the engines do not decode themselves.
+  /// The codec and the type can differ from frame to frame. The codec is `raw` for whatever the engines do not decode
+  /// themselves.
   FrameFormat format;
   std::size_t size = 0;
-  /// Fills `size` bytes, or throws `MissingFrame`. Any number of these may run at once.
-  std::function<void(std::span<std::byte>)> read;
+  /// Fills `size` bytes, or throws `MissingFrame`. Any number of these may run at once. Returns `format`, except that
+  /// counts which turn out too large for uint32 come as float32.
+  std::function<FrameFormat(std::span<std::byte>)> read;
   /// It shares chunks with its neighbours, which are decoded over and over unless frames are read in order.
   bool best_in_order = false;
 };
@@ -52,7 +54,7 @@ class FrameFile {
   [[nodiscard]] std::uint64_t size() const;
   /// Always has the shape, the pixel type, the number of frames and at least one channel.
   [[nodiscard]] const std::shared_ptr<const SeriesHeader>& header() const;
-  /// What was unusable in the header and left out.
+  /// What was unusable in the header and left out, and what is doubtful about the `values` so far.
   [[nodiscard]] const std::vector<std::string>& warnings() const;
 
   /// `channel` is an index into the header's channels. Throws `MissingFrame`.

@@ -16,7 +16,7 @@ namespace {
 
 constexpr double no_value = std::numeric_limits<double>::quiet_NaN();
 
-/// Reads a dataset a stretch at a time, so that memory does not grow with it. A scalar stands for every frame.
+/// Reads a dataset a stretch at a time, so that memory does not grow with it.
 class ValueColumn {
  public:
   ValueColumn(std::shared_ptr<hdf5::SourceTracer> tracer, const std::string& file, const std::string& path)
@@ -26,7 +26,6 @@ class ValueColumn {
 
   double at(std::uint64_t frame) {
     const std::scoped_lock lock(mutex_);
-    if (dataset().shape().empty()) frame = 0;
     if (frame >= dataset().size()) return no_value;
     if (frame < first_ || frame - first_ >= stretch_.size()) {
       first_ = frame;
@@ -95,7 +94,7 @@ FrameValues first_time_column(const FileContext& context, std::initializer_list<
 
 }  // namespace
 
-FrameValues find_values(const FileContext& context, const std::string& where) {
+FrameValues find_values(const FileContext& context, const std::string& where, std::vector<std::string>& warnings) {
   const hdf5::Location other(where);
   const auto column = other.path.empty()
                           ? std::make_shared<ValueColumn>(context.tracer, hdf5::file_name_of(context.file),
@@ -103,11 +102,14 @@ FrameValues find_values(const FileContext& context, const std::string& where) {
                           : std::make_shared<ValueColumn>(context.tracer, other.file, other.path);
   const hdf5::Dataset& dataset = column->dataset();
   const std::uint64_t frames = context.layout.size();
-  if (!dataset.shape().empty() && dataset.size() != frames) {
+  // Many writers store a scalar as an array of one. A counter that stopped after one point can still grow.
+  if (dataset.size() == 1 && !hdf5::can_grow(dataset.id()))
+    return [only = column->at(0)](std::uint64_t) { return only; };
+  if (dataset.size() != frames) {
     const std::string misfit =
         fmt::format("{} is {}, for {} frames", dataset.name(), hdf5::shape_text(dataset.shape()), frames);
     if (dataset.size() != dataset.shape().front()) throw InputError("{}; expected one number for each", misfit);
-    log::warning("{}: value i is taken for frame i", misfit);
+    warnings.push_back(misfit + ": value i is taken for frame i");
   }
   return [column](std::uint64_t frame) { return column->at(frame); };
 }

@@ -28,6 +28,11 @@ Dataset::Dataset(Id file, const std::string& path) {
     handle_ = Handle(H5Dopen2(file, path.c_str(), access));
     if (!handle_.valid()) throw InputError("{}: {}", file_name_of(file), why_not_opened(file, path));
     inspect();
+    if (!external_.folder().empty()) {
+      check(H5Pset_efile_prefix(access, external_.folder().c_str()), "cannot look for its external files");
+      handle_.close();
+      handle_ = own(H5Dopen2(file, path.c_str(), access), "cannot open it again");
+    }
 
     // A chunk that spans several frames is to be decoded once, so all chunks across a frame must stay cached.
     if (!chunks_span_frames()) return;
@@ -47,7 +52,8 @@ Dataset::Dataset(Id file, const std::string& path) {
 void Dataset::inspect() {
   const Handle stored = own(H5Dget_type(handle_), "cannot read its type");
   const auto type = number_type_of(stored);
-  if (!type) throw InputError("{} does not hold numbers", name_);
+  if (!type) throw InputError("{} does not hold numbers but {}", name_, describe_other_type(stored));
+  element_bytes_ = H5Tget_size(stored);
   type_ = *type;
   plain_type_ = H5Tequal(stored, type_id(type_)) > 0;
   shape_ = dataset_shape(handle_);
@@ -57,11 +63,12 @@ void Dataset::inspect() {
 
   const Handle creation = own(H5Dget_create_plist(handle_), "cannot read its layout");
   virtual_ = H5Pget_layout(creation) == H5D_VIRTUAL;
+  external_ = ExternalStorage(handle_, creation);
   if (H5Pget_layout(creation) != H5D_CHUNKED) return;
   std::array<hsize_t, H5S_MAX_RANK> chunk{};
   const int rank = check(H5Pget_chunk(creation, H5S_MAX_RANK, chunk.data()), "cannot read its chunk shape");
   chunk_.assign(chunk.begin(), chunk.begin() + rank);
-  chunk_bytes_ = H5Tget_size(stored);
+  chunk_bytes_ = element_bytes_;
   for (const std::uint64_t extent : chunk_) chunk_bytes_ *= extent;
   if (chunk_bytes_ == 0 || chunk_.size() != shape_.size()) throw Failure("its chunk shape is invalid");
   filters_ = filters_of(creation);
@@ -118,6 +125,10 @@ std::optional<DirectChunk> Dataset::direct_chunk(Run elements) const {
 
 void Dataset::require_written(Run elements) const {
   const Lock lock;
+  if (!external_.parts().empty()) {
+    external_.require(elements.start * element_bytes_, elements.end() * element_bytes_);
+    return;
+  }
   if (chunk_.empty()) {
     if (H5Dget_storage_size(handle_) > 0) return;
     throw MissingData(MissingData::Reason::unwritten, fmt::format("{} was never written", name_));

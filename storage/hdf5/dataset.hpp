@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "storage/hdf5/external_storage.hpp"
 #include "storage/hdf5/filters.hpp"
 #include "storage/hdf5/read_driver.hpp"
 #include "storage/hdf5/selection.hpp"
@@ -33,6 +34,7 @@ class Dataset {
   [[nodiscard]] std::uint64_t size() const { return size_; }
   [[nodiscard]] DataType type() const { return type_; }
   [[nodiscard]] bool is_virtual() const { return virtual_; }
+  [[nodiscard]] const ExternalStorage& external() const { return external_; }
 
   /// Whether one chunk holds parts of several frames. The chunks of the last frame read are kept decoded.
   [[nodiscard]] bool chunks_span_frames() const;
@@ -65,6 +67,8 @@ class Dataset {
   /// Whether the stored bytes are those of `type_`.
   bool plain_type_ = false;
   bool virtual_ = false;
+  std::size_t element_bytes_ = 0;
+  ExternalStorage external_;
   /// Empty if it is not chunked.
   std::vector<std::uint64_t> chunk_;
   std::size_t chunk_bytes_ = 0;

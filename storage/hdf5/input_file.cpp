@@ -169,9 +169,12 @@ DatasetSurvey survey_datasets(Id file, const std::string& group) {
       for (const std::string& name : member_names(object)) paths.push_back(join_path(path, name));
     } else if (is_dataset(object) && number_type_of(Handle(H5Dget_type(object)))) {
       std::vector<std::size_t> shape = dataset_shape(object);
+      if (shape.size() < 2) ++survey.too_flat;
       if (shape.size() >= 2 && seen.insert(object_identity(object)).second) {
         survey.datasets.push_back({path, std::move(shape)});
       }
+    } else if (is_dataset(object)) {
+      ++survey.not_numbers;
     }
   }
   return survey;

@@ -48,6 +48,9 @@ struct DatasetSurvey {
   std::vector<FoundDataset> datasets;
   /// The paths that could not be opened.
   std::vector<std::string> broken;
+  /// How many datasets were passed over, and why.
+  std::size_t not_numbers = 0;
+  std::size_t too_flat = 0;
 };
 
 /// Looks in and below a group, through every kind of link.

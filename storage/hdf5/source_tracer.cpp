@@ -150,6 +150,7 @@ std::shared_ptr<SourceTracer::Node> SourceTracer::open(const std::string& file, 
       node->dataset = std::make_shared<Dataset>(open_input_file(file), path);
       node->file = file_name_of(node->dataset->id());
       files_.insert(node->file);
+      for (const ExternalStorage::Part& part : node->dataset->external().parts()) files_.insert(part.file);
       if (node->dataset->is_virtual()) node->read_mappings();
       cached.node = std::move(node);
     } catch (const InputError& error) {

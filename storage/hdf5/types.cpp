@@ -53,6 +53,14 @@ std::optional<DataType> number_type_of(Id stored_type) {
   return static_cast<DataType>(static_cast<int>(narrowest) + (size > 1) + (size > 2) + (size > 4));
 }
 
+std::string describe_other_type(Id stored_type) {
+  const H5T_class_t kind = H5Tget_class(stored_type);
+  if (kind == H5T_STRING && H5Tis_variable_str(stored_type) > 0) return "text";
+  if (kind == H5T_VLEN) return "lists of varying length";
+  const char* other = kind == H5T_COMPOUND ? "records" : "items";
+  return fmt::format("{} of {} bytes", kind == H5T_STRING ? "strings" : other, H5Tget_size(stored_type));
+}
+
 Handle make_space(std::span<const std::size_t> shape) {
   if (shape.empty()) return own(H5Screate(H5S_SCALAR), "cannot make a dataspace");
   const std::vector<hsize_t> sizes(shape.begin(), shape.end());
@@ -67,6 +75,14 @@ std::vector<std::size_t> space_shape(Id space) {
 
 std::vector<std::size_t> dataset_shape(Id dataset) {
   return space_shape(own(H5Dget_space(dataset), "cannot read a dataset's shape"));
+}
+
+bool can_grow(Id dataset) {
+  std::array<hsize_t, H5S_MAX_RANK> sizes{};
+  std::array<hsize_t, H5S_MAX_RANK> limits{};
+  const Handle space = own(H5Dget_space(dataset), "cannot read a dataset's shape");
+  check(H5Sget_simple_extent_dims(space, sizes.data(), limits.data()), "cannot read a shape");
+  return sizes != limits;
 }
 
 std::string shape_text(std::span<const std::size_t> shape) {

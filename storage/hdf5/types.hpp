@@ -22,12 +22,16 @@ Handle small_transfer();
 
 /// The smallest of our types that holds a stored integer, float or enumeration. Nothing for text and the like.
 std::optional<DataType> number_type_of(Id stored_type);
+/// What a type that is no number holds, such as "strings of 3 bytes".
+std::string describe_other_type(Id stored_type);
 
 /// An empty shape makes a scalar.
 Handle make_space(std::span<const std::size_t> shape);
 /// Of a dataspace; empty for a scalar.
 std::vector<std::size_t> space_shape(Id space);
 std::vector<std::size_t> dataset_shape(Id dataset);
+/// Whether a writer may add to it.
+bool can_grow(Id dataset);
 /// "[10, 2162, 2068]"
 std::string shape_text(std::span<const std::size_t> shape);
 

@@ -17,7 +17,7 @@ std::string choose_image_dataset(const hdf5::Location& location, ImageUse use) {
   std::string group = location.path.empty() ? "/" : location.path;
   if (!hdf5::is_group(hdf5::try_open(file, group))) return group;
 
-  auto [found, broken] = hdf5::survey_datasets(file, group);
+  auto [found, broken, not_numbers, too_flat] = hdf5::survey_datasets(file, group);
   std::erase_if(found, [](const hdf5::FoundDataset& dataset) { return !is_single_image(dataset.shape); });
   const char* word = use == ImageUse::mask ? "mask" : use == ImageUse::flat ? "flat" : "dark";
   auto named = found;

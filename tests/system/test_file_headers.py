@@ -152,6 +152,26 @@ def test_values_are_saved_and_the_monitor_divides(reduce, scans, tmp_path):
     assert "one number for each" in reduce(f"{path}::1.1", *flags, "--value", "eiger", status=2).log
 
 
+def test_an_array_of_one_is_a_scalar_unless_it_can_grow(reduce, scans):
+    path, flags = scans
+    with h5py.File(path, "a") as file:
+        file["1.1/measurement/energy"] = [12.4]
+        file.create_dataset("1.1/measurement/stalled", data=[3.0], maxshape=(None,))
+    result = reduce(f"{path}::1.1", *flags, "--value", "energy", "--value", "stalled")
+    assert result["values/energy"].tolist() == [12.4] * 5
+    np.testing.assert_array_equal(result["values/stalled"], [3] + [np.nan] * 4)
+    assert result.log.count("value i is taken for frame i") == 1
+
+
+def test_a_monitor_that_cannot_divide_is_reported(reduce, scans):
+    path, flags = scans
+    with h5py.File(path, "a") as file:
+        file["1.1/measurement/diode"] = [1, 0, 2, np.inf, 4]
+    result = reduce(f"{path}::1.1", *flags, "--monitor", "diode")
+    assert np.isnan(result["radial:I"]).all(axis=1).tolist() == [False, True, False, True, False]
+    assert "in 2 frames the monitor diode is zero or infinite" in result.log
+
+
 def test_a_file_is_read_while_its_swmr_writer_has_it(reduce, tmp_path):
     with h5py.File(tmp_path / "x.h5", "w", libver=("v110", "v110")) as file:
         file.create_dataset(DATA, data=FRAMES, chunks=(1, *SHAPE), maxshape=(None, *SHAPE))

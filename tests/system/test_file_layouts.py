@@ -50,8 +50,8 @@ STORAGE = {
 }
 for name, options in STORAGE.items():
     LAYOUTS[name] = lambda folder, options=options: write_frames(folder / "x.h5", FRAMES, **options)
-AS_FLOATS = ("f4", "f8", ">f4", "f2", "i8", "u8")
-for code in (">u2", "u1", "u4", "i1", "i2", "i4", ">i4", *AS_FLOATS):
+AS_FLOATS = ("f4", "f8", ">f4", "f2")
+for code in (">u2", "u1", "u4", "i1", "i2", "i4", ">i4", "i8", ">i8", "u8", *AS_FLOATS):
     LAYOUTS[f"type {code}"] = lambda folder, code=code: write_frames(folder / "x.h5", retyped(code))
 
 
@@ -210,6 +210,23 @@ def wider_than_its_source(folder):
     return write_virtual(folder / "v.h5", STACK, "u4", [(S[:], "a.h5", STACK, None)])
 
 
+@layout
+def sources_of_several_types(folder):
+    write_frames(folder / "a.h5", retyped("i2")[:, :30])
+    write_frames(folder / "b.h5", retyped("u4")[:, 30:])
+    mappings = [(S[:, :30], "a.h5", (7, 30, 93), None), (S[:, 30:], "b.h5", (7, 40, 93), None)]
+    return write_virtual(folder / "v.h5", STACK, "i4", mappings)
+
+
+@layout
+def external_files_beside_it(folder):
+    for index, frame in enumerate(FRAMES):
+        (folder / f"{index}.edf").write_bytes(bytes(512) + frame.tobytes())
+    with h5py.File(folder / "x.h5", "w") as file:
+        file.create_dataset(DATA, STACK, "u2", external=[(f"{i}.edf", 512, FRAMES[0].nbytes) for i in range(7)])
+    return folder / "x.h5"
+
+
 def unlimited(folder, source_name, source_space):
     space = h5py.h5s.create_simple((0, *SHAPE), (h5py.h5s.UNLIMITED, *SHAPE))
     space.select_hyperslab((0, 0, 0), (h5py.h5s.UNLIMITED, 1, 1), (1, 1, 1), (1, *SHAPE))
@@ -272,6 +289,21 @@ def test_every_layout_gives_the_same_bits(everything, name):
     for path in ("radial:I", "cake:I"):
         np.testing.assert_array_equal(rows_of(result, name, path), rows_of(result, like, path))
         assert_same(rows_of(result, name, path), rows_of(result, "bitshuffle_lz4", path))
+
+
+def test_no_count_is_rounded_or_left_out_for_its_type(program, device, tmp_path):
+    counts = np.where(FRAMES == 65535, 0, FRAMES)[:2].astype("i8")
+    exact, vast = counts + 2**31 + 2**24 + 1, counts << 33
+    exact[:, 0, :3] = vast[:, 0, :3] = -1
+    master = write_master(tmp_path / "x_master.h5", counts.astype("u2"), per_file=1)
+    (tmp_path / "x_data_000002.h5").unlink()
+    write_frames(tmp_path / "x_data_000002.h5", counts[1:].astype("u4") + 70_000)
+    inputs = [write_frames(tmp_path / f"{code}.h5", np.vstack([exact, vast]).astype(code)) for code in ("i8", "u8")]
+    flags = ["--poni", write_poni(tmp_path / "a.poni", SHAPE), "--statistics"]
+    result = run_reduce(program, tmp_path / "out.h5", *inputs, master, *flags, device=device)
+    wide = np.vstack([exact, vast]).clip(0).sum((1, 2)).tolist()
+    assert result["statistics:total"].tolist() == [*wide, *wide, counts[0].sum(), (counts[1] + 70_000).sum()]
+    assert result["statistics:flagged"].tolist() == [3] * 8 + [0] * 2
 
 
 def test_times_and_exposures_come_from_the_file(everything):

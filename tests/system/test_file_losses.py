@@ -9,7 +9,16 @@ import numpy as np
 import pytest
 
 from tests.support.data import poisson_frames, write_poni
-from tests.support.files import BITSHUFFLE, DATA, reduce_command, run_reduce, write_frames, write_master, write_virtual
+from tests.support.files import (
+    BITSHUFFLE,
+    DATA,
+    put,
+    reduce_command,
+    run_reduce,
+    write_frames,
+    write_master,
+    write_virtual,
+)
 
 SHAPE = (40, 50)
 FRAMES = poisson_frames(8, SHAPE, flagged=0)
@@ -53,6 +62,85 @@ def data_file_cut_short(folder):
     master = master_without()(folder)
     os.truncate(folder / "x_data_000002.h5", 6000)
     return master
+
+
+def renumber(folder, first):
+    """Makes the data files count from `first`, or with None state no numbers."""
+    for path in folder.glob("x_data_*.h5"):
+        with h5py.File(path, "a") as file:
+            low = file[DATA].attrs.get("image_nr_low")
+            file[DATA].attrs.clear()
+            if first:
+                file[DATA].attrs["image_nr_low"] = low - 1 + first
+
+
+def master_without_link(number, first):
+    def write(folder):
+        with h5py.File(master_without(number)(folder), "a") as file:
+            del file[f"entry/data/data_{number:06}"]
+        renumber(folder, first)
+        return folder / "x_master.h5"
+
+    return write
+
+
+for first in (1, 1001, None):
+    for number, lost, reason, word in [
+        (1, range(3), "dangling_link", "no /entry/data/data_000001"),
+        (2, range(3, 6), "dangling_link", "no /entry/data/data_000002"),
+        (3, [6, 7], "unwritten", "announced 8 frames"),
+    ]:
+        DAMAGE[f"no link {number}, counted from {first}"] = master_without_link(number, first), lost, reason, word
+
+
+@case([4, 5], "unwritten", "data_000003")
+def short_data_file_among_unnumbered_ones(folder):
+    master = master_without(2)(folder)
+    write_frames(folder / "x_data_000002.h5", FRAMES[3:4])
+    renumber(folder, None)
+    return master
+
+
+@case([7], "unwritten", "announced 8 frames")
+def aborted_in_the_last_file(folder):
+    master = master_without(3)(folder)
+    write_frames(folder / "x_data_000003.h5", FRAMES[6:7])
+    return master
+
+
+def announcing(path, **fields):
+    with h5py.File(path, "a") as file:
+        put(file.create_group("entry/instrument/detector/detectorSpecific"), **fields)
+    return path
+
+
+@case([5, 6, 7], "unwritten", "announced 8 frames")
+def aborted_master_that_holds_the_frames(folder):
+    return announcing(write_frames(folder / "x.h5", FRAMES[:5]), nimages=2, ntrigger=4, trigger_mode="exts")
+
+
+@case([5, 6, 7], "unwritten", "announced 8 frames")
+def aborted_with_a_frame_for_each_trigger(folder):
+    return announcing(write_frames(folder / "x.h5", FRAMES[:5]), nimages=100, ntrigger=8, trigger_mode="exte")
+
+
+def wrapping(folder, *files):
+    with h5py.File(folder / "x.h5", "w") as file:
+        external = [(name, 0, FRAMES.nbytes // len(files)) for name in files]
+        file.create_dataset(DATA, FRAMES.shape, FRAMES.dtype, external=external)
+    return folder / "x.h5"
+
+
+@case([6, 7], "unwritten", "a.raw ends early")
+def short_external_file(folder):
+    (folder / "a.raw").write_bytes(FRAMES.tobytes()[: -FRAMES[0].nbytes - 1])
+    return wrapping(folder, folder / "a.raw")
+
+
+@case(range(4), "missing_source", "a.raw")
+def missing_external_file(folder):
+    FRAMES[4:].tofile(folder / "b.raw")
+    return wrapping(folder, "a.raw", "b.raw")
 
 
 def partly_written(path, written, **options):
@@ -210,6 +298,26 @@ def test_the_summary_counts_the_losses(damaged):
     lost = sum(len(lost) for _, lost, *_ in DAMAGE.values())
     assert result.summary.startswith(f"reduced {8 * len(inputs) - lost} of {8 * len(inputs)} frames")
     assert result.summary.endswith(f", {lost} lost\n")
+
+
+def test_an_aborted_series_is_incomplete_and_its_frames_can_be_asked_for(program, tmp_path):
+    master = DAMAGE["aborted_in_the_last_file"][0](tmp_path)
+    flags = ["--poni", write_poni(tmp_path / "a.poni", SHAPE), "--bins", 20]
+    result = run_reduce(program, tmp_path / "all.h5", master, *flags, status=1)
+    assert [result[f"series/{name}"][0] for name in ("expected", "reduced", "complete")] == [8, 7, 0]
+    assert len(run_reduce(program, tmp_path / "some.h5", master, "--frames", ":7", *flags)["radial:I"]) == 7
+    assert len(run_reduce(program, tmp_path / "one.h5", f"{master}::entry/data/data_000002", *flags)["radial:I"]) == 3
+
+
+@pytest.mark.parametrize(("gone", "held"), [((), 8), ((1, 2, 3), 0)])
+def test_a_billion_triggers_that_never_came_cost_few_rows(program, tmp_path, gone, held):
+    with h5py.File(master_without(*gone)(tmp_path), "a") as file:
+        file["entry/instrument/detector/detectorSpecific/ntrigger"][()] = 10**9
+    command = reduce_command(program, tmp_path / "x_master.h5", "--read-only")
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
+    assert done.returncode == 1
+    assert done.stdout.startswith(f"read {held} of {held + 65536} frames")
+    assert f"the last {8 * 10**9 - held} of {8 * 10**9} frames are not there" in done.stderr
 
 
 def test_gaps_between_modules_are_left_out(program, device, tmp_path):

@@ -58,10 +58,14 @@ def test_a_master_without_its_data_is_an_error_and_not_zeros(program, shared_dat
 def test_bitshuffles_own_regression_chunks_decode(program, device, shared_data, tmp_path):
     """Its arrays are byte strings, not frames. The chunks of those as wide as a number are relabelled as one row."""
     path = shared_data / "frames/bitshuffle_regression.h5"
-    assert "no frames" in run_reduce(program, tmp_path / "out.h5", path, status=2).log
-    assert "does not hold numbers" in run_reduce(program, tmp_path / "out.h5", f"{path}::original/a1_a", status=2).log
+    log = run_reduce(program, tmp_path / "out.h5", path, status=2).log
+    assert "no frames" in log
+    assert "63 that do not hold numbers" in log
+    for name, size in (("original/a1_a", 1), ("compressed/a3_a", 3), ("compressed_zstd/a10_a", 10)):
+        log = run_reduce(program, tmp_path / "out.h5", f"{path}::{name}", status=2).log
+        assert f"does not hold numbers but strings of {size} bytes" in log
 
-    inputs, totals = [], []
+    inputs, totals, originals = [], [], []
     with h5py.File(path) as file, h5py.File(tmp_path / "rows.h5", "w") as rows:
         for group, codec in (("compressed", "lz4"), ("compressed_zstd", "zstd")):
             for name, packed in file[group].items():
@@ -72,15 +76,23 @@ def test_bitshuffles_own_regression_chunks_decode(program, device, shared_data, 
                 copy = rows.create_dataset(f"{codec}{name}", (1, len(row)), row.dtype, chunks=(1, len(row)), **options)
                 copy.id.write_direct_chunk((0, 0), packed.id.read_direct_chunk((0,))[1])
                 inputs.append(f"{tmp_path}/rows.h5::{copy.name}")
+                originals.append(row)
                 valid = row[row != np.iinfo(row.dtype).max]
                 totals.append((valid.astype("f4") if row.itemsize == 8 else valid).sum(dtype="f8"))
-    assert len(inputs) >= 24
+    assert len(inputs) == 24
 
     poni = write_poni(tmp_path / "a.poni", (1, 200), Detector_config='{"pixel1": 1e-4, "pixel2": 1e-4}')
-    result = run_reduce(
-        program, tmp_path / "out.h5", *inputs, "--poni", poni, "--bins", 5, "--statistics", device=device
-    )
+    # A total would not notice elements that are out of order, so the image's pixels are regions of their own too.
+    regions = "".join(f"p{index:03} = {{ columns = [{index}, {index + 1}] }}\n" for index in range(197))
+    config = tmp_path / "pixels.toml"
+    config.write_text("[reductions.pixels.regions]\n" + regions)
+    flags = ["--poni", poni, "--bins", 5, "--statistics", "--config", config]
+    result = run_reduce(program, tmp_path / "out.h5", *inputs, *flags, device=device)
     with h5py.File(result.output) as file:
         entries = sorted(file, key=lambda name: (len(name), name))
         ours = np.concatenate([file[entry]["statistics/data/total"] for entry in entries])
+        pixels = np.concatenate([file[entry]["pixels/data/sum"] for entry in entries])
+    for row, sums in zip(originals, pixels, strict=True):
+        valid = np.where(row == np.iinfo(row.dtype).max, 0, row)[:197]
+        np.testing.assert_array_equal(sums, valid.astype("f4") if row.itemsize == 8 else valid)
     np.testing.assert_allclose(ours, totals, rtol=1e-12)

@@ -13,10 +13,12 @@ import h5py
 import hdf5plugin
 import numpy as np
 import pytest
+from nexusformat.nexus import nxload
+from silx.io import nxdata
 
 from tests.support.data import poisson_frames, write_poni
 from tests.support.files import BITSHUFFLE, DATA, reduce_command, run_reduce, write_frames, write_master, write_virtual
-from tests.support.nxazint import validate
+from tests.support.nxazint import members, validate
 from tests.support.service import Service
 from tests.support.streams import v2_array, v2_series
 
@@ -56,6 +58,16 @@ def test_live_and_offline_results_are_the_same_bits(program, device, tmp_path, p
         assert offline[f"{name}:I"].tobytes() == live[name]["intensity"].tobytes()
         assert offline[f"{name}:I_errors"].tobytes() == live[name]["sigma"].tobytes()
         assert offline[f"{name}:radial_axis"].tobytes() == live[name]["radial"].tobytes()
+
+
+def test_silx_and_nexusformat_find_the_default_plot_of_several_inputs(program, tmp_path, poni, scan):
+    result = run_reduce(program, tmp_path / "out.h5", scan, scan, "--poni", poni, "--bins", 30, "--statistics")
+    assert result["radial:I"].shape == (24, 30)
+    with h5py.File(result.output) as file:
+        np.testing.assert_array_equal(nxdata.get_default(file).signal, result["radial:I"])
+        # GSAS-II takes any second subentry for a cake.
+        assert [group.name for group in members(file["entry"], "NXsubentry")] == ["/entry/radial"]
+    np.testing.assert_array_equal(nxload(result.output).plottable_data.nxsignal.nxdata, result["radial:I"])
 
 
 def test_text_export_has_the_saved_numbers(program, tmp_path, poni, scan):
@@ -104,9 +116,14 @@ def test_no_input_is_ever_overwritten(program, tmp_path, poni):
     outer = write_virtual(tmp_path / "outer.h5", FRAMES.shape, "u2", [(np.s_[:], "inner.h5", FRAMES.shape, None)])
     mask = write_frames(tmp_path / "mask.h5", np.zeros(SHAPE, "u1"), name="mask")
     (tmp_path / "alias.h5").symlink_to(master)
-    for name in ("alias.h5", "x_data_000003.h5", "inner.h5", "raw/source.h5", "mask.h5", "a.poni"):
+    FRAMES.tofile(tmp_path / "pixels")
+    with h5py.File(tmp_path / "wrapper.h5", "w") as file:
+        file.create_dataset(DATA, FRAMES.shape, "u2", external=[("pixels", 0, FRAMES.nbytes)])
+    write_frames(tmp_path / "log.h5", np.ones(12), name="kelvin", chunks=None)
+    for name in ("alias.h5", "x_data_000003.h5", "inner.h5", "raw/source.h5", "mask.h5", "a.poni", "pixels", "log.h5"):
         before = (tmp_path / name).read_bytes()
-        flags = ["--poni", poni, "--mask", f"{mask}::mask", "--overwrite"]
+        flags = [tmp_path / "wrapper.h5", "--poni", poni, "--mask", f"{mask}::mask", "--overwrite"]
+        flags += ["--value", f"T={tmp_path}/log.h5::kelvin"]
         assert "choose another name" in run_reduce(program, tmp_path / name, master, outer, *flags, status=2).log
         assert (tmp_path / name).read_bytes() == before
 

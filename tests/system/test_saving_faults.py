@@ -50,7 +50,7 @@ def open_growing(service):
 
 
 def test_a_file_is_read_while_it_grows_and_closed_at_shutdown(program, tmp_path):
-    with saving_service(program, tmp_path, "--bins", 1000) as service:
+    with saving_service(program, tmp_path, "--bins", 1000, "--save-wait", 60) as service:
         service.send(start(1), image(1, 0))
         published = patterns_until(service, 0)
         with open_growing(service) as file:

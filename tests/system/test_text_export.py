@@ -30,3 +30,11 @@ def test_each_slice_of_each_input_has_its_file_without_empty_bins(program, tmp_p
     assert {"# frame: 0", f"# azimuth: {azimuth}", "#   Distance: 0.04", "# 2th_deg I"} <= set(
         path.read_text().split("\n")
     )
+
+
+def test_files_that_are_left_from_an_earlier_run_are_reported(program, tmp_path):
+    poni = write_poni(tmp_path / "a.poni", SHAPE, pixel=5e-4)
+    flags = [write_frames(tmp_path / "a.h5", FRAMES), "--poni", poni, "--bins", 20, "--export", "xy", "--overwrite"]
+    run_reduce(program, tmp_path / "out.h5", *flags)
+    assert "earlier run" not in run_reduce(program, tmp_path / "out.h5", *flags).log
+    assert "still has 3 files named out_*" in run_reduce(program, tmp_path / "out.h5", *flags, "--frames", ":5").log
