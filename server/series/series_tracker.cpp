@@ -19,6 +19,13 @@ double seconds_of(const Ticks& ticks, const SeriesHeader& header, const Ticks& o
   return static_cast<double>(static_cast<std::int64_t>(ticks.count - origin.count)) / rate(ticks);
 }
 
+/// The default channel is the first that the start names, whose mask is used. An image's map may have any order.
+void put_default_channel_first(std::vector<ChannelImage>& channels, const SeriesHeader& header) {
+  if (channels.size() < 2 || header.channels.empty()) return;
+  const auto found = std::ranges::find(channels, header.channels.front().name, &ChannelImage::channel);
+  if (found != channels.end()) std::rotate(channels.begin(), found, std::next(found));
+}
+
 }  // namespace
 
 SeriesTracker::SeriesTracker(SeriesOutput& output, std::size_t links, Time::duration wait)
@@ -251,6 +258,7 @@ void SeriesTracker::release_frames() {
     }
     info.exposure = image->exposure ? seconds_of(*image->exposure, header)
                                     : header.exposure.value_or(std::numeric_limits<double>::quiet_NaN());
+    put_default_channel_first(image->frame.channels, header);
     output_.submit(std::move(image->frame));
   }
 }

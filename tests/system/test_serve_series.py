@@ -256,6 +256,12 @@ def test_first_channel_is_the_default(service, geometry):
     assert_reduced(service.reduce(v2_series(frames, new_series())), geometry, [0])
 
 
+def test_the_start_says_which_channel_is_first(service, geometry):
+    frames = [{"difference": FRAMES[1], "threshold_1": FRAMES[0]}]
+    messages = v2_series(frames, new_series(), channels=["threshold_1", "difference"])
+    assert_reduced(service.reduce(messages), geometry, [0])
+
+
 def test_channel_is_chosen_by_name(program, poni, geometry, device):
     both = [{"threshold_1": FRAMES[1], "threshold_2": FRAMES[0]}]
     with Service(program, "--poni", poni, "--bins", BINS, "--channel", "threshold_2", device=device) as service:
