@@ -33,6 +33,9 @@ int run_watch(const Invocation& invocation) {
   if (seen.messages.received == 0)
     throw IoError("nothing came from {}; is the service running there?", options.endpoint);
   if (seen.messages.lost > 0) throw IoError("{} messages were lost on the way here", seen.messages.lost);
+  if (seen.name_is_unpublished && seen.frames == 0) {
+    throw IoError("nothing was published as '{}'; expected --name to be one of the service's reductions", options.name);
+  }
   const bool reached =
       (limits.frames && seen.frames >= *limits.frames) || (limits.series && seen.ended_series >= *limits.series);
   if ((limits.frames || limits.series) && !reached) {

@@ -11,6 +11,7 @@
 #include "client/watch/json_lines.hpp"
 #include "client/watch/terminal.hpp"
 #include "core/errors.hpp"
+#include "core/log.hpp"
 
 namespace ringstream::watch {
 namespace {
@@ -28,7 +29,11 @@ bool write_output(std::string_view text) {
 
 /// Returns how many of the message's frames are within the limit.
 std::size_t count_watched(const Received& received, const Limits& limits, Seen& seen) {
-  seen.ended_series += std::holds_alternative<SeriesEnd>(received.message.body);
+  seen.started_series += std::holds_alternative<SeriesStart>(received.message.body);
+  if (const auto* end = std::get_if<SeriesEnd>(&received.message.body)) {
+    ++seen.ended_series;
+    seen.name_is_unpublished |= seen.started_series > 0 && end->counts.reduced > 0 && seen.frames == 0;
+  }
   const auto* patterns = std::get_if<Patterns>(&received.message.body);
   std::size_t frames = patterns == nullptr ? 0 : frame_count(*patterns);
   if (limits.frames) frames = std::min(frames, *limits.frames - seen.frames);
@@ -67,7 +72,9 @@ Seen Watcher::run(const Limits& limits, const std::stop_token& stop) {
   while (!finished()) {
     if (options_.format == Format::json) {
       const auto received = subscriber_.receive(watch_tick);
+      const bool warned = seen_.name_is_unpublished;
       if (received) print(json_lines(*received, count_watched(*received, limits, seen_)));
+      if (seen_.name_is_unpublished && !warned) log::warning("a series was reduced, but not as '{}'", options_.name);
       continue;
     }
     for (const Received& received : subscriber_.receive_newest(watch_tick)) {

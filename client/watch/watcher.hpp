@@ -40,6 +40,9 @@ struct Limits {
 struct Seen {
   std::uint64_t frames = 0;
   std::uint64_t ended_series = 0;
+  std::uint64_t started_series = 0;
+  /// A series was watched from start to end, and none of its reduced frames came under the name.
+  bool name_is_unpublished = false;
   SubscriberTotals messages;
   /// Whoever read standard output has gone.
   bool output_closed = false;

@@ -92,6 +92,15 @@ def test_a_frame_limit_holds_within_a_message(program, publisher):
     assert (process.returncode, json.loads(output)["intensity"]) == (0, cakes[0].tolist())
 
 
+def test_a_mistyped_name_is_a_failure(program, publisher):
+    with running(program, "watch", publisher.endpoint, "--name", "radail", "--series", 1) as process:
+        publisher.await_subscriptions()
+        publisher.send("series/start/", 1)
+        publisher.send("series/end/", 1, reason="end", **COUNTS)
+        assert "nothing was published as 'radail'" in process.communicate(timeout=PATIENCE)[1]
+    assert process.returncode == 1
+
+
 def test_silence_is_a_failure(program, publisher):
     with running(program, "watch", publisher.endpoint, "--seconds", 0.05) as process:
         assert f"nothing came from {publisher.endpoint}" in process.communicate(timeout=PATIENCE)[1]
