@@ -54,6 +54,7 @@ void Publisher::send(std::string_view topic, Body body) {
 
 void Publisher::begin(const SeriesStart& start) {
   const std::scoped_lock lock(mutex_);
+  ++series_changes_;
   send(series_start_topic, start);
 }
 
@@ -104,14 +105,24 @@ Publisher::Clock::time_point Publisher::send_live(Clock::time_point due_by) {
 
 void Publisher::end(SeriesEnd& end) {
   const std::scoped_lock lock(mutex_);
+  ++series_changes_;
   last_end_ = end;
   send_live(Clock::time_point::max());
   send(series_end_topic, end);
 }
 
-void Publisher::send_status(Status status) {
+void Publisher::send_status(const std::function<Status()>& ask) {
+  std::unique_lock lock(mutex_);
+  Status status;
+  // What was true before a series started or ended must not go out after the message that says so.
+  for (int tries = 0; tries < 3; ++tries) {
+    const std::uint64_t changes_before = series_changes_;
+    lock.unlock();
+    status = ask();
+    lock.lock();
+    if (series_changes_ == changes_before) break;
+  }
   // Under one lock with the sending, so that a subscriber has been sent exactly what `topics` names.
-  const std::scoped_lock lock(mutex_);
   status.topics = last_seq_;
   status.last_end = last_end_;
   send(status_topic, std::move(status));
@@ -125,7 +136,7 @@ void Publisher::run_clock(const std::stop_token& stop, const std::function<Statu
     try {
       if (const auto now = Clock::now(); now >= next_status) {
         next_status += (1 + (now - next_status) / std::chrono::seconds(1)) * std::chrono::seconds(1);
-        send_status(status());
+        send_status(status);
       }
       std::unique_lock lock(mutex_);
       clock_outdated_ = false;

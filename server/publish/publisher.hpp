@@ -51,7 +51,7 @@ class Publisher final : public Sink {
   };
 
   void publish_rows(const Patterns& patterns);
-  void send_status(Status status);
+  void send_status(const std::function<Status()>& ask);
   void run_clock(const std::stop_token& stop, const std::function<Status()>& status);
 
   // These need `mutex_`.
@@ -71,6 +71,7 @@ class Publisher final : public Sink {
   std::optional<PubSocket> socket_;
   std::string endpoint_;
   std::map<std::string, std::uint64_t> last_seq_;
+  std::uint64_t series_changes_ = 0;
   std::optional<SeriesEnd> last_end_;
   std::map<std::string, Newest> newest_;
   std::jthread clock_;

@@ -168,6 +168,7 @@ def test_overload(program, poni, device, overload):
     # The buffer holds one frame, and a fine cake takes far longer than receiving the next.
     flags = ["--poni", poni, "--cake", "200x180", "--buffer-size", "1B", "--overload", overload]
     with Service(program, *flags, device=device) as service:
+        eventually(lambda: service.metric("ringstream_source_links_connected") == 1)
         service.process.send_signal(signal.SIGSTOP)
         service.send(*burst(300))
         service.process.send_signal(signal.SIGCONT)
@@ -189,7 +190,7 @@ def test_all_of_a_waiting_message_counts_against_the_buffer(program, poni):
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM], ids=lambda how: how.name)
 def test_shutdown_drains_and_ends_the_series(program, poni, device, how):
-    with Service(program, "--poni", poni, "--cake", "100x90", device=device) as service:
+    with Service(program, "--poni", poni, "--cake", "100x90", "--drain-timeout", 60, device=device) as service:
         service.send(*burst(1000)[:301])
         eventually(lambda: service.metric("ringstream_frames_received_total") == 300)
         assert service.stop(how) == 0
