@@ -70,6 +70,7 @@ PushSocket::PushSocket(const std::string& endpoint, std::size_t links) : state_(
   socket.set(zmq::sockopt::sndhwm, 16);
   socket.set(zmq::sockopt::sndtimeo, timeout);
   socket.set(zmq::sockopt::linger, 1000);
+  socket.set(zmq::sockopt::ipv6, endpoint.find('[') != std::string::npos);
   if (links > 1) {
     zmq_socket_monitor(socket.handle(), "inproc://links", ZMQ_EVENT_HANDSHAKE_SUCCEEDED);
     state_->monitor.set(zmq::sockopt::rcvtimeo, timeout);

@@ -33,6 +33,7 @@ void connect_recorder(zmq::socket_t& socket, const std::string& source) {
   socket.set(zmq::sockopt::rcvhwm, recorder_queue_messages);
   socket.set(zmq::sockopt::rcvtimeo, 50);
   socket.set(zmq::sockopt::linger, 0);
+  socket.set(zmq::sockopt::ipv6, source.find('[') != std::string::npos);
   try {
     socket.connect(source);
   } catch (const zmq::error_t& error) {

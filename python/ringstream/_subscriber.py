@@ -57,6 +57,7 @@ class Subscription(Generic[Item]):
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.SUB)
         self._socket.setsockopt(zmq.LINGER, 0)
         self._socket.setsockopt(zmq.RCVHWM, queue)
+        self._socket.setsockopt(zmq.IPV6, "[" in endpoint)
         # A subscriber sends nothing, so only probes show that the service's machine was restarted.
         self._socket.setsockopt(zmq.TCP_KEEPALIVE, 1)
         self._socket.setsockopt(zmq.TCP_KEEPALIVE_IDLE, 5)

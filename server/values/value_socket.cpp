@@ -43,6 +43,7 @@ ValueSocket::ValueSocket(const ValueSocketOptions& options, std::function<void(s
   zmq::socket_t& socket = state_->socket;
   socket = zmq::socket_t(state_->context, options.subscribe ? zmq::socket_type::sub : zmq::socket_type::pull);
   socket.set(zmq::sockopt::linger, 0);
+  socket.set(zmq::sockopt::ipv6, options.endpoint.find('[') != std::string::npos);
   socket.set(zmq::sockopt::rcvhwm, queued_messages);
   // ZeroMQ drops the peer of a longer message for good, so one that is merely too long is let in and refused by name.
   socket.set(zmq::sockopt::maxmsgsize, static_cast<std::int64_t>(16 * ValueMessage::most_bytes));

@@ -11,6 +11,7 @@ import zmq
 from tests.support.data import poisson_frames, write_poni
 from tests.support.service import PATIENCE, Service, decode
 from tests.support.serving import counts, eventually, new_series
+from tests.support.simulator import running
 from tests.support.streams import filtered_chunk, v1_end, v1_image, v1_series, v1_start
 
 SHAPE = (61, 83)
@@ -46,8 +47,8 @@ def poni(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def service(program, poni):
-    with Service(program, "--poni", poni, "--bins", 50) as running:
-        yield running
+    with Service(program, "--poni", poni, "--bins", 50) as started:
+        yield started
 
 
 def stalled_subscriber(service):
@@ -152,6 +153,22 @@ def test_subscribers_may_use_a_unix_socket(program, tmp_path):
             assert decode(subscriber.recv_multipart())["state"] == "waiting"
         finally:
             process.terminate()
+
+
+def test_simulator_service_and_watch_meet_over_ipv6(program):
+    try:
+        with socket.create_server(("::1", 0), family=socket.AF_INET6) as probe:
+            publish = f"tcp://[::1]:{probe.getsockname()[1]}"
+    except OSError:
+        pytest.skip("no IPv6 loopback")
+    sending = ["--bind", "tcp://[::1]:*", "--model", "Eiger2_500K", "--cycle", 1, "--series", 0]
+    with running(program, "simulate", *sending) as simulator:
+        wiring = ["--source", simulator.stdout.readline().split()[-1], "--publish", publish, "--http", "127.0.0.1:0"]
+        with (
+            running(program, "serve", *wiring, "--device", "cpu", "--bins", 10),
+            running(program, "watch", publish, "--frames", 1) as watcher,
+        ):
+            assert '"type":"pattern"' in watcher.communicate(timeout=PATIENCE)[0]
 
 
 @pytest.mark.parametrize("too_large", [True, False], ids=["oversized part", "other socket"])
