@@ -28,12 +28,21 @@ def _check_device(ordinal: int | None, device: Device) -> None:
         raise InputError(f"the array is {where}, but the engine runs on {device.name}")
 
 
+def _capsule_of(array: Any, stream: int | None) -> Any:
+    try:
+        return array.__dlpack__(stream=stream, max_version=(1, 0))
+    except TypeError:
+        return array.__dlpack__(stream=stream)
+
+
 def _through_dlpack(array: Any, worker: _core.Worker) -> View:
     # Given our stream, the producer makes it wait for the work that writes the array.
     try:
-        capsule = array.__dlpack__(stream=worker.stream or None, max_version=(1, 0))
-    except TypeError:
-        capsule = array.__dlpack__(stream=worker.stream or None)
+        capsule = _capsule_of(array, worker.stream or None)
+    except RuntimeError:
+        # TensorFlow refuses every stream. Naming none means the legacy default one.
+        capsule = _capsule_of(array, None)
+        worker.wait_for(LEGACY_DEFAULT_STREAM)
     tensor = _core.Tensor(capsule)
     code, bits = tensor.element
     kinds = [kind for kind, known in DLPACK_KINDS.items() if known == code]
@@ -58,7 +67,7 @@ def _through_interface(array: Any, interface: dict[str, Any], device: Device, wo
 
 
 def _on_host(array: Any) -> View:
-    if np.ma.is_masked(array):
+    if isinstance(array, np.ma.MaskedArray) and np.ma.is_masked(array):
         raise InputError("cannot use a masked array; give its masked pixels the value NaN")
     if isinstance(array, bytes | bytearray):
         array = np.frombuffer(array, np.uint8)

@@ -105,6 +105,13 @@ def test_reads_negative_strides_as_cupy_writes_them(sample, cpu, dtype):
         assert _borrow._through_dlpack(lent, worker).strides == array.strides
 
 
+def test_a_producer_that_takes_no_stream_is_awaited_on_the_default_one(sample):
+    """NumPy refuses a stream as TensorFlow does, with a RuntimeError."""
+    awaited = []
+    view = _borrow._through_dlpack(sample.frames, SimpleNamespace(stream=0x100, wait_for=awaited.append))
+    assert (view.address, awaited) == (sample.frames.ctypes.data, [1])
+
+
 def test_the_interface_alone_is_checked_with_the_driver(monkeypatch):
     # For each address: its memory type, whether it is managed, and its GPU.
     known = {0x100: (2, 0, 0), 0x200: (2, 0, 1), 0x300: (2, 1, 1), 0x400: (1, 0, 1)}
