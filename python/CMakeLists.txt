@@ -7,11 +7,18 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 
 # nanobind is only source code, so the project's own environment can supply it to any other Python.
 foreach(python "${Python_EXECUTABLE}" "${PROJECT_SOURCE_DIR}/.venv/bin/python")
-  if(NOT nanobind_ROOT)
+  if(NOT nanobind_ROOT AND NOT installed)
     execute_process(COMMAND "${python}" -m nanobind --cmake_dir
-      OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+      OUTPUT_VARIABLE installed OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
   endif()
 endforeach()
+if(installed)
+  # pip installs it under a new path for every build, which ccache would take for other source code.
+  cmake_path(GET installed PARENT_PATH installed)
+  file(COPY "${installed}/" DESTINATION "${CMAKE_CURRENT_BINARY_DIR}/nanobind-source"
+    NO_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
+  set(nanobind_DIR "${CMAKE_CURRENT_BINARY_DIR}/nanobind-source/cmake")
+endif()
 find_package(nanobind CONFIG REQUIRED)
 
 set(package "${CMAKE_CURRENT_BINARY_DIR}/ringstream")
