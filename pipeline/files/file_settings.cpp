@@ -9,6 +9,7 @@
 #include "pipeline/engine_choice.hpp"
 #include "pipeline/files/reduce_files.hpp"
 #include "pipeline/saving/site.hpp"
+#include "pipeline/settings/reduction_keys.hpp"
 #include "pipeline/settings/reduction_settings.hpp"
 #include "storage/hdf5/input_file.hpp"
 
@@ -101,10 +102,18 @@ FileSettings::FileSettings(const SettingsTable& settings)
 }
 
 void refuse_to_overwrite_settings(const SettingsTable& settings, const std::filesystem::path& output) {
-  for (const auto& [key, value] : settings.json().items()) {
-    if (key != "output" && names_file(value, output)) {
-      throw InputError("the output {} is also named by {}; choose another name", output.string(), settings.where(key));
+  const auto check = [&](const SettingsTable& table) {
+    for (const auto& [key, value] : table.json().items()) {
+      if (key != "output" && names_file(value, output)) {
+        throw InputError("the output {} is also named by {}; choose another name", output.string(), table.where(key));
+      }
     }
+  };
+  check(settings);
+  // Only with its keys does a table know which of its texts are paths relative to the TOML file.
+  const SettingsTable reductions = settings.table("reductions");
+  for (const std::string& name : reductions.names()) {
+    if (reductions.json().at(name).is_object()) check(reductions.table(name, reduction_table_keys()));
   }
 }
 

@@ -128,6 +128,16 @@ def test_no_input_is_ever_overwritten(program, tmp_path, poni):
         assert (tmp_path / name).read_bytes() == before
 
 
+def test_no_file_that_the_settings_name_is_ever_overwritten(program, tmp_path, poni, scan):
+    write_frames(tmp_path / "labels.h5", np.ones(SHAPE, "u1"), name="labels")
+    config = tmp_path / "setup.toml"
+    config.write_text(f'poni = "{poni.name}"\n[reductions.grains]\nlabels = "labels.h5::labels"\n')
+    for path in (poni, tmp_path / "labels.h5"):
+        before = path.read_bytes()
+        assert "choose another name" in run_reduce(program, path, scan, "--config", config, "--overwrite", status=2).log
+        assert path.read_bytes() == before
+
+
 def test_unusable_inputs_are_refused_by_name(program, tmp_path, poni, scan):
     (tmp_path / "cut.h5").write_bytes(scan.read_bytes()[:5000])
     with h5py.File(tmp_path / "odd.h5", "w") as file:
