@@ -94,9 +94,8 @@ class BinnedReader {
   std::optional<Background> background() {
     const SettingsTable& table = layers_.find("background");
     if (!is_switched_on(table, "background")) return std::nullopt;
-    Background background{.origin = *table.text("background"),
-                          .curve = ReductionFiles::load_background(table),
-                          .scale = number("background_scale", 1, -1e30, 1e30)};
+    Background background = ReductionFiles::load_background(table);
+    background.scale = number("background_scale", 1, -1e30, 1e30);
     if (auto unit = read_radial_unit(layers_.find("background_unit"), "background_unit")) {
       background.curve.unit = std::move(*unit);
     }

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "core/errors.hpp"
+#include "reduce/geometry/units.hpp"
 
 namespace ringstream {
 namespace {
@@ -76,7 +77,31 @@ std::optional<double> curve_number(std::string_view field) {
   return std::isfinite(value) ? value : std::numeric_limits<double>::quiet_NaN();
 }
 
-/// One of pyFAI's names, which count anywhere in a header.
+/// Whether a line that is not a row was meant as one: each of its fields is a number, give or take a stray letter.
+bool resembles_curve_row(const std::vector<std::string_view>& fields) {
+  const auto resembles_number = [](std::string_view field) {
+    if (curve_number(field)) return true;
+    // A date or a time of day.
+    if (field.find_first_of(":/") != std::string_view::npos) return false;
+    const auto digits = std::ranges::count_if(field, [](unsigned char letter) { return std::isdigit(letter); });
+    return digits > 0 &&
+           digits >= std::ranges::count_if(field, [](unsigned char letter) { return std::isalpha(letter); });
+  };
+  return fields.size() >= 2 && std::ranges::all_of(fields, resembles_number);
+}
+
+/// Any of pyFAI's radial units, as the title of the first column.
+std::string_view radial_unit_titling(std::string_view line) {
+  line.remove_prefix(std::min(line.find_first_not_of("#! \t\","), line.size()));
+  try {
+    const Unit& unit = find_unit(line.substr(0, line.find_first_of(" \t\",;|")));
+    return is_radial(unit.quantity) ? unit.name : "";
+  } catch (const InputError&) {
+    return {};
+  }
+}
+
+/// One of pyFAI's usual names, which count anywhere in a header.
 std::string_view pyfai_unit_named_in(std::string_view line) {
   for (const std::string_view unit : {"q_nm^-1", "q_A^-1", "2th_deg", "2th_rad", "r_mm"}) {
     if (line.find(unit) != std::string_view::npos) return unit;
@@ -99,9 +124,7 @@ std::string_view unit_of_curve_titles(std::string_view line) {
   for (const auto& [beginning, unit] : beginnings) {
     if (text.starts_with(beginning)) return unit;
   }
-  const std::string_view first = line.substr(std::min(line.find_first_not_of("#! \t\""), line.size()));
-  if (first.starts_with("d_nm")) return "d_nm";
-  return first.starts_with("d_A") ? "d_A" : "";
+  return radial_unit_titling(line);
 }
 
 class CurveParser {
@@ -120,10 +143,11 @@ class CurveParser {
 
     if (curve_.position.empty() && !is_row) {
       add_header_line(trim_curve_text(whole), blank);
+      if (!blank) before_ = {line_, line, first, !indexed_ && resembles_curve_row(fields)};
     } else if (starts_with_number) {
       add_row(fields);
-    } else if (!blank && text_line_ == 0) {
-      text_line_ = line_;
+    } else if (!blank && after_.number == 0) {
+      after_ = {line_, line, first, resembles_curve_row(fields)};
     }
   }
 
@@ -133,6 +157,7 @@ class CurveParser {
           "{} has {} rows of numbers; expected at least two, each a position, an intensity and perhaps a sigma",
           origin_, curve_.position.size());
     }
+    refuse_damaged_ends();
     if (!has_sigma_) curve_.sigma.clear();
     if (curve_.position[1] < curve_.position[0]) {
       for (auto* column : {&curve_.position, &curve_.intensity, &curve_.sigma}) std::ranges::reverse(*column);
@@ -145,19 +170,42 @@ class CurveParser {
   }
 
  private:
+  /// A line that is neither a row nor a comment.
+  struct TextLine {
+    std::size_t number = 0;
+    std::string_view text;
+    std::optional<double> first_field;
+    bool resembles_row = false;
+  };
+
+  /// A damaged first or last row must not pass for a header or footer.
+  void refuse_damaged_ends() const {
+    const double step = curve_.position[1] - curve_.position[0];
+    // A header may well start with a number, such as a count or a wavelength, but not with the next position.
+    const bool in_step =
+        before_.first_field && std::abs(*before_.first_field + step - curve_.position[0]) < std::abs(step) / 4;
+    if (in_step || before_.resembles_row) refuse_text(before_);
+    if (after_.resembles_row) refuse_text(after_);
+  }
+
+  [[noreturn]] void refuse_text(const TextLine& line) const {
+    throw InputError("{}, line {} is '{}'; expected a position and an intensity, or # before a comment", origin_,
+                     line.number, line.text.substr(0, 60));
+  }
+
   void add_header_line(std::string_view line, bool is_comment) {
     const std::string_view unit = pyfai_unit_named_in(line);
     if (!unit.empty()) curve_.unit = unit;
-    if (std::ranges::none_of(line, [](unsigned char letter) { return std::isalpha(letter); })) return;
+    const bool has_words = std::ranges::any_of(line, [](unsigned char letter) { return std::isalpha(letter); });
+    // pandas numbers the columns that have no title.
+    if (!has_words && line != ",0,1" && !line.starts_with(",0,1,2")) return;
     titles_ = {titles_[1], line};
     // pandas and R write row numbers first, under an empty title.
     indexed_ = !is_comment && (line.starts_with(',') || line.starts_with("\"\","));
   }
 
   void add_row(const std::vector<std::string_view>& fields) {
-    if (text_line_ != 0) {
-      throw InputError("{}, line {}: expected numbers, or # before a comment", origin_, text_line_);
-    }
+    if (after_.number != 0) refuse_text(after_);
     if (fields.size() < 2) throw InputError("{}, line {}: expected an intensity after the position", origin_, line_);
     const double position = number(fields[0]);
     const std::vector<double>& earlier = curve_.position;
@@ -188,8 +236,10 @@ class CurveParser {
 
   std::string_view origin_;
   std::size_t line_ = 0;
-  /// The first line of text after the numbers began: a footer, unless more numbers follow.
-  std::size_t text_line_ = 0;
+  /// The last one before the numbers.
+  TextLine before_;
+  /// The first one after the numbers began: a footer, unless more numbers follow.
+  TextLine after_;
   /// The last two lines of words before the numbers.
   std::array<std::string_view, 2> titles_;
   bool indexed_ = false;

@@ -131,9 +131,13 @@ void ReductionFiles::load_labels(const SettingsTable& table, RegionsRequest& req
   request.label_values.assign(present.begin(), present.end());
 }
 
-Curve ReductionFiles::load_background(const SettingsTable& table) {
+Background ReductionFiles::load_background(const SettingsTable& table) {
   const std::string path = *table.text("background");
-  return loading_for_key(table, "background", [&] { return parse_curve(read_text_file(path), path); });
+  return loading_for_key(table, "background", [&] {
+    Background background{.origin = path, .text = read_text_file(path)};
+    background.curve = parse_curve(background.text, path);
+    return background;
+  });
 }
 
 std::string absolute_location(const std::string& location) { return std::filesystem::absolute(location).string(); }

@@ -22,7 +22,7 @@ class ReductionFiles {
   /// `key` is "flat" or "dark". Reductions that name one file share its image.
   UserImage<float> correction(const SettingsTable& table, const std::string& key);
   static void load_labels(const SettingsTable& table, RegionsRequest& request);
-  static Curve load_background(const SettingsTable& table);
+  static Background load_background(const SettingsTable& table);
 
  private:
   const SettingsTable& top_;

@@ -16,8 +16,10 @@ struct AttenuationPoint {
   double square_cm_per_gram;
 };
 
-// Published mass attenuation coefficients, at the energies at which pyFAI tabulates them: it interpolates linearly, so
-// a finer table would give another correction than the one that the calibration was fitted with.
+// Physical data: mass attenuation coefficients, for the most part NIST's (Hubbell and Seltzer, Standard Reference
+// Database 126), and densities. The values and their energies are those of pyFAI 2026.9's sensor tables: it
+// interpolates linearly, so a finer table would give another correction than the one that the calibration was fitted
+// with.
 constexpr auto si_attenuation = std::to_array<AttenuationPoint>({{2, 2777},
                                                                  {3, 978.4},
                                                                  {4, 452.9},

@@ -10,6 +10,7 @@ namespace {
 
 using Outline = DetectorModel::Outline;
 
+// The makers' sizes and names, as pyFAI 2026.9 has them, so that a PONI file means the same detector to both.
 // Every shape here is {rows, columns}.
 constexpr ModuleGrid eiger_grid{.module = {514, 1030}, .gap = {37, 10}};
 constexpr ModuleGrid eiger2_grid{.module = {512, 1028}, .gap = {38, 12}};

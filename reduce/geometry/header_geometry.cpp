@@ -25,15 +25,16 @@ double length_in_header(const std::optional<double>& value, std::string_view wha
 Detector detector_in_header(const SeriesHeader& header, Shape frame, double pixel) {
   const std::string description = fold_name(header.detector + header.sensor_material);
   const auto says = [&](std::string_view word) { return description.find(word) != std::string::npos; };
+  const DetectorModel* found = nullptr;
   for (const DetectorModel& model : detector_models()) {
     const bool family =
         (model.name.starts_with("Eiger") && says("eiger")) || (model.name.starts_with("Pilatus") && says("pilatus"));
-    if (family && model.shape == frame && std::abs(pixel / model.pixel - 1) < 0.01 &&
-        (model.modules->seam_columns > 0) == says("cdte")) {
-      return find_detector(model.name);
-    }
+    if (!family || model.shape != frame || std::abs(pixel / model.pixel - 1) >= 0.01) continue;
+    // A CdTe detector that has no model of its own still has the gaps of the silicon one.
+    const bool has_seams = model.modules->seam_columns > 0;
+    if (has_seams ? says("cdte") : found == nullptr) found = &model;
   }
-  return {.shape = frame};
+  return found != nullptr ? find_detector(found->name) : Detector{.shape = frame};
 }
 
 }  // namespace

@@ -31,8 +31,10 @@ struct PixelMap::State {
     Coordinate coordinate{.quantity = unit.quantity};
     if (needs_wavelength(unit.quantity)) {
       if (!placement.geometry().wavelength) {
-        throw InputError("the unit {} needs a wavelength, and the calibration has none: add it, or use 2th_deg or r_mm",
-                         unit.name);
+        throw InputError(
+            "the unit {} needs a wavelength, and none is known: pass a PONI file that has one with --poni, or use "
+            "2th_deg or r_mm",
+            unit.name);
       }
       coordinate.wavelength = *placement.geometry().wavelength;
       if (!is_radial(unit.quantity)) coordinate.grazing = grazing;

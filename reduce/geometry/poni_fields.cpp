@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/errors.hpp"
+#include "core/log.hpp"
 #include "core/text_file.hpp"
 
 namespace ringstream {
@@ -77,6 +78,20 @@ void flatten_poni_object(const nlohmann::json& object, const std::string& prefix
   }
 }
 
+/// Whoever passes pyFAI's integration settings may expect their corrections to come with them.
+void warn_of_unread_corrections(const nlohmann::json& settings) {
+  constexpr std::pair<const char*, const char*> corrections[] = {{"mask_file", "--mask"},
+                                                                 {"flat_field", "--flat"},
+                                                                 {"dark_current", "--dark"},
+                                                                 {"polarization_factor", "--polarization"},
+                                                                 {"polarization_description", "--polarization"}};
+  for (const auto& [key, flag] : corrections) {
+    const auto found = settings.find(key);
+    if (found == settings.end() || found->empty() || *found == "") continue;
+    log::warning("only the calibration is read from pyFAI's settings, not their {}; give that with {}", key, flag);
+  }
+}
+
 void read_poni_line(std::string_view line, std::size_t number, PoniFields& fields) {
   line = without_blanks(line);
   const std::size_t colon = line.find(':');
@@ -105,6 +120,7 @@ PoniFields read_poni_fields(std::string_view bytes) {
     const nlohmann::json object = parse_poni_object(text, "the file");
     // pyFAI's integration settings hold the calibration under this key.
     const auto nested = object.find("poni");
+    warn_of_unread_corrections(object);
     flatten_poni_object(nested != object.end() && nested->is_object() ? *nested : object, "", "", fields);
   } else {
     read_poni_lines(text, fields);

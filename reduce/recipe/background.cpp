@@ -34,10 +34,11 @@ struct ScatteringUnit {
 
 const ScatteringUnit* find_scattering_unit(std::string_view name) {
   using enum ScatteringUnit::Quantity;
-  static constexpr std::array<ScatteringUnit, 6> units{{{"q_nm^-1", q, 1e9},
+  static constexpr std::array<ScatteringUnit, 7> units{{{"q_nm^-1", q, 1e9},
                                                         {"q_A^-1", q, 1e10},
                                                         {"2th_deg", two_theta, std::numbers::pi / 180},
                                                         {"2th_rad", two_theta, 1},
+                                                        {"d_m", d, 1},
                                                         {"d_nm", d, 1e-9},
                                                         {"d_A", d, 1e-10}}};
   const auto* found = std::ranges::find(units, name, &ScatteringUnit::name);
@@ -72,7 +73,8 @@ struct CurvePlace {
   double fraction = 0;
 
   [[nodiscard]] double of(const std::vector<double>& values) const {
-    return fraction == 0 ? values[index] : std::lerp(values[index], values[index + 1], fraction);
+    // Not std::lerp, which loses a NaN on one side.
+    return fraction == 0 ? values[index] : values[index] + fraction * (values[index + 1] - values[index]);
   }
 };
 

@@ -76,13 +76,32 @@ class ReductionCompiler {
   }
 
   void compile(const RegionsRequest& request, Output& output, OutputDescription& /*description*/) {
-    integrate({.matrix = tables_.regions(request), .sums = true, .extrema = true}, output.result);
+    const std::shared_ptr<const SparseMatrix> matrix = tables_.regions(request);
+    integrate({.matrix = matrix, .sums = true, .extrema = true}, output.result);
+
+    std::vector<bool> reached(matrix->bins);
+    for (const std::uint32_t bin : matrix->bin) reached[bin] = true;
+    for (std::size_t index = 0; index < request.regions.size(); ++index) {
+      if (reached[index]) continue;
+      done_.warnings.push_back(fmt::format("no pixel lies in the region {}.{}; check its ring and unit",
+                                           output.reduction->name, request.regions[index].name));
+    }
   }
 
   void compile(const BinnedRequest& request, Output& output, OutputDescription& description) {
     const Binning binning = tables_.binning(request.binning);
     const PixelCorrections corrections = tables_.corrections(request.corrections);
-    integrate({.matrix = tables_.without(binning.matrix, corrections.unusable),
+    const std::shared_ptr<const SparseMatrix> matrix = tables_.without(binning.matrix, corrections.unusable);
+    if (binning.matrix->bin.empty()) {
+      done_.warnings.push_back(fmt::format("no unmasked pixel lies in the range of '{}', so it is NaN; its unit is {}",
+                                           description.name, request.binning.radial.unit));
+    } else if (matrix->bin.empty()) {
+      done_.warnings.push_back(
+          fmt::format("the flat field or dark frame leaves no pixel in '{}', so it is NaN; a flat must not be zero, "
+                      "and both must be finite",
+                      description.name));
+    }
+    integrate({.matrix = matrix,
                .normalization = corrections.normalization,
                .dark = corrections.dark,
                .errors = request.errors,

@@ -1,5 +1,5 @@
-// Sums over frames. Signal, normalization and variance are each summed and only then divided, as if all the frames
-// had been one exposure.
+// Sums over frames. Signal, normalization and variance are each summed and only then divided, so the intensity is
+// the frames' weighted mean.
 
 #include <cmath>
 #include <limits>

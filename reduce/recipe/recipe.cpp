@@ -32,6 +32,24 @@ void check_series_fits(const ReductionRequest& request, const SeriesHeader& head
   }
 }
 
+std::vector<ReductionSources> sources_of_reductions(const ReductionRequest& request) {
+  std::vector<ReductionSources> all;
+  for (const Reduction& reduction : request.reductions) {
+    ReductionSources sources{.reduction = reduction.name};
+    if (const auto* binned = std::get_if<BinnedRequest>(&reduction.what)) {
+      sources.flat = binned->corrections.flat.image;
+      sources.dark = binned->corrections.dark.image;
+      if (binned->background) sources.background_text = binned->background->text;
+    } else if (const auto* regions = std::get_if<RegionsRequest>(&reduction.what)) {
+      sources.labels = regions->labels.image;
+    }
+    if (sources.flat || sources.dark || sources.labels || !sources.background_text.empty()) {
+      all.push_back(std::move(sources));
+    }
+  }
+  return all;
+}
+
 bool same_plan(const Plan& a, const Plan& b) {
   const auto same = [](const Integration& x, const Integration& y) {
     return same_arithmetic(x, y) && x.sums == y.sums && x.extrema == y.extrema;
@@ -57,6 +75,7 @@ class CompiledRecipe final : public Recipe {
     provenance_.settings_json = request_->settings_json;
     provenance_.poni_text = request_->geometry ? request_->poni_text : tables_.geometry_text;
     provenance_.mask = request_->mask.image;
+    provenance_.sources = sources_of_reductions(*request_);
   }
 
   [[nodiscard]] std::span<const ChannelPlan> plans() const override { return plans_; }

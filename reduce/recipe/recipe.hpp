@@ -53,6 +53,15 @@ struct ChannelPlan {
   std::shared_ptr<const Plan> plan;
 };
 
+/// What one reduction read from files, as it was given. Each is null or empty if it has none.
+struct ReductionSources {
+  std::string reduction;
+  std::shared_ptr<const Image<float>> flat;
+  std::shared_ptr<const Image<float>> dark;
+  std::shared_ptr<const Image<std::uint32_t>> labels;
+  std::string background_text;
+};
+
 /// What is needed to repeat a result.
 struct Provenance {
   std::string settings_json;
@@ -61,6 +70,8 @@ struct Provenance {
   std::optional<double> wavelength;
   /// The user's masks together, the way up that they were given; null if there is none.
   std::shared_ptr<const Mask> mask;
+  /// Of the reductions that have any.
+  std::vector<ReductionSources> sources;
 };
 
 /// Turns one series' engine results into outputs. Takes batches in frame order, from one thread at a time.

@@ -66,6 +66,8 @@ struct Curve {
 
 struct Background {
   std::string origin;
+  /// The file's, from which `curve` was read.
+  std::string text;
   Curve curve;
   double scale = 1;
 };

@@ -1,5 +1,10 @@
 #include "reduce/recipe/series_reducer.hpp"
 
+#include <cmath>
+
+#include "core/log.hpp"
+#include "reduce/recipe/binned_rows.hpp"
+
 namespace ringstream {
 namespace {
 
@@ -9,14 +14,37 @@ std::unique_ptr<OutputMaker> make_output_maker(const Output& output) {
   return make_statistics_maker(output);
 }
 
+std::string names_of_divisors(const FrameNormalization& by) {
+  std::string names = by.exposure ? "exposure time" : "";
+  const auto add = [&](const std::string& name) { names += (names.empty() ? "" : " or ") + name; };
+  if (!by.monitor.empty()) add("value " + by.monitor);
+  if (by.region) add("sum of " + by.region->reduction + "." + by.region->region);
+  return names;
+}
+
+/// Returns whether there was such a frame.
+bool warn_of_frame_without_divisor(const Output& output, const BatchRows& batch) {
+  const auto* binned = std::get_if<BinnedRequest>(&output.reduction->what);
+  if (!binned || !binned->normalize_by.any()) return false;
+  for (std::size_t row = 0; row < batch.size(); ++row) {
+    if (!std::isnan(frame_divisor(output, batch, row))) continue;
+    log::warning(
+        "'{}' cannot normalize frame {}, whose {} is unknown or zero; such frames are NaN, and left out of sums",
+        output.reduction->name, batch.frame(row).number, names_of_divisors(binned->normalize_by));
+    return true;
+  }
+  return false;
+}
+
 class AllOutputs final : public SeriesReducer {
  public:
-  explicit AllOutputs(std::span<const Output> outputs) {
+  explicit AllOutputs(std::span<const Output> outputs) : outputs_(outputs) {
     for (const Output& output : outputs) makers_.push_back(make_output_maker(output));
   }
 
   std::vector<Patterns> add(std::span<const FrameInfo> frames, std::span<const BatchResult> results) override {
     const BatchRows batch(frames, results);
+    for (const Output& output : outputs_) warned_ = warned_ || warn_of_frame_without_divisor(output, batch);
     std::vector<Patterns> all;
     all.reserve(makers_.size());
     for (const auto& maker : makers_) {
@@ -36,7 +64,10 @@ class AllOutputs final : public SeriesReducer {
   }
 
  private:
+  std::span<const Output> outputs_;
   std::vector<std::unique_ptr<OutputMaker>> makers_;
+  /// Once in a series is enough.
+  bool warned_ = false;
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/log.hpp"
 #include "storage/hdf5/assemble.hpp"
 #include "storage/hdf5/read.hpp"
 #include "storage/hdf5/types.hpp"
@@ -33,13 +34,25 @@ std::string choose_image_dataset(const hdf5::Location& location, ImageUse use) {
                    broken.empty() ? "" : "; " + hdf5::why_not_opened(file, broken.front()));
 }
 
+/// A DECTRIS detector multiplies its counts by its flat field, whereas we divide, as pyFAI does.
+void make_flat_a_divisor(Image<double>& flat, const std::string& file, const std::string& path) {
+  if (path.ends_with("detectorSpecific/flatfield")) {
+    log::info("{}::{} holds the detector's factors; the flat field is their reciprocal", file, path);
+    for (double& value : flat.values) value = 1 / value;
+  } else if (path.find("instrument/") != std::string::npos && path.ends_with("/flatfield")) {
+    log::warning("counts are divided by {}::{}; if it holds factors, as DECTRIS writes them, give their reciprocal",
+                 file, path);
+  }
+}
+
 }  // namespace
 
 Image<double> read_hdf5(const hdf5::Location& location, ImageUse use) {
   const hdf5::Lock lock;
   try {
     hdf5::SourceTracer tracer;
-    const auto node = tracer.open(location.file, choose_image_dataset(location, use));
+    const std::string path = choose_image_dataset(location, use);
+    const auto node = tracer.open(location.file, path);
     const hdf5::Dataset& dataset = hdf5::SourceTracer::dataset_of(*node);
     if (!is_single_image(dataset.shape()) || dataset.size() == 0 || dataset.size() > max_frame_pixels) {
       throw InputError("{} is {}; expected one image of rows and columns, with 1 to {} pixels", dataset.name(),
@@ -53,6 +66,7 @@ Image<double> read_hdf5(const hdf5::Location& location, ImageUse use) {
     // A mask is often made by setting a few regions of a new dataset.
     hdf5::assemble(pieces, hdf5::Unwritten::is_fill_value, hdf5::convert_to_double, DataType::float64,
                    std::as_writable_bytes(std::span(image.values)));
+    if (use == ImageUse::flat) make_flat_a_divisor(image, location.file, path);
     return image;
   } catch (const IoError& error) {
     throw InputError("{}: {}", location.file, error.what());

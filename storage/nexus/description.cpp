@@ -4,6 +4,7 @@
 
 #include <array>
 #include <limits>
+#include <map>
 
 #include "core/version.hpp"
 #include "storage/hdf5/read.hpp"
@@ -55,6 +56,30 @@ void write_packed_mask(hdf5::Id parent, const PackedMask& mask) {
 
 void link_from_entry(hdf5::Id group, const std::string& name, hdf5::Id entry, const std::string& path) {
   if (const hdf5::Handle object = hdf5::try_open(entry, path); object.valid()) link_member(group, name, object);
+}
+
+/// Not compressed: flats and darks are noise, and every series' file would wait for it.
+void describe_sources(hdf5::Id provenance, std::span<const ReductionSources> all) {
+  if (all.empty()) return;
+  const hdf5::Handle inputs = create_ordered_group(provenance, "inputs", "NXcollection");
+  std::map<const void*, hdf5::Handle> written;
+  for (const ReductionSources& sources : all) {
+    const hdf5::Handle group = create_ordered_group(inputs, member_name(sources.reduction), "NXcollection");
+    const auto store = [&]<typename T>(const char* name, const Image<T>* image) {
+      if (image == nullptr) return;
+      if (const auto earlier = written.find(image); earlier != written.end()) {
+        link_member(group, name, earlier->second);
+        return;
+      }
+      const std::array shape{image->shape.rows, image->shape.columns};
+      written.emplace(
+          image, hdf5::write_array(group, name, data_type_of<T>(), shape, std::as_bytes(std::span(image->values))));
+    };
+    store("flat", sources.flat.get());
+    store("dark", sources.dark.get());
+    store("labels", sources.labels.get());
+    if (!sources.background_text.empty()) hdf5::write_text(group, "background", sources.background_text);
+  }
 }
 
 std::int64_t axis_bins(const Patterns& layout, std::string_view axis) {
@@ -125,6 +150,7 @@ void describe_recipe(hdf5::Id entry, const SavedRecipe& recipe, const SeriesHead
   hdf5::write_text(provenance, "settings", recipe.settings_json);
   hdf5::write_text(provenance, "poni", recipe.poni_text);
   for (const PackedMask& mask : recipe.masks) write_packed_mask(provenance, mask);
+  describe_sources(provenance, recipe.sources);
 }
 
 void describe_reduction(hdf5::Id entry, hdf5::Id subentry, const OutputDescription& output) {

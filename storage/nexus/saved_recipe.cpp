@@ -3,6 +3,7 @@
 #include <zlib.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "core/errors.hpp"
 
@@ -35,12 +36,26 @@ bool same_saved_output(const OutputDescription& one, const OutputDescription& ot
          std::equal(first.begin(), first.end(), second.begin(), second.end(), same_layout_array);
 }
 
+/// Bit for bit, since a flat may hold NaN.
+template <typename T>
+bool same_source_image(const std::shared_ptr<const Image<T>>& one, const std::shared_ptr<const Image<T>>& other) {
+  if (one == other) return true;
+  return one && other && one->shape == other->shape &&
+         std::memcmp(one->values.data(), other->values.data(), one->values.size() * sizeof(T)) == 0;
+}
+
+bool same_sources(const ReductionSources& one, const ReductionSources& other) {
+  return one.reduction == other.reduction && one.background_text == other.background_text &&
+         same_source_image(one.flat, other.flat) && same_source_image(one.dark, other.dark) &&
+         same_source_image(one.labels, other.labels);
+}
+
 }  // namespace
 
 bool SavedRecipe::same_as(const SavedRecipe& other) const {
   if (this == &other) return true;
   return settings_json == other.settings_json && poni_text == other.poni_text && wavelength == other.wavelength &&
-         masks == other.masks &&
+         masks == other.masks && std::ranges::equal(sources, other.sources, same_sources) &&
          std::equal(outputs.begin(), outputs.end(), other.outputs.begin(), other.outputs.end(), same_saved_output);
 }
 
@@ -51,7 +66,8 @@ std::shared_ptr<const SavedRecipe> RecipePacker::pack(const std::shared_ptr<cons
   SavedRecipe saved{.outputs = {recipe->outputs().begin(), recipe->outputs().end()},
                     .settings_json = provenance.settings_json,
                     .poni_text = provenance.poni_text,
-                    .wavelength = provenance.wavelength};
+                    .wavelength = provenance.wavelength,
+                    .sources = provenance.sources};
   if (provenance.mask) saved.masks.push_back(deflate_mask("mask", *provenance.mask));
   for (const ChannelPlan& plan : recipe->plans()) {
     if (plan.plan->mask.empty()) continue;

@@ -26,6 +26,8 @@ struct SavedRecipe {
   /// In metres.
   std::optional<double> wavelength;
   std::vector<PackedMask> masks;
+  /// Their images are shared with the request, so they cost no further memory.
+  std::vector<ReductionSources> sources;
 
   /// Whether the results of both can be rows of one entry.
   [[nodiscard]] bool same_as(const SavedRecipe& other) const;

@@ -15,7 +15,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from tests.support.data import assert_same, empty_as_nan, poisson_frames, write_poni
+from tests.support.data import assert_same, empty_as_nan, flagged_as_nan, poisson_frames, write_poni
 from tests.support.files import run_reduce, write_frames, write_master, write_virtual
 
 SHAPE = (37, 45)
@@ -209,6 +209,24 @@ def test_a_master_gives_its_mask_as_a_mask_and_its_flat_as_a_flat(program, tmp_p
     )
     log = run_reduce(program, tmp_path / "c.h5", *flags, "--dark", master, status=2).log
     assert f"{master}::/entry/instrument/detector/detectorSpecific/flatfield  [37, 45]" in log
+
+
+def test_a_detectors_own_flat_field_multiplies(program, tmp_path):
+    frames, factors = poisson_frames(1, SHAPE), np.random.default_rng(3).uniform(0.5, 2, SHAPE).astype("f4")
+    master = write_master(tmp_path / "x_master.h5", frames, 1)
+    with h5py.File(master, "a") as file:
+        file["entry/instrument/detector/detectorSpecific/flatfield"][...] = factors
+        file["entry/instrument/other/flatfield"] = factors
+    poni = write_poni(tmp_path / "a.poni", SHAPE)
+    flags = [master, "--poni", poni, "--bins", 20, "--flat"]
+    for name, flat, warned in (("detector/detectorSpecific", 1 / factors, False), ("other", factors, True)):
+        location = f"{master}::/entry/instrument/{name}/flatfield"
+        result = run_reduce(program, tmp_path / f"{warned}.h5", *flags, location)
+        theirs = pyFAI.load(str(poni)).integrate1d(
+            flagged_as_nan(frames[0]), 20, flat=flat, method=("bbox", "csr", "cython")
+        )
+        assert_same(result["radial:I"][0], theirs.intensity)
+        assert ("give their reciprocal" in result.log) == warned
 
 
 def as_bytes(save, values, **options):

@@ -98,6 +98,12 @@ BAD_SETTINGS = [
     ([], "background = 'two_scans.xy'", ["background", "two_scans.xy, line 3"]),
     ([], "background = 'damaged.xy'", ["damaged.xy, line 2", "'1O'"]),
     ([], "background = 'thousands.xy'", ["thousands.xy, line 2", "thousands separators"]),
+    ([], "background = 'first_intensity.xy'", ["first_intensity.xy, line 2", "'1 5O'"]),
+    ([], "background = 'first_position.xy'", ["first_position.xy, line 1", "'O.5 5'"]),
+    ([], "background = 'first_word.xy'", ["first_word.xy, line 1", "'1 n/a'"]),
+    ([], "background = 'first_cut.xy'", ["first_cut.xy, line 1", "'1.0'"]),
+    ([], "background = 'last_position.xy'", ["last_position.xy, line 3", "'3.O 5'"]),
+    ([], "background = 'other_unit.xy'", ["other_unit.xy", "d*2_nm^-2", "cannot be converted"]),
     ([], "background = 'far.xy'", ["far.xy", "background_unit"]),
 ]
 
@@ -112,6 +118,12 @@ def experiment(tmp_path_factory):
         "two_scans": "1 5\n2 5\n1 5\n",
         "damaged": "1 5\n2 1O\n3 5\n",
         "thousands": "1.5 999\n2.5 1,001\n",
+        "first_intensity": "q I\n1 5O\n2 5\n3 5\n",
+        "first_position": "O.5 5\n2 5\n3 5\n",
+        "first_word": "1 n/a\n2 5\n3 5\n",
+        "first_cut": "1.0\n2 5\n3 5\n",
+        "last_position": "1 5\n2 5\n3.O 5\n",
+        "other_unit": "# d*2_nm^-2 I\n1 5\n2 5\n",
         "far": "100 1\n200 1\n",
     }
     for name, text in texts.items():

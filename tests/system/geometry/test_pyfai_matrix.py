@@ -51,6 +51,8 @@ CASES = {
     **for_splits("log_q", {"unit": "log(q.nm)_None"}),
     "no_solid_angle": {"solid_angle": False},
     "vertical_polarization": {"polarization": -0.8},
+    "turned_polarization": {"polarization": 0.9, "polarization_offset": 33},
+    **for_splits("counting_errors", CORRECTED | {"errors": "counting"}),
     "clip_azimuthal": {"filter": "sigma_clip", "split": "none", "errors": "azimuthal", "clip_threshold": 3},
     "clip_poisson": CORRECTED | {"filter": "sigma_clip", "split": "none", "errors": "poisson"},
     "clip_hybrid": {"filter": "sigma_clip", "split": "none", "errors": "hybrid", "clip_iterations": 2},
@@ -109,10 +111,14 @@ def by_pyfai(scene, keys):
         "polarization_factor": keys.get("polarization"),
         "normalization_factor": keys.get("normalization", 1.0),
     } | {name: image for name, image in scene.images.items() if name in keys}
+    if "polarization_offset" in keys:
+        options["polarization_factor"] = [keys["polarization"], np.radians(keys["polarization_offset"])]
     if "profile" in keys:
         with np.errstate(invalid="ignore"):
             return integrator.integrate_radial(frame, keys["profile"], radial_unit=unit, **options)
     options |= {"unit": unit, "error_model": keys.get("errors")}
+    if keys.get("errors") == "counting":
+        options |= {"error_model": None, "variance": frame}
     if "cake" in keys:
         if "dark" in keys:
             # pyFAI adds the dark to the variance of a cake, though not of a pattern. We add it to neither.

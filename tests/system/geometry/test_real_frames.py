@@ -1,5 +1,6 @@
 """Real frames against what is known of them, and geometry taken from a header."""
 
+import fabio
 import h5py
 import hdf5plugin  # noqa: F401
 import numpy as np
@@ -45,6 +46,33 @@ def test_dioptas_calibration_puts_ceria_rings_in_their_places(program, device, s
         assert intensity[near].max() > 2 * intensity[near].min()
         top = np.clip(intensity[near] - (intensity[near].max() + intensity[near].min()) / 2, 0, None)
         assert np.average(q[near], weights=top) == pytest.approx(ring, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "mask", "flip"), [("agbh_pilatus1m", "mask.edf", "none"), ("ceo2_pilatus1m_dioptas", "mask.mask", "ud")]
+)
+def test_a_users_own_frame_calibration_and_mask_equal_pyfai(program, device, shared_data, tmp_path, name, mask, flip):
+    folder = shared_data / "frames" / name
+    frame = frame_in(folder)
+    settings = {"poni": str(folder / "calib.poni"), "mask": str(folder / mask), "flip": flip, "polarization": 0.95}
+    ours = reduce_frame(program, device, tmp_path, frame, settings)["radial"]
+    theirs = pyFAI.load(settings["poni"]).integrate1d(
+        flagged_as_nan(frame[::-1] if flip == "ud" else frame),
+        1000,
+        mask=fabio.open(folder / mask).data != 0,
+        polarization_factor=0.95,
+        method=("bbox", "csr", "cython"),
+    )
+    assert_same(ours["radial"], theirs.radial, 1e-12)
+    assert_same(ours["intensity"][0], empty_as_nan(theirs, theirs.intensity))
+
+
+def test_a_cdte_detector_with_no_model_of_its_own_keeps_its_gaps(program, device, tmp_path):
+    header = {"description": "Dectris EIGER CdTe 1M", "x_pixel_size": 75e-6, "y_pixel_size": 75e-6, "wavelength": 0.5}
+    header |= {"beam_center_x": 500, "beam_center_y": 400, "detector_distance": 0.2}
+    frame = np.ones((1065, 1030), np.uint8)
+    series = reduce_frame(program, device, tmp_path, frame, {"bins": 10, "statistics": True}, header=header)
+    assert series["statistics"]["total"].tolist() == [2 * 514 * 1030]
 
 
 def test_geometry_and_gaps_from_the_header(program, device, tmp_path):
