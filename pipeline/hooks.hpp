@@ -55,6 +55,16 @@ BatchOutcome reduce_batch(const BatchWork& work);
 /// come in no fixed order. If it throws, it is called again with the same frames and the CPU engine.
 using BatchHook = std::function<BatchOutcome(const BatchWork&)>;
 
+/// The last frame of a batch, in the first plan's channel. It can be kept without copying the chunk.
+struct NewestFrame {
+  RunId id;
+  std::uint64_t number = 0;
+  std::shared_ptr<const Recipe> recipe;
+  /// Of one chunk, which `storage` keeps alive.
+  Batch batch;
+  std::vector<Buffer> storage;
+};
+
 /// Hears what a pipeline does, for metrics. Called from any of its threads.
 class PipelineObserver {
  public:
@@ -75,6 +85,8 @@ struct PipelineHooks {
   std::vector<std::shared_ptr<Sink>> sinks;
   std::vector<std::shared_ptr<FrameAnnotator>> annotators;
   BatchHook batch;
+  /// Called in frame order, before each batch is reduced. No other batch starts meanwhile, so it must not wait.
+  std::function<void(NewestFrame)> newest_frame;
   std::shared_ptr<PipelineObserver> observer;
 };
 

@@ -78,6 +78,7 @@ class Pipeline::Stages {
         continue;
       }
       const Planner::Assignment assignment = taken.overdue ? too_late() : planner.assign(taken.frames);
+      if (hooks.newest_frame && !assignment.refusal) hooks.newest_frame(newest_of(assignment, taken.frames.back()));
       --idle_workers_;
       turn.unlock();
 
@@ -99,6 +100,20 @@ class Pipeline::Stages {
     } else {
       return std::move(entry);
     }
+  }
+
+  static NewestFrame newest_of(const Planner::Assignment& assignment, const Frame& last) {
+    const Batch& batch = assignment.batches.front();
+    NewestFrame newest{
+        .id = assignment.id,
+        .number = last.info.number,
+        .recipe = assignment.recipe,
+        .batch = {.format = batch.format, .saturation = batch.saturation, .chunks = {batch.chunks.back()}},
+        .storage = {last.storage}};
+    for (const ChannelImage& image : last.channels) {
+      if (!image.joined.empty()) newest.storage.push_back(image.joined);
+    }
+    return newest;
   }
 
   static Planner::Assignment too_late() {

@@ -11,6 +11,7 @@
 #include "pipeline/settings/reduction_settings.hpp"
 #include "server/http/http_server.hpp"
 #include "server/http/json_bodies.hpp"
+#include "server/live/live_view.hpp"
 #include "server/publish/publisher.hpp"
 #include "server/saving/saving.hpp"
 #include "server/series_log.hpp"
@@ -79,6 +80,7 @@ class Service::Running {
     for (const ServiceComponent& component : components) component(parts);
     add_values(parts);
     add_saving(parts);
+    add_live_view(parts);
     hooks.sinks.push_back(std::make_shared<SeriesLog>(*metrics_));
     hooks.sinks.push_back(publisher_);
 

@@ -56,6 +56,9 @@ std::unique_ptr<Service> start_demo_service(const SettingsTable& flags, const st
   const auto start = [&](bool default_publish, bool default_http) {
     // The simulated beam is unpolarized.
     nlohmann::json settings{{"source", source}, {"poni", poni}, {"cake", "300x36"}, {"polarization", 0}};
+    settings["errors"] = "counting";
+    settings["statistics"] = true;
+    settings["reductions"]["ceria_220"] = {{"peak", {30.2, 35}}, {"bins", 60}};
     if (!default_publish) settings["publish"] = "tcp://127.0.0.1:*";
     if (!default_http) settings["http"] = "127.0.0.1:0";
     for (const char* key : {"device", "threads", "publish", "http"}) {
@@ -124,7 +127,7 @@ int run_demo(const Invocation& invocation) {
   const std::string addresses = fmt::format("http://{}/  {}", service->http_address(), service->publish_endpoint());
   fmt::print("A simulated {} sees CeO2 being heated and cooled, at {:g} frames a second.\n",
              frames.geometry.detector.name, rate);
-  fmt::print("HTTP: http://{}/\nPatterns: {}\n", service->http_address(), service->publish_endpoint());
+  fmt::print("Live view: http://{}/\nPatterns: {}\n", service->http_address(), service->publish_endpoint());
   std::fflush(stdout);
 
   const bool drawing = watch::can_draw();

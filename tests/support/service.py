@@ -58,7 +58,7 @@ class Series:
 class Service:
     """Use as `with Service(program, "--poni", path, device=device) as service:`."""
 
-    def __init__(self, program, *flags, device="cpu", **popen):
+    def __init__(self, program, *flags, device="cpu", http_port=None, **popen):
         self._folder = tempfile.TemporaryDirectory(prefix="ringstream-")
         self._log = Path(self._folder.name, "log")
         self.context = zmq.Context()
@@ -66,7 +66,8 @@ class Service:
         self.detector.setsockopt(zmq.SNDTIMEO, PATIENCE * 1000)
         self.detector.bind("tcp://127.0.0.1:*")
         self.source = self.detector.getsockopt_string(zmq.LAST_ENDPOINT)
-        publish_port, self.http_port = unused_ports(2)
+        publish_port, unused_port = unused_ports(2)
+        self.http_port = http_port or unused_port
         self.publish = f"tcp://127.0.0.1:{publish_port}"
         wiring = ["--source", self.source, "--publish", self.publish, "--http", f"127.0.0.1:{self.http_port}"]
         with self._log.open("wb") as log:

@@ -1,0 +1,150 @@
+#include "server/live/live_store.hpp"
+
+#include <algorithm>
+
+#include "pipeline/rows.hpp"
+
+namespace ringstream::live {
+namespace {
+
+/// For the waterfalls of all reductions together.
+constexpr std::size_t waterfall_budget = std::size_t{64} << 20U;
+
+std::vector<std::string> intensity_dims(const Patterns& patterns) {
+  const auto found = std::ranges::find(patterns.arrays, "intensity", &Array::name);
+  if (found == patterns.arrays.end() || !found->per_frame()) return {};
+  return {found->dims.begin() + 1, found->dims.end()};
+}
+
+}  // namespace
+
+void LiveStore::begin(const SeriesStart& start) {
+  const std::scoped_lock lock(mutex_);
+  overview_.start = start;
+  overview_.end.reset();
+  overview_version_ = ++changes_;
+  progress_.reached = 0;
+  if (Clock::now() - last_frame_ > std::chrono::seconds(1)) {
+    counted_from_.reset();
+    progress_.rate = 0;
+  }
+}
+
+void LiveStore::use_recipe(const std::shared_ptr<const Recipe>& recipe, std::uint64_t config) {
+  const std::scoped_lock lock(mutex_);
+  if (recipe == overview_.recipe && config == overview_.config) return;
+  std::vector<Kept> before = std::exchange(kept_, {});
+  for (const OutputDescription& output : recipe->outputs()) {
+    const auto found = std::ranges::find(before, output.name, &Kept::name);
+    if (found != before.end() && found->settings_json == output.settings_json) {
+      kept_.push_back(std::move(*found));
+    } else {
+      kept_.push_back({.name = output.name,
+                       .settings_json = output.settings_json,
+                       .row_per_frame = output.row_per_frame,
+                       .newest = output.layout});
+    }
+  }
+  overview_.recipe = recipe;
+  overview_.config = config;
+  overview_version_ = ++changes_;
+}
+
+void LiveStore::add(std::span<const FrameInfo> frames, std::span<const Patterns> patterns) {
+  const std::scoped_lock lock(mutex_);
+  // Every reduction of single frames carries the same beamline values.
+  bool values_wanted = true;
+  for (const Patterns& one : patterns) {
+    if (row_count(one) == 0) continue;
+    keep(one, values_wanted);
+    values_wanted = values_wanted && std::ranges::none_of(one.arrays, [](const Array& array) {
+                      return array.name.starts_with("value_");
+                    });
+  }
+  if (frames.empty()) return;
+  progress_.reduced += frames.size();
+  progress_.reached = frames.back().number + 1;
+  measure_rate();
+}
+
+void LiveStore::keep(const Patterns& patterns, bool with_beamline_values) {
+  auto kept = std::ranges::find(kept_, patterns.name, &Kept::name);
+  if (kept == kept_.end()) kept = kept_.insert(kept, {.name = patterns.name});
+  const bool restart = !kept->keeper || !kept->keeper->continues_with(patterns);
+  if (restart) kept->keeper.emplace(patterns, kept->row_per_frame, waterfall_budget / kept_.size());
+  const std::size_t trends = kept->keeper->history().trends.size();
+  kept->keeper->add(patterns, with_beamline_values);
+  kept->newest = slice_rows(patterns, row_count(patterns) - 1, 1);
+  kept->version = ++changes_;
+  if (restart || kept->keeper->history().trends.size() != trends) overview_version_ = changes_;
+}
+
+void LiveStore::measure_rate() {
+  last_frame_ = Clock::now();
+  if (counted_from_) {
+    const std::chrono::duration<double> passed = last_frame_ - *counted_from_;
+    if (passed < std::chrono::seconds(1)) return;
+    progress_.rate = static_cast<double>(progress_.reduced - counted_) / passed.count();
+  }
+  counted_from_ = last_frame_;
+  counted_ = progress_.reduced;
+}
+
+void LiveStore::lose(const LostFrame& frame) {
+  const std::scoped_lock lock(mutex_);
+  progress_.reached = frame.number + 1;
+}
+
+void LiveStore::end(SeriesEnd& end) {
+  const std::scoped_lock lock(mutex_);
+  overview_.end = end;
+  overview_version_ = ++changes_;
+  // Gives the last batch's memory back to the engine.
+  for (Kept& kept : kept_) {
+    for (Array& array : kept.newest.arrays) {
+      if (array.per_frame()) array.data = Buffer::copy_of(Bytes(array.data.bytes()));
+    }
+  }
+}
+
+std::optional<Overview> LiveStore::overview(std::uint64_t& version) const {
+  const std::scoped_lock lock(mutex_);
+  if (std::exchange(version, overview_version_) == overview_version_) return std::nullopt;
+  Overview overview = overview_;
+  for (const Kept& kept : kept_) {
+    overview.reductions.push_back({.name = kept.name,
+                                   .settings_json = kept.settings_json,
+                                   .dims = intensity_dims(kept.newest),
+                                   .trends = kept.keeper ? kept.keeper->history().trends : std::vector<Trend>()});
+  }
+  return overview;
+}
+
+const LiveStore::Kept* LiveStore::changed(const std::string& name, std::uint64_t& version) const {
+  const auto kept = std::ranges::find(kept_, name, &Kept::name);
+  if (kept == kept_.end() || !kept->keeper) return nullptr;
+  return std::exchange(version, kept->version) == kept->version ? nullptr : &*kept;
+}
+
+std::optional<Patterns> LiveStore::newest(const std::string& name, std::uint64_t& version) const {
+  const std::scoped_lock lock(mutex_);
+  const Kept* const kept = changed(name, version);
+  return kept ? std::optional(kept->newest) : std::nullopt;
+}
+
+std::optional<History> LiveStore::history(const std::string& name, std::uint64_t& version) const {
+  const std::scoped_lock lock(mutex_);
+  const Kept* const kept = changed(name, version);
+  return kept && kept->keeper ? std::optional(kept->keeper->snapshot()) : std::nullopt;
+}
+
+Progress LiveStore::progress() const {
+  const std::scoped_lock lock(mutex_);
+  Progress progress = progress_;
+  // A slow detector keeps its rate between frames; one that has stopped does not.
+  const std::chrono::duration<double> quiet = Clock::now() - last_frame_;
+  if (quiet > std::chrono::seconds(1) && (overview_.end || quiet.count() * progress.rate > 3)) progress.rate = 0;
+  return progress;
+}
+
+}  // namespace ringstream::live

@@ -1,0 +1,136 @@
+// The binned frame as the detector sends it, with the mask, the beam centre and a calibrant's rings.
+
+import { drawAxes } from "./axes.js";
+import { ringsOf } from "./calibrants.js";
+import { palette } from "./colours.js";
+import { meet, ringOn, scatteringAngle } from "./detector_plane.js";
+import { count, significant } from "./format.js";
+import { Heatmap } from "./heatmap.js";
+import { Panel, valueOrEmpty } from "./panel.js";
+import { Plot } from "./plot.js";
+import { bindToggle, preferences } from "./preferences.js";
+import { angleOfQ, readPosition } from "./units.js";
+
+const maskColour = [46, 116, 150];
+const mostRings = 12;
+
+function tintMasked(bytes, masked) {
+  for (let cell = 0; cell < masked.length; cell++) {
+    if (masked[cell] === 0) continue;
+    // Even one masked pixel in a square should be seen.
+    const share = 0.4 + (0.6 * masked[cell]) / 255;
+    for (let part = 0; part < 3; part++) bytes[4 * cell + part] += share * (maskColour[part] - bytes[4 * cell + part]);
+    bytes[4 * cell + 3] = 255;
+  }
+}
+
+/** Shrinks the plot's area until a pixel is as wide as it is high. */
+function keepSquare(plot, columns, rows) {
+  const span = (zoom, whole) => (zoom.range ? zoom.range[1] - zoom.range[0] : whole);
+  const [across, down] = [span(plot.zoom.x, columns), span(plot.zoom.y, rows)];
+  const { left, right, top, bottom } = plot.area;
+  const scale = Math.min((right - left) / across, (bottom - top) / down);
+  const [x, y] = [(right - left - scale * across) / 2, (bottom - top - scale * down) / 2].map(Math.floor);
+  plot.area = { left: left + x, right: right - x, top: top + y, bottom: bottom - y };
+}
+
+export class DetectorPanel extends Panel {
+  #heatmap = new Heatmap();
+  #tint = (bytes) => tintMasked(bytes, this.model.get("preview").arrays.get("masked").values);
+
+  constructor(model) {
+    super("detector", model);
+    this.plot = new Plot(this.section, "The newest frame", (plot) => this.#draw(plot));
+    this.plot.square = true;
+    bindToggle(this.control("log"), "detectorLog");
+    bindToggle(this.control("mask"), "mask");
+  }
+
+  get topics() {
+    return ["preview"];
+  }
+
+  refresh() {
+    const preview = this.model.get("preview");
+    if (preview) {
+      const { frame, factor, rows, columns } = preview;
+      this.setCaption(`frame ${count(frame)}${factor > 1 ? ` · binned ${factor}×${factor}` : ""}`);
+      this.plot.zoom.x.keepFor(columns);
+      this.plot.zoom.y.keepFor(rows);
+    }
+    super.refresh();
+  }
+
+  #draw(plot) {
+    const preview = this.model.get("preview");
+    if (!preview) {
+      plot.message("Waiting for the first frame");
+      return null;
+    }
+    const { values, shape } = preview.arrays.get("counts");
+    const [rows, columns] = shape;
+    const tint = preferences.mask ? this.#tint : null;
+    this.#heatmap.paint({ values, rows, columns, log: preferences.detectorLog, subject: preview, tint });
+    keepSquare(plot, preview.columns, preview.rows);
+    plot.setScales({ range: [0, preview.columns] }, { range: [0, preview.rows], downwards: true });
+    const edges = Float64Array.from({ length: columns + 1 }, (_, index) => index * preview.factor);
+    this.#heatmap.draw(plot, edges, [0, rows * preview.factor]);
+    this.#heatmap.drawColourBar(plot, "counts per pixel");
+    drawAxes(plot, { label: "column (pixels)", whole: true }, { label: "row (pixels)", whole: true });
+    const { plane } = this.model.overview;
+    if (plane) {
+      this.#drawRings(plot, plane);
+      this.#drawBeamCentre(plot, meet(plane, [0, 0, 1]));
+    }
+    return plot.cursor && this.#read(plot.cursor, preview, plane);
+  }
+
+  #drawRings(plot, plane) {
+    const { beam } = this.model;
+    plot.clipped((context) => {
+      Object.assign(context, { strokeStyle: `${palette.calibrant}b0`, lineWidth: plot.hairline });
+      // Dashes leave the measured ring to be seen.
+      context.setLineDash([0.25 * plot.em, 0.6 * plot.em]);
+      context.beginPath();
+      for (const { q } of ringsOf(preferences.calibrant).slice(0, mostRings)) {
+        let joined = false;
+        for (const point of ringOn(plane, angleOfQ(q, beam))) {
+          const at = point && [plot.x.pixel(point.column), plot.y.pixel(point.row)];
+          const near = at && Math.hypot(...at) < 4 * plot.canvas.width + 1e4;
+          if (near) context[joined ? "lineTo" : "moveTo"](...at);
+          joined = near;
+        }
+      }
+      context.stroke();
+    });
+  }
+
+  #drawBeamCentre(plot, centre) {
+    if (!centre) return;
+    const [x, y] = [plot.x.pixel(centre.column), plot.y.pixel(centre.row)];
+    plot.clipped((context) => {
+      context.beginPath();
+      for (const [across, down] of [[1, 0], [-1, 0], [0, 1], [0, -1]]) {
+        context.moveTo(x + 0.18 * plot.em * across, y + 0.18 * plot.em * down);
+        context.lineTo(x + 0.7 * plot.em * across, y + 0.7 * plot.em * down);
+      }
+      for (const [strokeStyle, width] of [["#000000b0", 0.3], ["#ffffff", 0.12]]) {
+        Object.assign(context, { strokeStyle, lineWidth: width * plot.em, lineCap: "round" });
+        context.stroke();
+      }
+    });
+  }
+
+  #read({ x, y }, preview, plane) {
+    if (x < 0 || x >= preview.columns || y < 0 || y >= preview.rows) return null;
+    const { values, shape } = preview.arrays.get("counts");
+    const cell = Math.floor(y / preview.factor) * shape[1] + Math.floor(x / preview.factor);
+    const masked = preview.arrays.get("masked").values[cell];
+    const centre = plane && meet(plane, [0, 0, 1]);
+    const lines = [["column, row", `${Math.floor(x)}, ${Math.floor(y)}`]];
+    if (plane) lines.push(...readPosition(scatteringAngle(plane, x, y), "2th_rad", this.model.beam));
+    lines.push(["counts", masked > 0 && Number.isNaN(values[cell]) ? "masked" : valueOrEmpty(values[cell])]);
+    if (centre) lines.push(["beam centre", `${significant(centre.column)}, ${significant(centre.row)}`]);
+    return lines;
+  }
+}

@@ -1,0 +1,84 @@
+// The rows of the settings form, and the merge patch that their edits amount to.
+
+import { button, element } from "./dom.js";
+
+const sourceNames = { default: "default", file: "file", flag: "flag", change: "changed" };
+const isTable = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
+
+/** Each value in nested tables, with its dotted path. */
+export function leavesOf(table, prefix = "") {
+  return Object.entries(table).flatMap(([key, value]) =>
+    isTable(value) ? leavesOf(value, `${prefix}${key}.`) : [[prefix + key, value]]
+  );
+}
+
+export function spell(value) {
+  if (value === undefined || value === null) return "";
+  if (Array.isArray(value) && value.length > 1 && value.every(Number.isFinite)) return value.join(", ");
+  return typeof value === "string" ? value : JSON.stringify(value);
+}
+
+/** Reads JSON, or numbers with commas between them. Other text is the service's to read, and none unsets the key. */
+export function parse(text) {
+  if (text.trim() === "") return null;
+  // "0,5" may be meant as a half, so a list needs a blank after each comma.
+  for (const attempt of /,\S/.test(text) ? [text] : [text, `[${text}]`]) {
+    try {
+      return JSON.parse(attempt);
+    } catch {
+      // The next spelling may fit.
+    }
+  }
+  return text.trim();
+}
+
+/** Says where a setting comes from. A change can be undone with it. */
+export function sourceBadge(source, undo) {
+  const className = `source ${source}`;
+  if (source !== "change") return element("span", { className }, sourceNames[source] ?? source);
+  return button("changed ↺", undo, { className, title: "Undo: go back to the flag, the file or the default" });
+}
+
+/** A text box, or a list if there are `options`: pairs of value and label. It remembers what it began with. */
+export function control(path, value, { options, hint = "" } = {}) {
+  const initial = spell(value);
+  const made = options
+    ? element("select")
+    : element("input", { placeholder: hint, spellcheck: false, autocomplete: "off" });
+  if (options) {
+    const all = options.some(([option]) => option === initial) ? options : [[initial, initial], ...options];
+    made.append(...all.map(([option, label]) => element("option", { value: option }, label)));
+  }
+  Object.assign(made, { id: `setting-${path}`, value: initial });
+  Object.assign(made.dataset, { path, initial });
+  made.addEventListener("input", () => made.classList.toggle("edited", made.value !== initial));
+  return made;
+}
+
+export function fieldRow(label, input, badge) {
+  return element(
+    "div",
+    { className: "field" },
+    element("label", { htmlFor: input.id, title: label }, label),
+    input,
+    badge,
+  );
+}
+
+export function editedControls(form) {
+  return [...form.querySelectorAll("[data-path]")].filter((input) => input.value !== input.dataset.initial);
+}
+
+export function patchOf(form) {
+  const patch = Object.create(null);
+  for (const input of editedControls(form)) {
+    const keys = input.dataset.path.split(".");
+    let table = patch;
+    for (const key of keys.slice(0, -1)) {
+      table[key] ??= Object.create(null);
+      table = table[key];
+    }
+    table[keys.at(-1)] = parse(input.value);
+  }
+  return patch;
+}

@@ -1,0 +1,78 @@
+// Joins the feed, the panels and the controls.
+
+import { read } from "./api.js";
+import { CakePanel } from "./cake_panel.js";
+import { DetectorPanel } from "./detector_panel.js";
+import { setPressed } from "./dom.js";
+import { downloadCurve } from "./download.js";
+import { connectFeed } from "./feed.js";
+import { Model } from "./model.js";
+import { PatternPanel } from "./pattern_panel.js";
+import { trackPeak } from "./peaks.js";
+import { Zoom } from "./plot.js";
+import { onPreference } from "./preferences.js";
+import { Settings } from "./settings.js";
+import { showProgress, showStatus } from "./status_bar.js";
+import { TrendsPanel } from "./trends_panel.js";
+import { WaterfallPanel } from "./waterfall_panel.js";
+
+const statusMilliseconds = 500;
+
+const model = new Model();
+const settings = new Settings(model);
+const positionZoom = new Zoom();
+const pattern = new PatternPanel(model, positionZoom, (range) => trackPeak(settings, model, pattern.curve, range));
+const panels = [
+  pattern,
+  new WaterfallPanel(model, positionZoom),
+  new DetectorPanel(model),
+  new CakePanel(model),
+  new TrendsPanel(model),
+];
+const [pause, download] = ["pause", "download"].map((id) => document.getElementById(id));
+let linked = false;
+
+function refresh(changed = ["overview"]) {
+  for (const panel of panels) {
+    if (changed.includes("overview") || panel.topics.some((topic) => changed.includes(topic))) panel.refresh();
+  }
+  download.disabled = !pattern.curve;
+}
+
+/** A page that is paused or out of sight costs the service no pictures. */
+function topics() {
+  if (model.paused || document.hidden) return ["overview"];
+  return [...new Set(["overview", ...panels.flatMap((panel) => panel.topics)])];
+}
+
+async function watchStatus() {
+  const status = await read("api/status").catch(() => null);
+  showStatus(linked ? status : null);
+  await settings.follow();
+  setTimeout(watchStatus, statusMilliseconds);
+}
+
+pause.onclick = () => {
+  model.setPaused(!model.paused);
+  setPressed(pause, model.paused);
+  pause.textContent = model.paused ? "Resume" : "Pause";
+  refresh();
+};
+download.onclick = () => downloadCurve(pattern.curve, model.beam.wavelength);
+onPreference(refresh);
+refresh();
+
+connectFeed({
+  topics,
+  onUpdate(messages) {
+    refresh(model.apply(messages));
+    showProgress(model.live, model.progress);
+  },
+  onLink(open) {
+    const first = open && !linked;
+    linked = open;
+    if (first) read("api/status").then(showStatus, () => null);
+    if (!open) showStatus(null);
+  },
+});
+setTimeout(watchStatus, statusMilliseconds);

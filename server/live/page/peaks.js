@@ -1,0 +1,34 @@
+// Turns a dragged window into a reduction.
+
+import { setNotices } from "./notices.js";
+import { chooseTrends } from "./trends_panel.js";
+
+const fewestBins = 10;
+const mostBins = 100;
+// The window is to show what the pattern shows.
+const sharedKeys = ["channel", "azimuth_range"];
+
+export async function trackPeak(settings, model, curve, [low, high]) {
+  const decimals = Math.min(20, Math.max(0, 2 - Math.floor(Math.log10(high - low))));
+  const peak = [low, high].map((end) => Number(end.toFixed(decimals)));
+  const shownBins = curve.x.filter((position) => position >= low && position <= high).length;
+  const table = { peak, unit: curve.unit, bins: Math.min(mostBins, Math.max(fewestBins, shownBins)) };
+  setNotices("peak", []);
+  try {
+    const state = await settings.load();
+    const own = state.settings.reductions?.[curve.message.name] ?? {};
+    for (const key of sharedKeys) if (key in own) table[key] = own[key];
+    const taken = (name) => Object.hasOwn(state.reductions, name) || state.held?.reductions?.[name];
+    let number = 1;
+    while (taken(`peak${number}`)) number++;
+    const name = `peak${number}`;
+    await settings.patchNow({ reductions: { [name]: table } });
+    chooseTrends(["centre", "area", "width"].map((array) => `${name}/${array}`), true);
+    if (model.progress.rate === 0) {
+      setNotices("peak", [["news", `${name} is tracked from the next frame on`]]);
+      setTimeout(() => setNotices("peak", []), 6000);
+    }
+  } catch (error) {
+    setNotices("peak", [["error", `The peak is not tracked: ${error.message}`]]);
+  }
+}

@@ -1,0 +1,74 @@
+// The [reductions.NAME] tables: their keys, and adding and removing one.
+
+import { button, element } from "./dom.js";
+import { control, fieldRow, leavesOf, parse } from "./fields.js";
+
+// For each kind, the key that declares it and an example of its value.
+const kinds = new Map([
+  ["pattern", ["bins", "500"]],
+  ["cake", ["cake", "500x36"]],
+  ["profile", ["profile", "360"]],
+  ["map", ["map", "400x200"]],
+  ["peak", ["peak", "29.5, 31.5"]],
+  ["regions", ["regions", '{"air": {"rows": [0, 100]}}']],
+  ["statistics", ["cut", "0"]],
+]);
+
+const textBox = (ariaLabel, placeholder) => element("input", { ariaLabel, placeholder, spellcheck: false });
+
+/** A key's name and its value, which count as an edit once both are filled in. */
+function newKeyRow(name) {
+  const key = textBox(`Another key of ${name}`, "another key");
+  const value = textBox(`Its value in ${name}`, "value");
+  key.oninput = () => {
+    if (key.value.trim()) Object.assign(value.dataset, { path: `reductions.${name}.${key.value.trim()}`, initial: "" });
+    else delete value.dataset.path;
+  };
+  return element("div", { className: "field" }, key, value);
+}
+
+function card(editor, name, table) {
+  const remove = button("Remove", () => editor.patch({ reductions: { [name]: null } }), {
+    ariaLabel: `Remove ${name}`,
+  });
+  const kind = editor.state.reductions[name]?.kind ?? "";
+  const rows = leavesOf(table).map(([key, value]) => {
+    const path = `reductions.${name}.${key}`;
+    return fieldRow(key, control(path, value), editor.badge(path));
+  });
+  const header = element("header", {}, element("b", {}, name), element("span", {}, kind), remove);
+  return element("div", { className: "reduction" }, header, ...rows, newKeyRow(name));
+}
+
+function newCard(editor) {
+  const name = textBox("Name of a new reduction", "name");
+  const kind = element(
+    "select",
+    { ariaLabel: "Its kind" },
+    ...[...kinds.keys()].map((one) => element("option", {}, one)),
+  );
+  const value = textBox("Its value", "");
+  const key = element("span");
+  kind.onchange = () => {
+    [key.textContent, value.placeholder] = kinds.get(kind.value);
+  };
+  kind.onchange();
+  const add = () => {
+    const wanted = name.value.trim();
+    if (wanted === "") name.focus();
+    else if (Object.hasOwn(editor.state.reductions, wanted)) editor.refuse({ message: `${wanted} exists already` });
+    else editor.patch({ reductions: { [wanted]: { [key.textContent]: parse(value.value || value.placeholder) } } });
+  };
+  const onkeydown = (event) => {
+    if (event.key !== "Enter" || event.target.tagName !== "INPUT") return;
+    event.preventDefault();
+    add();
+  };
+  const row = (...cells) => element("div", { className: "field" }, ...cells);
+  return element("div", { className: "reduction", onkeydown }, row(name, kind), row(key, value, button("Add", add)));
+}
+
+export function reductionCards(editor) {
+  const tables = Object.entries(editor.state.settings.reductions ?? {});
+  return [...tables.map(([name, table]) => card(editor, name, table)), newCard(editor)];
+}

@@ -1,0 +1,186 @@
+// The drawer in which the service's settings are shown and changed.
+
+import { change, read } from "./api.js";
+import { button, element, setPressed, setText } from "./dom.js";
+import { control, editedControls, fieldRow, leavesOf, parse, patchOf, sourceBadge, spell } from "./fields.js";
+import { reductionCards } from "./reductions_editor.js";
+import { axisLabel, convert, radialUnits } from "./units.js";
+
+const named = (...values) => ({ options: values.map((value) => [value, value]) });
+const switchOptions = { options: [["false", "off"], ["true", "on"]] };
+
+const mainFields = [
+  ["bins", "Bins"],
+  ["unit", "Unit", { options: radialUnits.map((unit) => [unit, axisLabel(unit)]) }],
+  ["range", "Range", { hint: "all pixels, or low, high" }],
+  ["azimuth_range", "Azimuth (°)", { hint: "full circle, or from, to" }],
+  ["errors", "Errors", named("none", "counting", "poisson", "azimuthal", "hybrid"), "none"],
+  ["split", "Splitting", named("none", "bbox", "full"), "bbox"],
+  ["polarization", "Polarization", { hint: "not corrected" }],
+  ["cake", "Cake", { hint: "none, or such as 500x36" }],
+  ["statistics", "Statistics", switchOptions, false],
+];
+const fileFields = [["poni", "PONI file"], ["mask", "Mask"], ["flat", "Flat field"], ["background", "Background"]];
+
+const byId = (id) => document.getElementById(id);
+
+function precedenceOf({ revision, persistent, file, access }) {
+  const order = `Revision ${revision}. A change wins over a flag, and a flag over ${file ?? "the file"}.`;
+  if (access === "read_only") return `${order} This service takes no changes.`;
+  return `${order} Changes ${persistent ? "are saved, and outlast" : "are not saved, and end with"} a restart.`;
+}
+
+export class Settings {
+  state = null;
+  #form = byId("edits");
+
+  constructor(model) {
+    this.model = model;
+    byId("open-settings").onclick = ({ target }) => {
+      byId("settings").hidden = !byId("settings").hidden;
+      setPressed(target, !byId("settings").hidden);
+      this.follow();
+    };
+    this.#form.onsubmit = (event) => {
+      event.preventDefault();
+      if (editedControls(this.#form).length > 0) this.patch(patchOf(this.#form), { keepEdits: false });
+    };
+    this.#form.onreset = (event) => {
+      event.preventDefault();
+      this.#report("");
+      this.#show({ keepEdits: false });
+    };
+    byId("held").querySelector("button").onclick = () => this.#attempt("DELETE", "api/config/held");
+  }
+
+  async load() {
+    const state = await read("api/config/state");
+    if (JSON.stringify(state) !== JSON.stringify(this.state)) {
+      this.state = state;
+      this.#show();
+    }
+    return state;
+  }
+
+  /** Keeps an open drawer up with changes made elsewhere. A lost service shows in the status bar. */
+  async follow() {
+    if (!byId("settings").hidden) await this.load().catch(() => null);
+  }
+
+  /** Throws a Refusal. */
+  async patchNow(patch) {
+    this.state = await change("PATCH", "api/config", patch);
+    this.#show();
+  }
+
+  patch(patch, options) {
+    return this.#attempt("PATCH", `api/config?${this.#query()}`, patch, options);
+  }
+
+  badge(path) {
+    const undo = () => this.#attempt("DELETE", `api/config/changes/${encodeURIComponent(path)}`);
+    return sourceBadge(this.state.sources[path] ?? "default", undo);
+  }
+
+  refuse({ field, message }) {
+    this.#report(`Refused${field ? ` (${field})` : ""}: ${message}`, true);
+    const input = [...this.#form.querySelectorAll("[data-path]")].find(({ dataset }) => dataset.path === field);
+    input?.setAttribute("aria-invalid", "true");
+    input?.focus();
+  }
+
+  #query(parameters = {}) {
+    return new URLSearchParams(byId("hold").checked ? { ...parameters, when: "next_series" } : parameters);
+  }
+
+  async #attempt(method, path, body, options) {
+    this.#report("Applying…");
+    try {
+      this.state = await change(method, path, body);
+    } catch (error) {
+      this.refuse(error);
+      return;
+    }
+    this.#show(options);
+    const held = method !== "DELETE" && byId("hold").checked && this.state.held;
+    this.#report(held ? "Held until the next series." : `Revision ${this.state.revision} applies from the next frame.`);
+  }
+
+  #report(text, refused = false) {
+    setText(byId("outcome"), text);
+    byId("outcome").classList.toggle("refused", refused);
+    for (const input of this.#form.querySelectorAll("[aria-invalid]")) input.removeAttribute("aria-invalid");
+  }
+
+  #show({ keepEdits = true } = {}) {
+    if (!this.state) return;
+    const { settings, held } = this.state;
+    const edits = keepEdits ? editedControls(this.#form).map(({ id, value }) => [id, value]) : [];
+    const focused = document.activeElement?.id;
+
+    setText(byId("precedence"), precedenceOf(this.state));
+    byId("held").hidden = !held;
+    const heldKeys = leavesOf(held ?? {}).map(([path, value]) => `${path} = ${spell(value) || "unset"}`);
+    setText(byId("held").querySelector("span"), `Held for the next series: ${heldKeys.join("; ")}`);
+    const row = ([key, label, how, otherwise]) =>
+      fieldRow(label, control(key, settings[key] ?? otherwise, how), this.badge(key));
+    byId("main-fields").replaceChildren(...mainFields.map(row));
+    const flip = [
+      "flip",
+      "Made on",
+      { options: [["none", "the frame as sent"], ["ud", "the frame upside down"]] },
+      "none",
+    ];
+    byId("files").replaceChildren(...fileFields.map(([key, label]) => this.#fileRow(key, label)), row(flip));
+    byId("reductions").replaceChildren(...reductionCards(this));
+    const line = ([path, value]) =>
+      element("tr", {}, ...[path, spell(value), this.badge(path)].map((cell) => element("td", {}, cell)));
+    byId("all-settings").querySelector("table").replaceChildren(...leavesOf(settings).map(line));
+
+    for (const [id, value] of edits) {
+      const input = id && byId(id);
+      if (input) Object.assign(input, { value }).classList.add("edited");
+    }
+    if (focused && this.#form.contains(byId(focused))) byId(focused).focus();
+    this.#convertRangeWithUnit();
+  }
+
+  /** A range's numbers would mean something else in another unit. */
+  #convertRangeWithUnit() {
+    const [unit, range] = [byId("setting-unit"), byId("setting-range")];
+    let before = unit.value;
+    unit.onchange = () => {
+      const ends = parse(range.value.replace(":", ", "));
+      const converted = Array.isArray(ends) ? ends.map((end) => convert(end, before, unit.value, this.model.beam)) : [];
+      before = unit.value;
+      const usable = converted.length === 2 && converted.every(Number.isFinite);
+      range.value = usable ? spell(converted.map((end) => Number(end.toPrecision(5))).sort((a, b) => a - b)) : "";
+      range.dispatchEvent(new Event("input"));
+    };
+  }
+
+  #fileRow(key, label) {
+    const paths = [this.state.settings[key] || []].flat();
+    const name = paths.map((path) => path.split("::")[0].split("/").at(-1)).join(", ") || "none";
+    const picker = element("input", { type: "file", hidden: true, name: key });
+    picker.onchange = async () => {
+      const [file] = picker.files;
+      if (file) await this.#attempt("PUT", `api/uploads/${key}?${this.#query({ name: file.name })}`, file);
+      picker.value = "";
+    };
+    const upload = button("Upload", () => picker.click(), { ariaLabel: `Upload: ${label}` });
+    const clear = button("Clear", () => this.patch({ [key]: null }), {
+      ariaLabel: `Clear: ${label}`,
+      hidden: paths.length === 0,
+    });
+    const cell = element(
+      "div",
+      { className: "file" },
+      element("span", { title: paths.join("\n") }, name),
+      clear,
+      upload,
+      picker,
+    );
+    return element("div", { className: "field" }, element("span", {}, label), cell, this.badge(key));
+  }
+}

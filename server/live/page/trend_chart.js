@@ -1,0 +1,54 @@
+// One number over the series: its mean in each row of the history, and its extremes as a band.
+
+import { drawAxes } from "./axes.js";
+import { palette } from "./colours.js";
+import { drawBand, drawDot, drawLine, widen } from "./curve.js";
+import { element, setText } from "./dom.js";
+import { count, withUnit } from "./format.js";
+import { Plot } from "./plot.js";
+import { SteadyRange } from "./scale.js";
+import { unitOf } from "./units.js";
+
+export class TrendChart {
+  #range = new SteadyRange();
+  #latest = element("b");
+
+  /** `trend.read()` gives its `history` and `at(row, part)`, with parts 0 to 2 for least, mean and most; or null. */
+  constructor(trend, frameZoom) {
+    this.trend = trend;
+    const heading = element("p", {}, element("span", {}, trend.title), this.#latest);
+    this.element = element("div", { className: "chart" }, heading);
+    this.plot = new Plot(this.element, trend.title, (plot) => this.#draw(plot));
+    this.plot.margins = { left: 4.9, right: 1.2, top: 0.5, bottom: 1.9 };
+    this.plot.useZoom("x", frameZoom);
+  }
+
+  #draw(plot) {
+    const data = this.trend.read();
+    if (!data || data.history.rows === 0) return null;
+    const { history, at } = data;
+    const { symbol } = unitOf(this.trend.unit);
+    const [least, mean, most] = [0, 1, 2].map((part) => (row) => at(row, part));
+    const points = { first: 0, end: history.rows, xAt: (row) => history.middleOf(row) };
+    setText(this.#latest, withUnit(mean(history.rows - 1), symbol));
+
+    plot.zoom.x.keepFor(history.run);
+    plot.zoom.y.keepFor(history.run);
+    const extent = widen(widen([Infinity, -Infinity], points, least), points, most);
+    plot.setScales({ range: history.extent }, { range: this.#range.follow(extent, { subject: history.run }) });
+    drawAxes(plot, { whole: true }, {}, { grid: true });
+    plot.text(history.label, plot.area.left - 1.2 * plot.em, plot.area.bottom + 1.1 * plot.em, { align: "right" });
+    const colour = this.trend.ofPeak ? palette.peak : palette.accent;
+    if (history.stride > 1) drawBand(plot, points, least, most, `${colour}44`);
+    drawLine(plot, points, mean, { colour });
+    drawDot(plot, history.middleOf(history.rows - 1), mean(history.rows - 1), colour);
+
+    const row = plot.cursor ? history.rowAt(plot.cursor.x) : -1;
+    if (row < 0 || Number.isNaN(history.frame[row])) return null;
+    plot.clipped(() => plot.vertical(plot.x.pixel(history.middleOf(row)), palette.muted));
+    const lines = [["frame", count(history.frame[row])], ["time", withUnit(history.time[row], "s")]];
+    if (!(least(row) < most(row))) return [...lines, ["value", withUnit(mean(row), symbol)]];
+    const spread = `${withUnit(least(row), "")} to ${withUnit(most(row), "")}`;
+    return [...lines, ["mean", withUnit(mean(row), symbol)], ["range", spread]];
+  }
+}

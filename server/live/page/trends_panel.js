@@ -1,0 +1,105 @@
+// Small charts of the scalars: peaks, regions, statistics and beamline values.
+
+import { element } from "./dom.js";
+import { count } from "./format.js";
+import { Panel } from "./panel.js";
+import { Zoom } from "./plot.js";
+import { prefer, preferences } from "./preferences.js";
+import { TrendChart } from "./trend_chart.js";
+
+const usualCharts = 3;
+const mostCharts = 6;
+// What is worth a place before anyone has chosen.
+const telling = /^(centre|area|width|total|value_.*|.* sum)$/;
+
+/** Shows or hides trends, by their keys. */
+export function chooseTrends(keys, shown) {
+  const others = preferences.trends.filter(([key]) => !keys.includes(key));
+  prefer("trends", [...keys.map((key) => [key, shown]), ...others].slice(0, 200));
+}
+
+function scalarTrend(model, reduction, { name, unit }) {
+  const topic = `trends/${reduction.name}`;
+  const isValue = name.startsWith("value_");
+  const read = () => {
+    const history = model.get(topic);
+    const column = history?.names.indexOf(name) ?? -1;
+    return column < 0 ? null : { history, at: (row, part) => history.values[row * history.width + 3 * column + part] };
+  };
+  const title = isValue ? name.slice("value_".length) : `${reduction.name} · ${name.replaceAll("_", " ")}`;
+  const ofPeak = !isValue && "peak" in reduction.settings;
+  return { key: `${reduction.name}/${name}`, title, topic, unit, read, ofPeak, usual: telling.test(name) };
+}
+
+/** Taken from the waterfall, so that there is a trend before any scalar has been asked for. */
+function meanIntensityTrend(model, name) {
+  const topic = `waterfall/${name}`;
+  let known = { history: null, means: [] };
+  const read = () => {
+    const history = model.get(topic);
+    if (!history) return null;
+    if (known.history !== history) known = { history, means: [] };
+    const { means } = known;
+    for (let row = Math.max(0, means.length - 1); row < history.rows; row++) {
+      const valid = history.values.subarray(row * history.width, (row + 1) * history.width).filter(Number.isFinite);
+      means[row] = valid.reduce((sum, value) => sum + value, 0) / valid.length;
+    }
+    return { history, at: (row) => means[row] };
+  };
+  return { key: topic, title: `${name} · mean intensity`, topic, unit: "", read, usual: true };
+}
+
+export class TrendsPanel extends Panel {
+  #charts = [];
+  #layout = "";
+  #frameZoom = new Zoom();
+
+  constructor(model) {
+    super("trends", model);
+    const chooser = this.section.querySelector("details");
+    addEventListener("pointerdown", ({ target }) => {
+      if (!chooser.contains(target)) chooser.open = false;
+    });
+  }
+
+  get topics() {
+    return this.#charts.map(({ trend }) => trend.topic);
+  }
+
+  refresh() {
+    const { overview, patternName } = this.model;
+    const layout = JSON.stringify([overview.reductions, patternName, preferences.trends]);
+    if (layout !== this.#layout) this.#arrange();
+    this.#layout = layout;
+    const stride = Math.max(1, ...this.#charts.map(({ trend }) => trend.read()?.history.stride ?? 1));
+    this.setCaption(stride > 1 ? `a point for every ${count(stride)} frames` : "");
+    for (const chart of this.#charts) chart.plot.invalidate();
+  }
+
+  #arrange() {
+    const { model } = this;
+    const all = model.overview.reductions.flatMap((one) => one.trends.map((trend) => scalarTrend(model, one, trend)));
+    if (model.patternName) all.push(meanIntensityTrend(model, model.patternName));
+    const choices = new Map(preferences.trends);
+    const chosen = preferences.trends.flatMap(([key, on]) => all.filter((trend) => on && trend.key === key));
+    const usual = all.filter((trend) => trend.usual && !choices.has(trend.key));
+    const room = Math.min(mostCharts, Math.max(usualCharts, chosen.length));
+    const picked = [...chosen, ...usual].slice(0, room);
+    const shown = all.filter((trend) => picked.includes(trend));
+
+    for (const chart of this.#charts) chart.plot.dispose();
+    this.#charts = shown.map((trend) => new TrendChart(trend, this.#frameZoom));
+    this.section.querySelector(".charts").replaceChildren(...this.#charts.map((chart) => chart.element));
+    const entry = (trend) => {
+      // Those on show count as chosen from now on, so that one more does not push one out.
+      const onchange = ({ target }) => {
+        chooseTrends(shown.map(({ key }) => key), true);
+        chooseTrends([trend.key], target.checked);
+      };
+      const box = element("input", { type: "checkbox", checked: shown.includes(trend), onchange });
+      return element("label", {}, box, trend.title);
+    };
+    this.section.querySelector(".menu").replaceChildren(...all.map(entry));
+    this.section.querySelector("details").hidden = all.length === 0;
+  }
+}

@@ -1,0 +1,76 @@
+// The series so far, a pattern to a row, with the newest at the top.
+
+import { drawAxes, extentOf } from "./axes.js";
+import { colourMapNames } from "./colours.js";
+import { setOptions } from "./dom.js";
+import { count, withUnit } from "./format.js";
+import { Heatmap } from "./heatmap.js";
+import { mostRows } from "./history.js";
+import { Panel, valueOrEmpty } from "./panel.js";
+import { Plot } from "./plot.js";
+import { bindToggle, prefer, preferences } from "./preferences.js";
+import { binAt, edgesOf } from "./scale.js";
+import { axisLabel, readPosition } from "./units.js";
+
+export class WaterfallPanel extends Panel {
+  #heatmap = new Heatmap();
+
+  constructor(model, positionZoom) {
+    super("waterfall", model);
+    this.plot = new Plot(this.section, "The patterns of the series", (plot) => this.#draw(plot));
+    this.plot.useZoom("x", positionZoom);
+    bindToggle(this.control("log"), "waterfallLog");
+    const capitalised = (name) => name[0].toUpperCase() + name.slice(1);
+    setOptions(this.control("colours"), colourMapNames, preferences.colours, capitalised);
+    this.control("colours").onchange = ({ target }) => prefer("colours", target.value);
+  }
+
+  get topics() {
+    return this.model.patternName ? [`waterfall/${this.model.patternName}`] : [];
+  }
+
+  get #history() {
+    const history = this.model.get(this.topics[0]);
+    return history?.axis && history.rows > 0 ? history : null;
+  }
+
+  refresh() {
+    const history = this.#history;
+    if (history) {
+      const thinned = history.stride > 1 ? `, one ${history.label} in ${count(history.stride)}` : "";
+      this.setCaption(`${count(history.rows)} ${history.rows === 1 ? "row" : "rows"}${thinned}`);
+      this.plot.zoom.y.keepFor(history.run);
+    } else {
+      this.setCaption("");
+    }
+    super.refresh();
+  }
+
+  #draw(plot) {
+    const history = this.#history;
+    if (!history) {
+      plot.message("The series will build up here");
+      return null;
+    }
+    const { rows, width: columns, axis, version } = history;
+    const edges = edgesOf(axis.values);
+    const values = history.values.subarray(0, rows * columns);
+    const log = preferences.waterfallLog;
+    this.#heatmap.paint({ values, rows, columns, log, subject: history, version, capacity: mostRows });
+    plot.setScales(extentOf(edges, preferences.positionLog), { range: history.extent });
+    this.#heatmap.draw(plot, edges, history.extent);
+    this.#heatmap.drawColourBar(plot, "intensity");
+    drawAxes(plot, { label: axisLabel(axis.unit) }, { label: history.label, whole: true });
+
+    if (!plot.cursor) return null;
+    const [column, row] = [binAt(edges, plot.cursor.x), history.rowAt(plot.cursor.y)];
+    if (column < 0 || column >= columns || row < 0) return null;
+    if (Number.isNaN(history.frame[row])) return [["frame", `${count(plot.cursor.y)} was not reduced`]];
+    return [
+      ["frame", count(history.frame[row])],
+      ["time", withUnit(history.time[row], "s")],
+      ...readPosition(axis.values[column], axis.unit, this.model.beam),
+      ["I", valueOrEmpty(values[row * columns + column])],
+    ];
+  }
+}

@@ -1,0 +1,146 @@
+#include "server/live/topics.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <array>
+
+#include "core/errors.hpp"
+#include "reduce/geometry/placement.hpp"
+
+namespace ringstream::live {
+namespace {
+
+constexpr double absent_number = std::numeric_limits<double>::quiet_NaN();
+
+template <typename T>
+nlohmann::json known_or_null(const std::optional<T>& value) {
+  return value ? nlohmann::json(*value) : nlohmann::json();
+}
+
+/// Where the frame's outer corner lies, and a step of one column and one row, in metres from the sample.
+nlohmann::json detector_plane_json(const Recipe& recipe) {
+  Geometry geometry;
+  try {
+    geometry = parse_poni(recipe.provenance().poni_text, "the calibration");
+  } catch (const InputError&) {
+    // Regions and statistics need none.
+    return nullptr;
+  }
+  geometry.parallax = false;
+  const Plan& plan = *recipe.plans().front().plan;
+  const Placement placement(geometry, plan.shape, plan.rows_reversed);
+  std::array<LabPoint, 2> top;
+  std::array<LabPoint, 1> below;
+  placement.place(0, 0, Rounding::float64, top);
+  placement.place(1, 0, Rounding::float64, below);
+  const auto from = [](LabPoint a, LabPoint b) { return std::array{b.x - a.x, b.y - a.y, b.z - a.z}; };
+  return {{"corner", from({}, top[0])}, {"column", from(top[0], top[1])}, {"row", from(top[0], below[0])}};
+}
+
+nlohmann::json overview_series_json(const SeriesStart& start, const std::optional<SeriesEnd>& end) {
+  constexpr std::size_t longest_text = 200;
+  return {{"series", start.id.series},
+          {"run", start.id.run},
+          {"expected", known_or_null(start.expected)},
+          {"joined_late", start.joined_late},
+          {"started", start.started},
+          {"detector", start.header->detector.substr(0, longest_text)},
+          {"ended", end ? nlohmann::json(end->reason) : nlohmann::json()}};
+}
+
+/// The keys and arrays that say which frames the rows stand for.
+nlohmann::json describe_history_rows(const History& history, std::size_t from, std::vector<Array>& arrays) {
+  std::vector<double> frames;
+  std::vector<double> times;
+  for (const auto& row : std::span(history.rows).subspan(from)) {
+    frames.push_back(row ? static_cast<double>(row->frame) : absent_number);
+    times.push_back(row ? row->time : absent_number);
+  }
+  arrays.push_back(array_of("frame", frames, {frames.size()}));
+  arrays.push_back(array_of("time", times, {times.size()}));
+  return {{"run", history.id.run},  {"epoch", history.epoch},   {"from", from},
+          {"first", history.first}, {"stride", history.stride}, {"by_result", history.by_result}};
+}
+
+}  // namespace
+
+FeedMessage encode_overview(const Overview& overview) {
+  nlohmann::json header{{"config", overview.config},
+                        {"series", overview.start ? overview_series_json(*overview.start, overview.end) : nullptr},
+                        {"warnings", nlohmann::json::array()},
+                        {"reductions", nlohmann::json::array()}};
+  if (overview.recipe) {
+    header["wavelength"] = known_or_null(overview.recipe->provenance().wavelength);
+    header["plane"] = detector_plane_json(*overview.recipe);
+    if (overview.start) header["warnings"] = overview.recipe->warnings(*overview.start->header);
+  }
+  for (const Overview::Reduction& reduction : overview.reductions) {
+    auto trends = nlohmann::json::array();
+    for (const Trend& trend : reduction.trends) trends.push_back({{"name", trend.name}, {"unit", trend.unit}});
+    header["reductions"].push_back(
+        {{"name", reduction.name},
+         {"settings", nlohmann::json::parse(reduction.settings_json.empty() ? "{}" : reduction.settings_json)},
+         {"dims", reduction.dims},
+         {"trends", trends}});
+  }
+  return encode_feed_message("overview", std::move(header));
+}
+
+FeedMessage encode_newest(const Patterns& patterns) {
+  std::vector<Array> shown = patterns.arrays;
+  std::erase_if(shown, [](const Array& array) {
+    return array.name.starts_with("sum_") || (array.name == "sigma" && array.dims.size() > 2);
+  });
+  return encode_feed_message(
+      "newest/" + patterns.name,
+      {{"name", patterns.name}, {"series", patterns.id.series}, {"run", patterns.id.run}, {"config", patterns.config}},
+      shown);
+}
+
+FeedMessage encode_waterfall(const std::string& name, const History& history, std::size_t from) {
+  std::vector<Array> arrays;
+  nlohmann::json header = describe_history_rows(history, from, arrays);
+  const std::size_t rows = history.rows.size() - from;
+  const std::size_t columns = history.axis.data.size() / sizeof(double);
+  const Buffer intensity = Buffer::allocate(rows * columns * sizeof(float));
+  for (std::size_t index = 0; index < rows; ++index) {
+    const auto into = intensity.as<float>().subspan(index * columns, columns);
+    if (const auto& row = history.rows[from + index]) {
+      std::ranges::copy(row->pattern.as<const float>(), into.begin());
+    } else {
+      std::ranges::fill(into, std::numeric_limits<float>::quiet_NaN());
+    }
+  }
+  arrays.push_back({.name = "intensity", .type = DataType::float32, .shape = {rows, columns}, .data = intensity});
+  if (from == 0 && columns > 0) arrays.push_back(history.axis);
+  return encode_feed_message("waterfall/" + name, std::move(header), arrays);
+}
+
+FeedMessage encode_trends(const std::string& name, const History& history, std::size_t from) {
+  std::vector<Array> arrays;
+  nlohmann::json header = describe_history_rows(history, from, arrays);
+  auto& names = header["names"] = nlohmann::json::array();
+  for (const Trend& trend : history.trends) names.push_back(trend.name);
+  std::vector<double> values;
+  for (const auto& row : std::span(history.rows).subspan(from)) {
+    for (std::size_t trend = 0; trend < history.trends.size(); ++trend) {
+      const Spread spread = row && trend < row->scalars.size() ? row->scalars[trend] : Spread{};
+      if (spread.count == 0) {
+        values.insert(values.end(), 3, absent_number);
+      } else {
+        values.insert(values.end(), {spread.minimum, spread.sum / static_cast<double>(spread.count), spread.maximum});
+      }
+    }
+  }
+  arrays.push_back(array_of("values", values, {history.rows.size() - from, history.trends.size(), 3}));
+  return encode_feed_message("trends/" + name, std::move(header), arrays);
+}
+
+FeedMessage encode_progress(const Progress& progress) {
+  return encode_feed_message("progress", {{"reached", progress.reached}, {"rate", progress.rate}});
+}
+
+FeedMessage encode_refusal(std::string_view reason) { return encode_feed_message("error", {{"error", reason}}); }
+
+}  // namespace ringstream::live
