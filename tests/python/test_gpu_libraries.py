@@ -139,7 +139,9 @@ def test_jax_takes_an_aligned_slice_in_place_and_any_other_as_a_copy(sample, gpu
     assert_identical(in_jax(unaligned.copy())[1](), sample.frames[1:3])
 
 
-def test_a_numba_kernel_reads_the_sums(sample, gpu_reducer):
+def test_a_numba_kernel_reads_the_sums(sample, gpu_reducer, monkeypatch):
+    # numba-cuda 0.30 compiles no kernel without this alias, which NumPy 2.5 has removed.
+    monkeypatch.setattr(np, "row_stack", lambda arrays: np.vstack(arrays), raising=False)
     cuda = pytest.importorskip("numba.cuda")
     sums = gpu_reducer.integrate(sample.chunks)
     doubled = cuda.device_array(sums.shape, np.float64)
