@@ -32,7 +32,7 @@ export function drawPeakWindows(plot, unit, model) {
     plot.clipped((context) => {
       context.fillStyle = `${palette.peak}20`;
       context.fillRect(left, area.top, right - left, area.bottom - area.top);
-      plot.text(name, left - 0.35 * em, area.top + 1.9 * em, { colour: palette.peak, size: 0.8, align: "right" });
+      plot.text(name, right + 0.35 * em, area.top + 1.9 * em, { colour: palette.peak, size: 0.8, align: "left" });
     });
   }
 }
