@@ -12,12 +12,15 @@ namespace {
 
 // A handler may do next to nothing, so it wakes a thread that requests the stop.
 sem_t signal_arrived;
+sem_t hangup_arrived;
+
+extern "C" void on_hangup_signal(int /*signal*/) { sem_post(&hangup_arrived); }
 
 extern "C" void on_stop_signal(int /*signal*/) { sem_post(&signal_arrived); }
 
 std::stop_token install_stop_handlers() {
   sem_init(&signal_arrived, 0, 0);
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_handler = on_stop_signal;
   action.sa_flags = static_cast<int>(SA_RESTART | SA_RESETHAND);
   sigaction(SIGINT, &action, nullptr);
@@ -36,6 +39,29 @@ std::stop_token install_stop_handlers() {
 std::stop_token stop_on_signal() {
   static const std::stop_token token = install_stop_handlers();
   return token;
+}
+
+void catch_hangups() {
+  static std::once_flag installed;
+  std::call_once(installed, [] {
+    sem_init(&hangup_arrived, 0, 0);
+    struct sigaction action{};
+    action.sa_handler = on_hangup_signal;
+    action.sa_flags = SA_RESTART;
+    sigaction(SIGHUP, &action, nullptr);
+  });
+}
+
+std::jthread handle_hangups(std::function<void()> handle) {
+  catch_hangups();
+  return std::jthread([handle = std::move(handle)](const std::stop_token& stop) {
+    const std::stop_callback wake(stop, [] { sem_post(&hangup_arrived); });
+    while (true) {
+      while (sem_wait(&hangup_arrived) != 0) continue;
+      if (stop.stop_requested()) return;
+      handle();
+    }
+  });
 }
 
 bool wait_for_stop(const std::stop_token& stop, std::chrono::duration<double> timeout) {

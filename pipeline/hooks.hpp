@@ -73,6 +73,8 @@ class PipelineObserver {
   virtual ~PipelineObserver() = default;
 
   virtual void recipe_compiled(Seconds /*took*/) {}
+  /// With how long its first frame has waited since it arrived.
+  virtual void batch_taken(Seconds /*waited*/) {}
   virtual void batch_reduced(std::size_t /*frames*/, Seconds /*took*/) {}
   virtual void engine_failed() {}
   /// After the last sink has had these frames.
@@ -81,6 +83,8 @@ class PipelineObserver {
 };
 
 struct PipelineHooks {
+  /// Called by `Pipeline::begin`, so it must not wait. It may complete the start, and call `reconfigure`.
+  std::function<void(SeriesStart&)> before_series;
   /// Called in this order. One that throws is logged, and named in `SeriesEnd::error`; the others go on.
   std::vector<std::shared_ptr<Sink>> sinks;
   std::vector<std::shared_ptr<FrameAnnotator>> annotators;

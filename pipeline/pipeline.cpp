@@ -48,7 +48,7 @@ class Pipeline::Stages {
   EngineGuard guard;
   JobLine line;
   log::Throttle shed_log;
-  bool series_open = false;
+  std::atomic<bool> series_open = false;
   bool shedding = false;
 
  private:
@@ -94,7 +94,7 @@ class Pipeline::Stages {
   template <typename Other>
   Job pass_on(Other& entry) {
     if constexpr (std::is_same_v<Other, SeriesStart>) planner.begin(entry);
-    if constexpr (std::is_same_v<Other, NewRequest>) planner.use(entry.request);
+    if constexpr (std::is_same_v<Other, NewRequest>) planner.use(entry);
     if constexpr (std::is_same_v<Other, Frame>) {
       throw std::logic_error("frames are taken in runs");
     } else {
@@ -122,6 +122,7 @@ class Pipeline::Stages {
 
   ReducedBatch reduce(const Planner::Assignment& assignment, std::span<Frame> frames, EngineGuard::Workers& workers) {
     ReducedBatch batch{.recipe = assignment.recipe, .config = assignment.config, .refusal = assignment.refusal};
+    hooks.observer->batch_taken(std::chrono::steady_clock::now() - frames.front().arrival.time);
     batch.frames.reserve(frames.size());
     batch.arrivals.reserve(frames.size());
     for (Frame& frame : frames) {
@@ -161,6 +162,7 @@ void Pipeline::begin(SeriesStart start) {
   if (start.id.run.empty()) start.id.run = new_run_name();
   if (start.started.empty()) start.started = utc_now();
   if (!start.header) start.header = std::make_shared<SeriesHeader>();
+  if (stages_->hooks.before_series) stages_->hooks.before_series(start);
   stages_->queue.push_other(std::move(start));
   stages_->series_open = true;
   stages_->shedding = false;
@@ -197,7 +199,22 @@ void Pipeline::end(Ending ending) {
 }
 
 void Pipeline::reconfigure(std::shared_ptr<const ReductionRequest> request) {
-  stages_->queue.push_other(NewRequest{std::move(request)});
+  reconfigure(StagedRequest{.request = std::move(request)});
+}
+
+void Pipeline::reconfigure(StagedRequest staged) { stages_->queue.push_other(std::move(staged)); }
+
+StagedRequest Pipeline::stage(std::shared_ptr<const ReductionRequest> request, bool at_once) {
+  StagedRequest staged{.request = std::move(request)};
+  stages_->planner.stage(staged, at_once && stages_->series_open, !stages_->guard.error());
+  return staged;
+}
+
+StagedRequest Pipeline::stage_header(std::shared_ptr<const ReductionRequest> request, std::string run,
+                                     std::shared_ptr<const SeriesHeader> header) {
+  StagedRequest staged{.request = std::move(request), .header = std::move(header), .run = std::move(run)};
+  stages_->planner.stage(staged, true, false);
+  return staged;
 }
 
 void Pipeline::drain() { stages_->line.wait_until_delivered(stages_->queue.pushed()); }
@@ -207,6 +224,7 @@ void Pipeline::drop_from(std::chrono::steady_clock::time_point deadline) { stage
 PipelineState Pipeline::state() const {
   PipelineState state = stages_->queue.state();
   state.config = stages_->planner.config();
+  state.plan_error = stages_->planner.error();
   state.engine_error = stages_->guard.error();
   return state;
 }

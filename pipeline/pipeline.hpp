@@ -47,6 +47,18 @@ struct PipelineState {
   std::uint64_t config = 0;
   /// The engine's error, for as long as batches go to the CPU engine instead.
   std::optional<std::string> engine_error;
+  /// Why the newest series has no plan, until it or the request changes.
+  std::optional<std::string> plan_error;
+};
+
+/// A request that is ready to take over.
+struct StagedRequest {
+  std::shared_ptr<const ReductionRequest> request;
+  /// Null if it must wait for a series to be compiled.
+  std::shared_ptr<const Recipe> recipe;
+  /// If set, it replaces the header of the series `run`.
+  std::shared_ptr<const SeriesHeader> header;
+  std::string run;
 };
 
 /// A new `RunId::run`: the time, then random digits. Fit for a file name.
@@ -84,6 +96,14 @@ class Pipeline {
 
   /// Frames submitted from now on are reduced by this request, under the next `config`. The first is 1.
   void reconfigure(std::shared_ptr<const ReductionRequest> request);
+  void reconfigure(StagedRequest staged);
+  /// Compiles a request on the caller's thread, for frames like the newest, while those go on being reduced. Throws
+  /// `InputError` if it does not fit them; but a calibration for another shape is only refused if it is to apply
+  /// `at_once` to an open series. Throws `DeviceError` if a working engine has no room for it.
+  [[nodiscard]] StagedRequest stage(std::shared_ptr<const ReductionRequest> request, bool at_once);
+  /// The same for a running series whose header has become known.
+  [[nodiscard]] StagedRequest stage_header(std::shared_ptr<const ReductionRequest> request, std::string run,
+                                           std::shared_ptr<const SeriesHeader> header);
   /// Returns when the sinks have had all that was submitted.
   void drain();
   /// Bounds a drain: from that time on, frames that no worker has taken are dropped as "shutdown".

@@ -10,3 +10,9 @@ add_custom_command(
   VERBATIM)
 target_sources(ringstream_server PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/page_files.cpp")
 set_source_files_properties("${CMAKE_CURRENT_BINARY_DIR}/page_files.cpp" PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+# The API's description is served by the program, so it becomes a string literal.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS control/openapi.json)
+file(READ control/openapi.json openapi)
+file(CONFIGURE OUTPUT generated/openapi.inc CONTENT "R\"json(@openapi@)json\"\n" @ONLY)
+target_include_directories(ringstream_server PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/generated")

@@ -8,6 +8,8 @@
 
 #include <atomic>
 
+#include "core/errors.hpp"
+#include "core/log.hpp"
 #include "core/version.hpp"
 
 namespace ringstream {
@@ -67,6 +69,8 @@ struct Metrics::Instruments {
 
   Counter& received_bytes = counter("received_bytes_total", "Bytes of all messages from the source.");
   Counter& pixel_bytes = counter("received_pixel_bytes_total", "Bytes that the received images hold uncompressed.");
+  Gauge& compression = gauge("compression_ratio", "The last image's size uncompressed, over its size as sent.");
+  Counter& parse_time = counter("parse_seconds_total", "Time spent on parsing the source's messages.");
   Family<Counter>& ignored =
       by_reason("messages_ignored_total", "Messages from the source that were no start, image or end.",
                 {"malformed", "truncated", "unsupported", "too_large"});
@@ -81,15 +85,20 @@ struct Metrics::Instruments {
   Gauge& buffer_bytes = gauge("buffer_used_bytes", "Compressed frames that wait or are being reduced.");
   Gauge& buffer_frames = gauge("buffer_frames", "Frames that wait or are being reduced.");
   Histogram& batch_frames = histogram("batch_frames", "Frames in a batch.", {1, 2, 4, 8, 16, 32, 64, 128, 256, 512});
+  Histogram& wait_time = histogram("batch_wait_seconds", "Time from the arrival of a batch's first frame to its turn.");
   Histogram& batch_time = histogram("batch_reduce_seconds", "Time that the engine took for a batch.");
   Histogram& output_time = histogram("batch_output_seconds", "Time to post-process, save and publish a batch.");
   Histogram& plan_time = histogram("plan_build_seconds", "Time to build a plan.", {0.01, 0.1, 0.25, 0.5, 1, 2, 5, 20});
   Counter& engine_failures = counter("engine_failures_total", "Errors of the chosen engine.");
   Gauge& engine_degraded = gauge("engine_degraded", "1 while the CPU stands in for a failed engine.");
+  Gauge& gpu_used = gauge("gpu_memory_used_bytes", "Memory in use on the GPU, by any process; 0 without one.");
+  Gauge& gpu_total = gauge("gpu_memory_capacity_bytes", "The GPU's memory; 0 without one.");
+  Gauge& plan_failed = gauge("plan_failed", "1 while the settings do not fit the newest series.");
   Gauge& config = gauge("config_revision", "The revision of the settings.");
 
   Counter& published = counter("published_messages_total", "Messages published, on all topics.");
   Counter& published_bytes = counter("published_bytes_total", "Bytes published, on all topics.");
+  Gauge& subscribers = gauge("subscribers", "Connections to the publishing socket.");
   Gauge& backlog = gauge("subscriber_backlog_bytes", "What the slowest subscriber has yet to take.");
 
   std::atomic<std::uint64_t> rejected_frames = 0;
@@ -114,7 +123,10 @@ void Metrics::describe(const Engine& engine, std::size_t buffer_bytes, std::size
   instruments_->links.Set(static_cast<double>(links));
 }
 
-void Metrics::message_received(std::size_t bytes) { count_up(instruments_->received_bytes, bytes); }
+void Metrics::message_received(std::size_t bytes, Seconds parsing) {
+  count_up(instruments_->received_bytes, bytes);
+  instruments_->parse_time.Increment(parsing.count());
+}
 
 void Metrics::message_ignored(std::string_view reason) {
   instruments_->ignored.Add({{"reason", std::string(reason)}}).Increment();
@@ -123,7 +135,14 @@ void Metrics::message_ignored(std::string_view reason) {
 void Metrics::frame_received(const Frame& frame) {
   instruments_->received.Increment();
   instruments_->last_frame.Set(unix_seconds());
-  for (const ChannelImage& image : frame.channels) count_up(instruments_->pixel_bytes, image.format.frame_bytes());
+  std::size_t whole = 0;
+  std::size_t sent = 0;
+  for (const ChannelImage& image : frame.channels) {
+    whole += image.format.frame_bytes();
+    sent += image.chunk.size();
+  }
+  count_up(instruments_->pixel_bytes, whole);
+  if (sent > 0) instruments_->compression.Set(static_cast<double>(whole) / static_cast<double>(sent));
 }
 
 void Metrics::frames_missing(std::uint64_t count) { count_up(instruments_->missing, count); }
@@ -141,6 +160,8 @@ void Metrics::message_published(std::size_t bytes) {
   count_up(instruments_->published_bytes, bytes);
 }
 
+void Metrics::subscribers_counted(std::size_t count) { instruments_->subscribers.Set(static_cast<double>(count)); }
+
 void Metrics::series_began() { instruments_->series_open.Set(1); }
 
 void Metrics::series_ended(const SeriesEnd& end) {
@@ -150,6 +171,8 @@ void Metrics::series_ended(const SeriesEnd& end) {
 }
 
 void Metrics::recipe_compiled(Seconds took) { instruments_->plan_time.Observe(took.count()); }
+
+void Metrics::batch_taken(Seconds waited) { instruments_->wait_time.Observe(waited.count()); }
 
 void Metrics::batch_reduced(std::size_t frames, Seconds took) {
   instruments_->batch_frames.Observe(static_cast<double>(frames));
@@ -190,7 +213,16 @@ bool Metrics::dropped_lately() const {
 
 std::size_t Metrics::connected_links() const { return static_cast<std::size_t>(instruments_->links_connected.Value()); }
 
-std::string Metrics::render(const PipelineState& pipeline, std::size_t subscriber_backlog_bytes) {
+std::string Metrics::render(const PipelineState& pipeline, const Engine& engine, std::size_t subscriber_backlog_bytes) {
+  try {
+    const DeviceMemory memory = engine.memory_use().value_or(DeviceMemory{});
+    instruments_->gpu_used.Set(static_cast<double>(memory.used));
+    instruments_->gpu_total.Set(static_cast<double>(memory.total));
+  } catch (const DeviceError& error) {
+    // The other metrics matter most when the GPU has failed.
+    log::debug("cannot read the GPU's memory use: {}", error.what());
+  }
+  instruments_->plan_failed.Set(pipeline.plan_error ? 1 : 0);
   instruments_->buffer_bytes.Set(static_cast<double>(pipeline.buffered_bytes));
   instruments_->buffer_frames.Set(static_cast<double>(pipeline.buffered_frames));
   instruments_->engine_degraded.Set(pipeline.engine_error ? 1 : 0);

@@ -22,16 +22,18 @@ class Metrics : public PipelineObserver {
   [[nodiscard]] prometheus::Registry& registry();
   void describe(const Engine& engine, std::size_t buffer_bytes, std::size_t links);
 
-  void message_received(std::size_t bytes);
+  void message_received(std::size_t bytes, Seconds parsing);
   void message_ignored(std::string_view reason);
   void frame_received(const Frame& frame);
   void frames_missing(std::uint64_t count);
   void link_changed(bool connected);
   void message_published(std::size_t bytes);
+  void subscribers_counted(std::size_t count);
   void series_began();
   void series_ended(const SeriesEnd& end);
 
   void recipe_compiled(Seconds took) override;
+  void batch_taken(Seconds waited) override;
   void batch_reduced(std::size_t frames, Seconds took) override;
   void engine_failed() override;
   void frames_delivered(std::span<const Arrival> arrivals, Seconds took) override;
@@ -44,7 +46,7 @@ class Metrics : public PipelineObserver {
   [[nodiscard]] std::size_t connected_links() const;
 
   /// Prometheus's text format.
-  std::string render(const PipelineState& pipeline, std::size_t subscriber_backlog_bytes);
+  std::string render(const PipelineState& pipeline, const Engine& engine, std::size_t subscriber_backlog_bytes);
 
  private:
   struct Instruments;

@@ -55,6 +55,7 @@ void OperatorService::install(ServiceParts& parts, const std::vector<OperatorSpe
   engine_ = parts.engine;
   if (specs.empty()) return;
   check_operators(specs, *parts.request);
+  parts.changes.checks.emplace_back([specs](const auto& request) { check_operators(specs, request); });
   for (const OperatorSpec& spec : specs) graph_.queues.push_back(std::make_shared<OperatorQueue>(spec));
 
   graph_.count = [counters = add_operator_counters(parts.metrics, specs)](

@@ -7,7 +7,8 @@ namespace ringstream {
 void SeriesLog::begin(const SeriesStart& start) {
   metrics_.series_began();
   if (start.joined_late) {
-    log::warning("series {} was joined late, so the detector's mask and settings are unknown", start.id.series);
+    log::warning("series {} was joined late, so the detector's {} unknown", start.id.series,
+                 start.header->channels.empty() ? "mask and settings are" : "settings are");
   } else {
     log::info("series {} started{}", start.id.series,
               start.expected ? fmt::format(": {} frames", *start.expected) : "");

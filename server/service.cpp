@@ -9,6 +9,9 @@
 #include "core/errors.hpp"
 #include "pipeline/engine_choice.hpp"
 #include "pipeline/settings/reduction_settings.hpp"
+#include "reduce/recipe/request.hpp"
+#include "server/control/routes.hpp"
+#include "server/detector/detector_watch.hpp"
 #include "server/http/http_server.hpp"
 #include "server/http/json_bodies.hpp"
 #include "server/live/live_view.hpp"
@@ -30,14 +33,17 @@ HttpResponse plain_text_response(int status, const std::string& text) {
 class Service::Running {
  public:
   Running(SettingsTable table, std::span<const ServiceComponent> components)
-      : table_(std::move(table)), settings_(read_service_settings(table_)), request_(read_reduction_request(table_)) {
+      : table_(std::move(table)), settings_(read_service_settings(table_)) {
     std::vector<HttpRoute> routes = own_routes();
     assemble_pipeline(components, routes);
+    add_control_routes(controller_, access_.mode(), routes);
+    add_description_routes(routes);
     http_.emplace(settings_.http_host, settings_.http_port, std::move(routes), access_);
     http_address_ = http_->address();
     try {
       first_recipe();
       publisher_->open([this] { return present_status(); });
+      detector_.await_first_contact(std::chrono::seconds(1));
       intake_.emplace(settings_, *pipeline_, *metrics_);
       for (std::size_t index = 0; index < settings_.links; ++index) {
         links_.emplace_back(settings_.source, index, *intake_, *metrics_);
@@ -47,6 +53,8 @@ class Service::Running {
       throw;
     }
     ready_ = true;
+    if (access_.mode() == "read_only")
+      log::warning("HTTP listens beyond loopback without a token: changes are refused");
     log::info("ready: source {}, publishing on {}, HTTP on http://{}", settings_.source, publisher_->endpoint(),
               http_address_);
   }
@@ -60,6 +68,7 @@ class Service::Running {
       for (Link& link : links_) link.request_stop();
       links_.clear();
       if (intake_) intake_->shut_down();
+      detector_.stop();
       pipeline_->drain();
       // Both wait, so they do it side by side.
       const std::jthread closing_http([this] { http_.reset(); });
@@ -67,6 +76,7 @@ class Service::Running {
     });
   }
 
+  void reload() { controller_.reload(); }
   [[nodiscard]] Status status() const { return publisher_->with_history(present_status()); }
   [[nodiscard]] PipelineState pipeline_state() const { return pipeline_->state(); }
   [[nodiscard]] std::string publish_endpoint() const { return publisher_->endpoint(); }
@@ -76,7 +86,12 @@ class Service::Running {
   void assemble_pipeline(std::span<const ServiceComponent> components, std::vector<HttpRoute>& routes) {
     EngineChoice choice = choose_engine(table_);
     PipelineHooks hooks{.observer = metrics_};
-    ServiceParts parts{table_, request_, choice.engine, hooks, routes, metrics_->registry()};
+    hooks.before_series = [this](SeriesStart& start) {
+      controller_.apply_held();
+      detector_.complete(start);
+    };
+    ChangeHooks changes;
+    ServiceParts parts{table_, request_, choice.engine, hooks, routes, metrics_->registry(), changes};
     for (const ServiceComponent& component : components) component(parts);
     add_values(parts);
     add_saving(parts);
@@ -84,6 +99,7 @@ class Service::Running {
     hooks.sinks.push_back(std::make_shared<SeriesLog>(*metrics_));
     hooks.sinks.push_back(publisher_);
 
+    engine_ = choice.engine;
     device_ = choice.engine->device();
     metrics_->describe(*choice.engine, settings_.buffer_bytes, settings_.links);
     pipeline_.emplace(
@@ -91,12 +107,13 @@ class Service::Running {
         PipelineOptions{
             .buffer_bytes = settings_.buffer_bytes, .overload = settings_.overload, .threads = choice.threads},
         std::move(hooks));
+    controller_.attach(*pipeline_, std::move(changes));
   }
 
   /// Null if the geometry or the shape must come from the detector.
   std::shared_ptr<const Recipe> first_recipe() {
     const auto shape = expected_shape(*request_);
-    if (!shape || !table_.has("poni")) return nullptr;
+    if (!shape || !request_->geometry) return nullptr;
     return pipeline_->prepare({}, *shape);
   }
 
@@ -114,14 +131,14 @@ class Service::Running {
   std::vector<HttpRoute> own_routes() {
     return {{"GET", "/metrics", [this](const HttpRequest&) { return answer_metrics(); }},
             {"GET", "/healthz", [this](const HttpRequest&) { return answer_health(); }},
-            {"GET", "/readyz", [this](const HttpRequest&) { return answer_readiness(); }},
+            {"GET", "/readyz", [this](const HttpRequest& request) { return answer_readiness(request); }},
             {"GET", "/api/status", [this](const HttpRequest&) { return answer_status(); }},
             {"GET", "/api/latest/*", [this](const HttpRequest& request) { return answer_latest(request.path); }}};
   }
 
   [[nodiscard]] HttpResponse answer_metrics() const {
     return {.content_type = "text/plain; version=0.0.4; charset=utf-8",
-            .body = metrics_->render(pipeline_->state(), publisher_->backlog_bytes())};
+            .body = metrics_->render(pipeline_->state(), *engine_, publisher_->backlog_bytes())};
   }
 
   [[nodiscard]] HttpResponse answer_health() const {
@@ -129,8 +146,17 @@ class Service::Running {
     return error ? plain_text_response(503, "degraded: " + *error) : plain_text_response(200, "ok");
   }
 
-  [[nodiscard]] HttpResponse answer_readiness() const {
-    return ready_ ? plain_text_response(200, "ready") : plain_text_response(503, "starting or stopping");
+  [[nodiscard]] HttpResponse answer_readiness(const HttpRequest& request) const {
+    const std::optional<std::string> required = request.parameter("require");
+    if (required && required != "source") throw InputError("require is '{}'; expected source", *required);
+    if (!ready_) return plain_text_response(503, "starting or stopping");
+    if (const auto error = pipeline_->state().plan_error) {
+      return plain_text_response(503, "the settings do not fit the newest series: " + *error);
+    }
+    const std::size_t connected = metrics_->connected_links();
+    if (connected >= settings_.links) return plain_text_response(200, "ready");
+    return plain_text_response(
+        required ? 503 : 200, fmt::format("waiting for the source: {} of {} links are up", connected, settings_.links));
   }
 
   [[nodiscard]] HttpResponse answer_status() const {
@@ -156,14 +182,18 @@ class Service::Running {
 
   const SettingsTable table_;
   const ServiceSettings settings_;
-  const std::shared_ptr<const ReductionRequest> request_;
   const HttpAccess access_{settings_.http_host, table_};
+  std::shared_ptr<Engine> engine_;
   std::string device_;
   std::string http_address_;
   std::atomic<bool> ready_ = false;
   std::once_flag stopped_;
 
   const std::shared_ptr<Metrics> metrics_ = std::make_shared<Metrics>();
+  Controller controller_{table_, metrics_->registry()};
+  /// As at the start.
+  const std::shared_ptr<const ReductionRequest> request_ = controller_.request();
+  DetectorWatch detector_{table_, controller_, metrics_->registry()};
   const std::shared_ptr<Publisher> publisher_ = std::make_shared<Publisher>(settings_, *metrics_);
   std::optional<Pipeline> pipeline_;
   std::optional<HttpServer> http_;
@@ -174,8 +204,8 @@ class Service::Running {
 std::span<const SettingKey> service_keys() {
   static const std::vector<SettingKey> keys = [] {
     std::vector<SettingKey> all;
-    for (const auto group :
-         {daemon_keys(), access_keys(), reduction_keys(), engine_keys(), saving_keys(), value_keys()}) {
+    for (const auto group : {daemon_keys(), access_keys(), control_keys(), detector_keys(), reduction_keys(),
+                             engine_keys(), saving_keys(), value_keys()}) {
       all.insert(all.end(), group.begin(), group.end());
     }
     return all;
@@ -195,6 +225,8 @@ std::string Service::http_address() const { return running_->http_address(); }
 Status Service::status() const { return running_->status(); }
 
 PipelineState Service::pipeline_state() const { return running_->pipeline_state(); }
+
+void Service::reload() { running_->reload(); }
 
 void Service::stop() { running_->stop(); }
 

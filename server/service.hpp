@@ -8,6 +8,7 @@
 
 #include "pipeline/pipeline.hpp"
 #include "pipeline/settings/table.hpp"
+#include "server/control/controller.hpp"
 #include "server/http/route.hpp"
 
 namespace prometheus {
@@ -20,6 +21,7 @@ namespace ringstream {
 /// so do `settings` and `metrics`.
 struct ServiceParts {
   const SettingsTable& settings;
+  /// As at the start; `changes` tells of later ones.
   const std::shared_ptr<const ReductionRequest>& request;
   /// May be replaced.
   std::shared_ptr<Engine>& engine;
@@ -27,6 +29,7 @@ struct ServiceParts {
   PipelineHooks& hooks;
   std::vector<HttpRoute>& routes;
   prometheus::Registry& metrics;
+  ChangeHooks& changes;
 };
 
 using ServiceComponent = std::function<void(ServiceParts&)>;
@@ -52,6 +55,9 @@ class Service {
   /// What `status/` would say now.
   [[nodiscard]] Status status() const;
   [[nodiscard]] PipelineState pipeline_state() const;
+
+  /// Reads the settings file and the files that it names again. If that throws, the settings stay as they were.
+  void reload();
 
   /// Stops receiving, reduces what has arrived, ends an open series as "shutdown" and lets subscribers have it.
   /// Safe to call again, and from any thread but the service's own.

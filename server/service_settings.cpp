@@ -76,6 +76,15 @@ std::size_t read_size(const SettingsTable& settings, std::string_view key, std::
   return static_cast<std::size_t>(bytes);
 }
 
+std::optional<std::pair<std::string, std::uint16_t>> parse_http_address(const std::string& address) {
+  const auto port = port_of(address);
+  if (!port || address.find_first_of("/, ") != std::string::npos) return std::nullopt;
+  std::string host = address.substr(0, address.rfind(':'));
+  if (host == "*") host = "0.0.0.0";
+  if (host == "localhost") host = "127.0.0.1";
+  return std::pair(host, *port);
+}
+
 std::span<const SettingKey> daemon_keys() {
   constexpr auto value = SettingKey::Kind::value;
   static constexpr std::array keys{
@@ -90,7 +99,7 @@ std::span<const SettingKey> daemon_keys() {
       SettingKey{"publish", value, "ENDPOINT", "Where subscribers connect (default: tcp://127.0.0.1:5600)"},
       SettingKey{"subscriber_buffer_size", value, "SIZE", "Memory for a slow subscriber's backlog (default: 1GiB)"},
       SettingKey{"live_rate", value, "HZ", "Most messages a second on each live/ topic (default: 30)"},
-      SettingKey{"http", value, "HOST:PORT", "Metrics, health and status (default: 127.0.0.1:8600)"},
+      SettingKey{"http", value, "HOST:PORT", "The live view, control, metrics and health (default: 127.0.0.1:8600)"},
       SettingKey{"drain_timeout", value, "SECONDS", "Time at shutdown for reducing what has arrived (default: 5)"},
   };
   return keys;
@@ -113,13 +122,9 @@ ServiceSettings read_service_settings(const SettingsTable& settings) {
   read.subscriber_buffer_bytes = read_size(settings, "subscriber_buffer_size", gibibyte);
   read.live_interval = duration_of(1 / read_within(settings, "live_rate", 30, 0.01, 1000));
 
-  const std::string http = settings.text("http").value_or("127.0.0.1:8600");
-  const auto port = port_of(http);
-  if (!port || http.find_first_of("/, ") != std::string::npos) settings.refuse("http", "HOST:PORT, as 127.0.0.1:8600");
-  read.http_host = http.substr(0, http.rfind(':'));
-  if (read.http_host == "*") read.http_host = "0.0.0.0";
-  if (read.http_host == "localhost") read.http_host = "127.0.0.1";
-  read.http_port = *port;
+  const auto http = parse_http_address(settings.text("http").value_or("127.0.0.1:8600"));
+  if (!http) settings.refuse("http", "HOST:PORT, as 127.0.0.1:8600");
+  std::tie(read.http_host, read.http_port) = *http;
   read.drain_timeout = duration_of(read_within(settings, "drain_timeout", 5, 0, 3600));
   return read;
 }

@@ -29,6 +29,9 @@ struct ServiceSettings {
 
 std::span<const SettingKey> daemon_keys();
 
+/// The host and port to bind for "HOST:PORT", if it is that.
+std::optional<std::pair<std::string, std::uint16_t>> parse_http_address(const std::string& address);
+
 /// In bytes, from "500MB" or "4GiB". Throws `InputError`.
 std::size_t read_size(const SettingsTable& settings, std::string_view key, std::size_t otherwise);
 

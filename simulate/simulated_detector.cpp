@@ -102,6 +102,10 @@ SendReport SimulatedDetector::send_series(SeriesHeader header, const FrameMaker&
     }
     // An image leaves when its exposure is over.
     if (series.rate > 0 && !pacer.wait_until((index + 1) * period, stop)) break;
+    if (options_.drop_every > 0 && (frame + 1) % options_.drop_every == 0) {
+      ++report.dropped;
+      continue;
+    }
     if (!send(image, stop)) break;
     ++report.frames;
     for (const Buffer& chunk : image.chunks) report.bytes += chunk.size();

@@ -17,6 +17,8 @@ struct DetectorOptions {
   /// The connections to wait for before the first message.
   std::size_t links = 1;
   HeaderDetail header_detail = HeaderDetail::basic;
+  /// `send_series` leaves out one frame in this many; 0 for none.
+  std::uint64_t drop_every = 0;
 };
 
 struct SeriesOptions {
@@ -34,6 +36,8 @@ struct SendReport {
   double seconds = 0;
   /// Frames or messages of a file that could not be sent.
   std::uint64_t skipped = 0;
+  /// Left out on purpose.
+  std::uint64_t dropped = 0;
 };
 
 /// An image together with whatever keeps its chunks alive.

@@ -8,8 +8,16 @@ namespace {
 
 int run_serve(const Invocation& invocation) {
   const std::stop_token stop = stop_on_signal();
+  catch_hangups();
   keep_freed_memory();
   Service service(invocation.settings);
+  const std::jthread reloading = handle_hangups([&service] {
+    try {
+      service.reload();
+    } catch (const std::exception& error) {
+      log::error("the reload failed, and the settings stay as they were: {}", error.what());
+    }
+  });
   while (!wait_for_stop(stop, std::chrono::hours(1))) continue;
   log::info("stopping");
   service.stop();

@@ -6,6 +6,7 @@
 #include "cli/stop_signal.hpp"
 #include "core/errors.hpp"
 #include "core/log.hpp"
+#include "server/detector/simulated_simplon.hpp"
 #include "simulate/replay.hpp"
 #include "storage/frames/frame_file.hpp"
 #include "storage/recording/recording.hpp"
@@ -51,7 +52,8 @@ void write_simulated_poni(const std::string& path, const Geometry& geometry, boo
   if (!file) throw InputError("cannot write {}: {}", path, std::generic_category().message(errno));
 }
 
-SeriesPlayer synthetic_player(const SettingsTable& settings, const ReplayOptions& replay) {
+/// A player gives `header` what it knows of the detector.
+SeriesPlayer synthetic_player(const SettingsTable& settings, const ReplayOptions& replay, SeriesHeader& header) {
   constexpr std::array types{DataType::uint16, DataType::uint8, DataType::uint32, DataType::int32, DataType::float32};
   const SeriesOptions series{.frames = replay.frames.value_or(1000), .rate = replay.rate.value_or(100)};
   SyntheticOptions options;
@@ -63,6 +65,7 @@ SeriesPlayer synthetic_player(const SettingsTable& settings, const ReplayOptions
   options.seed = settings.integer("seed", 0, any_count).value_or(options.seed);
 
   SyntheticFrames frames = make_synthetic_frames(options);
+  header = frames.header;
   if (const auto path = settings.text("write_poni")) {
     write_simulated_poni(*path, frames.geometry, settings.boolean("overwrite").value_or(false));
   }
@@ -71,7 +74,8 @@ SeriesPlayer synthetic_player(const SettingsTable& settings, const ReplayOptions
   };
 }
 
-SeriesPlayer file_player(const SettingsTable& settings, const std::string& location, const ReplayOptions& options) {
+SeriesPlayer file_player(const SettingsTable& settings, const std::string& location, const ReplayOptions& options,
+                         SeriesHeader& header) {
   for (const std::string_view key : {"model", "workload", "dtype", "cycle", "seed", "write_poni"}) {
     if (settings.has(key)) throw InputError("{} is for made-up frames; it cannot go with a file", settings.where(key));
   }
@@ -83,6 +87,7 @@ SeriesPlayer file_player(const SettingsTable& settings, const std::string& locat
     };
   }
   const auto file = std::make_shared<const FrameFile>(location);
+  header = *file->header();
   for (const std::string& warning : file->warnings()) log::warning("{}", warning);
   return [=](SimulatedDetector& detector, std::uint64_t number, const auto& stop) {
     return replay_frames(*file, detector, number, options, stop);
@@ -96,6 +101,7 @@ int run_simulate(const Invocation& invocation) {
   DetectorOptions options;
   options.endpoint = settings.text("bind").value_or(options.endpoint);
   options.version = static_cast<StreamVersion>(settings.choice("stream", {"v1", "v2"}).value_or(0));
+  options.drop_every = settings.integer("drop_every", 2, any_count).value_or(0);
   options.links = settings.integer("links", 1, 64).value_or(1);
   options.header_detail = static_cast<HeaderDetail>(
       settings.choice("header_detail", {"none", "basic", "all"}).value_or(files.empty() ? 1 : 2));
@@ -106,14 +112,20 @@ int run_simulate(const Invocation& invocation) {
 
   const std::stop_token stop = stop_on_signal();
   SimulatedDetector detector(options);
+  SeriesHeader header;
   const SeriesPlayer play =
-      files.empty() ? synthetic_player(settings, replay) : file_player(settings, files[0], replay);
+      files.empty() ? synthetic_player(settings, replay, header) : file_player(settings, files[0], replay, header);
+  std::optional<SimulatedSimplon> api;
+  if (const auto address = settings.text("http")) api.emplace(*address, header, options.version == StreamVersion::v2);
   fmt::print("sending on {}\n", detector.endpoint());
+  if (api) fmt::print("SIMPLON API on {}; waiting for the stream to be switched on\n", api->address());
   std::fflush(stdout);
 
   bool whole = true;
   for (std::uint64_t number = 1; !stop.stop_requested(); ++number) {
+    if (api) api->arm_when_enabled(stop);
     const SendReport sent = play(detector, number, stop);
+    if (api) api->count_dropped(sent.skipped + sent.dropped);
     const double seconds = std::max(sent.seconds, 1e-6);
     fmt::print("sent {} frames in {:.2f} s: {:.1f} frames/s, {:.1f} MB/s\n", sent.frames, sent.seconds,
                static_cast<double>(sent.frames) / seconds, static_cast<double>(sent.bytes) / 1e6 / seconds);
@@ -137,6 +149,8 @@ Command describe_simulate() {
           "  ringstream simulate scan.rsr\n"
           "  ringstream simulate scan_master.h5 --stream v2 --rate 500",
       .keys = {{"bind", Kind::value, "ENDPOINT", "Where readers connect (default tcp://127.0.0.1:9999)"},
+               {"http", Kind::value, "HOST:PORT", "Serve the SIMPLON API, and send only once it enables the stream"},
+               {"drop_every", Kind::value, "N", "Drop every Nth frame, and count it as a detector does"},
                {"stream", Kind::value, "v1|v2", "The stream version (default v1; a recording's own)"},
                {"rate", Kind::value, "HZ|max", "Frames a second (default 100; a file's own pace)"},
                {"frames", Kind::value, "N", "Frames in a series (default 1000; all of a file)"},

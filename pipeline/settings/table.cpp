@@ -216,6 +216,10 @@ SettingsTable SettingsTable::table(std::string_view key, std::span<const Setting
 
 const nlohmann::json& SettingsTable::json() const { return state_->values; }
 
+const std::optional<std::filesystem::path>& SettingsTable::file() const { return state_->file; }
+
+bool SettingsTable::from_flag(std::string_view key) const { return state_->from_flags.contains(key); }
+
 std::string SettingsTable::where(std::string_view key) const { return state_->where(key); }
 
 void SettingsTable::refuse(std::string_view key, std::string_view expected) const {

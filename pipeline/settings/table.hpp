@@ -59,6 +59,9 @@ class SettingsTable {
   [[nodiscard]] SettingsTable table(std::string_view key, std::span<const SettingKey> keys = {}) const;
   [[nodiscard]] const nlohmann::json& json() const;
 
+  /// The file that it was loaded from, if any.
+  [[nodiscard]] const std::optional<std::filesystem::path>& file() const;
+  [[nodiscard]] bool from_flag(std::string_view key) const;
   /// How the user set it: "--bins" or "bins in setup.toml".
   [[nodiscard]] std::string where(std::string_view key) const;
   [[noreturn]] void refuse(std::string_view key, std::string_view expected) const;

@@ -18,9 +18,7 @@ struct Unplaced {
   std::uint64_t count = 1;
 };
 
-struct NewRequest {
-  std::shared_ptr<const ReductionRequest> request;
-};
+using NewRequest = StagedRequest;
 
 /// What waits for a worker.
 using Entry = std::variant<SeriesStart, Frame, LostRun, Unplaced, Ending, NewRequest>;

@@ -6,6 +6,7 @@
 
 #include "core/errors.hpp"
 #include "core/log.hpp"
+#include "reduce/recipe/request.hpp"
 
 namespace ringstream::stages {
 namespace {
@@ -44,27 +45,78 @@ std::optional<Refusal> refuse_by_framing(const ChannelImage& image) {
 
 Planner::Planner(std::shared_ptr<Engine> engine, std::shared_ptr<const ReductionRequest> request, std::size_t threads,
                  PipelineObserver& observer)
-    : engine_(std::move(engine)), observer_(observer), pool_(threads), request_(std::move(request)) {}
+    : engine_(std::move(engine)),
+      observer_(observer),
+      pool_(threads),
+      request_(std::move(request)),
+      threads_(threads) {}
+
+std::shared_ptr<const Recipe> Planner::compile(const std::shared_ptr<const ReductionRequest>& request,
+                                               const Attempt& target, ThreadPool& pool, bool engine_must_take_it) {
+  const auto began = std::chrono::steady_clock::now();
+  auto recipe = compile_recipe(request, target.header, target.frame, pool, target.recipe.get());
+  try {
+    for (const ChannelPlan& channel : recipe->plans()) {
+      engine_->prepare(channel.plan, target.header.pixel_type.value_or(DataType::uint16));
+    }
+  } catch (const std::exception& error) {
+    if (engine_must_take_it) throw;
+    // The first batch meets the same failure, and goes to the CPU.
+    log::warning("cannot prepare the plan on {}: {}", engine_->device(), error.what());
+  }
+  const PipelineObserver::Seconds took = std::chrono::steady_clock::now() - began;
+  observer_.recipe_compiled(took);
+  log::debug("built the plan for {} in {:.2f} s", to_string(target.frame), took.count());
+  return recipe;
+}
+
+void Planner::note(Attempt attempt) {
+  const std::scoped_lock lock(noting_);
+  newest_ = std::move(attempt);
+}
+
+std::optional<std::string> Planner::error() const {
+  const std::scoped_lock lock(noting_);
+  return newest_ ? newest_->error : std::nullopt;
+}
 
 std::shared_ptr<const Recipe> Planner::prepare(const SeriesHeader& header, Shape frame) {
   const std::scoped_lock lock(compiling_);
   if (!last_compiled_ || last_compiled_config_ != config_ || !last_compiled_->serves(header, frame)) {
-    const auto began = std::chrono::steady_clock::now();
-    last_compiled_ = compile_recipe(request_, header, frame, pool_, last_compiled_.get());
-    last_compiled_config_ = config_;
     try {
-      for (const ChannelPlan& channel : last_compiled_->plans()) {
-        engine_->prepare(channel.plan, header.pixel_type.value_or(DataType::uint16));
-      }
+      last_compiled_ = compile(request_, {header, frame, last_compiled_}, pool_, false);
     } catch (const std::exception& error) {
-      // The first batch meets the same failure, and goes to the CPU.
-      log::warning("cannot prepare the plan on {}: {}", engine_->device(), error.what());
+      note({.header = header, .frame = frame, .error = error.what()});
+      throw;
     }
-    const PipelineObserver::Seconds took = std::chrono::steady_clock::now() - began;
-    observer_.recipe_compiled(took);
-    log::debug("built the plan for {} in {:.2f} s", to_string(frame), took.count());
+    last_compiled_config_ = config_;
   }
+  note({header, frame, last_compiled_});
   return last_compiled_;
+}
+
+void Planner::stage(StagedRequest& staged, bool must_fit_newest, bool engine_works) {
+  std::optional<Attempt> target = [this] {
+    const std::scoped_lock lock(noting_);
+    return newest_;
+  }();
+  // A calibration that states its shape can be tried without any frames.
+  std::optional<Attempt> on_its_own;
+  if (const auto shape = expected_shape(*staged.request); shape && staged.request->geometry) {
+    on_its_own = Attempt{.frame = *shape};
+  }
+  if (!target || (!must_fit_newest && on_its_own && on_its_own->frame != target->frame)) target = on_its_own;
+  if (!target) return;
+  if (staged.header) target->header = *staged.header;
+
+  ThreadPool pool(threads_);
+  try {
+    staged.recipe = compile(staged.request, *target, pool, engine_works);
+  } catch (const InputError&) {
+    // Frames that the running request cannot reduce either are no measure of a new one.
+    if (!target->error) throw;
+    if (on_its_own) staged.recipe = compile(staged.request, *on_its_own, pool, engine_works);
+  }
 }
 
 void Planner::forget_recipe() {
@@ -87,10 +139,19 @@ void Planner::begin(const SeriesStart& start) {
   }
 }
 
-void Planner::use(std::shared_ptr<const ReductionRequest> request) {
-  const std::scoped_lock lock(compiling_);
-  request_ = std::move(request);
+void Planner::use(const StagedRequest& staged) {
+  const std::scoped_lock lock(compiling_, noting_);
+  request_ = staged.request;
   ++config_;
+  if (staged.header && staged.run == series_.id.run) series_.header = staged.header;
+  if (staged.recipe) {
+    last_compiled_ = staged.recipe;
+    last_compiled_config_ = config_;
+    const Shape shape = recipe_shape(*staged.recipe);
+    const bool alike = newest_ && staged.recipe->serves(newest_->header, newest_->frame);
+    if (alike) newest_ = Attempt{std::move(newest_->header), shape, staged.recipe};
+    if (!alike && (!newest_ || newest_->frame != shape)) newest_ = Attempt{.frame = shape, .recipe = staged.recipe};
+  }
   forget_recipe();
 }
 

@@ -8,7 +8,7 @@
 namespace ringstream::stages {
 
 /// Finds the recipe for the frames of a series, and judges whether frames fit it. One thread at a time may call it,
-/// except for `prepare` and `config`.
+/// except for `prepare`, `stage`, `config` and `error`.
 class Planner {
  public:
   /// Frames as an engine takes them, or why it cannot.
@@ -25,15 +25,29 @@ class Planner {
 
   /// The last recipe if it serves, else a new one. Throws `InputError`.
   std::shared_ptr<const Recipe> prepare(const SeriesHeader& header, Shape frame);
+  /// Fills in the recipe, without holding up the other calls. See `Pipeline::stage`.
+  void stage(StagedRequest& staged, bool must_fit_newest, bool engine_works);
   [[nodiscard]] std::uint64_t config() const { return config_; }
+  [[nodiscard]] std::optional<std::string> error() const;
 
   void begin(const SeriesStart& start);
-  void use(std::shared_ptr<const ReductionRequest> request);
+  void use(const StagedRequest& staged);
   [[nodiscard]] std::size_t largest_batch() const { return largest_batch_; }
   /// The frames are stored alike.
   Assignment assign(std::span<const Frame> frames);
 
  private:
+  /// The last frames that a recipe was sought for, and what came of it.
+  struct Attempt {
+    SeriesHeader header;
+    Shape frame;
+    std::shared_ptr<const Recipe> recipe;
+    std::optional<std::string> error;
+  };
+
+  std::shared_ptr<const Recipe> compile(const std::shared_ptr<const ReductionRequest>& request, const Attempt& target,
+                                        ThreadPool& pool, bool engine_must_take_it);
+  void note(Attempt attempt);
   void forget_recipe();
   std::optional<Refusal> adopt_shape(Shape shape);
   std::optional<Refusal> find_recipe_for(const ChannelImage& image);
@@ -47,6 +61,10 @@ class Planner {
   std::shared_ptr<const ReductionRequest> request_;
   std::shared_ptr<const Recipe> last_compiled_;
   std::uint64_t last_compiled_config_ = 0;
+
+  const std::size_t threads_;
+  mutable std::mutex noting_;
+  std::optional<Attempt> newest_;
 
   SeriesStart series_;
   /// Null until a frame of this series has fitted.

@@ -107,6 +107,12 @@ class Worker {
   virtual void wait_for(std::uintptr_t other_stream) = 0;
 };
 
+/// In bytes, of a whole card.
+struct DeviceMemory {
+  std::size_t used = 0;
+  std::size_t total = 0;
+};
+
 /// Decodes and reduces frames on one device. Thread-safe. Workers and buffers may outlive it.
 class Engine {
  public:
@@ -118,6 +124,8 @@ class Engine {
   [[nodiscard]] virtual std::string description() const = 0;
   /// Where the engine computes.
   [[nodiscard]] virtual Memory memory() const = 0;
+  /// Nothing for the CPU. May throw `DeviceError`.
+  [[nodiscard]] virtual std::optional<DeviceMemory> memory_use() const { return std::nullopt; }
   /// How many busy workers keep the device full, and the batch beyond which one gains nothing.
   [[nodiscard]] virtual std::size_t useful_workers() const = 0;
   [[nodiscard]] virtual std::size_t useful_batch(const Plan& plan) const = 0;

@@ -125,6 +125,7 @@ void Publisher::send_status(const std::function<Status()>& ask) {
   // Under one lock with the sending, so that a subscriber has been sent exactly what `topics` names.
   status.topics = last_seq_;
   status.last_end = last_end_;
+  if (socket_) metrics_.subscribers_counted(socket_->subscribers());
   send(status_topic, std::move(status));
 }
 

@@ -49,9 +49,9 @@ Intake::Timeout Intake::receive(std::size_t link, std::span<const Bytes> parts, 
   const auto arrived = Clock::now();
   std::size_t bytes = 0;
   for (const Bytes part : parts) bytes += part.size();
-  metrics_.message_received(bytes);
 
   StreamMessage message = parse_stream_message(parts);
+  metrics_.message_received(bytes, Clock::now() - arrived);
   if (auto* image = std::get_if<ImageMessage>(&message)) {
     std::size_t other_bytes = bytes;
     for (const ChannelImage& channel : image->channels)

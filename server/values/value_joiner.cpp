@@ -76,6 +76,11 @@ ValueStore::Values ValueJoiner::standing() const {
   return store_.standing(std::chrono::steady_clock::now());
 }
 
+void ValueJoiner::expect(std::vector<std::string> names) {
+  const std::scoped_lock lock(mutex_);
+  store_.expect(std::move(names));
+}
+
 void ValueJoiner::begin(const SeriesStart& start) {
   const std::scoped_lock lock(mutex_);
   store_.begin(start.id.series, std::chrono::steady_clock::now());

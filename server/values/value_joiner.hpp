@@ -33,6 +33,7 @@ class ValueJoiner final : public FrameAnnotator {
   /// From any thread. Counts a malformed message, and throws `InputError`.
   Receipt receive(std::string_view message, Route route);
   [[nodiscard]] ValueStore::Values standing() const;
+  void expect(std::vector<std::string> names);
 
   void begin(const SeriesStart& start) override;
   void annotate(const RunId& id, std::span<FrameInfo> frames, std::span<const Arrival> arrivals) override;

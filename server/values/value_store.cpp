@@ -22,6 +22,13 @@ void ValueStore::add(const ValueMessage& message, Time now) {
   }
 }
 
+void ValueStore::expect(std::vector<std::string> names) {
+  expected_ = std::move(names);
+  if (!running_) return;
+  for (auto& [name, channel] : current_.channels) channel.expected = false;
+  for (const std::string& name : expected_) current_.channels[name].expected = true;
+}
+
 void ValueStore::begin(std::uint64_t series, Time now) {
   running_ = series;
   last_taken_.reset();

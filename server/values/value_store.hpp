@@ -47,6 +47,8 @@ class ValueStore {
 
   /// Every frame should have the `expected` names.
   explicit ValueStore(std::vector<std::string> expected) : expected_(std::move(expected)) {}
+  /// From now on, these instead.
+  void expect(std::vector<std::string> names);
 
   void add(const ValueMessage& message, Time now);
 

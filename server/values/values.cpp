@@ -20,9 +20,9 @@ struct ValueInputs {
   std::optional<ValueSocket> socket;
 };
 
-std::vector<std::string> expected_value_names(const ServiceParts& parts) {
-  std::vector<std::string> names = parts.settings.texts("expect_value");
-  for (std::string& name : monitor_names(*parts.request)) names.push_back(std::move(name));
+std::vector<std::string> expected_value_names(const SettingsTable& settings, const ReductionRequest& request) {
+  std::vector<std::string> names = settings.texts("expect_value");
+  for (std::string& name : monitor_names(request)) names.push_back(std::move(name));
   for (const std::string& name : names) {
     if (is_value_name(name)) continue;
     throw InputError("'{}' cannot name a beamline value; expected 1 to 64 characters, no space or slash", name);
@@ -50,8 +50,8 @@ void add_values(ServiceParts& parts) {
   const SettingsTable& settings = parts.settings;
   const double wait = settings.number("values_wait").value_or(default_wait);
   if (wait < 0 || wait > longest_wait) settings.refuse("values_wait", "0 to 60 seconds");
-  const auto inputs =
-      std::make_shared<ValueInputs>(expected_value_names(parts), std::chrono::duration<double>(wait), parts.metrics);
+  const auto inputs = std::make_shared<ValueInputs>(expected_value_names(settings, *parts.request),
+                                                    std::chrono::duration<double>(wait), parts.metrics);
   const std::shared_ptr<ValueJoiner> joiner(inputs, &inputs->joiner);
 
   const ValueSocketOptions socket{.endpoint = settings.text("values_source").value_or(""),
@@ -63,6 +63,9 @@ void add_values(ServiceParts& parts) {
   }
 
   parts.hooks.annotators.push_back(joiner);
+  parts.changes.checks.emplace_back([settings](const auto& request) { expected_value_names(settings, request); });
+  parts.changes.listeners.emplace_back(
+      [settings, joiner](const auto& request) { joiner->expect(expected_value_names(settings, request)); });
   parts.routes.push_back(
       {"POST", "/api/values", [joiner](const HttpRequest& request) -> HttpResponse {
          const ValueJoiner::Receipt receipt = joiner->receive(request.body, ValueJoiner::Route::http);

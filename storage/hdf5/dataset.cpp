@@ -8,6 +8,7 @@
 #include "storage/hdf5/input_file.hpp"
 #include "storage/hdf5/missing_data.hpp"
 #include "storage/hdf5/read.hpp"
+#include "storage/hdf5/read_limit.hpp"
 #include "storage/hdf5/types.hpp"
 
 namespace ringstream::hdf5 {
@@ -62,6 +63,9 @@ void Dataset::inspect() {
   }
 
   const Handle creation = own(H5Dget_create_plist(handle_), "cannot read its layout");
+  if (ReadLimit::in_force() && H5Pget_external_count(creation) != 0) {
+    throw InputError("{} keeps its values in raw files elsewhere; expected them in the file itself", name_);
+  }
   virtual_ = H5Pget_layout(creation) == H5D_VIRTUAL;
   external_ = ExternalStorage(handle_, creation);
   if (H5Pget_layout(creation) != H5D_CHUNKED) return;

@@ -15,6 +15,7 @@
 
 #include "core/buffer.hpp"
 #include "storage/hdf5/missing_data.hpp"
+#include "storage/hdf5/read_limit.hpp"
 
 namespace ringstream::hdf5 {
 
@@ -66,7 +67,7 @@ void report_driver_error(const char* cause) {
 }
 
 H5FD_t* driver_open(const char* name, unsigned flags, hid_t /*access*/, haddr_t /*largest*/) {
-  if ((flags & H5F_ACC_RDWR) != 0) return nullptr;
+  if ((flags & H5F_ACC_RDWR) != 0 || ReadLimit::forbids(name)) return nullptr;
   auto file = std::make_shared<OpenFile>(name);
   if (file->descriptor >= 0) return new DriverFile{{}, std::move(file)};
   report_driver_error(std::strerror(errno));

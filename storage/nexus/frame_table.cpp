@@ -23,6 +23,7 @@ FrameTable::FrameTable(hdf5::Id entry, std::size_t chunk_rows)
       status_(group_, "status", DataType::uint8, {}, chunk_rows),
       reason_(Column::of_text(group_, "reason", loss_reason_width, chunk_rows)),
       series_index_(group_, "series_index", DataType::uint32, {}, chunk_rows),
+      config_(group_, "config", DataType::uint64, {}, chunk_rows),
       series_(entry) {
   hdf5::set_text_attribute(time_.dataset(), "units", "s");
   hdf5::set_text_attribute(exposure_.dataset(), "units", "s");
@@ -38,9 +39,15 @@ void FrameTable::begin(const SeriesStart& start, const SeriesNotes& notes) {
   joining_ = start.joined_late;
 }
 
+void FrameTable::set_config(std::uint64_t config) {
+  revision_ = config;
+  series_.set_config(config);
+}
+
 void FrameTable::add(const FrameInfo& frame) {
   const std::uint64_t row = place_or_restart(frame.number, absence()).row;
   status_.put_number(row, FrameStatus::reduced);
+  config_.put_number(row, revision_);
   time_.put_number(row, frame.time);
   exposure_.put_number(row, frame.exposure);
   for (const auto& [name, value] : frame.values) value_column(name).put_number(row, value);
@@ -73,7 +80,9 @@ std::uint64_t FrameTable::hand_over() {
 }
 
 void FrameTable::flush() {
-  for (Column* column : {&frame_, &time_, &exposure_, &status_, &reason_, &series_index_}) column->flush(rows_.rows());
+  for (Column* column : {&frame_, &time_, &exposure_, &status_, &reason_, &series_index_, &config_}) {
+    column->flush(rows_.rows());
+  }
   for (auto& [name, column] : values_) column.flush(rows_.rows());
   series_.set_stretch(rows_.stretch());
   series_.flush();

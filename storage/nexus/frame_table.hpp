@@ -17,7 +17,7 @@ class FrameTable {
   FrameTable(hdf5::Id entry, std::size_t chunk_rows);
 
   void begin(const SeriesStart& start, const SeriesNotes& notes);
-  void set_config(std::uint64_t config) { series_.set_config(config); }
+  void set_config(std::uint64_t config);
   void add(const FrameInfo& frame);
   void lose(std::uint64_t frame, FrameStatus status, std::string_view reason);
   void skip(const SkippedFrames& frames);
@@ -52,9 +52,11 @@ class FrameTable {
   Column status_;
   Column reason_;
   Column series_index_;
+  Column config_;
   std::map<std::string, Column> values_;
   SeriesTable series_;
   RowMap rows_;
+  std::uint64_t revision_ = 0;
   bool joining_ = false;
 };
 

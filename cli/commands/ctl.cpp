@@ -1,0 +1,164 @@
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+
+#include "cli/command.hpp"
+#include "client/control_client.hpp"
+#include "client/token.hpp"
+#include "core/errors.hpp"
+#include "pipeline/settings/reduction_files.hpp"
+#include "server/control/merge_patch.hpp"
+
+namespace ringstream::cli {
+namespace {
+
+using control::Json;
+using CtlWords = std::span<const std::string>;
+
+/// Puts a value at a path such as "reductions.saxs.bins".
+void put_at_dotted_path(Json& patch, std::string_view path, Json value) {
+  const std::size_t dot = path.find('.');
+  Json& place = patch[std::string(path.substr(0, dot))];
+  if (dot == std::string_view::npos) {
+    place = std::move(value);
+    return;
+  }
+  if (!place.is_object()) place = Json::object();
+  put_at_dotted_path(place, path.substr(dot + 1), std::move(value));
+}
+
+/// A file here is what a person at a shell means by a relative path.
+Json value_of_assignment(std::string_view path, const std::string& text) {
+  const Json parsed = Json::parse(text, nullptr, false);
+  if (!parsed.is_discarded()) return parsed;
+  const std::string_view key = path.substr(path.rfind('.') + 1);
+  const bool names_file = key.ends_with("mask") || key == "poni" || key == "flat" || key == "dark" ||
+                          key == "background" || key == "labels";
+  std::error_code ignored;
+  return names_file && std::filesystem::exists(text.substr(0, text.rfind("::")), ignored) ? absolute_location(text)
+                                                                                          : text;
+}
+
+std::string patch_of_assignments(CtlWords words) {
+  Json patch = Json::object();
+  for (const std::string& word : words) {
+    const std::size_t sign = word.find('=');
+    if (sign == std::string::npos || sign == 0) throw InputError("'{}' is no KEY=VALUE, as bins=200", word);
+    const std::string path = word.substr(0, sign);
+    if (control::find_path(patch, path) != nullptr) {
+      throw InputError(R"({} is given twice; write a list as KEY='["a", "b"]')", path);
+    }
+    put_at_dotted_path(patch, path, value_of_assignment(path, word.substr(sign + 1)));
+  }
+  return control::json_text(patch);
+}
+
+std::string patch_of_removals(CtlWords paths) {
+  Json patch = Json::object();
+  for (const std::string& path : paths) put_at_dotted_path(patch, path, nullptr);
+  return control::json_text(patch);
+}
+
+/// Text goes without its quotes, unless it could steer a terminal.
+std::string ctl_value_text(const Json& value) {
+  const std::string text = control::json_text(value);
+  return value.is_string() && text.find('\\') == std::string::npos ? value.get<std::string>() : text;
+}
+
+void print_ctl_leaves(const Json& document, const Json& notes) {
+  const std::vector<std::string> paths = control::leaf_paths(document);
+  std::size_t width = 0;
+  for (const std::string& path : paths) width = std::max(width, path.size());
+  for (const std::string& path : paths) {
+    const std::string note = notes.contains(path) ? fmt::format("  ({})", ctl_value_text(notes[path])) : "";
+    fmt::print("{:{}}  {}{}\n", ctl_value_text(path), width, ctl_value_text(*control::find_path(document, path)), note);
+  }
+}
+
+void print_ctl_revision(const Json& state) {
+  fmt::print("revision {}\n", ctl_value_text(state.at("revision")));
+  if (!state.at("held").is_null()) fmt::print("held for the next series: {}\n", ctl_value_text(state["held"]));
+}
+
+void print_ctl_settings(const Json& state, CtlWords paths, bool as_json) {
+  for (const std::string& path : paths) {
+    const Json* const value = control::find_path(state.at("settings"), path);
+    if (value == nullptr) throw InputError("{} is not set", path);
+    fmt::print("{}\n", as_json ? control::json_text(*value) : ctl_value_text(*value));
+  }
+  if (!paths.empty()) return;
+  if (as_json) {
+    fmt::print("{}\n", control::json_text(state));
+    return;
+  }
+  print_ctl_leaves(state.at("settings"), state.at("sources"));
+  print_ctl_revision(state);
+}
+
+/// Returns the service's answer.
+std::string make_ctl_change(const ControlClient& client, const std::string& action, CtlWords words, bool hold) {
+  const auto when = hold || action == "hold" ? ControlClient::When::next_series : ControlClient::When::now;
+  if ((action == "set" || action == "hold") && !words.empty()) return client.patch(patch_of_assignments(words), when);
+  if (action == "unset" && !words.empty()) return client.patch(patch_of_removals(words), when);
+  if (action == "upload" && words.size() == 2) return client.upload(words[0], words[1], when);
+  if (hold) throw InputError("--hold goes with set KEY=VALUE..., unset KEY... or upload KEY FILE");
+  if (action == "reset" && words.empty()) return client.reset("");
+  if (action == "reset" && words.size() == 1 && !words[0].empty()) return client.reset(words[0]);
+  if (action == "cancel" && words.empty()) return client.cancel_held();
+  if (action == "reload" && words.empty()) return client.reload();
+  throw InputError(
+      "cannot do '{}' with {} arguments; expected status, get [KEY...], set KEY=VALUE..., hold KEY=VALUE..., "
+      "unset KEY..., upload KEY FILE, reset [KEY], cancel or reload",
+      action, words.size());
+}
+
+int run_ctl(const Invocation& invocation) {
+  const SettingsTable& settings = invocation.settings;
+  const ControlClient client(settings.text("http").value_or("127.0.0.1:8600"), read_token(settings.text("token_file")));
+  const bool as_json = settings.boolean("json").value_or(false);
+  const std::string action = invocation.operands.empty() ? "status" : invocation.operands.front();
+  const CtlWords words = CtlWords(invocation.operands).subspan(invocation.operands.empty() ? 0 : 1);
+  if (action == "get") {
+    print_ctl_settings(Json::parse(client.state()), words, as_json);
+    return exit_done;
+  }
+  const bool asks_status = action == "status" && words.empty();
+  const std::string answer =
+      asks_status ? client.status() : make_ctl_change(client, action, words, settings.boolean("hold").value_or(false));
+  if (as_json) {
+    fmt::print("{}\n", answer);
+  } else if (asks_status) {
+    print_ctl_leaves(Json::parse(answer), {});
+  } else {
+    print_ctl_revision(Json::parse(answer));
+  }
+  return exit_done;
+}
+
+Command describe_ctl() {
+  using Kind = SettingKey::Kind;
+  return {.name = "ctl",
+          .summary = "Ask a running service for its state, and change its settings",
+          .examples =
+              "  ringstream ctl status\n"
+              "  ringstream ctl get                     every setting, and where it comes from\n"
+              "  ringstream ctl set bins=2000 range=5:80 reductions.austenite.peak=29.5:31.5\n"
+              "  ringstream ctl unset range reductions.austenite\n"
+              "  ringstream ctl upload poni new.poni\n"
+              "  ringstream ctl hold cake=500x36        from the next series on; cancel withdraws it\n"
+              "  ringstream ctl reset bins              back to the flag or the file; all keys if none is named\n"
+              "  ringstream ctl reload                  read the settings file and the files that it names again",
+          .keys = {{"http", Kind::value, "HOST:PORT", "The service's address (default 127.0.0.1:8600)"},
+                   {"token_file", Kind::path, "FILE", "Holds the token (default: the variable RINGSTREAM_TOKEN)"},
+                   {"hold", Kind::boolean, "", "Apply the change when the next series begins"},
+                   {"json", Kind::boolean, "", "Print the service's answer as JSON"}},
+          .operand_name = "ACTION",
+          .operand_help = "status, get, set, hold, unset, upload, reset, cancel or reload, and its arguments",
+          .run = run_ctl};
+}
+
+const Registration ctl_registration(describe_ctl);
+
+}  // namespace
+}  // namespace ringstream::cli

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include <functional>
+#include <set>
+
+#include "core/errors.hpp"
+#include "pipeline/settings/table.hpp"
+#include "server/control/merge_patch.hpp"
+
+namespace ringstream::control {
+
+/// A change that is refused because of one setting.
+class FieldError : public InputError {
+ public:
+  /// `field` is a path, or empty if no single setting is to blame.
+  FieldError(std::string field, std::string_view reason)
+      : InputError("{}", reason), field_(std::make_shared<std::string>(std::move(field))) {}
+
+  [[nodiscard]] const std::string& field() const { return *field_; }
+
+ private:
+  std::shared_ptr<const std::string> field_;
+};
+
+/// The settings of the file and the flags, which changes are laid over. The paths of input files are absolute.
+class BaseSettings {
+ public:
+  explicit BaseSettings(const SettingsTable& settings);
+
+  /// With the file read again. Throws `InputError`, also if a key that needs a restart has changed.
+  [[nodiscard]] BaseSettings reloaded() const;
+
+  [[nodiscard]] const Json& values() const { return values_; }
+  [[nodiscard]] const std::optional<std::filesystem::path>& file() const { return file_; }
+  /// "change", "flag", "file" or "default".
+  [[nodiscard]] std::string_view source_of(const std::string& path, const Json& changes) const;
+  /// What the reductions are read from.
+  [[nodiscard]] SettingsTable table_with(const Json& changes) const;
+  /// For people and programs: numbers as numbers, and with the main defaults.
+  [[nodiscard]] Json shown_with(const Json& changes) const;
+  /// With keys spelled as in the file, and without those that need a restart and keep their value. Throws `InputError`.
+  [[nodiscard]] Json checked_patch(const Json& patch) const;
+
+ private:
+  std::optional<std::filesystem::path> file_;
+  std::set<std::string> flags_;
+  Json values_;
+};
+
+/// Whether it can change while the service runs.
+bool is_changeable_key(std::string_view name);
+
+/// Calls `visit` with the field and the text of each file that settings or a patch name. It may change the text.
+void for_each_input_file(Json& settings, const std::function<void(const std::string&, std::string&)>& visit);
+
+}  // namespace ringstream::control

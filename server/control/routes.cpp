@@ -1,0 +1,127 @@
+#include "server/control/routes.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "core/version.hpp"
+#include "server/control/base_settings.hpp"
+
+namespace ringstream {
+namespace {
+
+constexpr std::size_t largest_upload = std::size_t{256} << 20U;
+constexpr std::array<std::string_view, 6> uploadable_keys{"poni", "mask", "inverted_mask",
+                                                          "flat", "dark", "background"};
+
+/// A misspelt `when` must not apply at once what was meant for the next series.
+void refuse_other_parameters(const HttpRequest& request, const std::vector<std::string_view>& known) {
+  for (const auto& [name, value] : request.parameters()) {
+    if (std::ranges::find(known, name) != known.end()) continue;
+    throw InputError("unknown parameter '{}'; expected {}", name,
+                     known.empty() ? "none" : fmt::to_string(fmt::join(known, ", ")));
+  }
+}
+
+Controller::When when_to_apply(const HttpRequest& request) {
+  const std::string when = request.parameter("when").value_or("now");
+  if (when != "now" && when != "next_series") throw InputError("when is '{}'; expected now or next_series", when);
+  return when == "now" ? Controller::When::now : Controller::When::next_series;
+}
+
+std::string last_part_of_path(const HttpRequest& request) { return request.path.substr(request.path.rfind('/') + 1); }
+
+/// Returns a refusal, or nothing if the change was made.
+using ChangeHandler = std::optional<HttpResponse> (*)(Controller&, const HttpRequest&);
+
+std::optional<HttpResponse> patch_settings(Controller& controller, const HttpRequest& request) {
+  controller.patch(request.body, when_to_apply(request));
+  return std::nullopt;
+}
+
+std::optional<HttpResponse> take_upload(Controller& controller, const HttpRequest& request) {
+  const std::string key = request.path.substr(std::string_view("/api/uploads/").size());
+  if (std::ranges::find(uploadable_keys, key) == uploadable_keys.end()) {
+    return error_response(404, fmt::format("'{}' takes no upload; expected {}", key, fmt::join(uploadable_keys, ", ")));
+  }
+  controller.upload({.key = key,
+                     .name = request.parameter("name").value_or(key),
+                     .dataset = request.parameter("dataset").value_or(""),
+                     .contents = request.body},
+                    when_to_apply(request));
+  return std::nullopt;
+}
+
+std::optional<HttpResponse> reset_one_change(Controller& controller, const HttpRequest& request) {
+  const std::string path = last_part_of_path(request);
+  if (!path.empty() && controller.reset(path)) return std::nullopt;
+  return error_response(404, fmt::format("'{}' has not been changed", path));
+}
+
+std::optional<HttpResponse> reset_all_changes(Controller& controller, const HttpRequest& /*request*/) {
+  controller.reset("");
+  return std::nullopt;
+}
+
+std::optional<HttpResponse> cancel_held_change(Controller& controller, const HttpRequest& /*request*/) {
+  controller.cancel_held();
+  return std::nullopt;
+}
+
+std::optional<HttpResponse> reload_settings(Controller& controller, const HttpRequest& /*request*/) {
+  controller.reload();
+  return std::nullopt;
+}
+
+HttpResponse refusal_of_field(const InputError& error) {
+  const auto* const blamed = dynamic_cast<const control::FieldError*>(&error);
+  control::Json body{{"error", error.what()}, {"field", nullptr}};
+  if (blamed != nullptr && !blamed->field().empty()) body["field"] = blamed->field();
+  return {.status = 400, .body = control::json_text(body)};
+}
+
+}  // namespace
+
+void add_control_routes(Controller& controller, std::string_view access, std::vector<HttpRoute>& routes) {
+  const auto state = [&controller, access](const HttpRequest& request) -> HttpResponse {
+    const bool held = request.method != "GET" && request.parameter("when") == "next_series";
+    return {.status = held ? 202 : 200, .body = controller.state_json(access)};
+  };
+  const auto add = [&](const char* method, const char* path, ChangeHandler change,
+                       const std::vector<std::string_view>& parameters) {
+    routes.push_back({method, path, [=, &controller](const HttpRequest& request) {
+                        try {
+                          refuse_other_parameters(request, parameters);
+                          const std::optional<HttpResponse> refusal = change(controller, request);
+                          return refusal ? *refusal : state(request);
+                        } catch (const InputError& error) {
+                          return refusal_of_field(error);
+                        }
+                      }});
+  };
+  routes.push_back({"GET", "/api/config",
+                    [&controller](const HttpRequest&) { return HttpResponse{.body = controller.settings_json()}; }});
+  routes.push_back({"GET", "/api/config/state", state});
+  add("PATCH", "/api/config", patch_settings, {"when"});
+  add("DELETE", "/api/config/held", cancel_held_change, {});
+  add("DELETE", "/api/config/changes", reset_all_changes, {});
+  add("DELETE", "/api/config/changes/*", reset_one_change, {});
+  add("POST", "/api/config/reload", reload_settings, {});
+  add("PUT", "/api/uploads/*", take_upload, {"name", "dataset", "when"});
+  routes.back().largest_body = largest_upload;
+}
+
+void add_description_routes(std::vector<HttpRoute>& routes) {
+  static constexpr std::string_view openapi =
+#include "openapi.inc"
+      ;
+  routes.push_back(
+      {"GET", "/api/openapi.json", [](const HttpRequest&) { return HttpResponse{.body = std::string(openapi)}; }});
+  routes.push_back({"GET", "/api"});
+  control::Json index{{"version", version()}};
+  for (const HttpRoute& route : routes) index["routes"].push_back(fmt::format("{} {}", route.method, route.path));
+  routes.back().handler = [body = control::json_text(index)](const HttpRequest&) { return HttpResponse{.body = body}; };
+}
+
+}  // namespace ringstream

@@ -1,0 +1,74 @@
+#include "server/control/setups.hpp"
+
+#include "core/log.hpp"
+#include "pipeline/settings/reduction_settings.hpp"
+#include "reduce/recipe/request.hpp"
+#include "server/service.hpp"
+
+namespace ringstream::control {
+
+std::shared_ptr<const ReductionRequest> load_request(const BaseSettings& base, const Json& changes,
+                                                     const InputFolders& folders) {
+  // Whoever started the service chose these, so they may lie anywhere.
+  std::set<std::string> chosen;
+  Json named = base.values();
+  for_each_input_file(named, [&](const std::string&, const std::string& location) { chosen.insert(location); });
+  named = changes;
+  for_each_input_file(named, [&](const std::string& field, const std::string& location) {
+    if (!chosen.contains(location)) folders.check(field, location);
+  });
+  return read_reduction_request(base.table_with(changes));
+}
+
+std::string field_blamed_by(std::string_view error, const Json& settings, const Json& patch) {
+  // Errors of settings begin with their key. Those of a plan speak of "the mask" or "the range".
+  constexpr std::string_view unknown = "unknown setting ";
+  const bool is_unknown = error.starts_with(unknown);
+  if (is_unknown) error.remove_prefix(unknown.size());
+  const std::string_view first_word = error.substr(0, error.find_first_of(" :"));
+  if (is_unknown || find_path(patch, first_word) != nullptr || find_path(settings, first_word) != nullptr) {
+    return std::string(first_word);
+  }
+  const std::vector<std::string> paths = leaf_paths(patch);
+  if (paths.size() == 1) return paths.front();
+  std::string blamed;
+  std::size_t earliest = std::string_view::npos;
+  for (const std::string& path : paths) {
+    const std::size_t place = error.find(' ' + path.substr(path.rfind('.') + 1) + ' ');
+    if (place >= earliest) continue;
+    earliest = place;
+    blamed = path;
+  }
+  return blamed;
+}
+
+void warn_of_overrides(const Setups& setups) {
+  const Json shown = setups.base.shown_with(Json::object());
+  for (const std::string& path : leaf_paths(setups.current.changes)) {
+    const Json* const given = find_path(shown, path);
+    const Json* const changed = find_path(setups.current.changes, path);
+    const std::string_view source = setups.base.source_of(path, Json::object());
+    if (source == "default" || given == nullptr || changed == nullptr || *given == *changed) continue;
+    log::warning("{0} is {1} by a change, not {2} as the {3} says; 'ringstream ctl reset {0}' takes the change back",
+                 path, json_text(*changed), json_text(*given), source);
+  }
+}
+
+Json describe(const Setups& setups) {
+  const Json& changes = setups.current.changes;
+  const Json settings = setups.base.shown_with(changes);
+  Json state{{"revision", setups.revision},  {"settings", settings},
+             {"changes", changes},           {"held", setups.held ? setups.held_patch : Json()},
+             {"reductions", Json::object()}, {"file", nullptr}};
+  if (const auto& file = setups.base.file()) state["file"] = std::filesystem::absolute(*file).string();
+  for (const std::string& path : leaf_paths(settings)) state["sources"][path] = setups.base.source_of(path, changes);
+  for (const Reduction& reduction : setups.current.staged.request->reductions) {
+    state["reductions"][reduction.name] = Json::parse(reduction.settings_json);
+  }
+  for (const SettingKey& key : service_keys()) {
+    if (!is_changeable_key(key.name)) state["fixed"].push_back(key.name);
+  }
+  return state;
+}
+
+}  // namespace ringstream::control

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "pipeline/pipeline.hpp"
+#include "server/control/base_settings.hpp"
+#include "server/control/input_folders.hpp"
+
+namespace ringstream::control {
+
+/// Settings, and what was made of them.
+struct Setup {
+  /// A patch of the base settings.
+  Json changes = Json::object();
+  StagedRequest staged;
+};
+
+/// What is in force, and what waits for the next series.
+struct Setups {
+  BaseSettings base;
+  Setup current;
+  /// A patch of the current settings; empty if nothing is held.
+  Json held_patch = Json::object();
+  std::optional<Setup> held;
+  std::uint64_t revision = 1;
+
+  /// What a restart would go on with.
+  [[nodiscard]] const Json& newest_changes() const { return held ? held->changes : current.changes; }
+};
+
+/// Checks the files that the changes name, and loads everything. Throws `InputError`.
+std::shared_ptr<const ReductionRequest> load_request(const BaseSettings& base, const Json& changes,
+                                                     const InputFolders& folders);
+
+/// The setting that an error's text blames, if one can be told. `patch` was being applied to `settings`.
+std::string field_blamed_by(std::string_view error, const Json& settings, const Json& patch);
+
+/// Logs each setting of the file or the flags that a change overrides.
+void warn_of_overrides(const Setups& setups);
+
+Json describe(const Setups& setups);
+
+}  // namespace ringstream::control

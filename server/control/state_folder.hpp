@@ -1,0 +1,41 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "server/control/merge_patch.hpp"
+#include "storage/nexus/new_file.hpp"
+
+namespace ringstream::control {
+
+/// Keeps changes and uploads. Without a folder, changes are not kept, and uploads go to a temporary one.
+class StateFolder {
+ public:
+  /// Makes and locks it. Throws `InputError`.
+  explicit StateFolder(const std::optional<std::string>& path);
+  ~StateFolder();
+  StateFolder(const StateFolder&) = delete;
+  StateFolder& operator=(const StateFolder&) = delete;
+
+  [[nodiscard]] bool persistent() const { return lock_.valid(); }
+  [[nodiscard]] std::filesystem::path changes_file() const { return path_ / "changes.json"; }
+  [[nodiscard]] std::filesystem::path uploads() const { return path_ / "uploads"; }
+
+  /// An empty patch if none were saved. Throws `InputError`.
+  [[nodiscard]] Json load_changes() const;
+  /// Whole or not at all, also if the power fails. Throws `IoError`.
+  void save_changes(const Json& changes) const;
+
+  /// Returns the new file, whose name ends as `name` does. Throws `IoError`.
+  [[nodiscard]] std::filesystem::path store_upload(std::string_view name, std::string_view contents) const;
+  /// Deletes uploads, but for those in use and the newest of the others.
+  void prune_uploads(const std::set<std::string>& in_use) const;
+
+ private:
+  std::filesystem::path path_;
+  Descriptor lock_;
+};
+
+}  // namespace ringstream::control
