@@ -7,7 +7,7 @@ publishes, and `Client` speaks its HTTP API. The last two work without the compi
 from importlib import import_module, util
 from typing import TYPE_CHECKING
 
-from ringstream._errors import ChunkError, DeviceError, Error, InputError, ServiceError
+from ringstream._errors import ChunkError, DeviceError, Error, InputError, RefusedError, ServiceError
 
 if TYPE_CHECKING:
     from ringstream._arrays import DeviceArray, HostArray
@@ -36,6 +36,7 @@ __all__ = [
     "Operator",
     "Patterns",
     "Reducer",
+    "RefusedError",
     "Restart",
     "SeriesEnd",
     "SeriesStart",

@@ -4,29 +4,42 @@ from __future__ import annotations
 
 import http.client
 import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
 import numpy as np
 
-from ringstream._errors import InputError, ServiceError
+from ringstream._errors import InputError, RefusedError, ServiceError
 from ringstream._messages import patterns_of
-from ringstream._options import settings_json
+from ringstream._options import FilePath, settings_json
 from ringstream._patterns import Patterns
+
+_CONTENT_TYPES = {
+    "PATCH": "application/merge-patch+json",
+    "POST": "application/json",
+    "PUT": "application/octet-stream",
+}
 
 
 class Client:
     """Asks a service for its state, and changes its settings. Every failure raises `ServiceError`, with the cause.
 
+    A change applies whole and returns the new `config_state`, or raises `RefusedError` and leaves all as it was.
+
     Args:
         address: "host:port", or a URL.
+        token: What the service asks of changes. By default, the variable RINGSTREAM_TOKEN.
         timeout: For each request, in seconds.
     """
 
-    def __init__(self, address: str = "127.0.0.1:8600", *, timeout: float = 30) -> None:
+    def __init__(self, address: str = "127.0.0.1:8600", *, token: str | None = None, timeout: float = 30) -> None:
         self._url = urlsplit(address if "://" in address else f"http://{address}")
         if self._url.scheme not in ("http", "https") or not self._url.hostname:
             raise InputError(f"address is '{address}'; expected such as 127.0.0.1:8600")
+        self._token = (os.environ.get("RINGSTREAM_TOKEN", "") if token is None else token).strip()
         self._timeout = timeout
 
     def status(self) -> dict[str, Any]:
@@ -49,23 +62,77 @@ class Client:
         """The settings in force."""
         return self._json("GET", "/api/config")
 
+    def config_state(self) -> dict[str, Any]:
+        """The ``revision``, the ``settings`` and their ``sources``, and what is ``held``."""
+        return self._json("GET", "/api/config/state")
+
     def configure(self, **settings: Any) -> dict[str, Any]:
         """Changes settings, by the keys of the settings file: ``configure(bins=200)``. None removes one.
 
-        Tables such as ``reductions`` are merged. Returns the service's answer.
+        Tables such as ``reductions`` are merged. A path names a file of the service's machine; see also `upload`.
         """
         return self._json("PATCH", "/api/config", settings_json(settings))
 
-    def _json(self, method: str, path: str, body: str | None = None) -> dict[str, Any]:
+    def hold(self, **settings: Any) -> dict[str, Any]:
+        """As `configure`, but from the next series on."""
+        return self._json("PATCH", "/api/config?when=next_series", settings_json(settings))
+
+    def cancel_held(self) -> dict[str, Any]:
+        """Withdraws all that waits for the next series."""
+        return self._json("DELETE", "/api/config/held")
+
+    def upload(self, key: str, file: FilePath, *, dataset: str = "", hold: bool = False) -> dict[str, Any]:
+        """Sends a file of this machine, and makes it the value of a setting.
+
+        Args:
+            key: "poni", "mask", "inverted_mask", "flat", "dark" or "background".
+            file: It may have 256 MiB.
+            dataset: The image within an HDF5 file.
+            hold: From the next series on.
+        """
+        try:
+            contents = Path(file).read_bytes()
+        except OSError as error:
+            raise InputError(f"cannot read {os.fspath(file)}: {error.strerror}") from error
+        query = urlencode({"name": Path(file).name, "dataset": dataset, "when": "next_series" if hold else "now"})
+        return self._json("PUT", f"/api/uploads/{quote(key, safe='')}?{query}", contents)
+
+    def reset(self, path: str | None = None) -> dict[str, Any]:
+        """Takes back the change of "bins" or "reductions.saxs", say, or all changes: the file and flags hold again."""
+        return self._json("DELETE", "/api/config/changes" + ("" if path is None else f"/{quote(path, safe='')}"))
+
+    def reload(self) -> dict[str, Any]:
+        """Has the service read its settings file, and the files that settings name, again."""
+        return self._json("POST", "/api/config/reload")
+
+    def saving(self, **changes: Any) -> dict[str, Any]:
+        """Where and how series are saved, after any changes: ``saving(sample="CeO2", folder="day1")``."""
+        return self._json("PATCH", "/api/save", settings_json(changes)) if changes else self._json("GET", "/api/save")
+
+    def close_file(self) -> dict[str, Any]:
+        """Ends the file that series are appended to."""
+        return self._json("POST", "/api/save/close")
+
+    def send_values(
+        self, values: Mapping[str, Any], *, series: int | str | None = None, frame: int | None = None
+    ) -> dict[str, Any]:
+        """Gives beamline values to a frame, lists of them to frames from that one on, or without one to all to come."""
+        message = {"values": values, "series": series, "frame": frame}
+        given = {key: value for key, value in message.items() if value is not None}
+        return self._json("POST", "/api/values", json.dumps(given, default=lambda value: value.tolist()))
+
+    def _json(self, method: str, path: str, body: str | bytes | None = None) -> dict[str, Any]:
         text = self._request(method, path, body)
         try:
             return dict(json.loads(text or "{}"))
         except (ValueError, TypeError):
             raise ServiceError(f"{self._url.netloc} answered {path} with {text[:60]!r}; expected JSON") from None
 
-    def _request(self, method: str, path: str, body: str | None = None) -> str:
+    def _request(self, method: str, path: str, body: str | bytes | None = None) -> str:
         connect = http.client.HTTPSConnection if self._url.scheme == "https" else http.client.HTTPConnection
-        headers = {} if body is None else {"Content-Type": "application/merge-patch+json"}
+        headers = {} if body is None else {"Content-Type": _CONTENT_TYPES[method]}
+        if self._token and method != "GET":
+            headers["Authorization"] = f"Bearer {self._token}"
         try:
             connection = connect(self._url.netloc, timeout=self._timeout)
             try:
@@ -76,13 +143,16 @@ class Client:
                 connection.close()
         except (OSError, http.client.HTTPException) as error:
             raise ServiceError(f"cannot reach a service at {self._url.netloc}: {error}") from error
-        if response.status >= 300:
-            raise ServiceError(f"{method} {path} was refused with status {response.status}: {_cause(text)}")
-        return text
+        if response.status < 300:
+            return text
+        cause, field = _refusal(text)
+        message = f"{method} {path} was refused with status {response.status}: {cause}"
+        raise RefusedError(message, field) if response.status == 400 else ServiceError(message)
 
 
-def _cause(text: str) -> str:
+def _refusal(text: str) -> tuple[str, str | None]:
     try:
-        return str(json.loads(text)["error"])
+        answer = json.loads(text)
+        return str(answer["error"]), answer.get("field")
     except (ValueError, TypeError, KeyError):
-        return text.strip()[:200]
+        return text.strip()[:200], None

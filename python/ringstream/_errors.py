@@ -32,3 +32,15 @@ class DeviceError(Error, RuntimeError):
 
 class ServiceError(Error, OSError):
     """A service cannot be started, reached or understood, or has refused a request."""
+
+
+class RefusedError(ServiceError):
+    """A service has refused a change, and nothing was changed.
+
+    Attributes:
+        field: The setting to blame, such as "reductions.saxs.bins", or None.
+    """
+
+    def __init__(self, message: str, field: str | None = None) -> None:
+        super().__init__(message)
+        self.field = field
