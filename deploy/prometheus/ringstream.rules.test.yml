@@ -1,0 +1,178 @@
+# promtool test rules ringstream.rules.test.yml
+# A sample is 15 s, so the 41st comes just after 10 minutes.
+rule_files: [ringstream.rules.yml]
+evaluation_interval: 15s
+
+tests:
+  - name: frames are shed once
+    interval: 15s
+    input_series:
+      - {series: 'ringstream_frames_dropped_total{job="ringstream", reason="overload"}', values: 0x40 5x80}
+      - {series: 'ringstream_frames_rejected_total{job="ringstream", reason="corrupt"}', values: 0x120}
+      - {series: 'ringstream_frames_missing_total{job="ringstream"}', values: 0x120}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: RingstreamLosingFrames, exp_alerts: []}
+      - eval_time: 11m
+        alertname: RingstreamLosingFrames
+        exp_alerts: &LosingFrames
+          - exp_labels: {job: ringstream, severity: critical}
+            exp_annotations: {summary: "Frames were dropped, rejected or missing in the last 5 minutes"}
+      - {eval_time: 17m, alertname: RingstreamLosingFrames, exp_alerts: []}
+
+  - name: frames are rejected
+    interval: 15s
+    input_series:
+      - {series: 'ringstream_frames_dropped_total{job="ringstream", reason="overload"}', values: 0x120}
+      - {series: 'ringstream_frames_rejected_total{job="ringstream", reason="corrupt"}', values: 0x40 5x80}
+      - {series: 'ringstream_frames_missing_total{job="ringstream"}', values: 0x120}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: RingstreamLosingFrames, exp_alerts: []}
+      - {eval_time: 11m, alertname: RingstreamLosingFrames, exp_alerts: *LosingFrames}
+
+  - name: frames are missing
+    interval: 15s
+    input_series:
+      - {series: 'ringstream_frames_dropped_total{job="ringstream", reason="overload"}', values: 0x120}
+      - {series: 'ringstream_frames_rejected_total{job="ringstream", reason="corrupt"}', values: 0x120}
+      - {series: 'ringstream_frames_missing_total{job="ringstream"}', values: 0x40 5x80}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: RingstreamLosingFrames, exp_alerts: []}
+      - {eval_time: 11m, alertname: RingstreamLosingFrames, exp_alerts: *LosingFrames}
+
+  - name: a restart clears the counters
+    interval: 15s
+    input_series:
+      - {series: 'ringstream_frames_dropped_total{job="ringstream", reason="overload"}', values: 5x40 0x80}
+      - {series: 'ringstream_frames_rejected_total{job="ringstream", reason="corrupt"}', values: 0x120}
+      - {series: 'ringstream_frames_missing_total{job="ringstream"}', values: 0x120}
+    alert_rule_test:
+      - {eval_time: 11m, alertname: RingstreamLosingFrames, exp_alerts: []}
+
+  - name: the detector drops frames
+    interval: 15s
+    input_series:
+      - {series: 'ringstream_detector_frames_dropped_total{job="ringstream"}', values: 0x40 5x80}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: RingstreamDetectorDropping, exp_alerts: []}
+      - eval_time: 11m
+        alertname: RingstreamDetectorDropping
+        exp_alerts: &DetectorDropping
+          - exp_labels: {job: ringstream, severity: critical}
+            exp_annotations: {summary: "The detector has dropped frames that nobody fetched in time"}
+
+  - name: the buffer fills briefly, then for long
+    interval: 15s
+    input_series:
+      - {series: 'ringstream_buffer_used_bytes{job="ringstream"}', values: 10x19 90 10x19 60x40}
+      - {series: 'ringstream_buffer_capacity_bytes{job="ringstream"}', values: 100x120}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: RingstreamFallingBehind, exp_alerts: []}
+      - {eval_time: 5m30s, alertname: RingstreamFallingBehind, exp_alerts: []}
+      - eval_time: 11m
+        alertname: RingstreamFallingBehind
+        exp_alerts: &FallingBehind
+          - exp_labels: {job: ringstream, severity: warning}
+            exp_annotations: {summary: "The buffer is over half full, or frames take over 2 s"}
+
+  - name: frames take 3 s each
+    interval: 15s
+    input_series:
+      - {series: 'ringstream_frame_latency_seconds_sum{job="ringstream"}', values: 0+1x40 340+300x40}
+      - {series: 'ringstream_frame_latency_seconds_count{job="ringstream"}', values: 0+100x81}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: RingstreamFallingBehind, exp_alerts: []}
+      - {eval_time: 13m, alertname: RingstreamFallingBehind, exp_alerts: *FallingBehind}
+
+  - name: one of two links goes down
+    interval: 15s
+    input_series:
+      - {series: 'ringstream_source_links_connected{job="ringstream"}', values: 2x40 1x80}
+      - {series: 'ringstream_source_links{job="ringstream"}', values: 2x120}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: RingstreamSourceDown, exp_alerts: []}
+      - {eval_time: 10m45s, alertname: RingstreamSourceDown, exp_alerts: []}
+      - eval_time: 12m
+        alertname: RingstreamSourceDown
+        exp_alerts: &SourceDown
+          - exp_labels: {job: ringstream, severity: critical}
+            exp_annotations: {summary: "A link to the detector's stream is down"}
+
+  - name: the stream is switched off
+    interval: 15s
+    input_series:
+      - {series: 'ringstream_detector_stream_enabled{job="ringstream"}', values: 1x40 0x80}
+      - {series: 'ringstream_detector_configured{job="ringstream"}', values: 1x120}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: RingstreamStreamOff, exp_alerts: []}
+      - eval_time: 13m
+        alertname: RingstreamStreamOff
+        exp_alerts: &StreamOff
+          - exp_labels: {job: ringstream, severity: warning}
+            exp_annotations: {summary: "The detector's stream is switched off, or its API does not answer"}
+
+  - name: no detector is configured
+    interval: 15s
+    input_series:
+      - {series: 'ringstream_detector_stream_enabled{job="ringstream"}', values: 0x120}
+      - {series: 'ringstream_detector_configured{job="ringstream"}', values: 0x120}
+    alert_rule_test:
+      - {eval_time: 13m, alertname: RingstreamStreamOff, exp_alerts: []}
+
+  - name: saving keeps failing
+    interval: 15s
+    input_series:
+      - {series: 'ringstream_save_failing{job="ringstream"}', values: 0x40 1x80}
+      - {series: 'ringstream_save_errors_total{job="ringstream", reason="write"}', values: 0x40 5x80}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: RingstreamDiskFailing, exp_alerts: []}
+      - eval_time: 11m
+        alertname: RingstreamDiskFailing
+        exp_alerts: &DiskFailing
+          - exp_labels: {job: ringstream, severity: critical}
+            exp_annotations: {summary: "Results cannot be saved; the disk is full, slow or gone"}
+      - {eval_time: 25m, alertname: RingstreamDiskFailing, exp_alerts: *DiskFailing}
+
+  - name: saving fails between two scrapes
+    interval: 15s
+    input_series:
+      - {series: 'ringstream_save_failing{job="ringstream"}', values: 0x120}
+      - {series: 'ringstream_save_errors_total{job="ringstream", reason="write"}', values: 0x40 5x80}
+    alert_rule_test:
+      - {eval_time: 11m, alertname: RingstreamDiskFailing, exp_alerts: *DiskFailing}
+      - {eval_time: 17m, alertname: RingstreamDiskFailing, exp_alerts: []}
+
+  - name: the GPU fails
+    interval: 15s
+    input_series:
+      - {series: 'ringstream_engine_degraded{job="ringstream"}', values: 0x40 1x80}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: RingstreamEngineFailed, exp_alerts: []}
+      - eval_time: 11m
+        alertname: RingstreamEngineFailed
+        exp_alerts: &EngineFailed
+          - exp_labels: {job: ringstream, severity: critical}
+            exp_annotations: {summary: "The GPU has failed, and the CPU stands in"}
+
+  - name: a reload is refused
+    interval: 15s
+    input_series:
+      - {series: 'ringstream_config_reload_failed{job="ringstream"}', values: 0x40 1x80}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: RingstreamReloadRefused, exp_alerts: []}
+      - eval_time: 11m
+        alertname: RingstreamReloadRefused
+        exp_alerts: &ReloadRefused
+          - exp_labels: {job: ringstream, severity: warning}
+            exp_annotations: {summary: "The settings file was refused, and would stop a restart too"}
+
+  - name: the service stops
+    interval: 15s
+    input_series:
+      - {series: 'up{job="ringstream"}', values: 1x40 0x80}
+    alert_rule_test:
+      - {eval_time: 10m45s, alertname: RingstreamDown, exp_alerts: []}
+      - eval_time: 12m
+        alertname: RingstreamDown
+        exp_alerts: &Down
+          - exp_labels: {job: ringstream, severity: critical}
+            exp_annotations: {summary: "The service does not answer"}

@@ -1,0 +1,117 @@
+"""The files of deploy/, with the real Prometheus and promtool."""
+
+import json
+import math
+import re
+import shutil
+import subprocess
+import time
+import urllib.error
+import urllib.parse
+import urllib.request
+from pathlib import Path
+
+import pytest
+import yaml
+import zmq
+
+from tests.support.saving import FRAMES, saving_service, whole_series
+from tests.support.service import PATIENCE, unused_ports
+from tests.support.serving import eventually, new_series
+from tests.support.simulator import running
+from tests.support.streams import filtered_chunk
+
+DEPLOY = Path(__file__).parents[2] / "deploy"
+needs_prometheus = pytest.mark.skipif(not shutil.which("promtool"), reason="Prometheus is not installed")
+
+
+@pytest.fixture(scope="module")
+def service(program, tmp_path_factory, device):
+    with saving_service(program, tmp_path_factory.mktemp("monitoring"), "--bins", 20, device=device) as started:
+        yield started
+
+
+def promtool(*words, text=None):
+    done = subprocess.run(["promtool", *words], input=text, capture_output=True, text=True, cwd=DEPLOY / "prometheus")
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def dashboard_queries():
+    panels = json.loads((DEPLOY / "grafana/ringstream.json").read_text())["panels"]
+    queries = [target["expr"] for panel in panels for target in panel["targets"]]
+    return [re.sub(r"\$__\w+", "1m", query).replace("$instance", ".+") for query in queries]
+
+
+def alert_rules():
+    return yaml.safe_load((DEPLOY / "prometheus/ringstream.rules.yml").read_text())["groups"][0]["rules"]
+
+
+@needs_prometheus
+def test_promtool_passes_the_configuration_and_the_alerts():
+    promtool("check", "config", "prometheus.yml")
+    promtool("test", "rules", "ringstream.rules.test.yml")
+    tests = yaml.safe_load((DEPLOY / "prometheus/ringstream.rules.test.yml").read_text())["tests"]
+    fired = {check["alertname"] for test in tests for check in test["alert_rule_test"] if check["exp_alerts"]}
+    assert fired == {rule["alert"] for rule in alert_rules()}
+
+
+@needs_prometheus
+def test_promtool_passes_the_metrics_and_they_have_all_that_the_alerts_name(service):
+    metrics = service.request("GET", "/metrics")[1]
+    promtool("check", "metrics", text=metrics)
+    named = {name for rule in alert_rules() for name in re.findall(r"ringstream_\w+", rule["expr"])}
+    assert named <= set(re.findall(r"^ringstream_\w+", metrics, re.MULTILINE))
+
+
+@needs_prometheus
+def test_every_dashboard_query_returns_data(service, tmp_path):
+    config = yaml.safe_load((DEPLOY / "prometheus/prometheus.yml").read_text())
+    config["rule_files"] = [str(DEPLOY / "prometheus" / name) for name in config["rule_files"]]
+    config["scrape_configs"][0]["scrape_interval"] = "200ms"
+    config["scrape_configs"][0]["static_configs"] = [{"targets": [f"127.0.0.1:{service.http_port}"]}]
+    (tmp_path / "prometheus.yml").write_text(yaml.safe_dump(config))
+    address = f"127.0.0.1:{unused_ports(1)[0]}"
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def values(query):
+        try:
+            url = f"http://{address}/api/v1/query?{urllib.parse.urlencode({'query': query})}"
+            with direct.open(url, timeout=PATIENCE) as response:
+                return [float(sample["value"][1]) for sample in json.load(response)["data"]["result"]]
+        except urllib.error.URLError as error:
+            if getattr(error, "code", None) == 400:
+                pytest.fail(f"Prometheus cannot parse {query}")
+            return []
+
+    flags = [f"--config.file={tmp_path}/prometheus.yml", f"--storage.tsdb.path={tmp_path}/data"]
+    with running("prometheus", *flags, f"--web.listen-address={address}", stderr=subprocess.DEVNULL):
+        eventually(lambda: time.sleep(0.2) or values("ringstream_frames_reduced_total"))
+        service.reduce(whole_series(new_series(), 50))
+        reduced = service.metric("ringstream_frames_reduced_total")
+        eventually(lambda: values("ringstream_frames_reduced_total") == [reduced])
+        queries = dashboard_queries()
+        assert len(queries) > 30
+        assert [query for query in queries if not any(map(math.isfinite, values(query)))] == []
+
+
+def test_gauges_follow_what_happens(service, device):
+    service.reduce(whole_series(new_series(), 1))
+    assert service.metric("ringstream_compression_ratio") == pytest.approx(
+        FRAMES[0].nbytes / len(filtered_chunk(FRAMES[0]))
+    )
+    assert service.metric("ringstream_batch_wait_seconds_count") == service.metric("ringstream_batch_frames_count")
+    used, capacity = (service.metric(f"ringstream_gpu_memory_{kind}_bytes") for kind in ("used", "capacity"))
+    assert 0 < used < capacity if device == "cuda" else used == capacity == 0
+
+    with service.context.socket(zmq.SUB) as second:
+        second.connect(service.publish)
+        eventually(lambda: service.metric("ringstream_subscribers") == 2)
+    eventually(lambda: service.metric("ringstream_subscribers") == 1)
+
+
+def test_readiness_tells_of_the_source(program, tmp_path):
+    with saving_service(program, tmp_path) as service:
+        eventually(lambda: service.request("GET", "/readyz?require=source") == (200, "ready\n"))
+        service.detector.close(linger=0)
+        eventually(lambda: service.request("GET", "/readyz?require=source")[0] == 503)
+        assert service.request("GET", "/readyz") == (200, "waiting for the source: 0 of 1 links are up\n")
