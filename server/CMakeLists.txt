@@ -3,13 +3,15 @@ ringstream_library(server PUBLIC ringstream::pipeline PRIVATE ringstream::client
 # The live view's page is part of the program, so there is nothing to install beside it.
 file(GLOB page CONFIGURE_DEPENDS live/page/*)
 set(embed "${PROJECT_SOURCE_DIR}/cmake/EmbedFiles.cmake")
-add_custom_command(
-  OUTPUT page_files.cpp
-  COMMAND "${CMAKE_COMMAND}" "-DFOLDER=${CMAKE_CURRENT_SOURCE_DIR}/live/page" -DOUTPUT=page_files.cpp -P "${embed}"
-  DEPENDS ${page} "${embed}"
-  VERBATIM)
-target_sources(ringstream_server PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/page_files.cpp")
-set_source_files_properties("${CMAKE_CURRENT_BINARY_DIR}/page_files.cpp" PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set(embedded "${CMAKE_CURRENT_BINARY_DIR}/page_files.cpp")
+set(embed_page "${CMAKE_COMMAND}" "-DFOLDER=${CMAKE_CURRENT_SOURCE_DIR}/live/page" "-DOUTPUT=${embedded}" -P "${embed}")
+add_custom_command(OUTPUT "${embedded}" COMMAND ${embed_page} DEPENDS ${page} "${embed}" VERBATIM)
+# clang-tidy reads the sources of a tree that is configured but never built.
+if(NOT EXISTS "${embedded}")
+  execute_process(COMMAND ${embed_page} COMMAND_ERROR_IS_FATAL ANY)
+endif()
+target_sources(ringstream_server PRIVATE "${embedded}")
+set_source_files_properties("${embedded}" PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # The API's description is served by the program, so it becomes a string literal.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS control/openapi.json)

@@ -10,7 +10,7 @@ namespace {
 
 /// Nothing may be thrown into CivetWeb.
 template <typename Step>
-bool socket_step_succeeds(Step step) noexcept {
+bool socket_step_succeeds(const Step& step) noexcept {
   try {
     step();
     return true;

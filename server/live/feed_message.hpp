@@ -18,11 +18,8 @@ using FeedMessage = std::shared_ptr<const std::string>;
 FeedMessage encode_feed_message(const std::string& topic, nlohmann::json header, std::span<const Array> arrays = {});
 
 template <typename T>
-Array array_of(std::string name, const std::vector<T>& values, std::vector<std::size_t> shape) {
-  return {.name = std::move(name),
-          .type = data_type_of<T>(),
-          .shape = std::move(shape),
-          .data = Buffer::copy_of(std::span(values))};
+Array array_of(const std::string& name, const std::vector<T>& values, const std::vector<std::size_t>& shape) {
+  return {.name = name, .type = data_type_of<T>(), .shape = shape, .data = Buffer::copy_of(std::span(values))};
 }
 
 }  // namespace ringstream::live

@@ -26,7 +26,7 @@ export class Scale {
 
   /** Round values about `spacing` pixels apart, each with a `label` that is empty for a minor tick. */
   ticks(spacing, whole = false) {
-    const wanted = Math.max(2, Math.abs(this.to - this.from) / spacing);
+    const wanted = Math.max(3, Math.abs(this.to - this.from) / spacing);
     if (!Number.isFinite(this.slope) || this.slope === 0) return [];
     return this.log && this.high / this.low > 8 ? decadeTicks(this, wanted) : evenTicks(this, wanted, whole);
   }
