@@ -38,7 +38,8 @@ export class Panel {
 export function describeFrame({ arrays }) {
   const [first, last, time] = ["frame", "last_frame", "time"].map((name) => Number(arrays.get(name)?.values[0]));
   const frames = Number.isNaN(last) ? `frame ${count(first)}` : `frames ${count(first)} to ${count(last)}`;
-  return Number.isNaN(time) ? frames : `${frames} · ${withUnit(time, "s", 4)}`;
+  const warning = Number(arrays.get("uncorrected")?.values[0]) > 0 ? "⚠ UNCORRECTED · " : "";
+  return warning + (Number.isNaN(time) ? frames : `${frames} · ${withUnit(time, "s", 4)}`);
 }
 
 export function valueOrEmpty(value) {
