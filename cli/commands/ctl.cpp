@@ -30,7 +30,7 @@ void put_at_dotted_path(Json& patch, std::string_view path, Json value) {
 
 /// A file here is what a person at a shell means by a relative path.
 Json value_of_assignment(std::string_view path, const std::string& text) {
-  const Json parsed = Json::parse(text, nullptr, false);
+  Json parsed = Json::parse(text, nullptr, false);
   if (!parsed.is_discarded()) return parsed;
   const std::string_view key = path.substr(path.rfind('.') + 1);
   const bool names_file = key.ends_with("mask") || key == "poni" || key == "flat" || key == "dark" ||

@@ -1,5 +1,6 @@
 """Who may change what, and which files a change may read."""
 
+import contextlib
 import os
 import socket
 import subprocess
@@ -11,6 +12,7 @@ import pytest
 from tests.support.control import patch, refusal, state
 from tests.support.saving import SHAPE, call, saving_service
 from tests.support.service import PATIENCE
+from tests.support.serving import eventually
 
 TOKEN = "only-for-this-test"
 
@@ -110,6 +112,24 @@ def test_another_site_s_page_changes_nothing(service):
     assert service.request("GET", "/metrics", headers=rebound)[0] == 200
     for host in (f"localhost:{port}", f"reduce.test:{port}", socket.gethostname(), f"[::1]:{port}"):
         assert service.request("PATCH", "/api/config", {}, {"Host": host, "Origin": f"http://{host}"})[0] == 200
+
+
+def test_web_sockets_are_for_our_own_page_and_leave_threads_for_the_rest(service):
+    def handshake(stack, host="localhost", origin="http://localhost"):
+        connection = stack.enter_context(socket.create_connection(("127.0.0.1", service.http_port), PATIENCE))
+        upgrade = "Upgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Version: 13\r\n"
+        key = "Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n"
+        head = f"GET /api/live HTTP/1.1\r\nHost: {host}\r\nOrigin: {origin}\r\n{upgrade}{key}\r\n"
+        connection.sendall(head.encode())
+        return int(connection.recv(4096).split()[1])
+
+    with contextlib.ExitStack() as stack:
+        assert handshake(stack, origin="http://other.test") == 403
+        assert handshake(stack, "other.test", "http://other.test") == 403
+        assert [handshake(stack) for _ in range(33)] == [101] * 32 + [503]
+        assert patch(service, bins=5)["settings"]["bins"] == 5
+    with contextlib.ExitStack() as stack:
+        eventually(lambda: handshake(stack) == 101)
 
 
 def test_bodies_and_uploads_are_limited(service):

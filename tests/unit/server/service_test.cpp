@@ -89,14 +89,14 @@ TEST_F(InProcessService, ComponentsRoutesAreGuarded) {
   });
   const auto post = [&service](const std::string& origin, const std::string& body) {
     return http_exchange(
-        service, fmt::format("POST /echo HTTP/1.1\r\nHost: here:1\r\nOrigin: {}\r\nContent-Length: {}\r\n\r\n{}",
+        service, fmt::format("POST /echo HTTP/1.1\r\nHost: localhost:1\r\nOrigin: {}\r\nContent-Length: {}\r\n\r\n{}",
                              origin, body.size(), body));
   };
-  EXPECT_THAT(post("http://here:1", "hello"), AllOf(StartsWith("HTTP/1.1 200"), testing::EndsWith("hello")));
-  EXPECT_THAT(post("http://here:1", ""), AllOf(StartsWith("HTTP/1.1 400"), HasSubstr("say something")));
+  EXPECT_THAT(post("http://localhost:1", "hello"), AllOf(StartsWith("HTTP/1.1 200"), testing::EndsWith("hello")));
+  EXPECT_THAT(post("http://localhost:1", ""), AllOf(StartsWith("HTTP/1.1 400"), HasSubstr("say something")));
   EXPECT_THAT(post("http://elsewhere:1", "hello"), StartsWith("HTTP/1.1 403"));
   EXPECT_THAT(post("null", "hello"), StartsWith("HTTP/1.1 403"));
-  EXPECT_THAT(post("http://here:1", std::string((1U << 20U) + 1, 'x')), StartsWith("HTTP/1.1 413"));
+  EXPECT_THAT(post("http://localhost:1", std::string((1U << 20U) + 1, 'x')), StartsWith("HTTP/1.1 413"));
 }
 
 }  // namespace
