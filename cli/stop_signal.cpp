@@ -22,7 +22,7 @@ std::stop_token install_stop_handlers() {
   sem_init(&signal_arrived, 0, 0);
   struct sigaction action{};
   action.sa_handler = on_stop_signal;
-  action.sa_flags = static_cast<int>(SA_RESTART | SA_RESETHAND);
+  action.sa_flags = SA_RESTART;
   sigaction(SIGINT, &action, nullptr);
   sigaction(SIGTERM, &action, nullptr);
 
@@ -30,6 +30,9 @@ std::stop_token install_stop_handlers() {
   std::thread([source]() mutable {
     while (sem_wait(&signal_arrived) != 0) continue;
     source.request_stop();
+    // `timeout` and many wrappers signal both the process and its group, which is still one request.
+    std::this_thread::sleep_for(std::chrono::milliseconds(500));
+    for (const int stop_signal : {SIGINT, SIGTERM}) std::ignore = std::signal(stop_signal, SIG_DFL);
   }).detach();
   return source.get_token();
 }

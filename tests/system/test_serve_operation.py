@@ -5,6 +5,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import time
 import urllib.parse
 import urllib.request
 from collections import defaultdict
@@ -15,7 +16,7 @@ import pytest
 import zmq
 
 from tests.support.data import poisson_frames, write_poni
-from tests.support.service import Service, unused_ports
+from tests.support.service import PATIENCE, Service, unused_ports
 from tests.support.serving import counts, eventually, new_series
 from tests.support.streams import filtered_chunk, v1_end, v1_image, v1_series, v1_start, v2_image, v2_message, v2_series
 
@@ -197,6 +198,18 @@ def test_shutdown_drains_and_ends_the_series(program, poni, device, how):
         series = service.collect()
     assert (series.end["reason"], series.end["complete"], counts(series.end)) == ("shutdown", False, {"reduced": 300})
     assert series["cake"]["frame"].tolist() == list(range(300))
+
+
+def test_signal_that_comes_twice_at_once_still_shuts_down_cleanly(program, poni):
+    with Service(program, "--poni", poni) as service:
+        service.send(*burst(10)[:3])
+        service.wait_for("pattern/radial/")
+        # As `timeout` does. Signals merge while they are pending, so several are sent.
+        for _ in range(5):
+            service.process.send_signal(signal.SIGTERM)
+            time.sleep(0.001)
+        assert service.process.wait(PATIENCE) == 0
+        assert service.collect().end["reason"] == "shutdown"
 
 
 def test_service_reconnects_to_a_restarted_detector(program, poni):
