@@ -116,7 +116,10 @@ void measure_engine(const Context& context) {
   const Memory memory = context.engine.memory();
   if (memory == Memory::device) {
     const Baseline bus = context.report("bare copy to the card", copy_rates(context));
-    context.report("pinned host to host: pattern", reduce_rates(context, Task::pattern, Memory::host), bus);
+    const Baseline pinned =
+        context.report("pinned host to host: pattern", reduce_rates(context, Task::pattern, Memory::host), bus);
+    context.report("pinned: pattern, cake, errors", reduce_rates(context, Task::pattern_cake_errors, Memory::host),
+                   pinned);
   }
   const std::string place = memory == Memory::device ? "on the card" : "in memory";
   const Baseline pattern = context.report(place + ": pattern", reduce_rates(context, Task::pattern, memory));

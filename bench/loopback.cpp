@@ -24,6 +24,8 @@ DetectorOptions loopback_detector(std::size_t links) {
 DiscardSink::DiscardSink(const SyntheticFrames& frames, std::size_t links)
     : frames_(frames), detector_(loopback_detector(links)), receivers_(links) {
   for (std::jthread& receiver : receivers_) {
+    // As in the service: links that connect in the same instant would share one of the sender's threads.
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
     receiver = std::jthread([this](const std::stop_token& stop) {
       zmq::context_t context;
       zmq::socket_t socket(context, zmq::socket_type::pull);

@@ -75,7 +75,7 @@ void ChunkUploader::stage(Bytes source, std::byte* target) {
   while (!source.empty()) {
     if (piece_filled_ == piece_bytes) send_piece();
     if (piece_filled_ == 0) {
-      piece_sent_[piece_].wait();
+      check(piece_sent_[piece_].await(), "copying frames to it");
       piece_target_ = target;
     }
     const std::size_t size = std::min(source.size(), piece_bytes - piece_filled_);

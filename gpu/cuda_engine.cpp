@@ -51,7 +51,8 @@ class CudaEngine final : public Engine {
 
   [[nodiscard]] std::size_t useful_batch(const Plan& plan) const override {
     constexpr std::size_t pixels_that_fill_a_card = std::size_t{300} << 20U;
-    constexpr std::size_t most_bins = std::size_t{4} << 20U;
+    // Beyond this, a batch's sums fall out of the cache.
+    constexpr std::size_t most_bins = std::size_t{600} << 10U;
     std::size_t bins = 1;
     for (const Integration& integration : plan.integrations) bins += integration.matrix->bins;
     const std::size_t frames = std::min(pixels_that_fill_a_card / (plan.shape.pixels() + 1), most_bins / bins);
@@ -67,6 +68,14 @@ class CudaEngine final : public Engine {
   std::unique_ptr<Worker> make_worker() override {
     const DeviceScope scope(device_->ordinal);
     return make_cuda_worker(device_);
+  }
+
+  [[nodiscard]] std::optional<DeviceMemory> memory_use() const override {
+    const DeviceScope scope(device_->ordinal);
+    std::size_t available = 0;
+    std::size_t total = 0;
+    check(cudaMemGetInfo(&available, &total), "measuring its memory");
+    return DeviceMemory{.used = total - available, .total = total};
   }
 
   Buffer allocate_input(std::size_t bytes) override { return device_->pinned_pool->allocate(bytes); }

@@ -9,12 +9,12 @@
 namespace ringstream::gpu {
 namespace {
 
-/// Few sizes, so that blocks fit later requests: powers of two, then multiples of 256 MiB.
-std::size_t block_size_for(std::size_t size) {
+/// One of `steps` sizes between two powers of two, so that a block fits later requests too.
+std::size_t rounded_size(std::size_t size, std::size_t steps) {
   constexpr std::size_t smallest = std::size_t{64} << 10U;
   constexpr std::size_t largest_step = std::size_t{256} << 20U;
-  if (size <= largest_step) return std::bit_ceil(std::max(size, smallest));
-  return (size + largest_step - 1) / largest_step * largest_step;
+  const std::size_t step = std::clamp(std::bit_floor(size) / steps, smallest, largest_step);
+  return (size + step - 1) / step * step;
 }
 
 }  // namespace
@@ -35,7 +35,7 @@ Buffer allocate_memory(int ordinal, Memory memory, std::size_t size) {
 
 Buffer MemoryPool::allocate(std::size_t size) {
   if (size == 0) return {nullptr, {}, memory_};
-  Buffer block = take_or_make(block_size_for(size));
+  Buffer block = take_or_make(rounded_size(size, 4));
   const std::span bytes = block.bytes().first(size);
   const auto give_back = [pool = shared_from_this(), block = std::move(block)](void*) mutable {
     pool->release(std::move(block));
@@ -45,10 +45,12 @@ Buffer MemoryPool::allocate(std::size_t size) {
 
 Buffer MemoryPool::take_or_make(std::size_t size) {
   std::unique_lock lock(mutex_);
-  if (auto& idle = idle_by_size_[size]; !idle.empty()) {
+  for (auto fitting = idle_by_size_.lower_bound(size); fitting != idle_by_size_.upper_bound(2 * size); ++fitting) {
+    std::vector<Buffer>& idle = fitting->second;
+    if (idle.empty()) continue;
     Buffer block = std::move(idle.back());
     idle.pop_back();
-    idle_bytes_ -= size;
+    idle_bytes_ -= block.size();
     return block;
   }
   lock.unlock();
@@ -95,7 +97,7 @@ Bytes MemoryPool::block_around(Bytes bytes) const {
 Buffer Workspace::reserve(std::size_t size) {
   if (size > buffer_.size()) {
     buffer_ = {};
-    buffer_ = allocate_memory(ordinal_, memory_, block_size_for(size));
+    buffer_ = allocate_memory(ordinal_, memory_, rounded_size(size, 1));
   }
   return buffer_.slice(0, size);
 }

@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include <atomic>
+
 #include "core/errors.hpp"
 
 namespace ringstream::gpu {
@@ -30,9 +32,9 @@ cudaStream_t create_stream() {
   return stream;
 }
 
-cudaEvent_t create_event() {
+cudaEvent_t create_event(unsigned int flags) {
   cudaEvent_t event = nullptr;
-  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "creating an event");
+  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming | flags), "creating an event");
   return event;
 }
 
@@ -67,11 +69,16 @@ void Stream::clear(const Buffer& buffer) const {
 
 void Stream::finish() const {
   const cudaError_t launched = cudaGetLastError();
-  check(cudaStreamSynchronize(get()), "running a batch");
+  finished_.record(get());
+  // Spinning answers sooner, which counts when one batch is under way. Under load the cores are needed for receiving.
+  static std::atomic<int> waiting = 0;
+  const cudaError_t ran = waiting++ == 0 ? cudaStreamSynchronize(get()) : finished_.await();
+  --waiting;
+  check(ran, "running a batch");
   check(launched, "launching a kernel");
 }
 
-Event::Event() : handle_(create_event(), cudaEventDestroy) {}
+Event::Event(unsigned int flags) : handle_(create_event(flags), cudaEventDestroy) {}
 
 void Event::record(cudaStream_t stream) const { check(cudaEventRecord(handle_.get(), stream), "recording an event"); }
 
@@ -79,6 +86,6 @@ void Event::hold_back(const Stream& stream) const {
   check(cudaStreamWaitEvent(stream.get(), handle_.get(), 0), "joining two streams");
 }
 
-void Event::wait() const { check(cudaEventSynchronize(handle_.get()), "waiting for a copy"); }
+cudaError_t Event::await() const { return cudaEventSynchronize(handle_.get()); }
 
 }  // namespace ringstream::gpu

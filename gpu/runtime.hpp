@@ -27,6 +27,22 @@ class DeviceScope {
   void* previous_ = nullptr;
 };
 
+class Stream;
+
+class Event {
+ public:
+  Event() : Event(cudaEventDefault) {}
+  /// With `cudaEventBlockingSync`, a thread that waits for it sleeps rather than spins.
+  explicit Event(unsigned int flags);
+
+  void record(cudaStream_t stream) const;
+  void hold_back(const Stream& stream) const;
+  [[nodiscard]] cudaError_t await() const;
+
+ private:
+  std::unique_ptr<CUevent_st, cudaError_t (*)(cudaEvent_t)> handle_;
+};
+
 class Stream {
  public:
   Stream();
@@ -41,18 +57,7 @@ class Stream {
 
  private:
   std::unique_ptr<CUstream_st, cudaError_t (*)(cudaStream_t)> handle_;
-};
-
-class Event {
- public:
-  Event();
-
-  void record(cudaStream_t stream) const;
-  void hold_back(const Stream& stream) const;
-  void wait() const;
-
- private:
-  std::unique_ptr<CUevent_st, cudaError_t (*)(cudaEvent_t)> handle_;
+  Event finished_{cudaEventBlockingSync};
 };
 
 }  // namespace ringstream::gpu

@@ -46,6 +46,8 @@ class Service::Running {
       detector_.await_first_contact(std::chrono::seconds(1));
       intake_.emplace(settings_, *pipeline_, *metrics_);
       for (std::size_t index = 0; index < settings_.links; ++index) {
+        // A ZeroMQ sender gives links that connect in the same instant to one thread, which is then the limit.
+        if (index > 0) std::this_thread::sleep_for(std::chrono::milliseconds(10));
         links_.emplace_back(settings_.source, index, *intake_, *metrics_);
       }
     } catch (...) {

@@ -6,12 +6,25 @@ namespace {
 
 constexpr std::uint32_t finish_threads = 128;
 
-/// Reads a sum and leaves it zero for the next batch.
-template <typename T>
-__device__ T take(T& sum) {
-  const T value = sum;
-  sum = T{};
-  return value;
+/// Reads an accumulator and leaves it zero for the next batch. The loads come first, so that they are in flight
+/// together.
+__device__ FrameSums take_sums(const DeviceSums& sums, std::size_t index, bool has_variance, RareSums& rare) {
+  const std::int64_t signal = sums.signal[index];
+  const std::int64_t variance = has_variance ? sums.variance[index] : 0;
+  if (sums.has_rare[index] != 0) {
+    rare = sums.rare[index];
+    sums.rare[index] = {};
+    sums.has_rare[index] = 0;
+  }
+  if (signal != 0) sums.signal[index] = 0;
+  if (variance != 0) sums.variance[index] = 0;
+  return {.signal_low = signal,
+          .signal_high = rare.signal_high,
+          .variance_low = variance,
+          .variance_high = rare.variance_high,
+          .lost_normalization = rare.lost_normalization,
+          .lost_dark = rare.lost_dark,
+          .lost_floor = rare.lost_floor};
 }
 
 /// One thread for each bin and frame, with a quad's frames side by side as their sums are.
@@ -24,21 +37,13 @@ __global__ void finish(const DeviceMatrix matrix, const DeviceSums sums, std::ui
   BinSums total;
   std::uint32_t inverted_minimum = 0;
   std::uint32_t maximum_plus_one = 0;
-  for (std::uint32_t number = matrix.first_accumulator[bin]; number < matrix.first_accumulator[bin + 1]; ++number) {
+  const std::uint32_t end = __ldg(matrix.first_accumulator + bin + 1);
+  for (std::uint32_t number = __ldg(matrix.first_accumulator + bin); number < end; ++number) {
+    const Accumulator fixed = matrix.accumulators[number];
     const std::size_t index = sums.index(frame, matrix.accumulator_base + number);
     RareSums rare{};
-    if (sums.has_rare[index] != 0) {
-      sums.has_rare[index] = 0;
-      rare = take(sums.rare[index]);
-    }
-    const FrameSums frame_sums{.signal_low = take(sums.signal[index]),
-                               .signal_high = rare.signal_high,
-                               .variance_low = matrix.variance == Variance::none ? 0 : take(sums.variance[index]),
-                               .variance_high = rare.variance_high,
-                               .lost_normalization = rare.lost_normalization,
-                               .lost_dark = rare.lost_dark,
-                               .lost_floor = rare.lost_floor};
-    total.add(matrix.accumulators[number], frame_sums, matrix.variance == Variance::poisson);
+    total.add(fixed, take_sums(sums, index, matrix.variance != Variance::none, rare),
+              matrix.variance == Variance::poisson);
     inverted_minimum = max(inverted_minimum, rare.inverted_minimum);
     maximum_plus_one = max(maximum_plus_one, rare.maximum_plus_one);
   }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cuda_runtime.h>
-#include <cstdlib>
 
 namespace ringstream::gpu {
 
@@ -10,11 +9,10 @@ namespace ringstream::gpu {
 template <typename... Parameters, typename... Arguments>
 void launch_ahead(void (*kernel)(Parameters...), dim3 grid, dim3 block, cudaStream_t stream,
                   const Arguments&... arguments) {
-  static const int mode = getenv("RS_MODE") ? atoi(getenv("RS_MODE")) : 0;
-  if (mode & 2) cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, cudaSharedmemCarveoutMaxShared);
   cudaLaunchAttribute priority{.id = cudaLaunchAttributePriority};
-  priority.val.priority = mode & 1 ? -1 : 0;
-  const cudaLaunchConfig_t config{.gridDim = grid, .blockDim = block, .stream = stream, .attrs = &priority, .numAttrs = 1};
+  priority.val.priority = -1;
+  const cudaLaunchConfig_t config{
+      .gridDim = grid, .blockDim = block, .stream = stream, .attrs = &priority, .numAttrs = 1};
   cudaLaunchKernelEx(&config, kernel, arguments...);
 }
 

@@ -135,8 +135,9 @@ __device__ inline void copy_long_match(const Match& match, std::uint8_t* tile) {
 
 __device__ inline void copy_short_match(const Match& match, std::uint8_t* tile) {
   const std::uint32_t lane = lane_index();
-  const std::uint32_t source = match.source_of(lane);
-  if (lane < match.length) tile[match.to + lane] = tile[source];
+  // Every lane reads, which is safe, so that the store is predicated rather than branched around.
+  const std::uint8_t byte = *static_cast<const volatile std::uint8_t*>(tile + match.source_of(lane));
+  if (lane < match.length) tile[match.to + lane] = byte;
   __syncwarp();
 }
 

@@ -110,6 +110,9 @@ void refuse_to_overwrite_settings(const SettingsTable& settings, const std::file
     }
   };
   check(settings);
+  if (settings.file() && names_file(settings.file()->string(), output)) {
+    throw InputError("the output {} is also named by --config; choose another name", output.string());
+  }
   // Only with its keys does a table know which of its texts are paths relative to the TOML file.
   const SettingsTable reductions = settings.table("reductions");
   for (const std::string& name : reductions.names()) {

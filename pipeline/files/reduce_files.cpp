@@ -19,7 +19,7 @@ namespace {
 std::size_t file_buffer_bytes(const Engine& engine, const SeriesHeader& header) {
   constexpr std::size_t mebibyte = std::size_t{1} << 20U;
   const std::size_t frame = FrameFormat{*header.shape, *header.pixel_type}.frame_bytes();
-  if (engine.memory() == Memory::device) return std::clamp(128 * frame, 8 * mebibyte, 512 * mebibyte);
+  if (engine.memory() == Memory::device) return std::clamp(128 * frame, 8 * mebibyte, 256 * mebibyte);
   return std::clamp(32 * frame, 2 * mebibyte, 256 * mebibyte);
 }
 

@@ -132,7 +132,7 @@ def test_no_file_that_the_settings_name_is_ever_overwritten(program, tmp_path, p
     write_frames(tmp_path / "labels.h5", np.ones(SHAPE, "u1"), name="labels")
     config = tmp_path / "setup.toml"
     config.write_text(f'poni = "{poni.name}"\n[reductions.grains]\nlabels = "labels.h5::labels"\n')
-    for path in (poni, tmp_path / "labels.h5"):
+    for path in (poni, tmp_path / "labels.h5", config):
         before = path.read_bytes()
         assert "choose another name" in run_reduce(program, path, scan, "--config", config, "--overwrite", status=2).log
         assert path.read_bytes() == before
