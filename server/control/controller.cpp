@@ -42,15 +42,20 @@ class Controller::State {
   /// It returns whether the current settings are to be made anew.
   template <typename Edit>
   void change(std::string_view what, Edit edit) {
-    Setups next = snapshot();
     Json patch = Json::object();
     try {
-      const bool renew = edit(next, patch);
-      if (renew) next.current.staged = stage(next.base, next.current.changes, true);
-      stage_held(next, renew);
-      folder.save_changes(next.newest_changes());
-      log::info("{}{}", what, patch.empty() ? "" : ": " + control::json_text(patch));
-      commit(std::move(next), renew);
+      while (true) {
+        Setups next = snapshot();
+        const bool renew = edit(next, patch);
+        if (renew) next.current.staged = stage(next.base, next.current.changes, true);
+        stage_held(next, renew);
+        folder.save_changes(next.newest_changes());
+        const std::string news = fmt::format("{}{}", what, patch.empty() ? "" : ": " + control::json_text(patch));
+        if (commit(std::move(next), renew, news)) return;
+        // A series has begun meanwhile with what was held, so the change starts over as one that came after that.
+        // Nothing is held now, so this happens only once.
+        folder.save_changes(snapshot().newest_changes());
+      }
     } catch (const InputError& error) {
       refused_.Increment();
       log::warning("a change was refused: {}", error.what());
@@ -98,7 +103,9 @@ class Controller::State {
   void apply_held() {
     const std::scoped_lock lock(mutex_);
     if (!setups_.held) return;
-    promote_held(setups_);
+    setups_.current = std::move(*setups_.held);
+    setups_.held.reset();
+    setups_.held_patch = Json::object();
     apply_current();
   }
 
@@ -146,21 +153,15 @@ class Controller::State {
     }
   }
 
-  static void promote_held(Setups& setups) {
-    if (setups.held) setups.current = std::move(*setups.held);
-    setups.held.reset();
-    setups.held_patch = Json::object();
-  }
-
-  void commit(Setups next, bool renewed) {
+  /// False, with nothing done, if the settings have moved on since `next` was copied from them.
+  bool commit(Setups next, bool renewed, std::string_view news) {
     const std::scoped_lock lock(mutex_);
-    // A series has begun meanwhile, with what was held. The change is applied as if it had come just before that.
-    const bool overtaken = setups_.revision != next.revision;
-    if (overtaken) promote_held(next);
-    next.revision = setups_.revision;
+    if (setups_.revision != next.revision) return false;
+    log::info("{}", news);
     setups_ = std::move(next);
     holding_.Set(setups_.held ? 1 : 0);
-    if (renewed || overtaken) apply_current();
+    if (renewed) apply_current();
+    return true;
   }
 
   /// With `mutex_`, so that revisions here and in the pipeline count alike.
