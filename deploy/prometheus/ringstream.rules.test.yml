@@ -163,7 +163,7 @@ tests:
         alertname: RingstreamReloadRefused
         exp_alerts: &ReloadRefused
           - exp_labels: {job: ringstream, severity: warning}
-            exp_annotations: {summary: "The settings file was refused, and would stop a restart too"}
+            exp_annotations: {summary: "The settings file was refused, so the settings in force differ from it"}
 
   - name: the service stops
     interval: 15s

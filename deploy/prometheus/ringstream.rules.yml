@@ -58,7 +58,7 @@ groups:
         expr: ringstream_config_reload_failed > 0
         labels: {severity: warning}
         annotations:
-          summary: The settings file was refused, and would stop a restart too
+          summary: The settings file was refused, so the settings in force differ from it
 
       - alert: RingstreamDown
         expr: up{job="ringstream"} == 0
