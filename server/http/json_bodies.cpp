@@ -83,6 +83,7 @@ std::string status_json(const Status& status, const StatusDetails& details) {
   document["buffered_frames"] = details.pipeline.buffered_frames;
   document["buffered_bytes"] = details.pipeline.buffered_bytes;
   document["engine_error"] = value_or_null(details.pipeline.engine_error);
+  document["plan_error"] = value_or_null(details.pipeline.plan_error);
   return json_body_text(document);
 }
 

@@ -1,6 +1,7 @@
 """Changing the settings of a running service."""
 
 import json
+import os
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -128,6 +129,27 @@ def test_held_changes_add_up_and_wait_for_the_next_series(service):
     assert (state(service)["held"], state(service)["revision"]) == (None, revision + 1)
 
 
+def test_a_hold_that_a_series_overtakes_does_not_split_that_series(program, tmp_path):
+    poni = tmp_path / "calibration.poni"
+    flags = ["--bins", 40, "--state-folder", tmp_path / "state"]
+    with saving_service(program, tmp_path, *flags) as service, ThreadPoolExecutor() as pool:
+        hold(service, bins=12)
+        # A pipe in the calibration's place keeps the second change reading until the series has begun.
+        aside = poni.rename(tmp_path / "aside")
+        os.mkfifo(poni)
+        holding = pool.submit(hold, service, cake="8x4")
+        with poni.open("wb") as pipe:
+            aside.replace(poni)
+            service.send(start(1), image(1, 0))
+            assert patterns_until(service, 0).shape == (1, 12)
+            pipe.write(poni.read_bytes())
+        assert holding.result()["held"] == {"cake": "8x4"}
+        rest = service.reduce([image(1, 1), end(1)])
+        assert (rest.names(), rest["radial"]["config"]) == ({"radial"}, 2)
+        assert service.reduce(whole_series(2, 1)).names() == {"radial", "cake"}
+    assert json.loads((tmp_path / "state/changes.json").read_text())["changes"] == {"bins": 12, "cake": "8x4"}
+
+
 def test_a_held_change_is_checked_at_once_and_can_be_cancelled(service):
     assert refusal(service, "PATCH", "/api/config?when=next_series", {"bins": 0})["field"] == "bins"
     assert "unknown parameter" in refusal(service, "PATCH", "/api/config?wen=next_series", {"bins": 5})["error"]
@@ -179,9 +201,11 @@ def test_another_detector_s_calibration_waits_for_the_series_to_end(service):
     service.send(start(number), image(number, 0))
     eventually(lambda: service.request("GET", "/readyz")[0] == 503)
     assert "do not fit the newest series" in service.request("GET", "/readyz")[1]
+    assert call(service, "GET", "/api/status")["plan_error"] in service.request("GET", "/readyz")[1]
     patch(service, poni="moved.poni")
     assert service.reduce([image(number, 1), end(number)])["radial"]["frame"].tolist() == [1]
     assert service.request("GET", "/readyz") == (200, "ready\n")
+    assert call(service, "GET", "/api/status")["plan_error"] is None
 
 
 def test_what_get_returns_can_be_sent_back(service):

@@ -32,7 +32,8 @@ function troublesOf(status) {
   const end = status.last_end;
   return [
     status.engine_error && `Reducing on the CPU, because ${status.engine_error}`,
-    end?.error && `Series ${end.series}: ${end.error}`,
+    status.plan_error && `Frames cannot be reduced with these settings: ${status.plan_error}`,
+    end?.error && end.error !== status.plan_error && `Series ${end.series}: ${end.error}`,
     end?.file_error && `Series ${end.series} was not saved whole: ${end.file_error}`,
   ].filter(Boolean);
 }
