@@ -307,6 +307,17 @@ def test_a_page_opened_in_mid_series_is_filled_and_can_be_paused_and_saved(page,
     expect(page.locator("#waterfall .caption")).to_have_text("60 rows")
 
 
+def test_settings_that_do_not_fit_show_while_the_series_runs(page, service, poni, tmp_path):
+    show(page, service)
+    other = write_poni(tmp_path / "other_detector.poni", (20, 30))
+    assert service.request("PUT", "/api/uploads/poni", other.read_bytes())[0] == 200
+    service.send(v2_message("start", channels=["threshold_1"]), v2_image(rings(poni, RING)[0], 0))
+    expect(page.locator("#notices")).to_contain_text("Frames cannot be reduced with these settings")
+    expect(page.locator("#state")).to_have_text("Running")
+    assert service.request("DELETE", "/api/config/changes")[0] == 200
+    expect(page.locator("#notices")).not_to_contain_text("cannot be reduced")
+
+
 def test_text_from_the_stream_stays_text(page, service, poni):
     markup = "<img src=x onerror=document.title=1><b>Eiger</b>"
     show(page, service)
