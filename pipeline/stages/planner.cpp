@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 
 #include "core/errors.hpp"
 #include "core/log.hpp"
@@ -13,19 +14,18 @@ namespace {
 
 Shape recipe_shape(const Recipe& recipe) { return recipe.plans().front().plan->shape; }
 
-std::optional<std::size_t> channel_index(const Frame& frame, const std::string& name, bool only_plan) {
-  if (name.empty() || (only_plan && frame.channels.front().channel.empty())) return 0;
-  const auto found = std::ranges::find(frame.channels, name, &ChannelImage::channel);
-  if (found == frame.channels.end()) return std::nullopt;
-  return static_cast<std::size_t>(found - frame.channels.begin());
+/// The number of `channels` if that of the recipe's `plan` is not among them.
+std::size_t channel_index(const std::vector<std::string>& channels, const Recipe& recipe, const ChannelPlan& plan) {
+  if (plan.channel.empty() || (recipe.plans().size() == 1 && channels.front().empty())) return 0;
+  return static_cast<std::size_t>(std::ranges::find(channels, plan.channel) - channels.begin());
 }
 
-Refusal missing_channel(const Frame& frame, const std::string& name) {
-  std::vector<std::string_view> present;
-  present.reserve(frame.channels.size());
-  for (const ChannelImage& image : frame.channels) present.emplace_back(image.channel);
-  return {.reason = "missing_channel",
-          .detail = fmt::format("there is no channel '{}'; the image has '{}'", name, fmt::join(present, "', '"))};
+std::optional<std::string> missing_channel(const std::vector<std::string>& channels, const Recipe& recipe) {
+  for (const ChannelPlan& plan : recipe.plans()) {
+    if (channel_index(channels, recipe, plan) < channels.size()) continue;
+    return fmt::format("there is no channel '{}'; the image has '{}'", plan.channel, fmt::join(channels, "', '"));
+  }
+  return std::nullopt;
 }
 
 /// A plan takes memory in proportion to the shape, so a chunk must bear its shape out before one is made for it.
@@ -77,7 +77,23 @@ void Planner::note(Attempt attempt) {
 
 std::optional<std::string> Planner::error() const {
   const std::scoped_lock lock(noting_);
-  return newest_ ? newest_->error : std::nullopt;
+  return newest_ && newest_->error ? newest_->error : channel_error_;
+}
+
+std::optional<Refusal> Planner::note_channels(const Frame& frame) {
+  const std::scoped_lock lock(noting_);
+  channels_.resize(frame.channels.size());
+  std::ranges::transform(frame.channels, channels_.begin(), std::identity(), &ChannelImage::channel);
+  channel_error_ = missing_channel(channels_, *recipe_);
+  if (!channel_error_) return std::nullopt;
+  return Refusal{.reason = "missing_channel", .detail = *channel_error_};
+}
+
+void Planner::require_noted_channels(const Recipe& recipe) const {
+  const std::scoped_lock lock(noting_);
+  // Frames that the running request cannot reduce either are no measure of a new one.
+  if (channels_.empty() || channel_error_) return;
+  if (const auto error = missing_channel(channels_, recipe)) throw InputError("{}", *error);
 }
 
 std::shared_ptr<const Recipe> Planner::prepare(const SeriesHeader& header, Shape frame) {
@@ -117,6 +133,7 @@ void Planner::stage(StagedRequest& staged, bool must_fit_newest, bool engine_wor
     if (!target->error) throw;
     if (on_its_own) staged.recipe = compile(staged.request, *on_its_own, pool, engine_works);
   }
+  if (must_fit_newest && staged.recipe) require_noted_channels(*staged.recipe);
 }
 
 void Planner::forget_recipe() {
@@ -127,6 +144,11 @@ void Planner::forget_recipe() {
 
 void Planner::begin(const SeriesStart& start) {
   series_ = start;
+  {
+    const std::scoped_lock lock(noting_);
+    channels_.clear();
+    channel_error_.reset();
+  }
   forget_recipe();
   // A header alone is no reason to allocate for a shape beyond any detector's.
   constexpr std::size_t plausible_pixels = 20'000'000;
@@ -143,6 +165,7 @@ void Planner::use(const StagedRequest& staged) {
   const std::scoped_lock lock(compiling_, noting_);
   request_ = staged.request;
   ++config_;
+  if (channel_error_ && staged.recipe) channel_error_ = missing_channel(channels_, *staged.recipe);
   if (staged.header && staged.run == series_.id.run) series_.header = staged.header;
   if (staged.recipe) {
     last_compiled_ = staged.recipe;
@@ -189,12 +212,12 @@ std::optional<Refusal> Planner::find_recipe_for(const ChannelImage& image) {
 Planner::Assignment Planner::assign(std::span<const Frame> frames) {
   const Frame& sample = frames.front();
   if (auto refusal = find_recipe_for(sample.channels.front())) return {.refusal = std::move(refusal)};
+  if (auto refusal = note_channels(sample)) return {.refusal = std::move(refusal)};
 
   Assignment assignment{.id = series_.id, .recipe = recipe_, .config = config_};
   for (const ChannelPlan& channel : recipe_->plans()) {
-    const auto index = channel_index(sample, channel.channel, recipe_->plans().size() == 1);
-    if (!index) return {.refusal = missing_channel(sample, channel.channel)};
-    const FrameFormat& format = sample.channels[*index].format;
+    const std::size_t index = channel_index(channels_, *recipe_, channel);
+    const FrameFormat& format = sample.channels[index].format;
     if (format.shape != channel.plan->shape) {
       return {.refusal = Refusal{.reason = "wrong_shape",
                                  .detail = fmt::format("the frame has {}; expected {} as in the rest of the series",
@@ -206,7 +229,7 @@ Planner::Assignment Planner::assign(std::span<const Frame> frames) {
     }
     Batch& batch = assignment.batches.emplace_back(Batch{.format = format, .saturation = series_.header->saturation});
     batch.chunks.reserve(frames.size());
-    for (const Frame& frame : frames) batch.chunks.push_back(frame.channels[*index].chunk);
+    for (const Frame& frame : frames) batch.chunks.push_back(frame.channels[index].chunk);
   }
   return assignment;
 }

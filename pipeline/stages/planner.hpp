@@ -48,6 +48,9 @@ class Planner {
   std::shared_ptr<const Recipe> compile(const std::shared_ptr<const ReductionRequest>& request, const Attempt& target,
                                         ThreadPool& pool, bool engine_must_take_it);
   void note(Attempt attempt);
+  /// Returns the refusal of a frame that lacks a channel of the recipe.
+  std::optional<Refusal> note_channels(const Frame& frame);
+  void require_noted_channels(const Recipe& recipe) const;
   void forget_recipe();
   std::optional<Refusal> adopt_shape(Shape shape);
   std::optional<Refusal> find_recipe_for(const ChannelImage& image);
@@ -65,6 +68,9 @@ class Planner {
   const std::size_t threads_;
   mutable std::mutex noting_;
   std::optional<Attempt> newest_;
+  /// Of this series' newest frame. A series that was joined late has no header to name them.
+  std::vector<std::string> channels_;
+  std::optional<std::string> channel_error_;
 
   SeriesStart series_;
   /// Null until a frame of this series has fitted.

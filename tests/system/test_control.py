@@ -208,6 +208,24 @@ def test_another_detector_s_calibration_waits_for_the_series_to_end(service):
     assert call(service, "GET", "/api/status")["plan_error"] is None
 
 
+def test_a_channel_is_checked_against_the_frames_of_a_series_without_a_header(service):
+    number = new_series()
+    service.send(image(number, 3))
+    patterns_until(service, 3)
+    answer = refusal(service, "PATCH", "/api/config", {"channel": "threshold_2"})
+    assert (answer["field"], "the image has 'threshold_1'" in answer["error"]) == ("channel", True)
+    hold(service, channel="threshold_2")
+    assert service.reduce([image(number, 4), end(number)]).end["reduced"] == 2
+
+    number = new_series()
+    service.send(image(number, 3))
+    eventually(lambda: service.request("GET", "/readyz")[0] == 503)
+    assert "no channel 'threshold_2'" in service.request("GET", "/readyz")[1]
+    patch(service, channel="threshold_1")
+    eventually(lambda: service.request("GET", "/readyz")[0] == 200)
+    assert service.reduce([image(number, 4), end(number)])["radial"]["frame"].tolist() == [4]
+
+
 def test_what_get_returns_can_be_sent_back(service):
     before = service.reduce(whole_series(new_series(), 1))["radial"]
     settings = call(service, "GET", "/api/config")
