@@ -124,7 +124,8 @@ RunSchedule schedule_runs(const TiledMatrix& matrix, TileLayout layout, ThreadPo
 
   RunSchedule schedule{.stream_starts = {0}};
   for (const TileSchedule& tile : tiles) {
-    for (const std::uint32_t rows : tile.rows) schedule.stream_starts.push_back(schedule.stream_starts.back() + padded_rows(rows));
+    for (const std::uint32_t rows : tile.rows)
+      schedule.stream_starts.push_back(schedule.stream_starts.back() + padded_rows(rows));
   }
   const std::size_t rows = schedule.stream_starts.back();
   schedule.steps = Buffer::allocate((rows + rows_per_load) * quads_per_warp * sizeof(Step));

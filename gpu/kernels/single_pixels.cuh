@@ -16,7 +16,8 @@ __device__ inline void take_back(const FusedWork& work, std::size_t index, Pixel
   work.sums.has_rare[index] = 1;
   const float normalization = matrix->normalization != nullptr ? matrix->normalization[pixel] : 1.0F;
   add_unless_zero(&rare.lost_normalization, share_of(entry.weight, normalization, fixed.normalization_scale));
-  if (matrix->dark != nullptr) add_unless_zero(&rare.lost_dark, share_of(entry.weight, matrix->dark[pixel], fixed.dark_scale));
+  if (matrix->dark != nullptr)
+    add_unless_zero(&rare.lost_dark, share_of(entry.weight, matrix->dark[pixel], fixed.dark_scale));
   add_if((entry.accumulator & PixelEntry::poisson) != 0, &rare.lost_floor, squared_weight(entry.weight));
 }
 

@@ -15,7 +15,8 @@ class StepReader {
   __device__ StepReader(const DeviceMatrix& matrix, std::uint32_t stream) {
     const std::uint32_t start = __ldg(matrix.stream_starts + stream);
     rows_ = __ldg(matrix.stream_starts + stream + 1) - start;
-    next_ = reinterpret_cast<const uint4*>(matrix.steps) + std::size_t{start} * quads_per_warp + lane_index() / quad_frames;
+    next_ =
+        reinterpret_cast<const uint4*>(matrix.steps) + std::size_t{start} * quads_per_warp + lane_index() / quad_frames;
   }
 
   /// Loads complete in no order that can be waited for singly, so each group is taken whole before the next is asked
@@ -86,7 +87,8 @@ __device__ void sum_counts(StepReader steps, const LaneFrames<Quads>& frames, co
   });
 }
 
-__device__ inline void note_extrema(const DeviceSums& sums, std::size_t index, std::uint32_t least, std::uint32_t most) {
+__device__ inline void note_extrema(const DeviceSums& sums, std::size_t index, std::uint32_t least,
+                                    std::uint32_t most) {
   sums.has_rare[index] = 1;
   atomicMax(&sums.rare[index].inverted_minimum, ~least);
   atomicMax(&sums.rare[index].maximum_plus_one, most + 1);

@@ -47,8 +47,6 @@ __device__ inline void add_if(bool condition, std::int64_t* sum, std::uint64_t v
                : "r"(static_cast<std::uint32_t>(condition)), "l"(__cvta_generic_to_global(sum)), "l"(value));
 }
 
-__device__ inline void add_unless_zero(std::int64_t* sum, std::uint64_t value) {
-  add_if(value != 0, sum, value);
-}
+__device__ inline void add_unless_zero(std::int64_t* sum, std::uint64_t value) { add_if(value != 0, sum, value); }
 
 }  // namespace ringstream::gpu
