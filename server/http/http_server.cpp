@@ -86,7 +86,8 @@ class HttpServer::Site {
       if (!place) return error_response(503, "too many changes are under way; try again");
     }
     if (auto refusal = exchange.read_body(route.largest_body)) return std::move(*refusal);
-    return route.handler(exchange.request);
+    // CivetWeb's threads have stacks of 100 kB, too little for what handlers call: HDF5, and the GPU's driver.
+    return std::async(std::launch::async, std::cref(route.handler), std::cref(exchange.request)).get();
   }
 
   const std::vector<HttpRoute> routes_;

@@ -80,6 +80,17 @@ TEST_F(InProcessService, FailedEngineShowsInHealthAndLosesNothing) {
   EXPECT_EQ(service.status().last_end.value().counts.reduced, 1U);
 }
 
+TEST_F(InProcessService, HandlersHaveAnOrdinaryStack) {
+  const Service service = start([](ServiceParts& parts) {
+    parts.routes.push_back({"GET", "/deep", [](const HttpRequest&) {
+                              std::array<volatile char, std::size_t{1} << 20U> filler;
+                              for (volatile char& byte : filler) byte = 'x';
+                              return HttpResponse{.body = std::string(3, filler.back())};
+                            }});
+  });
+  EXPECT_THAT(http_exchange(service, "GET /deep HTTP/1.1\r\nHost: localhost\r\n\r\n"), testing::EndsWith("xxx"));
+}
+
 TEST_F(InProcessService, ComponentsRoutesAreGuarded) {
   const Service service = start([](ServiceParts& parts) {
     parts.routes.push_back({"POST", "/echo", [](const HttpRequest& request) {
