@@ -39,7 +39,7 @@ def _through_dlpack(array: Any, worker: _core.Worker) -> View:
     # Given our stream, the producer makes it wait for the work that writes the array.
     try:
         capsule = _capsule_of(array, worker.stream or None)
-    except RuntimeError:
+    except (RuntimeError, ValueError):
         # TensorFlow refuses every stream. Naming none means the legacy default one.
         capsule = _capsule_of(array, None)
         worker.wait_for(LEGACY_DEFAULT_STREAM)

@@ -87,7 +87,8 @@ void warn_of_unread_corrections(const nlohmann::json& settings) {
                                                                  {"polarization_description", "--polarization"}};
   for (const auto& [key, flag] : corrections) {
     const auto found = settings.find(key);
-    if (found == settings.end() || found->empty() || *found == "") continue;
+    if (found == settings.end() || found->empty()) continue;
+    if (found->is_string() && found->get_ref<const std::string&>().empty()) continue;
     log::warning("only the calibration is read from pyFAI's settings, not their {}; give that with {}", key, flag);
   }
 }

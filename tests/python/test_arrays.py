@@ -106,7 +106,7 @@ def test_reads_negative_strides_as_cupy_writes_them(sample, cpu, dtype):
 
 
 def test_a_producer_that_takes_no_stream_is_awaited_on_the_default_one(sample):
-    """NumPy refuses a stream as TensorFlow does, with a RuntimeError."""
+    """NumPy refuses a stream as TensorFlow does."""
     awaited = []
     view = _borrow._through_dlpack(sample.frames, SimpleNamespace(stream=0x100, wait_for=awaited.append))
     assert (view.address, awaited) == (sample.frames.ctypes.data, [1])
