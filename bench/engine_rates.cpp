@@ -86,7 +86,9 @@ std::vector<double> reduce_rates(const Context& context, Engine& engine, std::si
   engine.prepare(plan, frames.format.type);
   return repeat_on_workers(engine, workers, count, context.options, [&](Worker& worker, std::size_t turn) {
     const BatchResult result = worker.reduce(plan, packed.batch, Memory::host);
-    if (result.faults != std::vector(count, ChunkFault::none)) throw Error("a timed frame was rejected");
+    for (const ChunkFault fault : result.faults) {
+      if (fault != ChunkFault::none) throw Error("a timed frame was rejected: {}", describe(fault));
+    }
     // Another row each turn, since checking them all would take longer than making them.
     const std::size_t chunk = turn % std::min(count, expected.front().size());
     const std::size_t row = chunk + turn % ((count - chunk - 1) / frames.chunks.size() + 1) * frames.chunks.size();

@@ -28,7 +28,7 @@ struct Command {
   bool takes_config = false;
   /// One-letter forms of flags, by key name.
   std::map<std::string_view, char> short_flags;
-  /// The name and help of the arguments that are not flags; empty if there are none.
+  /// The name and help of the arguments that are not flags; empty if there are none. CLI11 wants a plain word.
   std::string_view operand_name;
   std::string_view operand_help;
   /// Returns the exit status. An `InputError` becomes `exit_usage` and any other exception `exit_failed`.

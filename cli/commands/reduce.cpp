@@ -50,8 +50,8 @@ Command describe_reduce() {
           "  ringstream reduce scan_master.h5 --read-only",
       .takes_config = true,
       .short_flags = {{"output", 'o'}},
-      .operand_name = "FILE[::DATASET]",
-      .operand_help = "HDF5 files, each of which becomes a series",
+      .operand_name = "FILE",
+      .operand_help = "HDF5 files as FILE or FILE::DATASET, each of which becomes a series",
       .run = run_reduce,
   };
   command.add_keys(file_keys());

@@ -1,0 +1,30 @@
+import json
+import subprocess
+
+import pytest
+
+QUICK = ["--model", "Eiger2_500K", "--workload", "medium", "--seconds", "0.02", "--repeats", "2", "--links", "2"]
+
+
+def test_every_figure_is_in_the_table_and_the_json(program, device):
+    flags = ["--measure", "engine,filters,cpu,socket,paced", "--rate", "20", "--duration", "0.2", "--json", "-"]
+    done = subprocess.run([program, "bench", "--device", device, *QUICK, *flags], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    report = json.loads(done.stdout)
+    figures = {figure["name"]: figure for figure in report["figures"]}
+
+    assert report["device"].startswith(device)
+    assert {"CPU, 1 core: pattern", "host to host: median", "paced: latency, 99th percentile"} <= figures.keys()
+    assert figures["paced: lost in 0.2 s"]["median"] == 0
+    for name, figure in figures.items():
+        assert name in done.stderr
+        assert figure["least"] <= figure["median"] <= figure["most"]
+    ours, sink = figures["2 links: pattern, cake, errors"], figures["2 links: receive and discard"]
+    assert (ours["against"], ours["ratio"]) == (sink["name"], pytest.approx(ours["median"] / sink["median"]))
+
+
+@pytest.mark.parametrize(("flag", "value"), [("--measure", "speed"), ("--links", "0"), ("--workload", "heavy")])
+def test_a_wrong_flag_is_named(program, flag, value):
+    done = subprocess.run([program, "bench", flag, value], capture_output=True, text=True)
+    assert done.returncode == 2
+    assert value in done.stderr
