@@ -4,6 +4,8 @@
 #include <cmath>
 
 #include "gpu/plain_view.hpp"
+#include "reduce/engine/allocate_result.hpp"
+#include "reduce/engine/largest_valid.hpp"
 
 namespace ringstream::gpu {
 namespace {
@@ -26,20 +28,6 @@ Threshold threshold_at(double value, std::uint32_t bits) {
   Threshold threshold{.if_equal = value < 0 ? ~0U : 0U, .count = count};
   for (std::uint32_t bit = 0; bit < bits; ++bit) threshold.inverse.at(bit) = (count >> bit & 1U) - 1;
   return threshold;
-}
-
-IntegrationResult allocate_integration(const Integration& integration, std::size_t frames, MemoryPool& pool) {
-  const auto array = [&](bool wanted, std::size_t element) {
-    return wanted ? pool.allocate(frames * integration.matrix->bins * element) : Buffer();
-  };
-  const bool errors = integration.errors != ErrorModel::none;
-  return {.intensity = array(true, sizeof(float)),
-          .sigma = array(errors, sizeof(float)),
-          .signal = array(integration.sums, sizeof(double)),
-          .normalization = array(integration.sums, sizeof(double)),
-          .variance = array(integration.sums && errors, sizeof(double)),
-          .minimum = array(integration.extrema, sizeof(double)),
-          .maximum = array(integration.extrema, sizeof(double))};
 }
 
 /// Where kernels write one pass's rows of a result: in place if it is on the card, or else to be copied from there.
@@ -118,7 +106,7 @@ BatchResult BatchReducer::reduce(const std::shared_ptr<const Plan>& plan, const 
   const std::size_t count = batch.chunks.size();
   BatchResult result;
   for (const Integration& integration : plan->integrations) {
-    result.integrations.push_back(allocate_integration(integration, count, device_.pool_of(where)));
+    result.integrations.push_back(allocate_result(integration, count, device_.pool_of(where)));
   }
   const Job job{*plan, *on_card, batch, result,
                 device_.pinned_pool->allocate(plan->statistics_cut ? count * statistics_bytes(batch) : 0)};
@@ -145,17 +133,18 @@ void BatchReducer::run_pass(const Job& job, const DeviceFrames& frames, std::siz
       float_frame_statistics(plain, *job.plan.statistics_cut, statistics.as<FrameStatistics>().data(), stream_.get());
     }
   } else if (plain.frames.compressed || !job.on_card.fused.empty() || !statistics.empty()) {
-    const FusedWork work{.frames = plain.frames,
-                         .matrices = job.on_card.fused.data(),
-                         .matrix_count = static_cast<std::uint32_t>(job.on_card.fused.size()),
-                         .first_entry = job.on_card.first_entry,
-                         .entries = job.on_card.entries,
-                         .extrema = job.on_card.extrema,
-                         .unmasked = job.on_card.unmasked,
-                         .largest_valid = threshold_at(largest_valid(job.batch), frames.bits),
-                         .cut = threshold_at(job.plan.statistics_cut.value_or(0), frames.bits),
-                         .sums = sums,
-                         .statistics = statistics.empty() ? nullptr : statistics.as<CountStatistics>().data()};
+    const FusedWork work{
+        .frames = plain.frames,
+        .matrices = job.on_card.fused.data(),
+        .matrix_count = static_cast<std::uint32_t>(job.on_card.fused.size()),
+        .first_entry = job.on_card.first_entry,
+        .entries = job.on_card.entries,
+        .extrema = job.on_card.extrema,
+        .unmasked = job.on_card.unmasked,
+        .largest_valid = threshold_at(largest_valid(job.batch.format.type, job.batch.saturation), frames.bits),
+        .cut = threshold_at(job.plan.statistics_cut.value_or(0), frames.bits),
+        .sums = sums,
+        .statistics = statistics.empty() ? nullptr : statistics.as<CountStatistics>().data()};
     accumulate_frames(work, device_.room_for_eight_frames, stream_.get());
   }
   if (!statistics.empty()) {

@@ -6,9 +6,6 @@
 
 namespace ringstream::gpu {
 
-/// The largest count that is not flagged.
-double largest_valid(const Batch& batch);
-
 /// How many frames of a batch may be decoded to dense frames at once.
 std::size_t dense_frames_per_pass(const FrameFormat& format);
 

@@ -1,5 +1,5 @@
 #pragma once
 
 // Include before Highway. Leaves AVX2, NEON and plain C++: each further target compiles every kernel once more.
-#define HWY_DISABLED_TARGETS \
-  (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3 | HWY_AVX3_DL | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV)
+// The kept ones are named, because each release of Highway brings new ones.
+#define HWY_DISABLED_TARGETS (~(HWY_AVX2 | HWY_NEON | HWY_EMU128 | HWY_SCALAR))

@@ -41,7 +41,7 @@ class Service::Running {
     http_.emplace(settings_.http_host, settings_.http_port, std::move(routes), access_);
     http_address_ = http_->address();
     try {
-      first_recipe();
+      prepare_first_plan();
       publisher_->open([this] { return present_status(); });
       detector_.await_first_contact(std::chrono::seconds(1));
       intake_.emplace(settings_, *pipeline_, *metrics_);
@@ -112,11 +112,10 @@ class Service::Running {
     controller_.attach(*pipeline_, std::move(changes));
   }
 
-  /// Null if the geometry or the shape must come from the detector.
-  std::shared_ptr<const Recipe> first_recipe() {
+  /// Does nothing if the geometry or the shape must come from the detector.
+  void prepare_first_plan() {
     const auto shape = expected_shape(*request_);
-    if (!shape || !request_->geometry) return nullptr;
-    return pipeline_->prepare({}, *shape);
+    if (shape && request_->geometry) pipeline_->prepare({}, *shape);
   }
 
   [[nodiscard]] Status present_status() const {

@@ -98,9 +98,7 @@ __global__ void gather_rows(const StridedFrames frames, To* packed) {
 
 template <typename From>
 void launch_gather(const StridedFrames& frames, void* packed, cudaStream_t stream) {
-  constexpr DataType type = gathered_type(data_type_of<From>());
-  using To = std::conditional_t<type == data_type_of<From>(), From,
-                                std::conditional_t<type == DataType::int32, std::int32_t, float>>;
+  using To = Gathered<From>;
   gather_rows<From><<<frames.count * frames.shape.rows, 256, 0, stream>>>(frames, static_cast<To*>(packed));
 }
 

@@ -33,11 +33,6 @@ class PlainFrame {
   const std::uint8_t* pixels_;
 };
 
-__device__ inline float variance_of_count(float count, ErrorModel errors) {
-  if (errors == ErrorModel::poisson || errors == ErrorModel::hybrid) return fmaxf(count, 1.0F);
-  return errors == ErrorModel::counting ? count : 0;
-}
-
 /// Its signal is NaN if the pixel is flagged.
 __device__ inline Sample sample_of(const PlainFrame& frame, const DenseMatrix& matrix, std::uint32_t entry) {
   const std::uint32_t pixel = __ldg(matrix.pixel + entry);

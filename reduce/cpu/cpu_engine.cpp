@@ -1,6 +1,7 @@
 #include "core/errors.hpp"
 #include "reduce/cpu/sparsify.hpp"
 #include "reduce/cpu/tile_pass.hpp"
+#include "reduce/engine/allocate_result.hpp"
 #include "reduce/engine/checks.hpp"
 #include "reduce/engine/gather.hpp"
 

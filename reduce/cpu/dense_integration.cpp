@@ -12,11 +12,6 @@ std::vector<float> value_per_entry(const Image<float>& image, std::span<const st
   return values;
 }
 
-float variance_of_count(float count, ErrorModel errors) {
-  if (errors == ErrorModel::poisson || errors == ErrorModel::hybrid) return std::max(count, 1.0F);
-  return errors == ErrorModel::counting ? count : 0;
-}
-
 void sum_float_bin(const Integration& integration, const DenseMatrix& matrix, std::size_t bin, const float* frame,
                    const PixelRule& rule, const ResultRow& row) {
   BinSums sums;

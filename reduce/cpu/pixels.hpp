@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <limits>
 #include <optional>
 
 #include "core/data_type.hpp"
+#include "reduce/engine/largest_valid.hpp"
 
 namespace ringstream::cpu {
 
@@ -32,8 +32,8 @@ class PixelRule {
  public:
   PixelRule(DataType type, std::optional<std::uint32_t> saturation)
       : type_(type),
-        largest_count_(std::min(largest_of(type), saturation.value_or(~0U))),
-        largest_float_(saturation ? static_cast<double>(*saturation) : std::numeric_limits<double>::max()) {}
+        largest_float_(largest_valid(type, saturation)),
+        largest_count_(static_cast<std::uint32_t>(std::min<double>(largest_float_, ~0U))) {}
 
   [[nodiscard]] DataType type() const { return type_; }
   [[nodiscard]] std::uint32_t largest_count() const { return largest_count_; }
@@ -55,15 +55,9 @@ class PixelRule {
   }
 
  private:
-  static std::uint32_t largest_of(DataType type) {
-    if (type == DataType::uint8) return 0xfe;
-    if (type == DataType::uint16) return 0xfffe;
-    return type == DataType::int32 ? 0x7fffffff : 0xfffffffe;
-  }
-
   DataType type_;
-  std::uint32_t largest_count_;
   double largest_float_;
+  std::uint32_t largest_count_;
 };
 
 }  // namespace ringstream::cpu

@@ -1,24 +1,9 @@
 #pragma once
 
-#include "reduce/cpu/buffer_pool.hpp"
 #include "reduce/engine/engine.hpp"
 #include "reduce/engine/fixed_point.hpp"
 
 namespace ringstream::cpu {
-
-inline IntegrationResult allocate_result(const Integration& integration, std::size_t frames, const BufferPool& pool) {
-  const auto array = [&](bool wanted, std::size_t element_bytes) {
-    return wanted ? pool.allocate(frames * integration.matrix->bins * element_bytes) : Buffer();
-  };
-  const bool errors = integration.errors != ErrorModel::none;
-  return {.intensity = array(true, sizeof(float)),
-          .sigma = array(errors, sizeof(float)),
-          .signal = array(integration.sums, sizeof(double)),
-          .normalization = array(integration.sums, sizeof(double)),
-          .variance = array(integration.sums && errors, sizeof(double)),
-          .minimum = array(integration.extrema, sizeof(double)),
-          .maximum = array(integration.extrema, sizeof(double))};
-}
 
 struct BinRange {
   std::size_t begin;

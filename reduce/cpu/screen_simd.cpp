@@ -169,7 +169,9 @@ void total_counts(const TileCounts& counts, std::uint16_t threshold, CountTotals
   totals.above += tile_pixels - lane_total(tag, within);
 }
 
-const char* target_name() { return HWY_TARGET == HWY_SCALAR ? "no vector instructions" : hwy::TargetName(HWY_TARGET); }
+const char* target_name() {
+  return (HWY_TARGET & (HWY_SCALAR | HWY_EMU128)) != 0 ? "no vector instructions" : hwy::TargetName(HWY_TARGET);
+}
 
 }  // namespace
 }  // namespace ringstream::cpu::HWY_NAMESPACE

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "reduce/engine/fixed_point.hpp"
+#include "reduce/engine/plan.hpp"
 
 namespace ringstream {
 
@@ -18,6 +19,11 @@ struct Sample {
   float variance;
   float normalization;
 };
+
+RINGSTREAM_HOST_DEVICE inline float variance_of_count(float count, ErrorModel errors) {
+  if (errors == ErrorModel::poisson || errors == ErrorModel::hybrid) return count < 1 ? 1 : count;
+  return errors == ErrorModel::counting ? count : 0;
+}
 
 /// Float64 sums over samples. Use one of the two `add` functions throughout.
 struct BinMoments {

@@ -9,9 +9,7 @@ namespace {
 
 template <typename From>
 void gather_row(const std::byte* row, std::ptrdiff_t stride, std::size_t columns, std::byte* output) {
-  constexpr DataType type = gathered_type(data_type_of<From>());
-  using To = std::conditional_t<type == data_type_of<From>(), From,
-                                std::conditional_t<type == DataType::int32, std::int32_t, float>>;
+  using To = Gathered<From>;
   if (std::is_same_v<From, To> && stride == sizeof(From)) {
     std::memcpy(output, row, columns * sizeof(To));
     return;
