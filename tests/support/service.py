@@ -58,7 +58,7 @@ class Series:
 class Service:
     """Use as `with Service(program, "--poni", path, device=device) as service:`."""
 
-    def __init__(self, program, *flags, device="cpu", http_port=None, **popen):
+    def __init__(self, program, *flags, device="cpu", http_host="127.0.0.1", http_port=None, **popen):
         self._folder = tempfile.TemporaryDirectory(prefix="ringstream-")
         self._log = Path(self._folder.name, "log")
         self.context = zmq.Context()
@@ -69,7 +69,7 @@ class Service:
         publish_port, unused_port = unused_ports(2)
         self.http_port = http_port or unused_port
         self.publish = f"tcp://127.0.0.1:{publish_port}"
-        wiring = ["--source", self.source, "--publish", self.publish, "--http", f"127.0.0.1:{self.http_port}"]
+        wiring = ["--source", self.source, "--publish", self.publish, "--http", f"{http_host}:{self.http_port}"]
         with self._log.open("wb") as log:
             command = [program, "serve", *wiring, "--device", device, *map(str, flags)]
             self.process = subprocess.Popen(command, stdout=log, stderr=log, **popen)
