@@ -14,6 +14,8 @@ class HttpExchange {
 
   /// What the head says the body will have, if it does.
   [[nodiscard]] std::optional<std::size_t> announced_bytes() const;
+  /// Stays the connection's. Throws if it cannot be found.
+  [[nodiscard]] int socket_descriptor() const;
   /// Returns the refusal of a body that is too large or was cut short.
   std::optional<HttpResponse> read_body(std::size_t largest);
   void respond(const HttpResponse& response);

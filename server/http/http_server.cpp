@@ -60,7 +60,7 @@ class HttpServer::Site {
         continue;
       }
       if (auto refusal = access_.refusal(request, route.socket != nullptr)) return refusal;
-      return route.socket ? admit_socket(route, request) : run(route, exchange);
+      return route.socket ? admit_socket(route, exchange) : run(route, exchange);
     }
     if (allowed.empty()) return error_response(404, fmt::format("there is nothing at {}", request.path));
     HttpResponse response =
@@ -69,12 +69,16 @@ class HttpServer::Site {
     return response;
   }
 
+  /// Ends the WebSockets.
+  std::stop_source stopping;
+
  private:
-  std::optional<HttpResponse> admit_socket(const HttpRoute& route, const HttpRequest& request) {
+  std::optional<HttpResponse> admit_socket(const HttpRoute& route, const HttpExchange& exchange) {
+    const HttpRequest& request = exchange.request;
     if (!asks_for_web_socket(request)) return error_response(426, fmt::format("{} is a WebSocket", request.path));
     HttpPlace place = take_place(sockets_);
     if (!place) return error_response(503, fmt::format("{} WebSockets are open; close one", most_sockets));
-    socket_session_of_thread.emplace(route, request, std::move(place));
+    socket_session_of_thread.emplace(route, request, exchange.socket_descriptor(), std::move(place));
     return std::nullopt;
   }
 
@@ -114,17 +118,14 @@ int handle_http_request(mg_connection* connection) {
   return response->status;
 }
 
-void route_web_socket(mg_context* context, const std::string& path) {
+void route_web_socket(mg_context* context, const std::string& path, HttpServer::Site& site) {
   const auto connect = [](const mg_connection*, void*) { return socket_session_of_thread ? 0 : 1; };
-  const auto ready = [](mg_connection* connection, void*) {
-    if (socket_session_of_thread) socket_session_of_thread->open(connection);
+  const auto ready = [](mg_connection* connection, void* its_site) {
+    if (!socket_session_of_thread) return;
+    socket_session_of_thread->run(connection, static_cast<HttpServer::Site*>(its_site)->stopping.get_token());
+    socket_session_of_thread.reset();
   };
-  const auto data = [](mg_connection*, int first_byte, char* payload, std::size_t size, void*) {
-    auto& session = socket_session_of_thread;
-    return session && session->receive(static_cast<unsigned>(first_byte), {payload, size}) ? 1 : 0;
-  };
-  const auto close = [](const mg_connection*, void*) { socket_session_of_thread.reset(); };
-  mg_set_websocket_handler(context, path.c_str(), connect, ready, data, close, nullptr);
+  mg_set_websocket_handler(context, path.c_str(), connect, ready, nullptr, nullptr, &site);
 }
 
 }  // namespace
@@ -136,8 +137,11 @@ HttpServer::HttpServer(const std::string& host, std::uint16_t port, std::vector<
   const std::string wanted = fmt::format("{}:{}", host, port);
   const std::string threads = std::to_string(threads_for_requests + (has_sockets ? most_sockets : 0));
   const std::map<const char*, const char*> settings{
-      {"listening_ports", wanted.c_str()}, {"num_threads", threads.c_str()}, {"tcp_nodelay", "1"},
-      {"request_timeout_ms", "5000"},      {"websocket_timeout_ms", "5000"}, {"enable_websocket_ping_pong", "yes"}};
+      {"listening_ports", wanted.c_str()},
+      {"num_threads", threads.c_str()},
+      {"tcp_nodelay", "1"},
+      {"request_timeout_ms", "5000"},
+  };
   std::vector<const char*> options;
   for (const auto& [name, value] : settings) options.insert(options.end(), {name, value});
   options.push_back(nullptr);
@@ -157,7 +161,7 @@ HttpServer::HttpServer(const std::string& host, std::uint16_t port, std::vector<
     throw IoError("cannot serve HTTP on {}: {}", wanted, last_civetweb_complaint);
   }
   for (const HttpRoute& route : site_->routes()) {
-    if (route.socket) route_web_socket(context_, route.path);
+    if (route.socket) route_web_socket(context_, route.path, *site_);
   }
   mg_server_port bound{};
   mg_get_server_ports(context_, 1, &bound);
@@ -165,6 +169,7 @@ HttpServer::HttpServer(const std::string& host, std::uint16_t port, std::vector<
 }
 
 HttpServer::~HttpServer() {
+  site_->stopping.request_stop();
   // CivetWeb notices a stop only every two seconds, or when a connection comes. So one is made.
   const std::future<void> stopped = std::async(std::launch::async, mg_stop, context_);
   constexpr std::chrono::milliseconds time_to_raise_the_flag{20};

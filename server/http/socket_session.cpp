@@ -1,22 +1,24 @@
 #include "server/http/socket_session.hpp"
 
 #include <civetweb.h>
+#include <sys/socket.h>
+
+#include <thread>
 
 #include "core/log.hpp"
 #include "pipeline/thread_name.hpp"
+#include "server/http/frame_reader.hpp"
 
 namespace ringstream {
 namespace {
 
 /// Nothing may be thrown into CivetWeb.
 template <typename Step>
-bool socket_step_succeeds(const Step& step) noexcept {
+void try_socket_step(const Step& step) noexcept {
   try {
     step();
-    return true;
   } catch (const std::exception& error) {
     log::write(log::Level::debug, error.what());
-    return false;
   }
 }
 
@@ -26,33 +28,42 @@ HttpPlace take_place(HttpPlaces& places) {
   return {places.try_acquire() ? &places : nullptr, [](HttpPlaces* taken) { taken->release(); }};
 }
 
-SocketSession::~SocketSession() {
-  socket_->close();
-  if (listener_.closed) socket_step_succeeds(listener_.closed);
-}
-
-void SocketSession::open(mg_connection* connection) noexcept {
-  const bool opened = socket_step_succeeds([&] {
-    writer_ = std::jthread([this, connection] {
+void SocketSession::run(mg_connection* connection, const std::stop_token& stop) noexcept {
+  const auto socket = std::make_shared<WebSocket>();
+  WebSocketListener listener;
+  std::jthread writer;
+  try_socket_step([&] {
+    writer = std::jthread([&] {
       name_this_thread("web-socket");
-      socket_->write_to(connection);
+      socket->write_to(connection);
+      // Ends the reading.
+      ::shutdown(descriptor_, SHUT_RDWR);
     });
-    listener_ = route_.socket(request_, socket_);
+    const std::stop_callback on_stop(stop, [&] { socket->close(); });
+    listener = route_.socket(request_, socket);
+    read_messages(connection, listener);
   });
-  if (!opened) mg_disable_connection_keep_alive(connection);
+  socket->close();
+  if (listener.closed) try_socket_step(listener.closed);
+  // Keeps CivetWeb from reading on.
+  mg_disable_connection_keep_alive(connection);
 }
 
-bool SocketSession::receive(unsigned first_byte, std::string_view payload) noexcept {
-  const unsigned opcode = first_byte & 0x0FU;
-  const bool last = (first_byte & 0x80U) != 0;
-  if (opcode > MG_WEBSOCKET_OPCODE_BINARY) return opcode != MG_WEBSOCKET_OPCODE_CONNECTION_CLOSE;
-  if (fragments_.size() + payload.size() > WebSocketListener::largest_message) return false;
-  return socket_step_succeeds([&] {
-    fragments_ += payload;
-    if (!last) return;
-    const std::string message = std::exchange(fragments_, {});
-    if (listener_.message) listener_.message(message);
-  });
+void SocketSession::read_messages(mg_connection* connection, const WebSocketListener& listener) const {
+  FrameReader reader(descriptor_, [connection] { mg_websocket_write(connection, MG_WEBSOCKET_OPCODE_PING, "", 0); });
+  std::string message;
+  while (const auto frame = reader.next(WebSocketListener::largest_message - message.size())) {
+    if (frame->opcode == MG_WEBSOCKET_OPCODE_PING) {
+      mg_websocket_write(connection, MG_WEBSOCKET_OPCODE_PONG, frame->payload.data(), frame->payload.size());
+    } else if (frame->opcode <= MG_WEBSOCKET_OPCODE_BINARY) {
+      message += frame->payload;
+      if (!frame->ends_message) continue;
+      if (listener.message) listener.message(message);
+      message.clear();
+    } else if (frame->opcode != MG_WEBSOCKET_OPCODE_PONG) {
+      return;
+    }
+  }
 }
 
 }  // namespace ringstream

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <semaphore>
-#include <thread>
+#include <stop_token>
 
 #include "server/http/route.hpp"
 
@@ -17,25 +17,20 @@ HttpPlace take_place(HttpPlaces& places);
 /// A WebSocket from its accepted request to its end. It is used on the connection's thread, and writes on another.
 class SocketSession {
  public:
-  SocketSession(const HttpRoute& route, HttpRequest request, HttpPlace place)
-      : route_(route), request_(std::move(request)), place_(std::move(place)) {}
-  ~SocketSession();
-  SocketSession(const SocketSession&) = delete;
-  SocketSession& operator=(const SocketSession&) = delete;
+  /// `descriptor` is the connection's socket.
+  SocketSession(const HttpRoute& route, HttpRequest request, int descriptor, HttpPlace place)
+      : route_(route), request_(std::move(request)), descriptor_(descriptor), place_(std::move(place)) {}
 
-  /// After the handshake.
-  void open(mg_connection* connection) noexcept;
-  /// `first_byte` is the frame's. False ends the connection.
-  bool receive(unsigned first_byte, std::string_view payload) noexcept;
+  /// After the handshake. Returns when the connection has ended, which `stop` brings about.
+  void run(mg_connection* connection, const std::stop_token& stop) noexcept;
 
  private:
+  void read_messages(mg_connection* connection, const WebSocketListener& listener) const;
+
   const HttpRoute& route_;
   const HttpRequest request_;
+  const int descriptor_;
   const HttpPlace place_;
-  const std::shared_ptr<WebSocket> socket_ = std::make_shared<WebSocket>();
-  WebSocketListener listener_;
-  std::string fragments_;
-  std::jthread writer_;
 };
 
 }  // namespace ringstream

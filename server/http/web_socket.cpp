@@ -51,8 +51,6 @@ void WebSocket::write_to(mg_connection* connection) {
   }
   close();
   if (intact) mg_websocket_write(connection, MG_WEBSOCKET_OPCODE_CONNECTION_CLOSE, "", 0);
-  // Ends the loop in which the connection's own thread reads.
-  mg_disable_connection_keep_alive(connection);
 }
 
 }  // namespace ringstream

@@ -7,6 +7,7 @@ import socket
 import numpy as np
 import pyFAI
 import pytest
+from websockets.exceptions import ConnectionClosed
 
 from tests.support.data import assert_same, flagged_as_nan, poisson_frames, write_poni
 from tests.support.live import Feed, eventually
@@ -156,8 +157,8 @@ def test_a_far_frame_number_does_not_grow_the_history(service):
     assert (waterfall["stride"], len(waterfall["frame"]), waterfall["frame"][-1]) == (1024, 879, 900_000)
 
 
-def stalled_page(service, topics):
-    """Asks for an update and reads none of it."""
+def raw_page(service):
+    """The socket of a WebSocket that is open."""
     page = socket.socket()
     page.settimeout(PATIENCE)
     page.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2048)
@@ -167,7 +168,16 @@ def stalled_page(service, topics):
         "Connection: Upgrade\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n"
         "Sec-WebSocket-Version: 13\r\n\r\n".encode()
     )
-    assert b" 101 " in page.recv(1024)
+    head = b""
+    while not head.endswith(b"\r\n\r\n"):
+        head += page.recv(1) or pytest.fail("the handshake was cut short")
+    assert b" 101 " in head
+    return page
+
+
+def stalled_page(service, topics):
+    """Asks for an update and reads none of it."""
+    page = raw_page(service)
     request = json.dumps({"topics": topics}).encode()
     page.sendall(bytes([0x81, 0x80 | len(request), 0, 0, 0, 0]) + request)
     return page
@@ -205,3 +215,41 @@ def test_a_bad_request_is_answered_and_the_feed_goes_on(service):
             assert "at most 64 names" in feed.receive()["error"]["error"]
         assert "overview" in feed.update()
     assert service.request("GET", "/page/nothing.js")[0] == 404
+
+
+def test_a_message_may_come_in_fragments_up_to_its_limit(service):
+    with Feed(service) as feed:
+        feed.socket.send(['{"topics":', " " * 300, '["overview"]}'])
+        assert "overview" in feed.receive()
+        assert feed.socket.ping(b"there?").wait(PATIENCE)
+        feed.socket.send(" " * 65536)
+        assert "error" in feed.receive()
+        with pytest.raises(ConnectionClosed):
+            feed.socket.send([" " * 65536, " "])
+            feed.receive()
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        b"\x81\xff" + (65537).to_bytes(8, "big"),
+        b"\x82\xff" + (2**30).to_bytes(8, "big"),
+        b"\x82\xff" + (2**64 - 1).to_bytes(8, "big"),
+        b"\x89\xfe\x00\x7e",
+        b"\x81\x01",
+        b"\xc1\x81",
+    ],
+    ids=["one byte too many", "1 GiB", "the most", "a long ping", "unmasked", "an extension"],
+)
+def test_a_frame_is_refused_by_its_head_alone(service, head):
+    with raw_page(service) as page:
+        page.sendall(head)
+        # A service that waited for the rest would send a ping first.
+        assert page.makefile("rb").read() == b"\x88\x00"
+
+
+def test_a_silent_page_is_pinged_and_half_a_frame_holds_up_no_stop(program):
+    with Service(program) as service, raw_page(service) as page:
+        page.sendall(b"\x81\x85\0\0\0\0{")
+        assert page.makefile("rb").read(2) == b"\x89\x00"
+        assert service.stop() == 0
