@@ -39,6 +39,11 @@ std::string key_suggestion(std::string_view unknown, std::span<const SettingKey>
   return fmt::format("expected one of {}", fmt::join(names, ", "));
 }
 
+std::string_view expected_instead_of_table(const SettingKey& key) {
+  if (key.kind == SettingKey::Kind::boolean) return "true or false";
+  return key.value_name.empty() ? "a value" : key.value_name;
+}
+
 template <typename Number>
 std::optional<Number> whole_text_as(std::string_view text) {
   if (text.starts_with('+')) text.remove_prefix(1);
@@ -92,6 +97,9 @@ struct SettingsTable::State {
       }
       if (key == keys.end()) throw InputError("unknown setting {}: {}", where(written), key_suggestion(name, keys));
       if (respelled.contains(key->name)) throw InputError("{} is set twice", where(key->name));
+      if (value.is_object() && key->kind != SettingKey::Kind::file_only) {
+        throw InputError("{} is a table; expected {}", where(key->name), expected_instead_of_table(*key));
+      }
       if (key->kind == SettingKey::Kind::path || key->kind == SettingKey::Kind::paths) resolve_paths(value);
       respelled[std::string(key->name)] = std::move(value);
     }
@@ -177,10 +185,11 @@ std::optional<std::string> SettingsTable::text(std::string_view key) const {
 std::vector<std::string> SettingsTable::texts(std::string_view key) const {
   const auto* value = state_->find(key);
   if (value == nullptr) return {};
+  if (value->is_object()) refuse(key, "a text or a list of texts");
   std::vector<std::string> all;
   // Iterating a single value yields that value.
   for (const auto& item : *value) {
-    if (value->is_object() || item.is_structured()) refuse(key, "a text or a list of texts");
+    if (item.is_structured() || item.is_null()) refuse(key, "a text or a list of texts");
     all.push_back(json_as_text(item));
   }
   return all;

@@ -175,6 +175,9 @@ def test_a_held_change_is_checked_at_once_and_can_be_cancelled(service):
         ({"bins": 5, "mask": "absent.npy"}, "mask", "there is no file"),
         ({"bins": 5, "mask": "transposed.npy"}, "mask", "transposed"),
         ({"poni": "transposed.npy"}, "poni", "transposed.npy"),
+        ({"bins": 5, "mask": {"a": None}}, "mask", "is a table"),
+        ({"reductions": {"a": {"channel": {}}}}, "reductions.a.channel", "is a table"),
+        ({"channel": [None]}, "channel", "a list of texts"),
         ({"monitor": "a b"}, "monitor", "a b"),
         (b"bins=5", None, "not valid JSON"),
         (b"[1]", None, "expected an object"),
@@ -186,6 +189,13 @@ def test_a_bad_change_is_refused_whole(service, changes, field, reason):
     answer = refusal(service, "PATCH", "/api/config", changes)
     assert answer["field"] == field
     assert reason in answer["error"]
+
+
+def test_a_table_is_refused_for_every_key_but_reductions(service):
+    keys = refusal(service, "PATCH", "/api/config", {"?" * 30: 1})["error"].split("expected one of ")[1].split(", ")
+    assert {"mask", "channel", "bins", "source"} < set(keys)
+    for key in set(keys) - {"reductions"}:
+        assert refusal(service, "PATCH", "/api/config", {key: {}})["field"] == key
 
 
 def test_another_detector_s_calibration_waits_for_the_series_to_end(service):
