@@ -224,8 +224,9 @@ def test_a_message_may_come_in_fragments_up_to_its_limit(service):
         assert feed.socket.ping(b"there?").wait(PATIENCE)
         feed.socket.send(" " * 65536)
         assert "error" in feed.receive()
-        with pytest.raises(ConnectionClosed):
+        with contextlib.suppress(ConnectionClosed):
             feed.socket.send([" " * 65536, " "])
+        with pytest.raises(ConnectionClosed):
             feed.receive()
 
 
