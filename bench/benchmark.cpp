@@ -8,6 +8,7 @@
 #include "bench/measurements.hpp"
 #include "core/version.hpp"
 #include "pipeline/engine_choice.hpp"
+#include "pipeline/engine_group.hpp"
 
 namespace ringstream::bench {
 namespace {
@@ -33,10 +34,11 @@ std::vector<std::string> measurement_names() {
 Report run(const Options& options, const std::function<void(const Figure&)>& progress) {
   const auto engine = choose_engine(options.device, options.threads).engine;
   Report report{.device = engine->device() + " (" + engine->description() + ")", .cores = available_cores()};
+  const auto one_device = single_engine(engine);
   const auto on_figure = [&](const Figure& figure) { progress(report.figures.emplace_back(figure)); };
   for (const std::string& name : options.workloads) {
     const BenchWorkload workload(name, options);
-    const Context context{options, workload, *engine, on_figure};
+    const Context context{options, workload, *one_device, on_figure};
     context.report("compressed frame", {workload.mean_chunk_bytes() / 1e6}, std::nullopt, "MB");
     for (const Measurement& measurement : all_measurements) {
       if (std::ranges::count(options.measurements, measurement.name) != 0) measurement.measure(context);

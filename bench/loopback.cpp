@@ -53,7 +53,18 @@ class Loopback::LatencyRecorder final : public PipelineObserver {
   explicit LatencyRecorder(std::shared_ptr<PipelineObserver> metrics) : metrics_(std::move(metrics)) {}
 
   void recipe_compiled(Seconds took) override { metrics_->recipe_compiled(took); }
-  void batch_reduced(std::size_t frames, Seconds took) override { metrics_->batch_reduced(frames, took); }
+
+  void batch_taken(Seconds waited) override {
+    metrics_->batch_taken(waited);
+    const std::scoped_lock lock(mutex_);
+    times_.waiting.push_back(waited.count());
+  }
+
+  void batch_reduced(std::size_t frames, Seconds took) override {
+    metrics_->batch_reduced(frames, took);
+    const std::scoped_lock lock(mutex_);
+    times_.engine.push_back(took.count());
+  }
 
   void engine_failed() override {
     failed_ = true;
@@ -68,20 +79,21 @@ class Loopback::LatencyRecorder final : public PipelineObserver {
     const auto now = Clock::now();
     metrics_->frames_delivered(arrivals, took);
     const std::scoped_lock lock(mutex_);
-    for (const Arrival& arrival : arrivals) latencies_.push_back(Seconds(now - arrival.time).count());
+    for (const Arrival& arrival : arrivals) times_.latencies.push_back(Seconds(now - arrival.time).count());
+    times_.delivery.push_back(took.count());
   }
 
-  std::vector<double> take() {
+  StageTimes take() {
     if (failed_) throw DeviceError("the engine failed during the benchmark");
     const std::scoped_lock lock(mutex_);
-    return std::exchange(latencies_, {});
+    return std::exchange(times_, {});
   }
 
  private:
   std::shared_ptr<PipelineObserver> metrics_;
   std::atomic<bool> failed_ = false;
   std::mutex mutex_;
-  std::vector<double> latencies_;
+  StageTimes times_;
 };
 
 Loopback::Loopback(const Context& context, Task task, std::size_t links, const nlohmann::json& extra)
@@ -91,7 +103,7 @@ Loopback::Loopback(const Context& context, Task task, std::size_t links, const n
                    {"links", links},
                    {"publish", "tcp://127.0.0.1:*"},
                    {"http", "127.0.0.1:0"},
-                   {"device", context.engine.device()}});
+                   {"device", context.options.device}});
   if (context.options.threads != 0) settings["threads"] = context.options.threads;
   settings.update(extra);
   const ServiceComponent listen_in = [this](ServiceParts& parts) {
@@ -116,7 +128,7 @@ Trial Loopback::run(std::uint64_t frames, double rate) {
   return {.rate = static_cast<double>(arrived) / seconds,
           .sent_rate = static_cast<double>(sent.frames) / sent.seconds,
           .lost = frames - arrived,
-          .latencies = recorder_->take()};
+          .times = recorder_->take()};
 }
 
 /// Returns for how many frames every reduction arrived.

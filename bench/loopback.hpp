@@ -26,6 +26,16 @@ class DiscardSink {
   std::vector<std::jthread> receivers_;
 };
 
+/// In seconds.
+struct StageTimes {
+  /// Of each frame, from received to published.
+  std::vector<double> latencies;
+  /// The rest are of each batch.
+  std::vector<double> waiting;
+  std::vector<double> engine;
+  std::vector<double> delivery;
+};
+
 struct Trial {
   /// From the first frame sent to the series' end at the subscriber.
   double rate = 0;
@@ -33,8 +43,7 @@ struct Trial {
   double sent_rate = 0;
   /// Frames whose pattern did not reach the subscriber.
   std::uint64_t lost = 0;
-  /// From received to published, in seconds.
-  std::vector<double> latencies;
+  StageTimes times;
 };
 
 /// A simulated detector, the service and a subscriber, joined over loopback.

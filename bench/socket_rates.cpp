@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <ctime>
 
 #include "bench/loopback.hpp"
 #include "core/errors.hpp"
@@ -34,6 +35,24 @@ double complete_rate(Loopback& loopback, std::uint64_t frames) {
   return trial.rate;
 }
 
+/// Repetitions of one contender, and the cores that the whole process kept busy in each.
+struct Turns {
+  std::vector<double> rates;
+  std::vector<double> cores;
+
+  void take(const std::function<double(std::uint64_t)>& rate_of, std::uint64_t frames) {
+    const std::clock_t used_before = std::clock();
+    const auto start = Clock::now();
+    rates.push_back(rate_of(frames));
+    cores.push_back(static_cast<double>(std::clock() - used_before) / CLOCKS_PER_SEC / seconds_since(start));
+  }
+};
+
+double milliseconds_at(std::vector<double>& seconds, double share) {
+  std::ranges::sort(seconds);
+  return 1e3 * seconds[static_cast<std::size_t>(share * static_cast<double>(seconds.size() - 1))];
+}
+
 }  // namespace
 
 void measure_socket(const Context& context) {
@@ -46,15 +65,17 @@ void measure_socket(const Context& context) {
     const std::uint64_t our_frames = frames_in(options.seconds, rough_rate(ours, options.seconds));
     const std::uint64_t sink_frames = frames_in(options.seconds, rough_rate(sink, options.seconds));
     // In turns, so that both meet the same state of the machine.
-    std::vector<double> our_rates;
-    std::vector<double> sink_rates;
+    Turns of_service;
+    Turns of_sink;
     for (std::size_t repeat = 0; repeat < options.repeats; ++repeat) {
-      sink_rates.push_back(sink(sink_frames));
-      our_rates.push_back(ours(our_frames));
+      of_sink.take(sink, sink_frames);
+      of_service.take(ours, our_frames);
     }
-    const Baseline limit =
-        context.report(fmt::format("{} link{}: receive and discard", links, links == 1 ? "" : "s"), sink_rates);
-    context.report(socket_label(context, links), our_rates, limit);
+    const std::string prefix = fmt::format("{} link{}: ", links, links == 1 ? "" : "s");
+    const Baseline limit = context.report(prefix + "receive and discard", of_sink.rates);
+    context.report(socket_label(context, links), of_service.rates, limit);
+    context.report(prefix + "busy while discarding", of_sink.cores, std::nullopt, "cores");
+    context.report(prefix + "busy while reducing", of_service.cores, std::nullopt, "cores");
   }
 }
 
@@ -86,11 +107,15 @@ void measure_paced(const Context& context) {
   context.report("paced, " + socket_label(context, links), {trial.rate}, Baseline{"the rate asked for", options.rate});
   context.report(fmt::format("paced: lost in {:g} s", options.duration), {static_cast<double>(trial.lost)},
                  std::nullopt, "frames");
-  if (trial.latencies.empty()) return;
-  std::ranges::sort(trial.latencies);
+  StageTimes& times = trial.times;
+  if (times.latencies.empty()) return;
   for (const auto& [name, share] : {std::pair{"median", 0.5}, {"99th percentile", 0.99}, {"longest", 1.0}}) {
-    const auto rank = static_cast<std::size_t>(share * static_cast<double>(trial.latencies.size() - 1));
-    context.report(fmt::format("paced: latency, {}", name), {1e3 * trial.latencies[rank]}, std::nullopt, "ms");
+    context.report(fmt::format("paced: latency, {}", name), {milliseconds_at(times.latencies, share)}, std::nullopt,
+                   "ms");
+  }
+  for (const auto& [name, stage] :
+       {std::pair{"waiting", &times.waiting}, {"in the engine", &times.engine}, {"publishing", &times.delivery}}) {
+    context.report(fmt::format("paced: median {}", name), {milliseconds_at(*stage, 0.5)}, std::nullopt, "ms");
   }
 }
 

@@ -9,11 +9,24 @@
 
 namespace ringstream {
 namespace gpu {
+namespace {
+
+/// One for all cards, so that any of them can take a batch without a staging copy.
+std::shared_ptr<MemoryPool> shared_pinned_pool(int ordinal) {
+  static std::mutex mutex;
+  static std::weak_ptr<MemoryPool> in_use;
+  const std::scoped_lock lock(mutex);
+  std::shared_ptr<MemoryPool> pool = in_use.lock();
+  if (!pool) in_use = pool = std::make_shared<MemoryPool>(ordinal, Memory::host);
+  return pool;
+}
+
+}  // namespace
 
 Device::Device(int device_ordinal, std::size_t threads)
     : ordinal(device_ordinal),
       host_threads(threads),
-      pinned_pool(std::make_shared<MemoryPool>(ordinal, Memory::host)),
+      pinned_pool(shared_pinned_pool(ordinal)),
       device_pool(std::make_shared<MemoryPool>(ordinal, Memory::device)) {
   const DeviceScope scope(ordinal);
   cudaDeviceProp properties{};

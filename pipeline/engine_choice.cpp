@@ -6,25 +6,60 @@
 
 #include "core/errors.hpp"
 #include "core/log.hpp"
+#include "core/thread_pool.hpp"
 #include "gpu/cuda_engine.hpp"
+#include "pipeline/engine_group.hpp"
 
 namespace ringstream {
 namespace {
 
-constexpr std::string_view device_spellings = "auto, cpu, cuda or cuda:N";
+constexpr std::string_view device_spellings = "auto, cpu, cuda or cuda:N, or up to 16 of a kind, as in cuda:0,1";
+constexpr std::size_t most_engines = 16;
 
-std::optional<int> cuda_ordinal_of(std::string_view device) {
+/// A CUDA ordinal, or nothing for the CPU.
+using DeviceNumber = std::optional<int>;
+
+std::optional<int> cuda_ordinal_of(std::string_view name, bool follows_a_card) {
   constexpr std::string_view prefix = "cuda:";
-  if (device == "cuda") return 0;
-  if (!device.starts_with(prefix)) return std::nullopt;
+  if (name == "cuda") return 0;
+  if (name.starts_with(prefix)) {
+    name.remove_prefix(prefix.size());
+  } else if (!follows_a_card) {
+    return std::nullopt;
+  }
   int ordinal = 0;
-  const char* const end = device.data() + device.size();
-  const auto [stop, error] = std::from_chars(device.data() + prefix.size(), end, ordinal);
+  const char* const end = name.data() + name.size();
+  const auto [stop, error] = std::from_chars(name.data(), end, ordinal);
   if (error != std::errc{} || stop != end || ordinal < 0) return std::nullopt;
   return ordinal;
 }
 
-bool names_a_device(std::string_view device) { return device == "auto" || device == "cpu" || cuda_ordinal_of(device); }
+/// Empty unless the text lists devices of one kind: the CPU's filters round otherwise than a card's.
+std::vector<DeviceNumber> listed_devices(std::string_view text) {
+  std::vector<DeviceNumber> devices;
+  for (std::size_t start = 0; start <= text.size();) {
+    std::string_view name = text.substr(start, text.find(',', start) - start);
+    start += name.size() + 1;
+    while (name.starts_with(' ')) name.remove_prefix(1);
+    const DeviceNumber number = cuda_ordinal_of(name, !devices.empty() && devices.front());
+    if (!number && name != "cpu") return {};
+    devices.push_back(number);
+    if (devices.front().has_value() != number.has_value() || devices.size() > most_engines) return {};
+  }
+  return devices;
+}
+
+bool names_a_device(std::string_view device) { return device == "auto" || !listed_devices(device).empty(); }
+
+std::shared_ptr<Engine> make_engines(std::span<const DeviceNumber> devices, std::size_t threads) {
+  const std::size_t threads_each =
+      std::max<std::size_t>(1, (threads == 0 ? available_cores() : threads) / devices.size());
+  std::vector<std::shared_ptr<Engine>> engines;
+  for (const DeviceNumber number : devices) {
+    engines.push_back(number ? make_cuda_engine(*number, threads) : make_cpu_engine(threads_each));
+  }
+  return group_engines(std::move(engines));
+}
 
 EngineChoice explained_choice(std::shared_ptr<Engine> engine, std::size_t threads, std::string_view cause) {
   std::string explanation = fmt::format("{} ({})", engine->device(), engine->description());
@@ -48,8 +83,9 @@ EngineChoice best_available_engine(std::size_t threads) {
 
 std::span<const SettingKey> engine_keys() {
   static constexpr std::array keys{
-      SettingKey{"device", SettingKey::Kind::value, "auto|cpu|cuda[:N]",
-                 "Where frames are reduced (default: auto, which takes a GPU if there is one)"},
+      SettingKey{
+          "device", SettingKey::Kind::value, "auto|cpu|cuda[:N,...]",
+          "Where frames are reduced (default: auto, which takes a GPU if there is one); cuda:0,1 uses two cards"},
       SettingKey{"threads", SettingKey::Kind::value, "N", "CPU threads for the reduction (default: all cores)"},
   };
   return keys;
@@ -58,8 +94,7 @@ std::span<const SettingKey> engine_keys() {
 EngineChoice choose_engine(std::string_view device, std::size_t threads) {
   if (!names_a_device(device)) throw InputError("device is '{}': expected {}", device, device_spellings);
   if (device == "auto") return best_available_engine(threads);
-  if (device == "cpu") return explained_choice(make_cpu_engine(threads), threads, {});
-  return explained_choice(make_cuda_engine(*cuda_ordinal_of(device), threads), threads, {});
+  return explained_choice(make_engines(listed_devices(device), threads), threads, {});
 }
 
 EngineChoice choose_engine(const SettingsTable& settings) {

@@ -21,8 +21,8 @@ struct EngineChoice {
 /// `device` and `threads`.
 std::span<const SettingKey> engine_keys();
 
-/// `device` is "auto", "cpu", "cuda" or "cuda:N". Logs nothing. Throws `InputError` for any other text, and
-/// `DeviceError` if a GPU is asked for and cannot be used.
+/// `device` is "auto", "cpu", "cuda", "cuda:N", or a list such as "cuda:0,1". Logs nothing. Throws `InputError` for any
+/// other text, and `DeviceError` if a GPU is asked for and cannot be used.
 EngineChoice choose_engine(std::string_view device, std::size_t threads);
 
 /// The same from `engine_keys()`. Logs the explanation.

@@ -21,14 +21,13 @@ class Pipeline::Stages {
   Stages(const std::shared_ptr<Engine>& engine, std::shared_ptr<const ReductionRequest> request,
          const PipelineOptions& options, PipelineHooks given_hooks)
       : hooks(std::move(given_hooks)),
-        queue(options.buffer_bytes, options.overload),
+        queue(options.buffer_bytes, options.overload, worker_count(*engine)),
         planner(engine, std::move(request), options.threads, *hooks.observer),
         guard(engine, options, hooks.batch, *hooks.observer),
-        line(2 * engine->useful_workers() + 2),
-        idle_workers_(std::max<std::size_t>(1, engine->useful_workers())) {
+        line(2 * worker_count(*engine) + 2) {
     try {
       deliverer_ = std::jthread([this] { deliver(); });
-      const std::size_t count = idle_workers_;
+      const std::size_t count = worker_count(*engine);
       for (std::size_t index = 0; index < count; ++index) workers_.emplace_back([this, index] { work(index); });
     } catch (...) {
       finish();
@@ -52,6 +51,8 @@ class Pipeline::Stages {
   bool shedding = false;
 
  private:
+  static std::size_t worker_count(const Engine& engine) { return std::max<std::size_t>(1, engine.useful_workers()); }
+
   void finish() {
     queue.close();
     workers_.clear();
@@ -67,23 +68,20 @@ class Pipeline::Stages {
   void work(std::size_t index) {
     name_this_thread(fmt::format("reduce-{}", index));
     EngineGuard::Workers workers = guard.make_workers();
-    while (true) {
-      std::unique_lock turn(turn_);
-      if (!queue.wait()) return;
+    while (queue.begin_turn()) {
       // Frames that arrive while the line is full still join this batch.
       JobLine::Place& place = line.reserve();
-      EntryQueue::Taken taken = queue.take(idle_workers_, planner.largest_batch());
+      EntryQueue::Taken taken = queue.take(planner.largest_batch());
       if (taken.other) {
         line.fill(place, std::visit([this](auto& entry) { return pass_on(entry); }, *taken.other), 1);
+        queue.end_turn();
         continue;
       }
       const Planner::Assignment assignment = taken.overdue ? too_late() : planner.assign(taken.frames);
       if (hooks.newest_frame && !assignment.refusal) hooks.newest_frame(newest_of(assignment, taken.frames.back()));
-      --idle_workers_;
-      turn.unlock();
+      queue.end_turn();
 
       ReducedBatch batch = reduce(assignment, taken.frames, workers);
-      ++idle_workers_;
       const std::size_t count = taken.frames.size();
       taken.frames.clear();
       queue.release(count, taken.frame_bytes);
@@ -133,8 +131,6 @@ class Pipeline::Stages {
     return batch;
   }
 
-  std::mutex turn_;
-  std::atomic<std::size_t> idle_workers_;
   std::jthread deliverer_;
   std::vector<std::jthread> workers_;
 };

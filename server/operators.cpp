@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "core/errors.hpp"
+#include "pipeline/engine_group.hpp"
 #include "server/service_settings.hpp"
 
 namespace ringstream {
@@ -52,8 +54,13 @@ void OperatorService::stop() {
 }
 
 void OperatorService::install(ServiceParts& parts, const std::vector<OperatorSpec>& specs) {
-  engine_ = parts.engine;
+  engine_ = single_engine(parts.engine);
   if (specs.empty()) return;
+  const auto corrector = std::ranges::find_if(specs, &OperatorSpec::integrate);
+  if (corrector != specs.end() && engine_ != parts.engine) {
+    throw InputError("operator {} hands frames to the integration, which needs a single device, not {}",
+                     corrector->name, parts.engine->device());
+  }
   check_operators(specs, *parts.request);
   parts.changes.checks.emplace_back([specs](const auto& request) { check_operators(specs, request); });
   for (const OperatorSpec& spec : specs) graph_.queues.push_back(std::make_shared<OperatorQueue>(spec));

@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <bit>
+
 #include "gpu/kernels/chunk_index.hpp"
 #include "gpu/kernels/launch.cuh"
 
@@ -134,8 +137,10 @@ __device__ std::uint32_t list_tokens(const std::uint8_t* block, std::uint32_t le
 
 /// One thread a block: finding tokens is serial, and would idle 31 lanes of the warp that later decodes it.
 /// Neighbouring threads take the same block of different frames, which have about as many tokens.
-__global__ void find_sequences(const DeviceFrames frames) {
-  const std::uint32_t index = blockIdx.x * blockDim.x + threadIdx.x;
+/// Only every `spacing`th thread works.
+__global__ void find_sequences(const DeviceFrames frames, std::uint32_t spacing) {
+  if (threadIdx.x % spacing != 0) return;
+  const std::uint32_t index = (blockIdx.x * blockDim.x + threadIdx.x) / spacing;
   const std::uint32_t frame = index % frames.count;
   const std::uint32_t block = index / frames.count;
   if (block >= frames.blocks() || frames.declined[frame] != 0) return;
@@ -146,13 +151,21 @@ __global__ void find_sequences(const DeviceFrames frames) {
       list_tokens(chunk.bytes + start[0] + 4, start[1] - start[0] - 4, list);
 }
 
+/// A warp waits at every step for its slowest lane's load. So while the card has warps to spare, each gets few blocks.
+std::uint32_t spacing_for(std::uint32_t blocks) {
+  constexpr std::uint32_t spare_threads = 1U << 16U;
+  return std::bit_floor(std::clamp(spare_threads / blocks, 1U, 32U));
+}
+
 }  // namespace
 
 void index_chunks(const DeviceFrames& frames, cudaStream_t stream) {
   constexpr std::uint32_t threads = 64;
   launch_ahead(find_blocks, frames.count, walk_threads, stream, frames);
   if (frames.blocks() == 0) return;
-  launch_ahead(find_sequences, (frames.count * frames.blocks() + threads - 1) / threads, threads, stream, frames);
+  const std::uint32_t blocks = frames.count * frames.blocks();
+  const std::uint32_t spacing = spacing_for(blocks);
+  launch_ahead(find_sequences, (blocks * spacing + threads - 1) / threads, threads, stream, frames, spacing);
 }
 
 }  // namespace ringstream::gpu

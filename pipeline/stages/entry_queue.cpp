@@ -6,6 +6,9 @@ namespace ringstream::stages {
 namespace {
 
 constexpr std::size_t reserve_for_other_entries = std::size_t{256} << 20U;
+/// Either takes a worker about as long as the fixed cost of a batch.
+constexpr std::size_t bytes_worth_a_worker = std::size_t{4} << 20U;
+constexpr std::size_t frames_worth_a_worker = 16;
 
 std::size_t other_entry_bytes(const Entry& entry) {
   std::size_t bytes = sizeof entry;
@@ -25,20 +28,35 @@ bool stored_alike(const Frame& left, const Frame& right) {
 
 }  // namespace
 
+std::size_t EntryQueue::worthwhile_batches() const {
+  return std::max(waiting_bytes_ / bytes_worth_a_worker, waiting_frames_ / frames_worth_a_worker);
+}
+
+bool EntryQueue::turn_is_due() const {
+  if (turn_taken_ || entries_.empty()) return false;
+  const bool only_frames = entries_.size() == waiting_frames_;
+  return busy_workers_ == 0 || !only_frames || closed_ || worthwhile_batches() > 0;
+}
+
+void EntryQueue::wake_a_worker_if_due(std::unique_lock<std::mutex> lock) {
+  const bool due = turn_is_due();
+  lock.unlock();
+  if (due) filled_.notify_one();
+}
+
 bool EntryQueue::push_frame(Frame&& frame) {
   const std::size_t bytes = frame.held_bytes();
-  {
-    std::unique_lock lock(mutex_);
-    const auto fits = [&] { return held_frames_ == 0 || frame_bytes_ + bytes <= capacity_; };
-    if (overload_ == Overload::shed && !fits()) return false;
-    freed_.wait(lock, fits);
-    entries_.emplace_back(std::move(frame));
-    ++pushed_;
-    ++waiting_frames_;
-    ++held_frames_;
-    frame_bytes_ += bytes;
-  }
-  filled_.notify_one();
+  std::unique_lock lock(mutex_);
+  const auto fits = [&] { return held_frames_ == 0 || frame_bytes_ + bytes <= capacity_; };
+  if (overload_ == Overload::shed && !fits()) return false;
+  freed_.wait(lock, fits);
+  entries_.emplace_back(std::move(frame));
+  ++pushed_;
+  ++waiting_frames_;
+  ++held_frames_;
+  waiting_bytes_ += bytes;
+  frame_bytes_ += bytes;
+  wake_a_worker_if_due(std::move(lock));
   return true;
 }
 
@@ -58,15 +76,13 @@ bool EntryQueue::merge_into_last(const Entry& entry) {
 }
 
 void EntryQueue::push_other(Entry entry) {
-  {
-    std::unique_lock lock(mutex_);
-    if (merge_into_last(entry)) return;
-    freed_.wait(lock, [this] { return other_bytes_ < reserve_for_other_entries; });
-    other_bytes_ += other_entry_bytes(entry);
-    entries_.push_back(std::move(entry));
-    ++pushed_;
-  }
-  filled_.notify_one();
+  std::unique_lock lock(mutex_);
+  if (merge_into_last(entry)) return;
+  freed_.wait(lock, [this] { return other_bytes_ < reserve_for_other_entries; });
+  other_bytes_ += other_entry_bytes(entry);
+  entries_.push_back(std::move(entry));
+  ++pushed_;
+  wake_a_worker_if_due(std::move(lock));
 }
 
 std::uint64_t EntryQueue::pushed() const {
@@ -74,13 +90,24 @@ std::uint64_t EntryQueue::pushed() const {
   return pushed_;
 }
 
-bool EntryQueue::wait() {
+bool EntryQueue::begin_turn() {
   std::unique_lock lock(mutex_);
-  filled_.wait(lock, [this] { return closed_ || !entries_.empty(); });
-  return !entries_.empty();
+  filled_.wait(lock, [this] { return turn_is_due() || (closed_ && entries_.empty()); });
+  if (entries_.empty()) {
+    filled_.notify_all();
+    return false;
+  }
+  turn_taken_ = true;
+  return true;
 }
 
-EntryQueue::Taken EntryQueue::take(std::size_t shares, std::size_t most) {
+void EntryQueue::end_turn() {
+  std::unique_lock lock(mutex_);
+  turn_taken_ = false;
+  wake_a_worker_if_due(std::move(lock));
+}
+
+EntryQueue::Taken EntryQueue::take(std::size_t most) {
   const std::scoped_lock lock(mutex_);
   Taken taken{.overdue = drop_from_ && Clock::now() >= *drop_from_};
   if (!std::holds_alternative<Frame>(entries_.front())) {
@@ -90,6 +117,7 @@ EntryQueue::Taken EntryQueue::take(std::size_t shares, std::size_t most) {
     freed_.notify_all();
     return taken;
   }
+  const std::size_t shares = std::clamp<std::size_t>(worthwhile_batches(), 1, workers_ - busy_workers_);
   const std::size_t wanted = std::min(most, (waiting_frames_ + shares - 1) / shares);
   taken.frames.reserve(wanted);
   while (taken.frames.size() < wanted) {
@@ -100,12 +128,15 @@ EntryQueue::Taken EntryQueue::take(std::size_t shares, std::size_t most) {
     entries_.pop_front();
   }
   waiting_frames_ -= taken.frames.size();
+  waiting_bytes_ -= taken.frame_bytes;
+  ++busy_workers_;
   return taken;
 }
 
 void EntryQueue::release(std::size_t frames, std::size_t bytes) {
   {
     const std::scoped_lock lock(mutex_);
+    --busy_workers_;
     held_frames_ -= frames;
     frame_bytes_ -= bytes;
   }

@@ -8,7 +8,10 @@
 
 namespace ringstream::stages {
 
-/// The buffer between the source and the workers, bounded in bytes. One thread at a time may take from it.
+/// The buffer between the source and the workers, bounded in bytes. Workers take from it in turns.
+///
+/// A frame never waits while no batch is under way. Otherwise frames wait for the worker that is busy, until there are
+/// enough to be worth waking another: every batch costs a dozen calls to the driver and several threads' wake-ups.
 class EntryQueue {
  public:
   using Clock = std::chrono::steady_clock;
@@ -23,7 +26,8 @@ class EntryQueue {
     bool overdue = false;
   };
 
-  EntryQueue(std::size_t capacity, Overload overload) : capacity_(capacity), overload_(overload) {}
+  EntryQueue(std::size_t capacity, Overload overload, std::size_t workers)
+      : capacity_(capacity), overload_(overload), workers_(workers) {}
 
   /// False if the frame is shed.
   [[nodiscard]] bool push_frame(Frame&& frame);
@@ -32,10 +36,12 @@ class EntryQueue {
   /// How many entries were ever queued.
   [[nodiscard]] std::uint64_t pushed() const;
 
-  /// Waits for an entry. False once the queue is closed and empty.
-  [[nodiscard]] bool wait();
-  /// After `wait`: takes one of `shares` equal parts of the waiting frames, but no more than `most`.
-  Taken take(std::size_t shares, std::size_t most);
+  /// Waits until there is something to take and no other worker has the turn. False once the queue is closed and empty.
+  [[nodiscard]] bool begin_turn();
+  /// Once in a turn: takes a fair share of the waiting frames, but no more than `most`.
+  Taken take(std::size_t most);
+  void end_turn();
+  /// For each run of frames that was taken. The worker must then come back for another turn.
   void release(std::size_t frames, std::size_t bytes);
 
   void drop_from(Clock::time_point deadline);
@@ -44,15 +50,22 @@ class EntryQueue {
 
  private:
   bool merge_into_last(const Entry& entry);
+  [[nodiscard]] std::size_t worthwhile_batches() const;
+  [[nodiscard]] bool turn_is_due() const;
+  void wake_a_worker_if_due(std::unique_lock<std::mutex> lock);
 
   const std::size_t capacity_;
   const Overload overload_;
+  const std::size_t workers_;
   mutable std::mutex mutex_;
   std::condition_variable filled_;
   std::condition_variable freed_;
   std::deque<Entry> entries_;
   std::uint64_t pushed_ = 0;
   std::size_t waiting_frames_ = 0;
+  std::size_t waiting_bytes_ = 0;
+  std::size_t busy_workers_ = 0;
+  bool turn_taken_ = false;
   std::size_t held_frames_ = 0;
   std::size_t frame_bytes_ = 0;
   std::size_t other_bytes_ = 0;

@@ -98,6 +98,13 @@ Buffer copy_on(Worker& worker, Extent bytes, bool on_device, bool to_device) {
   return worker.copy(span_at(bytes.first, bytes.second), memory_from(on_device), memory_from(to_device));
 }
 
+std::shared_ptr<Engine> make_single_engine(std::string_view device, std::size_t threads) {
+  if (device.find(',') != std::string_view::npos) {
+    throw InputError("device is '{}': a Reducer's arrays lie on one device, so make a Reducer for each", device);
+  }
+  return choose_engine(device, threads).engine;
+}
+
 }  // namespace
 
 void bind_engine(nb::module_& module) {
@@ -116,9 +123,7 @@ void bind_engine(nb::module_& module) {
   nb::class_<Engine>(module, "Engine")
       .def_prop_ro("device", &Engine::device)
       .def("make_worker", &Engine::make_worker, WithoutGil());
-  module.def(
-      "make_engine", [](std::string_view device, std::size_t threads) { return choose_engine(device, threads).engine; },
-      WithoutGil());
+  module.def("make_engine", &make_single_engine, WithoutGil());
 }
 
 }  // namespace ringstream::python

@@ -73,6 +73,7 @@ void bind_service(nb::module_& module) {
       .def_static("start", &start_service, WithoutGil())
       .def_prop_ro("publish", [](const OperatorService& self) { return self.service().publish_endpoint(); })
       .def_prop_ro("http", [](const OperatorService& self) { return self.service().http_address(); })
+      .def_prop_ro("device", [](const OperatorService& self) { return self.service().status().device; })
       .def_prop_ro("engine", &OperatorService::engine)
       .def("stop", &OperatorService::stop, WithoutGil());
 

@@ -161,6 +161,7 @@ class OperatorSpec:
 class Service:
     publish: str
     http: str
+    device: str
     engine: Engine
     @staticmethod
     def start(file: str | None, json: str, operators: Sequence[OperatorSpec], /) -> Service: ...

@@ -36,7 +36,7 @@ class Server:
         device = Device(service.engine)
         self.publish = service.publish
         self.http = service.http
-        self.device = device.name
+        self.device = service.device
         self.client = Client(self.http)
         self._operators = operators
         for index, operator in enumerate(operators):

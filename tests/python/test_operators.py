@@ -236,6 +236,25 @@ def test_unusable_operators_are_refused_at_once(sample, operators, message):
         Live(sample, operators=operators, sum_frames=2)
 
 
+def test_with_several_engines_operators_run_on_the_first(sample, device):
+    first, pair = {"cpu": ("cpu", "cpu,cpu"), "cuda": ("cuda:0", "cuda:0,0")}[device]
+    seen = set()
+
+    def total(batch):
+        seen.add(batch.device)
+        return batch.data.get().sum(axis=(1, 2), dtype="u8")
+
+    with Live(sample, pair, [patient(total)]) as live:
+        series = live.reduce(v2_series(sample.frames))
+        assert live.server.device == pair
+    assert seen == {first}
+    assert series["total"]["data"].tolist() == sample.frames.sum(axis=(1, 2), dtype="u8").tolist()
+    with pytest.raises(ringstream.InputError, match="needs a single device"):
+        Live(sample, pair, [Operator(total, integrate=True)])
+    with pytest.raises(ringstream.InputError, match="make a Reducer for each"):
+        ringstream.Reducer(sample.poni, device=pair)
+
+
 def test_python_exits_with_a_service_running_and_an_operator_stuck(sample, package_environment):
     script = """
 import sys, threading, types, ringstream

@@ -251,6 +251,9 @@ def test_toml_file_configures_and_a_flag_wins(program, tmp_path):
         ("--buffer-size", "4096", "with its unit"),
         ("--reorder-wait", "nan", "a number"),
         ("--device", "gpu", "auto, cpu, cuda or cuda:N"),
+        ("--device", "cuda:0,cpu", "of a kind"),
+        ("--device", "cpu,1", "of a kind"),
+        ("--device", "cuda:0,", "of a kind"),
     ],
 )
 def test_bad_setting_is_refused_by_name(program, flag, value, expected):

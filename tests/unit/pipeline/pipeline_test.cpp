@@ -10,6 +10,7 @@
 
 #include "core/errors.hpp"
 #include "core/log.hpp"
+#include "pipeline/engine_group.hpp"
 #include "pipeline/settings/reduction_settings.hpp"
 
 namespace ringstream {
@@ -79,11 +80,16 @@ class ManyWorkerEngine : public Engine {
   [[nodiscard]] std::size_t useful_workers() const override { return 3; }
   [[nodiscard]] std::size_t useful_batch(const Plan& /*plan*/) const override { return 7; }
   void prepare(const std::shared_ptr<const Plan>& plan, DataType type) override { cpu_->prepare(plan, type); }
-  std::unique_ptr<Worker> make_worker() override { return cpu_->make_worker(); }
+  std::unique_ptr<Worker> make_worker() override {
+    ++workers_made_;
+    return cpu_->make_worker();
+  }
+  [[nodiscard]] int workers_made() const { return workers_made_; }
   Buffer allocate_input(std::size_t bytes) override { return cpu_->allocate_input(bytes); }
 
  private:
   std::shared_ptr<Engine> cpu_ = make_cpu_engine(1);
+  std::atomic<int> workers_made_ = 0;
 };
 
 class PipelineTest : public testing::Test {
@@ -172,15 +178,59 @@ TEST_F(PipelineTest, ShedsExactlyWhatDoesNotFitWithoutWaitingForTheEngine) {
   EXPECT_FALSE(end.complete);
 }
 
-TEST_F(PipelineTest, BatchesOverlap) {
+TEST_F(PipelineTest, BatchesOverlapOnceFramesPileUp) {
   std::latch all_workers(3);
+  std::atomic<int> batches = 0;
   Pipeline pipeline = make({}, {.batch = [&](const BatchWork& work) {
-                             all_workers.arrive_and_wait();
+                             if (batches++ < 3) all_workers.arrive_and_wait();
                              return reduce_batch(work);
                            }});
-  pipeline.begin({.expected = 3});
-  for (std::uint32_t number = 0; number < 3; ++number) pipeline.submit(numbered_frame(number));
+  pipeline.begin({.expected = 40});
+  for (std::uint32_t number = 0; number < 40; ++number) pipeline.submit(numbered_frame(number));
+  all_workers.wait();
   EXPECT_TRUE(finish(pipeline).complete);
+}
+
+TEST_F(PipelineTest, FewFramesJoinTheBusyWorkersNextBatch) {
+  std::latch busy(1);
+  std::latch gate(1);
+  std::vector<std::size_t> sizes;
+  Pipeline pipeline = make({}, {.batch = [&](const BatchWork& work) {
+                             sizes.push_back(work.frames.size());
+                             if (sizes.size() == 1) busy.count_down();
+                             gate.wait();
+                             return reduce_batch(work);
+                           }});
+  pipeline.begin({});
+  pipeline.submit(numbered_frame(0));
+  busy.wait();
+  for (std::uint32_t number = 1; number < 6; ++number) pipeline.submit(numbered_frame(number));
+  gate.count_down();
+  pipeline.drain();
+  EXPECT_THAT(sizes, ElementsAre(1, 5));
+}
+
+TEST_F(PipelineTest, GroupDealsBatchesToAllItsEnginesAndKeepsTheOrder) {
+  const auto one = std::make_shared<ManyWorkerEngine>();
+  const auto other = std::make_shared<ManyWorkerEngine>();
+  std::latch all_workers(6);
+  std::atomic<int> batches = 0;
+  const BatchHook first_six_together = [&](const BatchWork& work) {
+    if (batches++ < 6) all_workers.arrive_and_wait();
+    return reduce_batch(work);
+  };
+  Pipeline pipeline(group_engines({one, other}), statistics_request(), {.threads = 1},
+                    {.sinks = {sink}, .batch = first_six_together});
+  std::vector<std::string> in_order;
+  pipeline.begin({.expected = 200});
+  for (std::uint32_t number = 0; number < 200; ++number) {
+    pipeline.submit(numbered_frame(number));
+    in_order.push_back(std::to_string(number));
+  }
+  EXPECT_TRUE(finish(pipeline).complete);
+  EXPECT_EQ(sink->fates, in_order);
+  EXPECT_EQ(one->workers_made(), 3);
+  EXPECT_EQ(other->workers_made(), 3);
 }
 
 TEST_F(PipelineTest, FailedEngineIsReplacedUntilItWorksAgain) {
