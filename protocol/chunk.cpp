@@ -1,14 +1,13 @@
 #include "protocol/chunk.hpp"
 
-#include <lz4.h>
 #include <zstd.h>
 
 #include <algorithm>
-#include <limits>
 #include <memory>
 
 #include "core/errors.hpp"
 #include "protocol/bitshuffle.hpp"
+#include "protocol/lz4.hpp"
 
 namespace ringstream {
 namespace {
@@ -47,22 +46,15 @@ ChunkFault find_stored_end(Bytes rest, std::size_t offset, std::size_t frame_byt
   return ChunkFault::none;
 }
 
-bool expand_lz4(Bytes data, std::byte* output, std::size_t size) {
-  constexpr std::size_t longest = std::numeric_limits<int>::max();
-  if (data.size() > longest || size > longest) return false;
-  return LZ4_decompress_safe(reinterpret_cast<const char*>(data.data()), reinterpret_cast<char*>(output),
-                             static_cast<int>(data.size()), static_cast<int>(size)) == static_cast<int>(size);
-}
-
-bool expand_zstd(Bytes data, std::byte* output, std::size_t size) {
+bool expand_zstd(Bytes data, std::span<std::byte> output) {
   thread_local const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> context(ZSTD_createDCtx(), ZSTD_freeDCtx);
   if (!context) throw std::bad_alloc();
-  return ZSTD_decompressDCtx(context.get(), output, size, data.data(), data.size()) == size;
+  return ZSTD_decompressDCtx(context.get(), output.data(), output.size(), data.data(), data.size()) == output.size();
 }
 
 bool expand_shuffled(const ChunkBlock& block, std::size_t element_bytes, std::byte* planes, std::byte* output) {
   const auto expand = block.coding == BlockCoding::shuffled_lz4 ? expand_lz4 : expand_zstd;
-  if (!expand(block.data, planes, block.size)) return false;
+  if (!expand(block.data, {planes, block.size})) return false;
   unshuffle_bits({planes, block.size}, element_bytes, output);
   return true;
 }
@@ -125,7 +117,7 @@ bool decode_block(const ChunkBlock& block, std::size_t element_bytes, std::byte*
     std::memcpy(output, block.data.data(), block.size);
     return true;
   }
-  if (block.coding == BlockCoding::lz4) return expand_lz4(block.data, output, block.size);
+  if (block.coding == BlockCoding::lz4) return expand_lz4(block.data, {output, block.size});
   alignas(64) std::byte usual_planes[4 * default_block_bytes];
   if (block.size <= sizeof usual_planes) return expand_shuffled(block, element_bytes, usual_planes, output);
   thread_local std::vector<std::byte> large_planes;

@@ -52,9 +52,10 @@ std::optional<ByteVector> naive_lz4(Bytes block, std::size_t size) {
       std::size_t offset = reader.big_endian(1);
       offset += 256 * reader.big_endian(1);
       if (offset == 0 || offset > output.size()) return std::nullopt;
-      for (std::size_t left = reader.lz4_length(token % 16) + 4; left > 0; --left) {
-        output.push_back(output[output.size() - offset]);
-      }
+      const std::size_t match = reader.lz4_length(token % 16) + 4;
+      // The format starts no match in the last twelve bytes, and ends a block with five literals.
+      if (output.size() + 12 > size || output.size() + match + 5 > size) return std::nullopt;
+      for (std::size_t left = match; left > 0; --left) output.push_back(output[output.size() - offset]);
     }
   } catch (const std::out_of_range&) {
     return std::nullopt;

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <stdexcept>
+#include <utility>
 
 #include "tests/unit/engine/samples.hpp"
 
@@ -55,9 +56,19 @@ ByteVector contrived_block(std::size_t size, Random& random) {
   return block;
 }
 
-/// Where each sequence's token and offset lie in a valid LZ4 block.
-std::vector<std::pair<std::size_t, std::size_t>> sequences_in(Bytes block) {
-  std::vector<std::pair<std::size_t, std::size_t>> sequences;
+struct Lz4Sequence {
+  std::size_t literals = 0;
+  std::size_t offset = 0;
+  /// 0 in the last.
+  std::size_t match = 0;
+  /// Where these lie in the block.
+  std::size_t token_place = 0;
+  std::size_t offset_place = 0;
+};
+
+/// Of a valid LZ4 block.
+std::vector<Lz4Sequence> sequences_in(Bytes block) {
+  std::vector<Lz4Sequence> sequences;
   std::size_t place = 0;
   const auto next = [&] { return std::to_integer<std::size_t>(block[place++]); };
   const auto length = [&](std::size_t nibble) {
@@ -65,15 +76,57 @@ std::vector<std::pair<std::size_t, std::size_t>> sequences_in(Bytes block) {
     return nibble;
   };
   while (true) {
-    const std::size_t start = place;
+    Lz4Sequence& sequence = sequences.emplace_back(Lz4Sequence{.token_place = place});
     const std::size_t token = next();
-    const std::size_t literals = length(token / 16);
-    place += literals;
+    sequence.literals = length(token / 16);
+    sequence.offset_place = place += sequence.literals;
     if (place == block.size()) return sequences;
-    sequences.emplace_back(start, place);
-    place += 2;
-    length(token % 16);
+    sequence.offset = next();
+    sequence.offset += 256 * next();
+    sequence.match = 4 + length(token % 16);
   }
+}
+
+/// Ends the block with a match that starts 9 to 16 bytes before its end, and 0 to 7 literals.
+void crowd_the_end(std::vector<Lz4Sequence>& sequences, std::size_t size, Random& random) {
+  const std::size_t start = size - 9 - random.below(8);
+  const std::size_t last_literals = std::min(random.below(8), size - start - 4);
+  std::size_t done = 0;
+  std::size_t kept = 0;
+  for (; done + sequences[kept].literals + sequences[kept].match <= start; ++kept) {
+    done += sequences[kept].literals + sequences[kept].match;
+  }
+  sequences.resize(kept);
+  sequences.push_back({start - done, 1 + random.below(40), size - start - last_literals});
+  sequences.push_back({last_literals});
+}
+
+void change_sequences(std::vector<Lz4Sequence>& sequences, std::size_t size, Random& random) {
+  if (sequences.size() == 1 || random.chance(0.25)) return crowd_the_end(sequences, size, random);
+  // A warp takes 32 sequences at a time.
+  const std::size_t matches = sequences.size() - 1;
+  const std::array<std::size_t, 5> places{0, matches - 1, 31, 32, random.below(matches)};
+  const std::size_t chosen = std::min(places[random.below(places.size())], matches - 1);
+  Lz4Sequence& sequence = sequences[chosen];
+  std::size_t reach = sequence.literals;
+  for (const Lz4Sequence& earlier : std::span(sequences).first(chosen)) reach += earlier.literals + earlier.match;
+  const std::size_t spare = random.below(sequence.match - 3);
+  const std::array<std::size_t, 4> excesses{1, 255, 65536, 1 + random.below(size)};
+  const std::size_t excess = excesses[random.below(excesses.size())];
+  switch (random.below(12)) {  // clang-format off
+    case 0: sequence.offset = 0; break;
+    case 1: sequence.offset = reach; break;
+    case 2: sequence.offset = reach + 1; break;
+    case 3: sequence.offset = 1 + random.below(33); break;
+    case 4: sequence.offset = random.below(65536); break;
+    case 5: sequence.match -= spare; sequence.literals += spare; break;
+    case 6: sequence.match += std::exchange(sequence.literals, 0); break;
+    case 7: sequence.match += excess; break;
+    case 8: sequence.literals += excess % size; break;
+    case 9: sequence.match -= spare; break;
+    case 10: std::swap(sequence, sequences[random.below(matches)]); break;
+    default: sequences[matches - 1].match += sequences.back().literals; sequences.pop_back();
+  }  // clang-format on
 }
 
 }  // namespace
@@ -93,6 +146,22 @@ ByteVector contrived_chunk(const FrameFormat& format, Random& random) {
   }
   chunk.resize(chunk.size() + left, std::byte{1});
   return chunk;
+}
+
+ByteVector with_changed_sequences(const FrameFormat& format, const ByteVector& chunk, Random& random) {
+  std::vector<ChunkBlock> blocks;
+  if (find_blocks(format, chunk, blocks) != ChunkFault::none) throw std::logic_error("the chunk is damaged already");
+  std::erase_if(blocks, [](const ChunkBlock& block) { return block.coding == BlockCoding::stored; });
+  const ChunkBlock& block = blocks[random.below(blocks.size())];
+  std::vector<Lz4Sequence> sequences = sequences_in(block.data);
+  change_sequences(sequences, block.size, random);
+
+  ByteVector changed(chunk.data(), block.data.data());
+  const std::size_t start = changed.size();
+  for (const Lz4Sequence& each : sequences) put_sequence(changed, each.literals, each.offset, each.match, random);
+  put_big_endian(changed, start - 4, 4, changed.size() - start);
+  changed.insert(changed.end(), block.data.data() + block.data.size(), chunk.data() + chunk.size());
+  return changed;
 }
 
 std::vector<ByteVector> damaged_copies(const FrameFormat& format, const ByteVector& chunk, std::size_t random_changes,
@@ -139,12 +208,14 @@ std::vector<ByteVector> damaged_copies(const FrameFormat& format, const ByteVect
     const auto stretch = std::span(copies.emplace_back(chunk)).subspan(start + anywhere, block.data.size() - anywhere);
     std::fill(stretch.begin(), stretch.end(), change % 2 == 0 ? std::byte{255} : std::byte{0});
     if (block.coding == BlockCoding::shuffled_zstd) continue;
-    const auto sequences = sequences_in(block.data);
+    auto sequences = sequences_in(block.data);
+    sequences.pop_back();
     if (sequences.empty()) continue;
     const std::array choices{sequences.front(), sequences.back(), sequences[random.below(sequences.size())]};
-    const auto [token, offset] = choices[change % 3];
-    changed(start + token, 1, random.next());
-    changed(start + offset, 2, std::array<std::uint64_t, 4>{0, 0xffff, 0x0100, random.next() & 0xff1fU}[change % 4]);
+    const Lz4Sequence sequence = choices[change % 3];
+    changed(start + sequence.token_place, 1, random.next());
+    changed(start + sequence.offset_place, 2,
+            std::array<std::uint64_t, 4>{0, 0xffff, 0x0100, random.next() & 0xff1fU}[change % 4]);
   }
   return copies;
 }

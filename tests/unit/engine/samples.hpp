@@ -69,6 +69,9 @@ ByteVector contrived_chunk(const FrameFormat& format, Random& random);
 /// Truncated, extended, and with changed headers, lengths, tokens and offsets. A few may still be valid.
 std::vector<ByteVector> damaged_copies(const FrameFormat& format, const ByteVector& chunk, std::size_t random_changes,
                                        Random& random);
+/// A sound bitshuffle-LZ4 chunk with one block's sequences changed, within sound framing. Most changes keep the block's
+/// length, and put an offset or the block's end on either side of what is legal.
+ByteVector with_changed_sequences(const FrameFormat& format, const ByteVector& chunk, Random& random);
 
 using PixelWeights = std::vector<std::pair<std::size_t, double>>;
 
