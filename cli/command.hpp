@@ -31,6 +31,8 @@ struct Command {
   /// The name and help of the arguments that are not flags; empty if there are none. CLI11 wants a plain word.
   std::string_view operand_name;
   std::string_view operand_help;
+  /// If the first of them is one of a few words: those, with spaces between, for a shell to offer.
+  std::string_view operand_words;
   /// Returns the exit status. An `InputError` becomes `exit_usage` and any other exception `exit_failed`.
   int (*run)(const Invocation&) = nullptr;
 

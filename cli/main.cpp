@@ -5,10 +5,11 @@
 #include <list>
 
 #include "cli/command.hpp"
+#include "cli/flags.hpp"
 #include "cli/program.hpp"
+#include "cli/version_text.hpp"
 #include "core/errors.hpp"
 #include "core/log.hpp"
-#include "core/version.hpp"
 
 namespace ringstream::cli {
 namespace {
@@ -27,11 +28,7 @@ class Subcommand {
       parser_->add_option(std::string(command_.operand_name), operands_, std::string(command_.operand_help))
           ->type_name("");
     }
-    if (command_.takes_config) {
-      parser_->add_option("--config", config_, "A TOML file with a key for each flag; a flag wins")->type_name("FILE");
-    }
-    for (const SettingKey& key : command_.keys) add_flag(key);
-    parser_->add_flag("-v,--verbose", verbose_, "Log details too");
+    for (const Flag& flag : flags_of(command_)) add_flag(flag);
   }
 
   [[nodiscard]] bool chosen() const { return parser_->parsed(); }
@@ -43,20 +40,26 @@ class Subcommand {
   }
 
  private:
-  void add_flag(const SettingKey& key) {
-    if (key.kind == SettingKey::Kind::file_only) return;
-    const std::string name(key.name);
-    std::string dashed = name;
-    std::ranges::replace(dashed, '_', '-');
-    const auto letter = command_.short_flags.find(key.name);
-    const std::string spelling =
-        (letter == command_.short_flags.end() ? "--" : fmt::format("-{},--", letter->second)) + dashed;
+  void add_flag(const Flag& flag) {
+    const std::string spelling = (flag.letter ? fmt::format("-{},--", *flag.letter) : "--") + flag.name;
+    const std::string help(flag.key.help);
+    if (flag.key.name == config_key.name) {
+      parser_->add_option(spelling, config_, help)->type_name(std::string(flag.key.value_name));
+    } else if (flag.key.name == verbose_key.name) {
+      parser_->add_flag(spelling, verbose_, help);
+    } else {
+      add_setting(flag, spelling);
+    }
+  }
 
-    if (key.kind == SettingKey::Kind::boolean) {
+  void add_setting(const Flag& flag, const std::string& spelling) {
+    const SettingKey& key = flag.key;
+    const std::string name(key.name);
+    if (!flag.takes_value()) {
       const auto set = [this, name](const char* value) { return [this, name, value] { flags_[name] = {value}; }; };
       parser_->add_flag_callback(spelling, set("true"), std::string(key.help));
       // An empty group hides the flag from the help, where the key's own text mentions it if it matters.
-      parser_->add_flag_callback("--no-" + dashed, set("false"))->group("");
+      parser_->add_flag_callback("--no-" + flag.name, set("false"))->group("");
       return;
     }
     parser_
@@ -78,7 +81,7 @@ class Subcommand {
 
 int parse_and_run(int count, const char* const* arguments) {
   CLI::App program("Live X-ray data reduction: from a detector's compressed frames to patterns.", "ringstream");
-  program.set_version_flag("--version", fmt::format("ringstream {}", version()));
+  program.set_version_flag("--version", version_text, "Print the versions of the program, its CUDA and its HDF5");
   program.require_subcommand(0, 1);
   program.footer(
       "Examples:\n"

@@ -1,6 +1,8 @@
-# Decides whether the CUDA engine is built, and for which GPUs. Sets RINGSTREAM_HAS_CUDA.
+# Decides whether the CUDA engine is built, and for which GPUs. Sets RINGSTREAM_HAS_CUDA, and
+# RINGSTREAM_CUDA_SUMMARY for a person.
 
 set(RINGSTREAM_HAS_CUDA OFF)
+set(RINGSTREAM_CUDA_SUMMARY "Built without CUDA")
 if(NOT RINGSTREAM_CUDA)
   return()
 endif()
@@ -50,3 +52,11 @@ set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 set(CMAKE_CUDA_STANDARD 20)
 find_package(CUDAToolkit REQUIRED)
 set(RINGSTREAM_HAS_CUDA ON)
+
+# A bare number asks for both machine code and PTX.
+set(targets ${CMAKE_CUDA_ARCHITECTURES})
+list(TRANSFORM targets REPLACE "^([0-9]+[a-z]?)$" "sm_\\1 compute_\\1")
+list(TRANSFORM targets REPLACE "^(.*)-real$" "sm_\\1")
+list(TRANSFORM targets REPLACE "^(.*)-virtual$" "compute_\\1")
+list(JOIN targets " " targets)
+set(RINGSTREAM_CUDA_SUMMARY "CUDA ${CUDAToolkit_VERSION_MAJOR}.${CUDAToolkit_VERSION_MINOR} for ${targets}")

@@ -1,4 +1,4 @@
-# The libraries of scripts/install-dependencies.
+# The libraries of scripts/install-dependencies. The installed CMake package finds them with this file too.
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
@@ -11,7 +11,6 @@ find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(tomlplusplus REQUIRED)
-find_package(CLI11 REQUIRED)
 find_package(HDF5 REQUIRED COMPONENTS C)
 find_package(TIFF REQUIRED)
 find_package(ZLIB REQUIRED)
@@ -31,5 +30,10 @@ ringstream_find(cppzmq zmq.hpp)
 target_link_libraries(external::cppzmq INTERFACE PkgConfig::ZMQ)
 ringstream_find(msgpack msgpack.hpp)
 target_compile_definitions(external::msgpack INTERFACE MSGPACK_NO_BOOST)
-ringstream_find(prometheus prometheus/registry.h prometheus-cpp-core)
 ringstream_find(civetweb civetweb.h civetweb)
+
+# Only the program needs these.
+if(NOT CMAKE_FIND_PACKAGE_NAME)
+  find_package(CLI11 REQUIRED)
+  ringstream_find(prometheus prometheus/registry.h prometheus-cpp-core)
+endif()

@@ -32,7 +32,7 @@ set_target_properties(nanobind-static PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_
 # Other libraries in the process bring their own CUDA runtime, so ours must stay private.
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}")
-install(TARGETS _core LIBRARY DESTINATION ringstream COMPONENT python)
+install(TARGETS _core LIBRARY DESTINATION ringstream COMPONENT python EXCLUDE_FROM_ALL)
 
 file(GLOB modules CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/ringstream"
   ringstream/*.py ringstream/*.pyi ringstream/py.typed)

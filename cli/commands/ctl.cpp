@@ -155,6 +155,7 @@ Command describe_ctl() {
                    {"json", Kind::boolean, "", "Print the service's answer as JSON"}},
           .operand_name = "ACTION",
           .operand_help = "status, get, set, hold, unset, upload, reset, cancel or reload, and its arguments",
+          .operand_words = "status get set hold unset upload reset cancel reload",
           .run = run_ctl};
 }
 

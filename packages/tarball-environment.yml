@@ -1,0 +1,31 @@
+# What the tarball is built with. Civetweb is missing because conda-forge lacks it: see scripts/tarball.
+channels: [conda-forge, nodefaults]
+dependencies:
+  # The glibc of RHEL 8, and the last CUDA that compiles for Volta
+  - sysroot_linux-64=2.28
+  - cuda-version=12.9
+  - cuda-nvcc
+  - cuda-cudart-static
+  - gxx_linux-64=13
+  - cmake
+  - ninja
+  - patchelf
+  - pkg-config
+
+  - cli11
+  - cppzmq
+  - fmt
+  - hdf5 >=2 nompi*
+  - libcbor
+  - libhwy
+  - libtiff
+  - lz4-c
+  - msgpack-cxx
+  - nlohmann_json
+  - prometheus-cpp
+  # Older releases bring a copy of fmt that clashes with ours.
+  - spdlog>=1.14
+  - tomlplusplus
+  - zeromq
+  - zlib
+  - zstd
