@@ -9,6 +9,8 @@ set_target_properties(ringstream PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS ringstream COMPONENT program)
 install(FILES README.md LICENSE DESTINATION "${docs}" COMPONENT program)
 install(DIRECTORY docs deploy examples DESTINATION "${docs}" COMPONENT program PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY deploy/systemd/ DESTINATION lib/systemd/system COMPONENT program FILES_MATCHING PATTERN *.service)
+install(FILES deploy/systemd/ringstream.sysusers DESTINATION lib/sysusers.d RENAME ringstream.conf COMPONENT program)
 
 # Installs what the program prints when it is given the further arguments.
 function(ringstream_install_printed folder name)
@@ -19,9 +21,13 @@ function(ringstream_install_printed folder name)
   install(FILES "${file}" DESTINATION "${folder}" COMPONENT program)
 endfunction()
 
+set(zsh_functions site-functions)
+if(RINGSTREAM_DEB)
+  set(zsh_functions vendor-completions)
+endif()
 ringstream_install_printed("${CMAKE_INSTALL_MANDIR}/man1" ringstream.1 "manual")
 ringstream_install_printed("${CMAKE_INSTALL_DATAROOTDIR}/bash-completion/completions" ringstream "completion bash")
-ringstream_install_printed("${CMAKE_INSTALL_DATAROOTDIR}/zsh/site-functions" _ringstream "completion zsh")
+ringstream_install_printed("${CMAKE_INSTALL_DATAROOTDIR}/zsh/${zsh_functions}" _ringstream "completion zsh")
 ringstream_install_printed("${CMAKE_INSTALL_DATAROOTDIR}/fish/vendor_completions.d" ringstream.fish "completion fish")
 
 set(headers "${CMAKE_INSTALL_INCLUDEDIR}/ringstream")

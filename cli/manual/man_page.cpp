@@ -66,8 +66,9 @@ std::string example_paragraphs(std::string_view examples) {
   for (const std::string_view line : split_at(examples, '\n')) {
     const std::size_t indent = line.find_first_not_of(' ');
     if (indent == std::string_view::npos) continue;
+    const std::string words = roff_text(line.substr(indent)) + '\n';
     // Filled, so that a long command wraps rather than leaves the page.
-    text += fmt::format(indent > 0 ? ".RS 4\n.ti -2\n{}\n.RE\n" : "{}\n", roff_text(line.substr(indent)));
+    text += indent > 0 ? fmt::format(".RS 4\n.ti -2\n{}.RE\n", words) : words;
   }
   return text;
 }
