@@ -10,7 +10,8 @@ install(TARGETS ringstream COMPONENT program)
 install(FILES README.md LICENSE DESTINATION "${docs}" COMPONENT program)
 install(DIRECTORY docs deploy examples DESTINATION "${docs}" COMPONENT program PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY deploy/systemd/ DESTINATION lib/systemd/system COMPONENT program FILES_MATCHING PATTERN *.service)
-install(FILES deploy/systemd/ringstream.sysusers DESTINATION lib/sysusers.d RENAME ringstream.conf COMPONENT program)
+install(FILES deploy/systemd/ringstream.sysusers DESTINATION lib/sysusers.d RENAME ringstream.conf COMPONENT program
+  OPTIONAL)
 
 # Installs what the program prints when it is given the further arguments.
 function(ringstream_install_printed folder name)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.packaging.checks import check_gpu_code, local_generations
 from tests.support.data import write_poni
 
 ROOT = Path(__file__).parents[2]
@@ -61,7 +62,7 @@ class Environment:
         """Returns the shared libraries that this took."""
         maps = self.run("python", "-c", USE_EVERYTHING)
         version = self.run("python", "-c", "import importlib.metadata as m; print(m.version('ringstream'))")
-        assert self.run("ringstream", "--version") == f"ringstream {version}"
+        assert self.run("ringstream", "--version").startswith(f"ringstream {version}")
         self.run("ringstream", "reduce", "frames.h5", "--poni", "a.poni", "--bins", "5", "-o", "out.h5")
         shape = self.run("python", "-c", "import h5py; print(h5py.File('out.h5')['entry/radial/data/I'].shape)")
         assert shape == "(2, 5)\n"
@@ -82,12 +83,14 @@ def git_url():
 
 
 def test_the_wheel_needs_none_of_the_systems_libraries(environment, tmp_path):
-    subprocess.run([ROOT / "scripts/wheel", tmp_path / "dist"], check=True)
+    subprocess.run([ROOT / "scripts/package", "--wheel", tmp_path / "dist"], check=True)
     (wheel,) = (tmp_path / "dist").glob("*manylinux*.whl")
     assert {"ringstream/py.typed", "ringstream/_core.pyi"} <= set(zipfile.ZipFile(wheel).namelist())
     assert len(list((tmp_path / "dist/subscriber").glob("*-py3-none-any.whl"))) == 1
     environment.install(wheel, "h5py", "hdf5plugin")
     libraries = environment.use_everything()
+    (extension,) = (tmp_path / "env").glob("lib/*/site-packages/ringstream/_core*.so")
+    check_gpu_code(extension, environment.run("ringstream", "--version"), local_generations())
     for name in ("libhdf5", "libzmq", "liblz4", "libtiff", "libcivetweb", "libspdlog"):
         paths = [path for path in libraries if name in path]
         assert paths and all(path.startswith(str(tmp_path)) for path in paths), paths

@@ -1,0 +1,82 @@
+"""The .deb files of scripts/package, unpacked rather than installed so that the machine stays as it is."""
+
+import gzip
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.packaging import checks
+from tests.packaging.checks import ROOT, output_of
+
+pytestmark = [pytest.mark.timeout(1500), pytest.mark.skipif(not shutil.which("dpkg"), reason="there is no dpkg")]
+
+
+@pytest.fixture(scope="module")
+def debs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dist")
+    output_of(ROOT / "scripts/package", "--deb", folder)
+    return {path.name.split("_")[0]: path for path in folder.iterdir()}
+
+
+@pytest.fixture(scope="module")
+def prefix(debs, tmp_path_factory):
+    root = tmp_path_factory.mktemp("root")
+    for deb in debs.values():
+        output_of("dpkg-deb", "--extract", deb, root)
+    return root / "usr"
+
+
+def depends(deb):
+    return {entry.split()[0] for entry in output_of("dpkg-deb", "--field", deb, "Depends").split(",")}
+
+
+def owners(path):
+    """With /usr merged, dpkg may know a file by either of its names."""
+    listing = output_of("dpkg-query", "--search", f"*/{Path(path).resolve().parent.name}/{Path(path).resolve().name}")
+    return {line.split(":")[0] for line in listing.splitlines() if not line.startswith("diversion")}
+
+
+def test_it_depends_on_each_library_that_the_program_names(debs, prefix):
+    program = prefix / "bin/ringstream"
+    dynamic = output_of("readelf", "--dynamic", program)
+    assert "PATH" not in dynamic
+    found = dict(re.findall(r"(\S+) => (\S+)", output_of("ldd", program)))
+    needed = [found[name] for name in re.findall(r"NEEDED.*\[(lib.*)\]", dynamic)]
+    assert len(needed) > 10
+    declared = depends(debs["ringstream"])
+    for library in needed:
+        assert owners(library) & declared, library
+
+
+def test_it_has_code_for_every_gpu(prefix):
+    program = prefix / "bin/ringstream"
+    checks.check_gpu_code(program, output_of(program, "--version"), checks.local_generations())
+
+
+def test_it_does_the_main_job(prefix, program, tmp_path, device):
+    checks.check_main_job(prefix / "bin/ringstream", program, tmp_path, device)
+
+
+def test_it_takes_the_cpu_where_there_is_no_gpu(prefix, tmp_path, gpu_present):
+    checks.check_chooses_device(prefix / "bin/ringstream", tmp_path, gpu_present)
+
+
+def test_the_other_files_are_where_debian_looks(prefix):
+    checks.check_companions(prefix)
+    assert gzip.decompress((prefix / "share/man/man1/ringstream.1.gz").read_bytes()).startswith(b".TH RINGSTREAM")
+    assert (prefix / "share/zsh/vendor-completions/_ringstream").exists()
+    assert "MIT License" in (prefix / "share/doc/ringstream/copyright").read_text()
+    assert list((prefix.parent / "etc/ringstream").iterdir()) == []
+
+
+def test_the_headers_and_libraries_are_a_package_of_their_own(debs, prefix):
+    assert set(debs) == {"ringstream", "ringstream-dev"}
+    assert "/include/" not in output_of("dpkg-deb", "--contents", debs["ringstream"])
+    assert [path.name for path in (prefix / "include").iterdir()] == ["ringstream"]
+    assert list(prefix.glob("lib/**/cmake/Ringstream/RingstreamConfig.cmake"))
+    # Every library that the build needs is also needed to link ours, but for the program's own.
+    script = (ROOT / "scripts/install-dependencies").read_text()
+    for_the_build = set(re.findall(r"\S+-dev", re.search(r"build_packages=\((.*?)\)", script, re.DOTALL)[1]))
+    assert for_the_build - depends(debs["ringstream-dev"]) == {"libcli11-dev", "prometheus-cpp-dev"}
