@@ -132,7 +132,10 @@ std::string fish_lines(const Command& command) {
         "{} -l {}{}{} -d {}\n", within, flag.name, flag.letter ? fmt::format(" -s {}", *flag.letter) : "",
         flag.takes_value() ? " -r " + fish_offer(value_candidates(flag.key)) : "", fish_quoted(flag.key.help));
   }
-  return lines + fmt::format("{} {}\n", within, fish_offer(operand_candidates(command)));
+  const std::string operand = fish_offer(operand_candidates(command));
+  if (command.operand_words.empty()) return lines + fmt::format("{} {}\n", within, operand);
+  const std::string after_word = fmt::format("__fish_seen_subcommand_from {}", command.operand_words);
+  return lines + fmt::format("{0} -n 'not {1}' {2}\n{0} -n '{1}' -F\n", within, after_word, operand);
 }
 
 }  // namespace
@@ -149,7 +152,6 @@ _ringstream() {{
   local word=$2 previous=$3 offer=(-W '') typed="${{COMP_WORDS[*]:0:COMP_CWORD}} "
   # Bash splits --flag=value into three words.
   [[ $previous == = ]] && previous=${{COMP_WORDS[COMP_CWORD - 2]}}
-  [[ $word == = ]] && word=
   ((COMP_CWORD == 1)) && offer=(-W '{}--help --version')
   ((COMP_CWORD > 1)) && case "${{COMP_WORDS[1]}} $previous $word" in
 {}  esac
