@@ -1,44 +1,35 @@
 """The live view in headless Chromium, against the running service."""
 
+import itertools
 import json
-import shutil
 
 import numpy as np
 import pyFAI
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from pyFAI.calibrant import get_calibrant
 
+from tests.support.browser import chromium, press, source_of, watched_page
 from tests.support.data import assert_same, write_poni
 from tests.support.live import eventually
-from tests.support.service import PATIENCE, Service
-from tests.support.streams import v2_image, v2_message, v2_series
+from tests.support.service import Service
+from tests.support.streams import v2_array, v2_image, v2_message, v2_series
 
 SHAPE = (120, 140)
 RING = 4.0
 ACCENT, REFERENCE, CALIBRANT, MASK, HATCHING = "5cc8ff", "ffb45c", "7ee2a8", "2e7496", "232a35"
-expect.set_options(timeout=PATIENCE * 1000)
 
 
 @pytest.fixture(scope="module")
 def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert path, "chromium is not installed; run scripts/install-dependencies test"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
+    with chromium() as started:
+        yield started
 
 
 @pytest.fixture
 def page(browser):
-    """Fails the test if a script throws, the security policy is broken, or another site is asked for anything."""
-    with browser.new_context(viewport={"width": 1440, "height": 900}) as context:
-        page, faults = context.new_page(), []
-        page.set_default_timeout(PATIENCE * 1000)
-        page.on("pageerror", lambda error: faults.append(error.stack))
-        page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
-        page.on("request", lambda request: "//127.0.0.1:" in request.url or faults.append(request.url))
-        yield page
-    assert faults == []
+    with watched_page(browser) as opened:
+        yield opened
 
 
 @pytest.fixture
@@ -108,14 +99,6 @@ def drag(page, start, end):
     page.mouse.down()
     page.mouse.move(*end, steps=3)
     page.mouse.up()
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def source_of(page, label):
-    return page.locator(".field").filter(has=page.get_by_text(label, exact=True)).first.locator(".source")
 
 
 def test_a_pattern_is_drawn_and_can_be_read_zoomed_and_compared(page, service, poni):
@@ -328,6 +311,30 @@ def test_text_from_the_stream_stays_text(page, service, poni):
     expect(page.locator("#notices")).to_contain_text(markup)
     expect(page.locator("#lost")).to_have_text("Lost: rejected1")
     assert page.locator("img").count() == 1
+
+    service.reduce(v2_series([{"red\x1b[31m\nforged": rings(poni, RING)[0]}], series=3))
+    assert r"red\x1b[31m\x0aforged" in service.log()
+    metrics = service.request("GET", "/metrics")[1]
+    assert not any(text in metrics for text in ("Eiger", "forged"))
+
+
+def test_falling_behind_and_a_lost_detector_show(page, program, poni):
+    # The buffer holds one frame, and a fine cake takes far longer than receiving the next.
+    with Service(program, "--poni", poni, "--cake", "200x180", "--buffer-size", "1B") as service:
+        show(page, service)
+        chunk, numbers = {"threshold_1": v2_array(rings(poni, RING)[0])}, itertools.count()
+        service.send(v2_message("start", channels=["threshold_1"]))
+
+        def overload():
+            service.send(*[v2_image(chunk, next(numbers)) for _ in range(20)])
+            return page.title() == "Falling behind · Ringstream" and "dropped" in page.locator("#lost").inner_text()
+
+        eventually(overload)
+        dropped = service.reduce([v2_message("end")]).end["dropped"]
+        expect(page.locator("#state")).to_have_text("Waiting")
+        eventually(lambda: page.locator("#lost b").inner_text().replace("\u202f", "") == str(dropped))
+        service.detector.close(linger=0)
+        expect(page.locator("#state")).to_have_text("No detector")
 
 
 def test_a_change_asks_for_the_token(page, program, poni, tmp_path):

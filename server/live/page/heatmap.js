@@ -5,15 +5,19 @@ import { element } from "./dom.js";
 import { preferences } from "./preferences.js";
 import { binAt, Scale, SteadyRange } from "./scale.js";
 
+const sample = new Float32Array(6000);
+
 /** The range of nearly all values, from a sample, so that a few hot pixels do not darken the rest. */
 function usualRange(values, log) {
-  const sample = [];
+  const whole = values.length <= sample.length;
+  let taken = 0;
   // Steps of the golden ratio never fall in with a row's length.
-  for (let index = 0; index < Math.min(values.length, 6000); index++) {
-    const value = values[values.length <= 6000 ? index : Math.floor(((index * 0.6180339887) % 1) * values.length)];
-    if (Number.isFinite(value) && (!log || value > 0)) sample.push(value);
+  for (let index = 0; index < Math.min(values.length, sample.length); index++) {
+    const turns = index * 0.6180339887;
+    const value = values[whole ? index : Math.floor((turns - Math.floor(turns)) * values.length)];
+    if (Number.isFinite(value) && (!log || value > 0)) sample[taken++] = value;
   }
-  const sorted = Float32Array.from(sample).sort();
+  const sorted = sample.subarray(0, taken).sort();
   const [low, high] = [sorted[Math.floor(0.01 * sorted.length)], sorted[Math.floor(0.999 * sorted.length)]];
   return [low, high > low ? high : sorted.at(-1)];
 }

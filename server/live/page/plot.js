@@ -6,6 +6,7 @@ import { bindGestures } from "./gestures.js";
 import { Scale } from "./scale.js";
 
 const stale = new Set();
+const unhurriedMilliseconds = 150;
 
 function drawStale() {
   const plots = [...stale];
@@ -42,6 +43,8 @@ export class Plot {
   drag = null;
   /** If set, a drag gives it a range of x instead of zooming. */
   onWindow = null;
+  #fontSize = null;
+  #timer = null;
 
   /** `draw` gets the plot, and may return the cursor's lines as pairs of name and text. */
   constructor(parent, label, draw) {
@@ -79,6 +82,14 @@ export class Plot {
     stale.add(this);
   }
 
+  /** For news that moves the picture by less than a pixel or two. */
+  invalidateLater() {
+    this.#timer ??= setTimeout(() => {
+      this.#timer = null;
+      this.invalidate();
+    }, unhurriedMilliseconds);
+  }
+
   #resize({ width, height }) {
     const style = getComputedStyle(this.canvas);
     this.size = { width, height };
@@ -88,6 +99,7 @@ export class Plot {
     this.hairline = Math.max(1, Math.round(this.em / 18));
     this.canvas.width = Math.round(width * this.ratio);
     this.canvas.height = Math.round(height * this.ratio);
+    this.#fontSize = null;
     this.render();
   }
 
@@ -134,21 +146,26 @@ export class Plot {
 
   clipped(paint) {
     const { left, right, top, bottom } = this.area;
+    const fontSize = this.#fontSize;
     this.context.save();
     this.context.beginPath();
     this.context.rect(left, top, right - left, bottom - top);
     this.context.clip();
     paint(this.context);
     this.context.restore();
+    this.#fontSize = fontSize;
   }
 
+  /** Setting a canvas's font is slow, even to the one that it has. */
   setFont(size = 0.85) {
-    this.context.font = `${size * this.em}px ${this.family}`;
+    if (size !== this.#fontSize) this.context.font = `${size * this.em}px ${this.family}`;
+    this.#fontSize = size;
   }
 
   text(text, x, y, { align = "center", colour = palette.muted, size = 0.85, turned = false } = {}) {
     const { context } = this;
     this.setFont(size);
+    if (!text) return;
     Object.assign(context, { textAlign: align, textBaseline: "middle", fillStyle: colour });
     context.translate(Math.round(x), Math.round(y));
     if (turned) context.rotate(-Math.PI / 2);

@@ -40,7 +40,7 @@ function evenTicks({ low, high }, wanted, whole) {
   const first = Math.ceil(low / step - 1e-9);
   return Array.from({ length: Math.min(100, Math.floor(high / step + 1e-9) - first + 1) }, (_, index) => {
     const value = (first + index) * step;
-    return { value, label: whole && largest < 1e5 ? count(value) : tickLabel(value, step, largest) };
+    return { value, label: whole && largest < 1e4 ? count(value) : tickLabel(value, step, largest) };
   });
 }
 

@@ -23,6 +23,14 @@ export class TrendChart {
     this.plot.useZoom("x", frameZoom);
   }
 
+  refresh() {
+    const data = this.trend.read();
+    const rows = data?.history.rows;
+    if (rows > 0) setText(this.#latest, withUnit(data.at(rows - 1, 1), unitOf(this.trend.unit).symbol));
+    if (data?.history.stride > 1) this.plot.invalidateLater();
+    else this.plot.invalidate();
+  }
+
   #draw(plot) {
     const data = this.trend.read();
     if (!data || data.history.rows === 0) return null;
@@ -30,7 +38,6 @@ export class TrendChart {
     const { symbol } = unitOf(this.trend.unit);
     const [least, mean, most] = [0, 1, 2].map((part) => (row) => at(row, part));
     const points = { first: 0, end: history.rows, xAt: (row) => history.middleOf(row) };
-    setText(this.#latest, withUnit(mean(history.rows - 1), symbol));
 
     plot.zoom.x.keepFor(history.run);
     plot.zoom.y.keepFor(history.run);

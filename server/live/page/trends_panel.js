@@ -31,6 +31,16 @@ function scalarTrend(model, reduction, { name, unit }) {
   return { key: `${reduction.name}/${name}`, title, topic, unit, read, ofPeak, usual: telling.test(name) };
 }
 
+function finiteMean(values) {
+  let [sum, taken] = [0, 0];
+  for (let index = 0; index < values.length; index++) {
+    if (!Number.isFinite(values[index])) continue;
+    sum += values[index];
+    taken++;
+  }
+  return sum / taken;
+}
+
 /** Taken from the waterfall, so that there is a trend before any scalar has been asked for. */
 function meanIntensityTrend(model, name) {
   const topic = `waterfall/${name}`;
@@ -41,8 +51,7 @@ function meanIntensityTrend(model, name) {
     if (known.history !== history) known = { history, means: [] };
     const { means } = known;
     for (let row = Math.max(0, means.length - 1); row < history.rows; row++) {
-      const valid = history.values.subarray(row * history.width, (row + 1) * history.width).filter(Number.isFinite);
-      means[row] = valid.reduce((sum, value) => sum + value, 0) / valid.length;
+      means[row] = finiteMean(history.values.subarray(row * history.width, (row + 1) * history.width));
     }
     return { history, at: (row) => means[row] };
   };
@@ -73,7 +82,7 @@ export class TrendsPanel extends Panel {
     this.#layout = layout;
     const stride = Math.max(1, ...this.#charts.map(({ trend }) => trend.read()?.history.stride ?? 1));
     this.setCaption(stride > 1 ? `a point for every ${count(stride)} frames` : "");
-    for (const chart of this.#charts) chart.plot.invalidate();
+    for (const chart of this.#charts) chart.refresh();
   }
 
   #arrange() {

@@ -43,7 +43,8 @@ export class WaterfallPanel extends Panel {
     } else {
       this.setCaption("");
     }
-    super.refresh();
+    if (history?.stride > 1) this.plot.invalidateLater();
+    else super.refresh();
   }
 
   #draw(plot) {
