@@ -11,16 +11,7 @@ namespace ringstream::cli {
 namespace {
 
 void print_file_report(const FileReport& report, std::string_view verb) {
-  std::uint64_t listed = 0;
-  for (const LostFrames& loss : report.losses) {
-    listed += loss.last - loss.first + 1;
-    log::error("{}: {} lost ({}){}{}", loss.input,
-               loss.first == loss.last ? fmt::format("frame {}", loss.first)
-                                       : fmt::format("frames {} to {}", loss.first, loss.last),
-               loss.reason, loss.cause.empty() ? "" : ": ", loss.cause);
-  }
-  if (listed < report.lost) log::error("and {} more frames are lost", report.lost - listed);
-  for (const std::string& error : report.errors) log::error("{}", error);
+  for (const std::string& problem : report.problems()) log::error("{}", problem);
   if (report.stopped) log::warning("stopped before the last {} frames", report.expected - report.done - report.lost);
 
   const double seconds = std::max(report.seconds, 1e-9);

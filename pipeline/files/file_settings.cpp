@@ -89,8 +89,8 @@ FileSettings::FileSettings(const SettingsTable& settings)
             .sample = settings.text("sample").value_or("")},
       text(read_text_export(settings, output, nexus.overwrite)),
       frames(read_frame_range(settings)),
+      threads(static_cast<std::size_t>(settings.integer("threads", 0, INT32_MAX).value_or(0))),
       values(read_value_places(settings)) {
-  const auto threads = static_cast<std::size_t>(settings.integer("threads", 0, INT32_MAX).value_or(0));
   const std::size_t usual =
       std::clamp<std::size_t>((threads == 0 ? available_cores() : threads) * 3 / 4, 2, most_read_threads);
   read_threads = static_cast<std::size_t>(settings.integer("read_threads", 1, 256).value_or(usual));

@@ -22,6 +22,8 @@ struct FileSettings {
   /// No text is exported if it has no formats.
   TextSinkOptions text;
   FrameRange frames;
+  /// 0 means all cores.
+  std::size_t threads = 0;
   std::size_t read_threads = 1;
   /// Where each beamline value is, by its name.
   std::map<std::string, std::string> values;

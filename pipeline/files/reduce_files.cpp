@@ -40,9 +40,9 @@ class FileRun {
     }
   }
 
-  FileReport run(std::span<const std::string> locations) {
+  FileReport run(std::span<const std::string> locations, std::shared_ptr<Engine> engine) {
     check_inputs(locations);
-    engine_ = choose_engine(table_);
+    engine_ = engine ? EngineChoice{.engine = std::move(engine), .threads = settings_.threads} : choose_engine(table_);
     for (std::size_t index = 0; index < locations.size() && !stop_.stop_requested(); ++index) {
       Input input(locations[index], settings_);
       for (const std::string& warning : input.file().warnings())
@@ -186,9 +186,24 @@ class FileRun {
 }  // namespace
 }  // namespace files
 
+std::vector<std::string> FileReport::problems() const {
+  std::vector<std::string> lines;
+  std::uint64_t listed = 0;
+  for (const LostFrames& loss : losses) {
+    listed += loss.last - loss.first + 1;
+    const std::string frames = loss.first == loss.last ? fmt::format("frame {}", loss.first)
+                                                       : fmt::format("frames {} to {}", loss.first, loss.last);
+    lines.push_back(fmt::format("{}: {} lost ({}){}{}", loss.input, frames, loss.reason, loss.cause.empty() ? "" : ": ",
+                                loss.cause));
+  }
+  if (listed < lost) lines.push_back(fmt::format("and {} more frames are lost", lost - listed));
+  lines.insert(lines.end(), errors.begin(), errors.end());
+  return lines;
+}
+
 FileReport reduce_files(std::span<const std::string> inputs, const SettingsTable& settings, const std::stop_token& stop,
-                        const std::function<void(const FileProgress&)>& on_progress) {
-  return files::FileRun(settings, stop, on_progress).run(inputs);
+                        const std::function<void(const FileProgress&)>& on_progress, std::shared_ptr<Engine> engine) {
+  return files::FileRun(settings, stop, on_progress).run(inputs, std::move(engine));
 }
 
 }  // namespace ringstream

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <span>
 #include <stop_token>
 #include <string>
@@ -10,6 +11,8 @@
 #include "pipeline/settings/table.hpp"
 
 namespace ringstream {
+
+class Engine;
 
 /// Consecutive frames of one input that were lost for one cause.
 struct LostFrames {
@@ -42,17 +45,21 @@ struct FileReport : FileProgress {
   bool stopped = false;
 
   [[nodiscard]] bool complete() const { return done == expected && errors.empty(); }
+  /// The losses and errors, a line each.
+  [[nodiscard]] std::vector<std::string> problems() const;
 };
 
 /// Every setting of `reduce`, the reductions' and the engine's included.
 std::span<const SettingKey> file_keys();
 
 /// Reduces each "FILE" or "FILE::DATASET" as one series, into the outputs that the settings name. `on_progress` is
-/// called often, on the caller's thread. After a stop the output is closed with the frames so far.
+/// called often, on the caller's thread. After a stop the output is closed with the frames so far. An `engine`
+/// takes the place of the one that `device` names, and may serve several calls at once.
 ///
 /// Throws `InputError` before any output is touched, and `IoError` if one cannot be written.
 FileReport reduce_files(std::span<const std::string> inputs, const SettingsTable& settings,
                         const std::stop_token& stop = {},
-                        const std::function<void(const FileProgress&)>& on_progress = {});
+                        const std::function<void(const FileProgress&)>& on_progress = {},
+                        std::shared_ptr<Engine> engine = {});
 
 }  // namespace ringstream

@@ -56,6 +56,7 @@ SettingsTable settings_from(const std::optional<std::string>& file, const std::s
 void bind_memory(nb::module_& module);
 void bind_engine(nb::module_& module);
 void bind_recipe(nb::module_& module);
+void bind_files(nb::module_& module);
 void bind_service(nb::module_& module);
 
 }  // namespace ringstream::python

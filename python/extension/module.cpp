@@ -41,7 +41,10 @@ DataType data_type_named(std::string_view name) {
 
 SettingsTable settings_from(const std::optional<std::string>& file, const std::string& json,
                             std::span<const SettingKey> keys) {
-  const SettingsTable stored = SettingsTable::load(file, {}, service_keys());
+  // One file serves `serve` and `reduce`.
+  std::vector<SettingKey> known(service_keys().begin(), service_keys().end());
+  known.insert(known.end(), keys.begin(), keys.end());
+  const SettingsTable stored = SettingsTable::load(file, {}, known);
   nlohmann::json document = stored.json();
   // Reading a table makes its paths relative to the file, which the merged document no longer knows.
   const SettingsTable reductions = stored.table("reductions");
@@ -49,7 +52,7 @@ SettingsTable settings_from(const std::optional<std::string>& file, const std::s
     document["reductions"][name] = reductions.table(name, reduction_table_keys()).json();
   }
   document.merge_patch(SettingsTable::from_json(nlohmann::json::parse(json), keys).json());
-  return SettingsTable::from_json(document, service_keys());
+  return SettingsTable::from_json(document, known);
 }
 
 }  // namespace ringstream::python
@@ -62,5 +65,6 @@ NB_MODULE(_core, module) {
   bind_memory(module);
   bind_engine(module);
   bind_recipe(module);
+  bind_files(module);
   bind_service(module);
 }

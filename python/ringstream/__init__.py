@@ -1,7 +1,8 @@
 """Live X-ray data reduction: from a detector's compressed frames to patterns, on a GPU or the CPU.
 
-`Reducer` reduces frames, `serve` runs the service with operators of your own, `subscribe` receives what a service
-publishes, and `Client` speaks its HTTP API. The last two work without the compiled part.
+`Reducer` reduces frames, `reduce_beamtime` reduces files on a Dask cluster, and `serve` runs the service with operators
+of your own. `subscribe` receives what a service publishes, and `Client` speaks its HTTP API; these two work without the
+compiled part.
 """
 
 from importlib import import_module, util
@@ -11,6 +12,8 @@ from ringstream._errors import ChunkError, DeviceError, Error, InputError, Refus
 
 if TYPE_CHECKING:
     from ringstream._arrays import DeviceArray, HostArray
+    from ringstream._beamtime import reduce_beamtime
+    from ringstream._beamtime_file import FileOutcome
     from ringstream._chunks import DeviceChunks
     from ringstream._client import Client
     from ringstream._messages import Loss, Restart, SeriesEnd, SeriesStart
@@ -30,6 +33,7 @@ __all__ = [
     "DeviceChunks",
     "DeviceError",
     "Error",
+    "FileOutcome",
     "HostArray",
     "InputError",
     "Loss",
@@ -44,6 +48,7 @@ __all__ = [
     "ServiceError",
     "SparseFrames",
     "Subscription",
+    "reduce_beamtime",
     "serve",
     "subscribe",
 ]
@@ -63,11 +68,13 @@ _COMPILED = {
     "Batch": "_operators",
     "DeviceArray": "_arrays",
     "DeviceChunks": "_chunks",
+    "FileOutcome": "_beamtime_file",
     "HostArray": "_arrays",
     "Operator": "_operators",
     "Reducer": "_reducer",
     "Server": "_server",
     "SparseFrames": "_reducer",
+    "reduce_beamtime": "_beamtime",
     "serve": "_server",
 }
 

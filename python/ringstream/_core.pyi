@@ -155,6 +155,22 @@ class Reductions:
         self, result: BatchResult, exposure: Sequence[float], values: Mapping[str, Sequence[float]], /
     ) -> list[Patterns]: ...
 
+class FileReport:
+    expected: int
+    done: int
+    lost: int
+    seconds: float
+    complete: bool
+    problems: list[str]
+
+def portable_file_settings(file: str | None, json: str, /) -> tuple[str, list[str]]:
+    """Checks them. Returns those of `reduce` as JSON with absolute paths, and the files that they name."""
+
+def source_files(location: str, json: str, /) -> list[str]:
+    """The files that an input's frames and values are in."""
+
+def reduce_file(location: str, json: str, engine: Engine, /) -> FileReport: ...
+
 class OperatorSpec:
     def __init__(self, name: str, input: str, integrate: bool, publish: bool, timeout: float, /) -> None: ...
 

@@ -1,4 +1,4 @@
-"""Asks the NVIDIA driver where memory lies, which the CUDA array interface does not tell."""
+"""Asks the NVIDIA driver which cards there are, and where memory lies, which the CUDA array interface does not tell."""
 
 from __future__ import annotations
 
@@ -32,3 +32,21 @@ def gpu_holding(address: int) -> int | None:
     if _attribute(address, ATTRIBUTE_MEMORY_TYPE) != MEMORY_TYPE_DEVICE or _attribute(address, ATTRIBUTE_IS_MANAGED):
         return None
     return _attribute(address, ATTRIBUTE_DEVICE_ORDINAL)
+
+
+def visible_cards() -> list[str]:
+    """Their UUIDs, by ordinal; none without a driver. Makes no context on any."""
+    try:
+        driver = _library()
+    except OSError:
+        return []
+    count = ctypes.c_int(0)
+    if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)):
+        return []
+    cards = []
+    for ordinal in range(count.value):
+        device, uuid = ctypes.c_int(0), ctypes.create_string_buffer(16)
+        driver.cuDeviceGet(ctypes.byref(device), ordinal)
+        driver.cuDeviceGetUuid_v2(uuid, device)
+        cards.append(uuid.raw.hex())
+    return cards

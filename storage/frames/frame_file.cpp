@@ -1,6 +1,7 @@
 #include "storage/frames/frame_file.hpp"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "core/log.hpp"
 #include "storage/frames/file_header.hpp"
@@ -120,7 +121,7 @@ FrameValues FrameFile::values(const std::string& where) const {
   return frames::find_values(state_->context(), where, state_->warnings);
 }
 
-bool FrameFile::draws_on(const std::string& path) const {
+std::set<std::string> FrameFile::source_files() const {
   const hdf5::Lock lock;
   // Sources are opened as frames need them.
   for (std::uint64_t frame = 0; frame < size(); ++frame) {
@@ -132,7 +133,13 @@ bool FrameFile::draws_on(const std::string& path) const {
       }
     }
   }
-  return state_->tracer->has_opened(path);
+  return state_->tracer->opened_files();
+}
+
+bool FrameFile::draws_on(const std::string& path) const {
+  std::error_code ignored;
+  return std::ranges::any_of(source_files(),
+                             [&](const std::string& own) { return std::filesystem::equivalent(own, path, ignored); });
 }
 
 }  // namespace ringstream

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -64,6 +65,8 @@ class FrameFile {
   /// Takes "FILE::DATASET", a path in this file, or the name of a dataset near the frames. Throws `InputError`.
   [[nodiscard]] FrameValues values(const std::string& where) const;
 
+  /// The files that frames, links and the `values` so far lead into.
+  [[nodiscard]] std::set<std::string> source_files() const;
   /// Whether frames or links lead into that file, which must then not be overwritten.
   [[nodiscard]] bool draws_on(const std::string& path) const;
 

@@ -244,11 +244,9 @@ void SourceTracer::follow_mapping(const Node& node, Mapping& mapping, Run elemen
   }
 }
 
-bool SourceTracer::has_opened(const std::string& file) const {
+std::set<std::string> SourceTracer::opened_files() const {
   const Lock lock;
-  std::error_code ignored;
-  return std::any_of(files_.begin(), files_.end(),
-                     [&](const std::string& own) { return fs::equivalent(own, file, ignored); });
+  return files_;
 }
 
 }  // namespace ringstream::hdf5

@@ -35,8 +35,8 @@ class SourceTracer {
   /// Elements that nothing maps have no piece. Of pieces that overlap, the later counts. Throws `MissingData`.
   std::vector<Piece> trace(Node& node, Run elements);
 
-  /// Whether any dataset so far was opened in or through that file.
-  [[nodiscard]] bool has_opened(const std::string& file) const;
+  /// The files that any dataset so far was opened in or through.
+  [[nodiscard]] std::set<std::string> opened_files() const;
 
  private:
   struct Mapping;

@@ -1,0 +1,102 @@
+#include <nlohmann/json.hpp>
+
+#include <set>
+
+#include "core/errors.hpp"
+#include "pipeline/files/input.hpp"
+#include "pipeline/files/reduce_files.hpp"
+#include "pipeline/settings/reduction_files.hpp"
+#include "pipeline/settings/reduction_keys.hpp"
+#include "pipeline/settings/reduction_values.hpp"
+#include "python/extension/bindings.hpp"
+#include "reduce/engine/engine.hpp"
+#include "storage/hdf5/input_file.hpp"
+
+namespace ringstream::python {
+namespace {
+
+/// The table's values for those keys, with paths that hold in any working directory. Adds their files to `named`.
+nlohmann::json with_absolute_paths(const SettingsTable& table, std::span<const SettingKey> keys,
+                                   std::vector<std::string>& named) {
+  auto values = nlohmann::json::object();
+  for (const SettingKey& key : keys) {
+    if (!table.has(key.name)) continue;
+    nlohmann::json& value = values[std::string(key.name)] = table.json().at(key.name);
+    const bool is_path = key.kind == SettingKey::Kind::path || key.kind == SettingKey::Kind::paths;
+    if (!is_path || !is_switched_on(table, key.name)) continue;
+    std::vector<std::string> locations = table.texts(key.name);
+    for (std::string& location : locations) {
+      location = absolute_location(location);
+      named.push_back(hdf5::Location(location).file);
+    }
+    value = locations.size() == 1 ? nlohmann::json(locations.front()) : nlohmann::json(locations);
+  }
+  return values;
+}
+
+/// For what needs the settings of `reduce` and writes nothing.
+files::FileSettings file_settings_without_output(nlohmann::json document) {
+  document["output"] = "unused.nxs";
+  return files::FileSettings(SettingsTable::from_json(document, file_keys()));
+}
+
+std::pair<std::string, std::vector<std::string>> portable_file_settings(const std::optional<std::string>& file,
+                                                                        const std::string& json) {
+  const SettingsTable settings = settings_from(file, json, file_keys());
+  for (const std::string_view key : {"output", "export_dir", "read_only"}) {
+    if (settings.has(key)) throw InputError("{} cannot be set here: each input has outputs of its own name", key);
+  }
+  read_reduction_request(settings);
+
+  std::vector<std::string> named;
+  nlohmann::json document = with_absolute_paths(settings, file_keys(), named);
+  const SettingsTable reductions = settings.table("reductions");
+  for (const std::string& name : reductions.names()) {
+    document["reductions"][name] =
+        with_absolute_paths(reductions.table(name, reduction_table_keys()), reduction_table_keys(), named);
+  }
+  auto values = nlohmann::json::array();
+  for (const auto& [name, place] : file_settings_without_output(document).values) {
+    values.push_back(name + "=" + (hdf5::Location(place).path.empty() ? place : absolute_location(place)));
+  }
+  if (!values.empty()) document["value"] = values;
+  return {document.dump(), named};
+}
+
+std::vector<std::string> source_files(const std::string& location, const std::string& json) {
+  const files::Input input(location, file_settings_without_output(nlohmann::json::parse(json)));
+  std::set<std::string> sources = input.file().source_files();
+  sources.insert(hdf5::Location(location).file);
+  return {sources.begin(), sources.end()};
+}
+
+FileReport reduce_file(const std::string& location, const std::string& json, std::shared_ptr<Engine> engine) {
+  return reduce_files({&location, 1}, SettingsTable::from_json(nlohmann::json::parse(json), file_keys()), {}, {},
+                      std::move(engine));
+}
+
+/// A cause may quote a file that is not UTF-8.
+nb::list problems_of(const FileReport& report) {
+  nb::list lines;
+  for (const std::string& line : report.problems()) {
+    lines.append(nb::bytes(line.data(), line.size()).attr("decode")("utf-8", "replace"));
+  }
+  return lines;
+}
+
+}  // namespace
+
+void bind_files(nb::module_& module) {
+  nb::class_<FileReport>(module, "FileReport")
+      .def_ro("expected", &FileReport::expected)
+      .def_ro("done", &FileReport::done)
+      .def_ro("lost", &FileReport::lost)
+      .def_ro("seconds", &FileReport::seconds)
+      .def_prop_ro("complete", &FileReport::complete)
+      .def_prop_ro("problems", &problems_of);
+  module.def("portable_file_settings", &portable_file_settings, WithoutGil());
+  module.def("source_files", &source_files, WithoutGil());
+  module.def("reduce_file", &reduce_file, WithoutGil());
+}
+
+}  // namespace ringstream::python
