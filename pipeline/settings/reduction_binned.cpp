@@ -58,6 +58,7 @@ class BinnedReader {
     FrameNormalization by;
     if (const SettingsTable& table = layers_.find("monitor"); is_switched_on(table, "monitor")) {
       by.monitor = *table.text("monitor");
+      if (by.monitor == "true") table.refuse("monitor", "the name of a beamline value");
       record_.set_text("monitor", by.monitor);
     }
     const SettingsTable& table = layers_.find("normalize_by");

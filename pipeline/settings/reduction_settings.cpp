@@ -91,6 +91,18 @@ std::vector<std::string> names_of_reductions(const SettingsTable& top) {
   return names;
 }
 
+/// Nonsense would otherwise be kept, and refused only with the later change that puts it to use.
+void check_unused_value(const SettingsTable& top, const std::string& key) {
+  if (!is_switched_on(top, key)) return;
+  if (key == "background_unit") {
+    read_radial_unit(top, key);
+  } else if (key == "percentile") {
+    read_numbers(top, key, ":", "a percentile from 0 to 100, or two as LO:HI");
+  } else if (key.starts_with("clip_") || key == "polarization_offset" || key == "background_scale" || key == "cut") {
+    std::ignore = top.number(key);
+  }
+}
+
 void report_unused_top_keys(const SettingsTable& top, const KeyNames& used) {
   for (const std::string& key : top.names()) {
     const KeyScope scope = scope_of_key(key);
@@ -100,6 +112,7 @@ void report_unused_top_keys(const SettingsTable& top, const KeyNames& used) {
       throw InputError("{} has no effect on the reduction radial; remove it{}", top.where(key),
                        advice_for_unused_key(key));
     }
+    check_unused_value(top, key);
     log::warning("{} has no effect on any reduction; remove it{}", top.where(key), advice_for_unused_key(key));
   }
 }
