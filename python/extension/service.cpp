@@ -1,4 +1,5 @@
 #include "cli/program.hpp"
+#include "client/token.hpp"
 #include "python/extension/bindings.hpp"
 #include "server/operators.hpp"
 
@@ -52,6 +53,10 @@ std::unique_ptr<OperatorService> start_service(const std::optional<std::string>&
   return std::make_unique<OperatorService>(settings_from(file, json, service_keys()), specs);
 }
 
+std::string token_of_service(const std::optional<std::string>& file, const std::string& json) {
+  return read_token(settings_from(file, json, service_keys()).text("token_file"));
+}
+
 int run_command(const std::vector<nb::bytes>& arguments) {
   std::vector<const char*> pointers;
   pointers.reserve(arguments.size());
@@ -90,6 +95,7 @@ void bind_service(nb::module_& module) {
       .def_prop_ro("time", &OperatorPort::column<&FrameInfo::time>)
       .def_prop_ro("exposure", &OperatorPort::column<&FrameInfo::exposure>);
 
+  module.def("token_of_service", &token_of_service, WithoutGil());
   module.def("run_command", &run_command);
 }
 

@@ -26,10 +26,10 @@ class Server:
         publish: Where subscribers connect, with the port that was chosen for a ``*``.
         http: Its HTTP address, as "host:port".
         device: "cpu", or such as "cuda:0".
-        client: A `Client` of that address.
+        client: A `Client` of that address, which has the token.
     """
 
-    def __init__(self, service: _core.Service, operators: list[Operator]) -> None:
+    def __init__(self, service: _core.Service, operators: list[Operator], token: str | None = None) -> None:
         self._service = service
         self._stopped = threading.Event()
         self._threads: list[threading.Thread] = []
@@ -37,7 +37,7 @@ class Server:
         self.publish = service.publish
         self.http = service.http
         self.device = service.device
-        self.client = Client(self.http)
+        self.client = Client(self.http, token=token)
         self._operators = operators
         for index, operator in enumerate(operators):
             loop = OperatorLoop(operator, _core.OperatorPort(service, index), device)
@@ -107,4 +107,5 @@ def serve(
         chain = [_as_operator(given) for given in operators]
     json = settings_json(settings if source is None else settings | {"source": source})
     file = None if config is None else os.fspath(config)
-    return Server(_core.Service.start(file, json, [spec_of(operator) for operator in chain]), chain)
+    service = _core.Service.start(file, json, [spec_of(operator) for operator in chain])
+    return Server(service, chain, _core.token_of_service(file, json))

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import ringstream
 
+from tests.python.live import Live
 from tests.support.saving import SHAPE, saving_service, whole_series
 
 TOKEN = "a-token-for-the-client"
@@ -51,6 +52,13 @@ def test_refusals_name_the_field_and_the_token_is_needed(service, client, monkey
     assert client.config()["bins"] == 30
     monkeypatch.setenv("RINGSTREAM_TOKEN", TOKEN)
     assert ringstream.Client(address).configure(bins=10)["settings"]["bins"] == 10
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "utf-16"])
+def test_a_server_s_own_client_has_its_token(sample, tmp_path, encoding):
+    (tmp_path / "token").write_text(f"{TOKEN}\n", encoding)
+    with Live(sample, token_file=tmp_path / "token") as live:
+        assert live.server.client.configure(bins=10)["access"] == "token"
 
 
 def test_steers_saving_and_sends_values(service, client):
