@@ -94,6 +94,14 @@ def test_every_dashboard_query_returns_data(service, tmp_path):
         assert [query for query in queries if not any(map(math.isfinite, values(query)))] == []
 
 
+def test_the_dashboard_s_panels_fill_its_grid_once():
+    panels = json.loads((DEPLOY / "grafana/ringstream.json").read_text())["panels"]
+    assert len({panel["id"] for panel in panels}) == len(panels)
+    places = [panel["gridPos"] for panel in panels]
+    cells = sorted((p["y"] + y, p["x"] + x) for p in places for y in range(p["h"]) for x in range(p["w"]))
+    assert cells == [(y, x) for y in range(cells[-1][0] + 1) for x in range(24)]
+
+
 def test_gauges_follow_what_happens(service, device):
     service.reduce(whole_series(new_series(), 1))
     assert service.metric("ringstream_compression_ratio") == pytest.approx(
