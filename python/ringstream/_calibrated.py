@@ -23,6 +23,22 @@ def image_of(name: str, image: Any, dtype: type[np.generic]) -> NDArray[Any]:
     return values
 
 
+def _take_mask_arrays(options: dict[str, Any]) -> NDArray[np.float64] | None:
+    """Joins the masks that are given as arrays into one, and leaves those given as files in `options`."""
+    masks = []
+    for key in ("mask", "inverted_mask"):
+        given = list(options[key]) if isinstance(options.get(key), list | tuple) else [options.get(key)]
+        images = [image_of(key, item, np.float64) for item in given if hasattr(item, "shape")]
+        if images:
+            del options[key]
+            if files := [item for item in given if not hasattr(item, "shape")]:
+                options[key] = files
+        masks += [np.isnan(image) | ((image == 0) == (key == "inverted_mask")) for image in images]
+    if len(shapes := {mask.shape for mask in masks}) > 1:
+        raise InputError(f"the masks have the shapes {sorted(shapes)}; expected one shape")
+    return np.any(masks, axis=0).astype(np.float64) if masks else None
+
+
 def _per_frame(name: str, values: ArrayLike, count: int) -> list[float]:
     array = np.asarray(values, np.float64)
     if array.shape not in ((), (count,)):
@@ -45,9 +61,10 @@ class CalibratedReductions:
     def __init__(
         self, config: FilePath | None, shape: tuple[int, int] | None, threads: int, options: dict[str, Any]
     ) -> None:
-        mask, flat, dark = (
+        mask = _take_mask_arrays(options)
+        flat, dark = (
             image_of(key, options.pop(key), np.float64) if hasattr(options.get(key), "shape") else None
-            for key in ("mask", "flat", "dark")
+            for key in ("flat", "dark")
         )
         file = None if config is None else os.fspath(config)
         self._native = _core.Reductions(file, settings_json(options), mask, flat, dark, shape, threads)

@@ -40,6 +40,8 @@ class Client:
         if self._url.scheme not in ("http", "https") or not self._url.hostname:
             raise InputError(f"address is '{address}'; expected such as 127.0.0.1:8600")
         self._token = (os.environ.get("RINGSTREAM_TOKEN", "") if token is None else token).strip()
+        if not (self._token.isascii() and self._token.isprintable()):
+            raise InputError("the token is unusable; expected ASCII characters on one line")
         self._timeout = timeout
 
     def status(self) -> dict[str, Any]:

@@ -40,11 +40,6 @@ def _axes_of(engine: Any) -> Axes:
 def _matrix_of_engine(engine: Any, axes: Axes, pixels: int) -> Any:
     from scipy import sparse
 
-    if not all(hasattr(engine, name) for name in ("data", "indices", "indptr")):
-        raise InputError(
-            f"cannot reduce with a {type(engine).__name__}; expected a PONI file, a pyFAI CSR or CSC engine, "
-            "or a SciPy sparse matrix"
-        )
     made_for = getattr(engine, "input_size", None) or getattr(engine, "size", pixels)
     if made_for != pixels:
         raise InputError(f"the pyFAI engine is for frames of {made_for} pixels, but these have {pixels}")
@@ -99,6 +94,13 @@ def _pixel_values(name: str, values: Any, shape: tuple[int, int]) -> NDArray[np.
 
 class MatrixReduction:
     def __init__(self, source: Any, shape: tuple[int, int] | None, options: dict[str, Any]) -> None:
+        # An integrator's `engines` holds each within a wrapper.
+        source = getattr(source, "engine", source)
+        if not hasattr(source, "tocsc") and not all(hasattr(source, name) for name in ("data", "indices", "indptr")):
+            raise InputError(
+                f"cannot reduce with a {type(source).__name__}; expected a PONI file, a pyFAI CSR or CSC engine, "
+                "or a SciPy sparse matrix"
+            )
         mask = options.pop("mask", None)
         if isinstance(mask, str | os.PathLike):
             mask = View.of_array(_core.read_mask(os.fspath(mask))).to_numpy()
@@ -110,8 +112,6 @@ class MatrixReduction:
         self.shape = shape
         pixels = self.shape[0] * self.shape[1]
 
-        # An integrator's `engines` holds each within a wrapper.
-        source = getattr(source, "engine", source)
         self._axes = {} if hasattr(source, "tocsc") else _axes_of(source)
         matrix = _by_pixel(
             source if hasattr(source, "tocsc") else _matrix_of_engine(source, self._axes, pixels), pixels

@@ -78,7 +78,7 @@ class Reducer:
         device: "auto", "cpu", "cuda" or "cuda:N".
         threads: CPU threads; 0 means all cores.
         config: A settings file of the service, whose reductions are used. Options win over it.
-        **options: With a PONI file, the service's: ``bins=500, cake=(500, 36), errors="poisson"``; ``mask``, ``flat``
+        **options: With a PONI file, the service's: ``bins=500, cake=(500, 36), errors="poisson"``; masks, ``flat``
             and ``dark`` are files or arrays. With a matrix: ``mask``, ``errors``, and ``normalization`` and ``dark``
             for each pixel. Non-zero means masked.
     """
@@ -111,6 +111,8 @@ class Reducer:
             raise InputError(f"codec is '{codec}'; expected one of {', '.join(_core.Codec.__members__)}")
         if saturation is not None and not 0 <= saturation < 2**32:
             raise InputError(f"saturation is {saturation}; expected 0 to {2**32 - 1}")
+        if not isinstance(device, str):
+            raise InputError(f"device is {device!r}; expected a text: auto, cpu, cuda or cuda:N")
         if not 0 <= threads <= 4096:
             raise InputError(f"threads is {threads}; expected 0 to 4096")
 

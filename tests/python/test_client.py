@@ -49,6 +49,8 @@ def test_refusals_name_the_field_and_the_token_is_needed(service, client, monkey
     monkeypatch.delenv("RINGSTREAM_TOKEN", raising=False)
     with pytest.raises(ringstream.ServiceError, match="status 401"):
         ringstream.Client(address).configure(bins=10)
+    with pytest.raises(ringstream.InputError, match="token is unusable"):
+        ringstream.Client(address, token=f"“{TOKEN}”")
     assert client.config()["bins"] == 30
     monkeypatch.setenv("RINGSTREAM_TOKEN", TOKEN)
     assert ringstream.Client(address).configure(bins=10)["settings"]["bins"] == 10

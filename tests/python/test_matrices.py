@@ -78,6 +78,7 @@ def test_the_mask_may_be_a_file(sample, tmp_path):
         (sparse.eye(6), {"shape": (2, 3), "mask": np.zeros((3, 2))}, r"mask has the shape \(3, 2\)"),
         (sparse.eye(6), {"shape": (2, 3), "bins": 4}, "bins has no effect"),
         (np.eye(6), {"shape": (2, 3)}, "expected a PONI file"),
+        (object(), {}, "expected a PONI file"),
     ],
 )
 def test_an_unusable_matrix_is_explained(source, options, message):

@@ -95,6 +95,20 @@ def test_patterns_and_sums_equal_pyfai(sample, reducer):
         assert_same(reducer.integrate(sample.chunks, ours.name).get()[4], theirs.sum_signal.ravel())
 
 
+def test_masks_may_be_arrays_and_files_inverted_or_not(sample, tmp_path):
+    def sums(**masks):
+        return ringstream.Reducer(sample.poni, dtype="uint16", device="cpu", bins=20, **masks).integrate(sample.chunks)
+
+    parts = [sample.mask & (np.arange(sample.shape[1]) % 3 == part) for part in range(3)]
+    np.save(tmp_path / "part.npy", parts[1])
+    whole = sums(mask=sample.mask)
+    assert_identical(sums(mask=[parts[0], tmp_path / "part.npy"], inverted_mask=~parts[2]), whole)
+    assert_identical(sums(inverted_mask=np.where(sample.mask, np.nan, 7)), whole)
+    assert (sums(mask=parts[:2]) > whole).any()
+    with pytest.raises(ringstream.InputError, match="expected one shape"):
+        sums(mask=sample.mask, inverted_mask=sample.mask.T)
+
+
 def test_takes_the_settings_file_of_a_service(sample, device, tmp_path):
     np.save(tmp_path / "flat.npy", np.full(sample.shape, 2.0))
     (tmp_path / "setup.toml").write_text(
@@ -188,6 +202,8 @@ def test_no_chunks_give_no_rows(sample, reducer):
         ({"like": "frames.h5"}, "like is a str; expected the h5py dataset"),
         ({"codec": "gzip"}, "expected one of raw"),
         ({"device": "tpu"}, "auto, cpu, cuda"),
+        ({"device": 0}, "device is 0; expected a text"),
+        ({"mask": {}}, "mask is a table"),
         ({"shape": (5,)}, r"expected \(rows, columns\)"),
         ({"polarization": float("nan")}, "polarization is 'nan'"),
     ],
