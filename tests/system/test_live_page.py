@@ -174,6 +174,23 @@ def test_calibrants_and_units_agree_with_pyfai(page, service):
         assert back == pytest.approx(0.3)
 
 
+def test_the_greatest_value_has_the_brightest_colour_however_its_level_rounds(page, service):
+    show(page, service)
+    colours = page.evaluate(
+        """import('./page/heatmap.js').then(({ Heatmap }) => {
+          const found = new Set();
+          const tint = (bytes) => found.add(bytes.subarray(4, 7).join());
+          for (let top = 2; top < 300; top++) {
+            const values = Float32Array.of(1, top);
+            for (const log of [false, true]) new Heatmap().paint({ values, rows: 1, columns: 2, log, tint });
+          }
+          return [...found];
+        })"""
+    )
+    assert len(colours) == 1
+    assert sum(map(int, colours[0].split(","))) > 600
+
+
 def test_edits_take_effect_and_show_their_source_and_bad_ones_their_reason(page, service, poni):
     show(page, service)
     frames = rings(poni, RING)

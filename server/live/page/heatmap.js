@@ -68,8 +68,8 @@ export class Heatmap {
     for (let index = 0, source = from * columns; index < pixels.length; index++, source++) {
       const value = values[source];
       if (Number.isNaN(value)) continue;
-      if (value >= high) pixels[index] = table[255];
-      else pixels[index] = table[value > low ? (((log ? Math.log(value) : value) - start) * slope) & 255 : 0];
+      const shade = value > low ? ((log ? Math.log(value) : value) - start) * slope : 0;
+      pixels[index] = table[shade < 255 ? shade | 0 : 255];
     }
     tint?.(image.data);
     this.#picture.putImageData(image, 0, from);
