@@ -89,6 +89,8 @@ struct PipelineHooks {
   std::vector<std::shared_ptr<Sink>> sinks;
   std::vector<std::shared_ptr<FrameAnnotator>> annotators;
   BatchHook batch;
+  /// How long `batch` may wait for other people's code, on top of `PipelineOptions::hang_timeout`.
+  std::chrono::duration<double> batch_allowance{};
   /// Called in frame order, before each batch is reduced. No other batch starts meanwhile, so it must not wait.
   std::function<void(NewestFrame)> newest_frame;
   std::shared_ptr<PipelineObserver> observer;

@@ -7,6 +7,7 @@
 #include "pipeline/stages/delivery.hpp"
 #include "pipeline/stages/engine_guard.hpp"
 #include "pipeline/stages/entry_queue.hpp"
+#include "pipeline/stages/hang_watch.hpp"
 #include "pipeline/stages/job_line.hpp"
 #include "pipeline/stages/planner.hpp"
 #include "pipeline/thread_name.hpp"
@@ -22,12 +23,14 @@ class Pipeline::Stages {
          const PipelineOptions& options, PipelineHooks given_hooks)
       : hooks(std::move(given_hooks)),
         queue(options.buffer_bytes, options.overload, worker_count(*engine)),
-        planner(engine, std::move(request), options.threads, *hooks.observer),
+        planner(engine, std::move(request), options.threads, *hooks.observer, [this] { return guard.hung() > 0; }),
         guard(engine, options, hooks.batch, *hooks.observer),
-        line(2 * worker_count(*engine) + 2) {
+        line(2 * worker_count(*engine) + 2),
+        watch(hang_timeout(options, hooks, *engine)) {
     try {
       deliverer_ = std::jthread([this] { deliver(); });
       const std::size_t count = worker_count(*engine);
+      const std::scoped_lock lock(hiring_);
       for (std::size_t index = 0; index < count; ++index) workers_.emplace_back([this, index] { work(index); });
     } catch (...) {
       finish();
@@ -46,15 +49,33 @@ class Pipeline::Stages {
   Planner planner;
   EngineGuard guard;
   JobLine line;
+  HangWatch watch;
   log::Throttle shed_log;
   std::atomic<bool> series_open = false;
   bool shedding = false;
 
  private:
+  /// A batch between the queue and the line. Shared, since a worker that hangs may still read it once relieved.
+  struct Task {
+    JobLine::Place& place;
+    EntryQueue::Taken taken;
+    Planner::Assignment assignment;
+    ReducedBatch batch;
+  };
+
+  static HangWatch::Seconds hang_timeout(const PipelineOptions& options, const PipelineHooks& hooks,
+                                         const Engine& engine) {
+    if (options.hang_timeout == HangWatch::Seconds::zero()) return {};
+    // The workers' batches may each wait for all the others in the hook.
+    return options.hang_timeout + hooks.batch_allowance * worker_count(engine);
+  }
+
   static std::size_t worker_count(const Engine& engine) { return std::max<std::size_t>(1, engine.useful_workers()); }
 
   void finish() {
     queue.close();
+    line.wait_until_delivered(queue.pushed());
+    watch.stop();
     workers_.clear();
     line.close();
   }
@@ -67,26 +88,68 @@ class Pipeline::Stages {
 
   void work(std::size_t index) {
     name_this_thread(fmt::format("reduce-{}", index));
-    EngineGuard::Workers workers = guard.make_workers();
+    EngineGuard::Workers workers = first_workers();
     while (queue.begin_turn()) {
       // Frames that arrive while the line is full still join this batch.
       JobLine::Place& place = line.reserve();
       EntryQueue::Taken taken = queue.take(planner.largest_batch());
+      HangWatch::Step planning(watch, "building a plan");
       if (taken.other) {
         line.fill(place, std::visit([this](auto& entry) { return pass_on(entry); }, *taken.other), 1);
         queue.end_turn();
         continue;
       }
-      const Planner::Assignment assignment = taken.overdue ? too_late() : planner.assign(taken.frames);
+      Planner::Assignment assignment = taken.overdue ? too_late() : planner.assign(taken.frames);
       if (hooks.newest_frame && !assignment.refusal) hooks.newest_frame(newest_of(assignment, taken.frames.back()));
+      std::ignore = planning.finish();
       queue.end_turn();
 
-      ReducedBatch batch = reduce(assignment, taken.frames, workers);
-      const std::size_t count = taken.frames.size();
-      taken.frames.clear();
-      queue.release(count, taken.frame_bytes);
-      line.fill(place, std::move(batch), count);
+      ReducedBatch batch = batch_of(assignment, taken.frames);
+      auto task = std::make_shared<Task>(Task{place, std::move(taken), std::move(assignment), std::move(batch)});
+      if (!reduce(task, index, workers)) return;
+      task->taken.frames.clear();
+      hand_in(*task, std::move(task->batch));
     }
+  }
+
+  EngineGuard::Workers first_workers() {
+    const HangWatch::Step step(watch, "starting a worker");
+    return guard.make_workers();
+  }
+
+  /// False if it hung for so long that another thread has taken this one's place.
+  bool reduce(const std::shared_ptr<Task>& task, std::size_t index, EngineGuard::Workers& workers) {
+    if (task->batch.refusal) return true;
+    HangWatch::Step step(watch, "a batch", [this, &task, index] { relieve(task, index); });
+    guard.reduce(task->assignment, task->batch, workers);
+    if (step.finish()) return true;
+    guard.note_hang_over();
+    return false;
+  }
+
+  /// A thread cannot be called back from a driver, so a new one redoes its batch and carries on.
+  void relieve(const std::shared_ptr<Task>& task, std::size_t index) {
+    guard.note_hang();
+    const std::scoped_lock lock(hiring_);
+    workers_.emplace_back([this, hung = task, index]() mutable {
+      redo(*std::exchange(hung, nullptr));
+      work(index);
+    });
+  }
+
+  void redo(const Task& task) {
+    const ReducedBatch& hung = task.batch;
+    ReducedBatch batch{.frames = hung.frames, .arrivals = hung.arrivals, .recipe = hung.recipe, .config = hung.config};
+    const HangWatch::Step step(watch, "a batch on the CPU");
+    EngineGuard::Workers workers;
+    guard.reduce_on_spare(task.assignment, batch, workers);
+    hand_in(task, std::move(batch));
+  }
+
+  void hand_in(const Task& task, ReducedBatch batch) {
+    const std::size_t count = batch.frames.size();
+    queue.release(count, task.taken.frame_bytes);
+    line.fill(task.place, std::move(batch), count);
   }
 
   template <typename Other>
@@ -118,7 +181,7 @@ class Pipeline::Stages {
     return {.refusal = Refusal{LostFrame::Kind::dropped, "shutdown", "there was no time left to reduce it"}};
   }
 
-  ReducedBatch reduce(const Planner::Assignment& assignment, std::span<Frame> frames, EngineGuard::Workers& workers) {
+  ReducedBatch batch_of(const Planner::Assignment& assignment, std::span<Frame> frames) const {
     ReducedBatch batch{.recipe = assignment.recipe, .config = assignment.config, .refusal = assignment.refusal};
     hooks.observer->batch_taken(std::chrono::steady_clock::now() - frames.front().arrival.time);
     batch.frames.reserve(frames.size());
@@ -127,11 +190,11 @@ class Pipeline::Stages {
       batch.frames.push_back(std::move(frame.info));
       batch.arrivals.push_back(std::move(frame.arrival));
     }
-    if (!batch.refusal) guard.reduce(assignment, batch, workers);
     return batch;
   }
 
   std::jthread deliverer_;
+  std::mutex hiring_;
   std::vector<std::jthread> workers_;
 };
 
@@ -222,6 +285,8 @@ PipelineState Pipeline::state() const {
   state.config = stages_->planner.config();
   state.plan_error = stages_->planner.error();
   state.engine_error = stages_->guard.error();
+  state.stall = stages_->watch.stall();
+  state.hung_workers = stages_->guard.hung();
   return state;
 }
 

@@ -27,6 +27,8 @@ struct PipelineOptions {
   std::size_t threads = 0;
   /// How long after a failure the engine is tried again.
   std::chrono::milliseconds engine_retry{2000};
+  /// A batch that takes longer is a failure of the engine, and is redone on the CPU. 0 means no limit.
+  std::chrono::duration<double> hang_timeout{};
 };
 
 /// What only the source of a series knows about its end.
@@ -49,6 +51,10 @@ struct PipelineState {
   std::optional<std::string> engine_error;
   /// Why the newest series has no plan, until it or the request changes.
   std::optional<std::string> plan_error;
+  /// The step that is stuck past rescue, so that no frame gets through.
+  std::optional<std::string> stall;
+  /// Threads that have not come back from the engine. The pipeline's destructor waits for them.
+  std::size_t hung_workers = 0;
 };
 
 /// A request that is ready to take over.

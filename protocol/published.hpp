@@ -82,6 +82,8 @@ struct Status {
   /// The last `seq` of each topic.
   std::map<std::string, std::uint64_t> topics;
   std::optional<SeriesEnd> last_end;
+  /// The frame numbers show that another consumer takes frames from the service's source.
+  bool source_shared = false;
 };
 
 struct PublishedMessage {

@@ -235,6 +235,7 @@ Status unpack_status(const PackedMap& map) {
   map.read("state", status.state);
   map.read("device", status.device);
   map.read("config", status.config);
+  map.read("source_shared", status.source_shared);
   map.read("topics", status.topics);
   if (Packed end; map.read("last_end", end)) status.last_end = unpack_end(PackedMap(end));
   return status;

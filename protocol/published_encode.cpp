@@ -171,6 +171,7 @@ void pack_fields(MsgpackWriter& out, const Status& status) {
   out.field("device", status.device);
   out.field("config", status.config);
   pack_fields(out, status.counts);
+  out.field("source_shared", status.source_shared);
   out.field("topics", status.topics);
   if (status.last_end) {
     out.key("last_end");

@@ -76,6 +76,7 @@ struct Metrics::Instruments {
                 {"malformed", "truncated", "unsupported", "too_large"});
   Gauge& links = gauge("source_links", "Connections to the source that were asked for.");
   Gauge& links_connected = gauge("source_links_connected", "Connections to the source that are up.");
+  Gauge& source_shared = gauge("source_shared", "1 while the frame numbers show another consumer on the source.");
 
   Family<Counter>& series = by_reason("series_total", "Series that have ended.", {"end", "superseded", "shutdown"});
   Counter& incomplete = counter("series_incomplete_total", "Series that ended without all their announced frames.");
@@ -147,6 +148,8 @@ void Metrics::frame_received(const Frame& frame) {
 
 void Metrics::frames_missing(std::uint64_t count) { count_up(instruments_->missing, count); }
 
+void Metrics::source_judged(bool shared) { instruments_->source_shared.Set(shared ? 1 : 0); }
+
 void Metrics::link_changed(bool connected) {
   if (connected) {
     instruments_->links_connected.Increment();
@@ -206,6 +209,8 @@ FrameCounts Metrics::counts() const {
 
 bool Metrics::series_open() const { return instruments_->series_open.Value() > 0; }
 
+bool Metrics::source_shared() const { return instruments_->source_shared.Value() > 0; }
+
 bool Metrics::dropped_lately() const {
   return instruments_->dropped_frames > 0 &&
          std::chrono::steady_clock::now() - instruments_->last_drop.load() < std::chrono::seconds(1);
@@ -215,9 +220,11 @@ std::size_t Metrics::connected_links() const { return static_cast<std::size_t>(i
 
 std::string Metrics::render(const PipelineState& pipeline, const Engine& engine, std::size_t subscriber_backlog_bytes) {
   try {
-    const DeviceMemory memory = engine.memory_use().value_or(DeviceMemory{});
-    instruments_->gpu_used.Set(static_cast<double>(memory.used));
-    instruments_->gpu_total.Set(static_cast<double>(memory.total));
+    // A driver that holds a worker may hold this call too.
+    if (const auto memory = pipeline.hung_workers > 0 ? std::nullopt : engine.memory_use()) {
+      instruments_->gpu_used.Set(static_cast<double>(memory->used));
+      instruments_->gpu_total.Set(static_cast<double>(memory->total));
+    }
   } catch (const DeviceError& error) {
     // The other metrics matter most when the GPU has failed.
     log::debug("cannot read the GPU's memory use: {}", error.what());

@@ -26,6 +26,7 @@ class Metrics : public PipelineObserver {
   void message_ignored(std::string_view reason);
   void frame_received(const Frame& frame);
   void frames_missing(std::uint64_t count);
+  void source_judged(bool shared);
   void link_changed(bool connected);
   void message_published(std::size_t bytes);
   void subscribers_counted(std::size_t count);
@@ -42,6 +43,7 @@ class Metrics : public PipelineObserver {
   /// Of the frames whose fate is known, so that received = reduced + rejected + dropped at any moment.
   [[nodiscard]] FrameCounts counts() const;
   [[nodiscard]] bool series_open() const;
+  [[nodiscard]] bool source_shared() const;
   [[nodiscard]] bool dropped_lately() const;
   [[nodiscard]] std::size_t connected_links() const;
 

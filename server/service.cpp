@@ -81,6 +81,10 @@ class Service::Running {
   void reload() { controller_.reload(); }
   [[nodiscard]] Status status() const { return publisher_->with_history(present_status()); }
   [[nodiscard]] PipelineState pipeline_state() const { return pipeline_->state(); }
+  [[nodiscard]] std::optional<std::string> failure() const {
+    const PipelineState state = pipeline_->state();
+    return state.stall || !settings_.exit_on_engine_failure ? state.stall : state.engine_error;
+  }
   [[nodiscard]] std::string publish_endpoint() const { return publisher_->endpoint(); }
   [[nodiscard]] const std::string& http_address() const { return http_address_; }
 
@@ -104,11 +108,13 @@ class Service::Running {
     engine_ = choice.engine;
     device_ = choice.engine->device();
     metrics_->describe(*choice.engine, settings_.buffer_bytes, settings_.links);
-    pipeline_.emplace(
-        choice.engine, request_,
-        PipelineOptions{
-            .buffer_bytes = settings_.buffer_bytes, .overload = settings_.overload, .threads = choice.threads},
-        std::move(hooks));
+    PipelineOptions options{.buffer_bytes = settings_.buffer_bytes,
+                            .overload = settings_.overload,
+                            .threads = choice.threads,
+                            .hang_timeout = settings_.hang_timeout};
+    // The failure must last until the service's owner has seen it.
+    if (settings_.exit_on_engine_failure) options.engine_retry = std::chrono::years(100);
+    pipeline_.emplace(choice.engine, request_, options, std::move(hooks));
     controller_.attach(*pipeline_, std::move(changes));
   }
 
@@ -126,7 +132,8 @@ class Service::Running {
     return {.state = behind ? "behind" : activity,
             .device = pipeline.engine_error ? "cpu" : device_,
             .config = pipeline.config,
-            .counts = metrics_->counts()};
+            .counts = metrics_->counts(),
+            .source_shared = metrics_->source_shared()};
   }
 
   std::vector<HttpRoute> own_routes() {
@@ -143,7 +150,9 @@ class Service::Running {
   }
 
   [[nodiscard]] HttpResponse answer_health() const {
-    const auto error = pipeline_->state().engine_error;
+    const PipelineState state = pipeline_->state();
+    if (state.stall) return plain_text_response(503, "stalled: " + *state.stall);
+    const auto& error = state.engine_error;
     return error ? plain_text_response(503, "degraded: " + *error) : plain_text_response(200, "ok");
   }
 
@@ -226,6 +235,10 @@ std::string Service::http_address() const { return running_->http_address(); }
 Status Service::status() const { return running_->status(); }
 
 PipelineState Service::pipeline_state() const { return running_->pipeline_state(); }
+
+std::optional<std::string> Service::stall() const { return pipeline_state().stall; }
+
+std::optional<std::string> Service::failure() const { return running_->failure(); }
 
 void Service::reload() { running_->reload(); }
 

@@ -101,6 +101,10 @@ std::span<const SettingKey> daemon_keys() {
       SettingKey{"live_rate", value, "HZ", "Most messages a second on each live/ topic (default: 30)"},
       SettingKey{"http", value, "HOST:PORT", "The live view, control, metrics and health (default: 127.0.0.1:8600)"},
       SettingKey{"drain_timeout", value, "SECONDS", "Time at shutdown for reducing what has arrived (default: 5)"},
+      SettingKey{"on_engine_failure", value, "cpu|exit",
+                 "When the GPU fails: go on with the CPU, or finish on it and exit with status 1 (default: cpu)"},
+      SettingKey{"hang_timeout", value, "SECONDS",
+                 "A batch that takes longer is a failure of the engine; 0 means no limit (default: 60)"},
   };
   return keys;
 }
@@ -126,6 +130,8 @@ ServiceSettings read_service_settings(const SettingsTable& settings) {
   if (!http) settings.refuse("http", "HOST:PORT, as 127.0.0.1:8600");
   std::tie(read.http_host, read.http_port) = *http;
   read.drain_timeout = duration_of(read_within(settings, "drain_timeout", 5, 0, 3600));
+  read.hang_timeout = duration_of(read_within(settings, "hang_timeout", 60, 0, 86400));
+  read.exit_on_engine_failure = settings.choice("on_engine_failure", {"cpu", "exit"}).value_or(0) == 1;
   return read;
 }
 

@@ -25,6 +25,8 @@ struct ServiceSettings {
   /// 0 means any free one.
   std::uint16_t http_port = 0;
   Duration drain_timeout{};
+  Duration hang_timeout{};
+  bool exit_on_engine_failure = false;
 };
 
 std::span<const SettingKey> daemon_keys();

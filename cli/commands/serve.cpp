@@ -1,4 +1,5 @@
 #include "cli/command.hpp"
+#include "cli/failure_watch.hpp"
 #include "cli/stop_signal.hpp"
 #include "core/log.hpp"
 #include "server/service.hpp"
@@ -18,10 +19,11 @@ int run_serve(const Invocation& invocation) {
       log::error("the reload failed, and the settings stay as they were: {}", error.what());
     }
   });
-  while (!wait_for_stop(stop, std::chrono::hours(1))) continue;
+  const FailureWatch watch(service, stop);
+  while (!wait_for_stop(watch.token(), std::chrono::hours(1))) continue;
   log::info("stopping");
   service.stop();
-  return exit_done;
+  return watch.exit_status();
 }
 
 Command describe_serve() {

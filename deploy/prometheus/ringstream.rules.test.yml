@@ -153,6 +153,19 @@ tests:
           - exp_labels: {job: ringstream, severity: critical}
             exp_annotations: {summary: "The GPU has failed, and the CPU stands in"}
 
+  - name: another consumer shares the source for a moment
+    interval: 15s
+    input_series:
+      - {series: 'ringstream_source_shared{job="ringstream"}', values: 0x40 1 0x80}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: RingstreamSourceShared, exp_alerts: []}
+      - eval_time: 13m
+        alertname: RingstreamSourceShared
+        exp_alerts:
+          - exp_labels: {job: ringstream, severity: critical}
+            exp_annotations: {summary: "Another consumer shares the source, so each gets only part of the frames"}
+      - {eval_time: 17m, alertname: RingstreamSourceShared, exp_alerts: []}
+
   - name: a reload is refused
     interval: 15s
     input_series:

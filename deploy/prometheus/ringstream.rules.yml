@@ -1,6 +1,12 @@
 groups:
   - name: ringstream
     rules:
+      - alert: RingstreamSourceShared
+        expr: max_over_time(ringstream_source_shared[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Another consumer shares the source, so each gets only part of the frames
+
       - alert: RingstreamLosingFrames
         expr: >-
           sum without (reason) (increase(ringstream_frames_dropped_total[5m]))

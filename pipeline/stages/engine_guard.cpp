@@ -49,6 +49,7 @@ EngineGuard::EngineGuard(std::shared_ptr<Engine> engine, const PipelineOptions& 
       observer_(observer) {}
 
 EngineGuard::Workers EngineGuard::make_workers() {
+  if (hung_ > 0) return {};
   try {
     return {.chosen = engine_->make_worker()};
   } catch (const std::exception& error) {
@@ -81,6 +82,10 @@ void EngineGuard::reduce(const Planner::Assignment& assignment, ReducedBatch& ba
       note_failure(error.what());
     }
   }
+  reduce_on_spare(assignment, batch, workers);
+}
+
+void EngineGuard::reduce_on_spare(const Planner::Assignment& assignment, ReducedBatch& batch, Workers& workers) {
   try {
     batch.outcome = run_on(spare_engine(), workers.spare, assignment, batch.frames);
   } catch (const std::exception& error) {
@@ -90,15 +95,21 @@ void EngineGuard::reduce(const Planner::Assignment& assignment, ReducedBatch& ba
 
 bool EngineGuard::worth_trying() {
   if (!failing_) return true;
+  if (hung_ > 0) return false;
   const std::scoped_lock lock(mutex_);
   if (Clock::now() - last_try_ < options_.engine_retry) return false;
   last_try_ = Clock::now();
   return true;
 }
 
+void EngineGuard::note_hang() {
+  ++hung_;
+  note_failure(fmt::format("a batch hangs, or takes over {:g} s", options_.hang_timeout.count()));
+}
+
 void EngineGuard::note_failure(std::string_view what) {
   const std::string error = fmt::format("{} failed: {}", engine_->device(), what);
-  failure_log_.write(log::Level::error, error + "; reducing on the CPU until it works again");
+  failure_log_.write(log::Level::error, error + "; the CPU stands in");
   observer_.engine_failed();
   const std::scoped_lock lock(mutex_);
   error_ = error;

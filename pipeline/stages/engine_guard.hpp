@@ -24,7 +24,14 @@ class EngineGuard {
   Workers make_workers();
   /// Gives the batch an outcome or a refusal.
   void reduce(const Planner::Assignment& assignment, ReducedBatch& batch, Workers& workers);
+  /// The same without trying the chosen engine.
+  void reduce_on_spare(const Planner::Assignment& assignment, ReducedBatch& batch, Workers& workers);
   [[nodiscard]] std::optional<std::string> error() const;
+
+  /// A call of `reduce` has not returned. The chosen engine is left alone until it does.
+  void note_hang();
+  void note_hang_over() { --hung_; }
+  [[nodiscard]] std::size_t hung() const { return hung_; }
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -43,6 +50,7 @@ class EngineGuard {
   log::Throttle failure_log_;
 
   std::atomic<bool> failing_ = false;
+  std::atomic<std::size_t> hung_ = 0;
   mutable std::mutex mutex_;
   std::optional<std::string> error_;
   Clock::time_point last_try_;

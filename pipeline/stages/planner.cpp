@@ -12,6 +12,9 @@
 namespace ringstream::stages {
 namespace {
 
+/// A header or a few bytes are no reason to allocate for a shape beyond any detector's.
+constexpr std::size_t plausible_pixels = 20'000'000;
+
 Shape recipe_shape(const Recipe& recipe) { return recipe.plans().front().plan->shape; }
 
 /// The number of `channels` if that of the recipe's `plan` is not among them.
@@ -29,24 +32,34 @@ std::optional<std::string> missing_channel(const std::vector<std::string>& chann
 }
 
 /// A plan takes memory in proportion to the shape, so a chunk must bear its shape out before one is made for it.
-std::optional<Refusal> refuse_by_framing(const ChannelImage& image) {
+std::optional<Refusal> refuse_by_framing(const ChannelImage& image, bool calibrated_shape) {
   constexpr std::size_t greatest_lz4_ratio = 256;
+  // zstd has no such bound, but an empty frame in blocks of the usual size stays below this.
+  constexpr std::size_t plausible_ratio = 1024;
   std::vector<ChunkBlock> blocks;
   ChunkFault fault = find_blocks(image.format, image.chunk, blocks);
   if (fault == ChunkFault::none && image.format.codec != Codec::bitshuffle_zstd &&
       image.chunk.size() < image.format.frame_bytes() / greatest_lz4_ratio) {
     fault = ChunkFault::corrupt;
   }
-  if (fault == ChunkFault::none) return std::nullopt;
-  return Refusal{.reason = name_of(fault), .detail = std::string(describe(fault))};
+  if (fault != ChunkFault::none) return Refusal{.reason = name_of(fault), .detail = std::string(describe(fault))};
+  if (calibrated_shape || image.format.shape.pixels() <= plausible_pixels ||
+      image.chunk.size() >= image.format.frame_bytes() / plausible_ratio) {
+    return std::nullopt;
+  }
+  return Refusal{.reason = "too_large",
+                 .detail = fmt::format("a chunk of {} bytes claims {}; over {} pixels that needs a calibration which "
+                                       "states the shape",
+                                       image.chunk.size(), to_string(image.format.shape), plausible_pixels)};
 }
 
 }  // namespace
 
 Planner::Planner(std::shared_ptr<Engine> engine, std::shared_ptr<const ReductionRequest> request, std::size_t threads,
-                 PipelineObserver& observer)
+                 PipelineObserver& observer, std::function<bool()> engine_hangs)
     : engine_(std::move(engine)),
       observer_(observer),
+      engine_hangs_(std::move(engine_hangs)),
       pool_(threads),
       request_(std::move(request)),
       threads_(threads) {}
@@ -57,6 +70,7 @@ std::shared_ptr<const Recipe> Planner::compile(const std::shared_ptr<const Reduc
   auto recipe = compile_recipe(request, target.header, target.frame, pool, target.recipe.get());
   try {
     for (const ChannelPlan& channel : recipe->plans()) {
+      if (engine_hangs_()) break;
       engine_->prepare(channel.plan, target.header.pixel_type.value_or(DataType::uint16));
     }
   } catch (const std::exception& error) {
@@ -150,8 +164,6 @@ void Planner::begin(const SeriesStart& start) {
     channel_error_.reset();
   }
   forget_recipe();
-  // A header alone is no reason to allocate for a shape beyond any detector's.
-  constexpr std::size_t plausible_pixels = 20'000'000;
   if (!start.header->shape || start.header->shape->pixels() > plausible_pixels) return;
   // A detector is armed well before its first frame, which then finds its recipe ready. Only frames settle the shape.
   try {
@@ -198,14 +210,16 @@ std::optional<Refusal> Planner::adopt_shape(Shape shape) {
   return std::nullopt;
 }
 
+std::optional<Refusal> Planner::adopt_shape_of(const ChannelImage& image) {
+  if (auto refusal = refuse_by_framing(image, expected_shape(*request_) == image.format.shape)) return refusal;
+  return adopt_shape(image.format.shape);
+}
+
 std::optional<Refusal> Planner::find_recipe_for(const ChannelImage& image) {
   const Shape shape = image.format.shape;
-  if (!recipe_) {
-    if (auto refusal = refuse_by_framing(image)) return refusal;
-    return adopt_shape(shape);
-  }
+  if (!recipe_) return adopt_shape_of(image);
   // If the odd frame out was the first, the header tells that the later ones are right.
-  if (shape != recipe_shape(*recipe_) && shape == series_.header->shape) return adopt_shape(shape);
+  if (shape != recipe_shape(*recipe_) && shape == series_.header->shape) return adopt_shape_of(image);
   return std::nullopt;
 }
 

@@ -21,7 +21,7 @@ class Planner {
   };
 
   Planner(std::shared_ptr<Engine> engine, std::shared_ptr<const ReductionRequest> request, std::size_t threads,
-          PipelineObserver& observer);
+          PipelineObserver& observer, std::function<bool()> engine_hangs);
 
   /// The last recipe if it serves, else a new one. Throws `InputError`.
   std::shared_ptr<const Recipe> prepare(const SeriesHeader& header, Shape frame);
@@ -52,11 +52,14 @@ class Planner {
   std::optional<Refusal> note_channels(const Frame& frame);
   void require_noted_channels(const Recipe& recipe) const;
   void forget_recipe();
+  std::optional<Refusal> adopt_shape_of(const ChannelImage& image);
   std::optional<Refusal> adopt_shape(Shape shape);
   std::optional<Refusal> find_recipe_for(const ChannelImage& image);
 
   const std::shared_ptr<Engine> engine_;
   PipelineObserver& observer_;
+  /// A call of the engine would then hang too.
+  const std::function<bool()> engine_hangs_;
   std::atomic<std::uint64_t> config_ = 1;
 
   std::mutex compiling_;

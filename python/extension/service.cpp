@@ -80,6 +80,8 @@ void bind_service(nb::module_& module) {
       .def_prop_ro("http", [](const OperatorService& self) { return self.service().http_address(); })
       .def_prop_ro("device", [](const OperatorService& self) { return self.service().status().device; })
       .def_prop_ro("engine", &OperatorService::engine)
+      .def_prop_ro("failure", [](const OperatorService& self) { return self.service().failure(); })
+      .def_prop_ro("stall", [](const OperatorService& self) { return self.service().stall(); })
       .def("stop", &OperatorService::stop, WithoutGil());
 
   nb::class_<OperatorPort>(module, "OperatorPort")

@@ -179,6 +179,8 @@ class Service:
     http: str
     device: str
     engine: Engine
+    failure: str | None
+    stall: str | None
     @staticmethod
     def start(file: str | None, json: str, operators: Sequence[OperatorSpec], /) -> Service: ...
     def stop(self) -> None: ...

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 from ringstream import _core
 from ringstream._client import Client
 from ringstream._device import Device
+from ringstream._errors import DeviceError
 from ringstream._operators import Batch, Operator, OperatorLoop, spec_of
 from ringstream._options import FilePath, settings_json
 
@@ -47,21 +48,31 @@ class Server:
         atexit.register(self.stop)
 
     def wait(self) -> None:
-        """Blocks until `stop` is called. In the main thread, Ctrl-C and SIGTERM stop the service and return."""
+        """Blocks until `stop` is called. In the main thread, Ctrl-C and SIGTERM stop the service and return.
+
+        Raises:
+            DeviceError: The engine has failed under ``on_engine_failure="exit"``, and the service has stopped. Or
+                the service has stalled: it then cannot be stopped, and ``os._exit`` ends the process.
+        """
         in_main = threading.current_thread() is threading.main_thread()
         catch_term = in_main and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
         if catch_term:
             signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
             # A signal that lands on another thread does not end an untimed wait.
-            while not self._stopped.wait(0.2):
+            while not self._stopped.wait(0.2) and not self._service.failure:
                 pass
         except KeyboardInterrupt:
             pass
         finally:
             if catch_term:
                 signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        self.stop()
+        if self._service.stall:
+            atexit.unregister(self.stop)
+        else:
+            self.stop()
+        if failure := self._service.failure:
+            raise DeviceError(failure)
 
     def stop(self) -> None:
         """Reduces what has arrived, ends an open series, closes its file and frees the ports. Safe to call again."""

@@ -77,12 +77,14 @@ std::string status_json(const Status& status, const StatusDetails& details) {
   document["topics"] = status.topics;
   document["last_end"] = status.last_end ? series_end_json(*status.last_end) : nlohmann::json();
   document["source"] = details.source;
+  document["source_shared"] = status.source_shared;
   document["links"] = details.links;
   document["links_connected"] = details.connected_links;
   document["publish"] = details.publish;
   document["buffered_frames"] = details.pipeline.buffered_frames;
   document["buffered_bytes"] = details.pipeline.buffered_bytes;
   document["engine_error"] = value_or_null(details.pipeline.engine_error);
+  document["stall"] = value_or_null(details.pipeline.stall);
   document["plan_error"] = value_or_null(details.pipeline.plan_error);
   return json_body_text(document);
 }

@@ -36,7 +36,7 @@ SeriesTracker::SeriesTracker(SeriesOutput& output, std::size_t links, Time::dura
       held_by_link_(links) {}
 
 SeriesTracker::Series& SeriesTracker::add_series(const SeriesId& id, Time now) {
-  const bool seen_before = std::ranges::any_of(closed_, [&id](const SeriesId& closed) { return id.fits(closed); });
+  const bool seen_before = std::ranges::any_of(closed_, [&id](const Closed& closed) { return id.fits(closed.id); });
   return series_.emplace_back(Series{.id = id, .seen_before = seen_before, .first_heard = now});
 }
 
@@ -47,7 +47,8 @@ void SeriesTracker::start(StartMessage start, std::size_t link, Time now) {
   Series& series = overtaken != series_.end() ? *overtaken : add_series(start.series, now);
   series.id = start.series;
   series.header = std::make_shared<SeriesHeader>(std::move(start.header));
-  series.last_heard = now;
+  series.last_heard = last_message_ = now;
+  signs_of_restart_ = 0;
   series.links_heard |= std::uint64_t{1} << link;
   advance(now);
 }
@@ -64,8 +65,38 @@ SeriesTracker::Series& SeriesTracker::series_for_image(const SeriesId& id, std::
   return latest != nullptr ? *latest : add_series(id, now);
 }
 
+bool SeriesTracker::shows_restart(const SeriesId& id, std::uint64_t number, Time now) {
+  const int signs = std::exchange(signs_of_restart_, 0);
+  if (!id.unique.empty()) return false;
+  if (front_is_open_ && signs == 0 && now - series_.front().last_heard < restart_pause) return false;
+  const auto about_to_open = [this](const Series& series) { return !is_open(series) && series.would_open(); };
+  if (std::ranges::any_of(series_, about_to_open)) return false;
+
+  if (front_is_open_ && id.fits(series_.front().id)) {
+    if (series_.front().order.objection(number, std::nullopt) != "duplicate") return false;
+  } else {
+    const auto fits = [&id](const Closed& one) { return id.fits(one.id); };
+    const auto closed = std::find_if(closed_.rbegin(), closed_.rend(), fits);
+    if (closed == closed_.rend() || now - closed->time < restart_pause) return false;
+    if (!front_is_open_) return true;
+    if (number >= closed->next && (!closed->expected || number < *closed->expected)) return false;
+  }
+  // The open series may only be waiting for a trigger, so a stray image or two must not cost it its header.
+  constexpr int convincing_signs = 3;
+  signs_of_restart_ = (signs + 1) % convincing_signs;
+  return signs_of_restart_ == 0;
+}
+
+void SeriesTracker::forget(const SeriesId& id) {
+  if (front_is_open_) close_front(series_.front().ended ? "end" : "superseded");
+  std::erase_if(closed_, [&id](const Closed& closed) { return id.fits(closed.id); });
+  for (Series& waiting : series_) waiting.seen_before &= !id.fits(waiting.id);
+}
+
 void SeriesTracker::image(IncomingImage image, Time now) {
   const std::uint64_t number = image.frame.info.number;
+  last_message_ = now;
+  if (shows_restart(image.series, number, now)) forget(image.series);
   Series& series = series_for_image(image.series, number, now);
   series.links_heard |= std::uint64_t{1} << image.link;
   series.last_heard = now;
@@ -103,7 +134,7 @@ void SeriesTracker::end(const SeriesId& id, std::size_t link, Time now) {
       std::ranges::find_if(series_, [&id](const Series& series) { return id.fits(series.id) && !series.ended; });
   Series& series = running != series_.end() ? *running : add_series(id, now);
   series.ended = true;
-  series.last_heard = now;
+  series.last_heard = last_message_ = now;
   series.links_heard |= std::uint64_t{1} << link;
   advance(now);
 }
@@ -121,7 +152,7 @@ std::optional<SeriesTracker::Time> SeriesTracker::closing_time() const {
 
 std::optional<SeriesTracker::Step> SeriesTracker::opening_step() const {
   // Detectors count up, so of the waiting series the one whose number follows soonest was sent first.
-  const std::uint64_t last_number = closed_.empty() ? 0 : closed_.back().number;
+  const std::uint64_t last_number = closed_.empty() ? 0 : closed_.back().id.number;
   auto next = series_.end();
   for (auto series = series_.begin(); series != series_.end(); ++series) {
     if (!series->would_open()) continue;
@@ -218,10 +249,10 @@ void SeriesTracker::close_front(std::string_view reason) {
                .missing = series.order.missing(),
                .lacks_first_frames = series.order.first().value_or(0) != 0});
   if (closed_.size() == closed_series_kept) closed_.pop_front();
-  closed_.push_back(std::move(series.id));
+  closed_.push_back({std::move(series.id), last_message_, series.order.next(), series.expected()});
   series_.pop_front();
   front_is_open_ = false;
-  for (Series& waiting : series_) waiting.seen_before |= waiting.id.fits(closed_.back());
+  for (Series& waiting : series_) waiting.seen_before |= waiting.id.fits(closed_.back().id);
 }
 
 void SeriesTracker::discard_last() {

@@ -13,11 +13,16 @@ namespace ringstream {
 ///
 /// On one link a start or an end takes effect at once. Several links let messages overtake each other, so there a
 /// series waits briefly for its start, for its last frames, and for the series before it.
+///
+/// A restarted detector counts its series anew, and the header that would say so is lost if the link comes up too
+/// late. So after a pause, images with a used number and no unique id can begin a series of their own.
 class SeriesTracker {
  public:
   using Time = FrameOrder::Time;
 
   static constexpr std::size_t most_links = 64;
+  /// No detector restarts faster, and leftovers come sooner.
+  static constexpr std::chrono::seconds restart_pause{5};
 
   /// `wait` bounds each wait for a message that may have been overtaken.
   SeriesTracker(SeriesOutput& output, std::size_t links, Time::duration wait);
@@ -62,6 +67,14 @@ class SeriesTracker {
     }
   };
 
+  struct Closed {
+    SeriesId id;
+    Time time;
+    /// Its leftovers would have numbers from `next` up to `expected`.
+    std::uint64_t next = 0;
+    std::optional<std::uint64_t> expected;
+  };
+
   struct Step {
     enum class Kind : std::uint8_t { discard, skip_gap, close, open };
 
@@ -73,6 +86,8 @@ class SeriesTracker {
   [[nodiscard]] bool is_open(const Series& series) const { return front_is_open_ && &series == &series_.front(); }
   Series& add_series(const SeriesId& id, Time now);
   Series& series_for_image(const SeriesId& id, std::uint64_t number, Time now);
+  bool shows_restart(const SeriesId& id, std::uint64_t number, Time now);
+  void forget(const SeriesId& id);
   void reject(Series& series, const Misfit& image);
 
   [[nodiscard]] std::optional<Step> next_step() const;
@@ -93,7 +108,10 @@ class SeriesTracker {
   /// The open series, if there is one, then those that wait their turn, in the order first heard.
   std::list<Series> series_;
   bool front_is_open_ = false;
-  std::deque<SeriesId> closed_;
+  std::deque<Closed> closed_;
+  Time last_message_;
+  /// Images in a row that followed a pause in the open series, and that only a restart explains.
+  int signs_of_restart_ = 0;
   std::size_t held_bytes_ = 0;
   std::vector<std::size_t> held_by_link_;
 };

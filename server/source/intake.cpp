@@ -3,13 +3,41 @@
 #include <algorithm>
 
 namespace ringstream {
+namespace {
+
+/// ZeroMQ leaves a part of up to 8 KiB in the buffer that it was read into, which then lives as long as the part.
+constexpr std::size_t receive_buffer_bytes = std::size_t{20} << 10U;
+
+/// Makes `Frame::held_bytes` true. A small frame is copied out of its message, which could pin many times its size.
+void keep_pixels(Frame& frame, Buffer message, std::size_t message_bytes, std::size_t parts) {
+  constexpr std::size_t greatest_copy = std::size_t{32} << 10U;
+  std::size_t pixel_bytes = 0;
+  for (const ChannelImage& channel : frame.channels) pixel_bytes += channel.joined.empty() ? channel.chunk.size() : 0;
+  if (message_bytes > greatest_copy) {
+    frame.storage = std::move(message);
+    // Small parts come before and after the pixels.
+    frame.other_bytes = message_bytes - pixel_bytes + (parts > 1 ? 2 * receive_buffer_bytes : 0);
+    return;
+  }
+  frame.storage = Buffer::allocate(pixel_bytes);
+  std::byte* next = frame.storage.data();
+  for (ChannelImage& channel : frame.channels) {
+    if (!channel.joined.empty()) continue;
+    std::ranges::copy(channel.chunk, next);
+    channel.chunk = {next, channel.chunk.size()};
+    next += channel.chunk.size();
+  }
+}
+
+}  // namespace
 
 Intake::Intake(const ServiceSettings& settings, Pipeline& pipeline, Metrics& metrics)
     : pipeline_(pipeline),
       metrics_(metrics),
       links_(settings.links),
       most_held_bytes_(settings.buffer_bytes / 4),
-      tracker_(*this, settings.links, settings.reorder_wait) {}
+      tracker_(*this, settings.links, settings.reorder_wait),
+      stride_watch_(settings.links) {}
 
 template <typename Event>
 Intake::Timeout Intake::track(std::optional<std::size_t> link, Event event) {
@@ -53,16 +81,13 @@ Intake::Timeout Intake::receive(std::size_t link, std::span<const Bytes> parts, 
   StreamMessage message = parse_stream_message(parts);
   metrics_.message_received(bytes, Clock::now() - arrived);
   if (auto* image = std::get_if<ImageMessage>(&message)) {
-    std::size_t other_bytes = bytes;
-    for (const ChannelImage& channel : image->channels)
-      other_bytes -= channel.joined.empty() ? channel.chunk.size() : 0;
+    Frame frame{.info = {.number = image->frame},
+                .channels = std::move(image->channels),
+                .arrival = {arrived, std::move(image->user_data_json)}};
+    keep_pixels(frame, std::move(storage), bytes, parts.size());
     return receive_image({.series = std::move(image->series),
                           .link = link,
-                          .frame = {.info = {.number = image->frame},
-                                    .channels = std::move(image->channels),
-                                    .storage = std::move(storage),
-                                    .arrival = {arrived, std::move(image->user_data_json)},
-                                    .other_bytes = other_bytes},
+                          .frame = std::move(frame),
                           .start = image->start,
                           .exposure = image->exposure});
   }
@@ -119,7 +144,35 @@ void Intake::shut_down() {
   tracker_.shut_down();
 }
 
+void Intake::begin(SeriesStart start) {
+  stride_watch_.begin_series();
+  pipeline_.begin(std::move(start));
+}
+
+void Intake::watch_stride(std::uint64_t number) {
+  const auto before = stride_watch_.shared_among();
+  stride_watch_.note(number);
+  const auto connections = stride_watch_.shared_among();
+  if (connections == before) return;
+  metrics_.source_judged(connections.has_value());
+  if (!connections) {
+    sharing_log_.write(log::Level::info, "frames come without gaps again, so the source is no longer shared");
+    return;
+  }
+  sharing_log_.write(log::Level::warning,
+                     fmt::format("another consumer shares the source: exactly {} of every {} frames come here. If it "
+                                 "is the file writer, RAW DATA IS BEING LOST; stop this service, and put "
+                                 "`ringstream relay` in between",
+                                 links_, *connections));
+}
+
+void Intake::lose(const LostFrame& frame) {
+  watch_stride(frame.number);
+  pipeline_.lose(frame);
+}
+
 void Intake::submit(Frame frame) {
+  watch_stride(frame.info.number);
   const auto began = Clock::now();
   pipeline_.submit(std::move(frame));
   time_blocked_ += Clock::now() - began;

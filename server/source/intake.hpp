@@ -6,6 +6,7 @@
 #include "core/log.hpp"
 #include "server/metrics.hpp"
 #include "server/series/series_tracker.hpp"
+#include "server/series/stride_watch.hpp"
 #include "server/service_settings.hpp"
 
 namespace ringstream {
@@ -36,10 +37,11 @@ class Intake final : private SeriesOutput {
   void wait_while_ahead(std::size_t link, std::unique_lock<std::mutex>& lock);
   [[nodiscard]] Clock::time_point now() const { return Clock::now() - time_blocked_; }
   void log_rejection(const Misfit& image);
+  void watch_stride(std::uint64_t number);
 
-  void begin(SeriesStart start) override { pipeline_.begin(std::move(start)); }
+  void begin(SeriesStart start) override;
   void submit(Frame frame) override;
-  void lose(const LostFrame& frame) override { pipeline_.lose(frame); }
+  void lose(const LostFrame& frame) override;
   void skip(std::uint64_t count) override;
   void reject_in_series(const Misfit& image) override;
   void reject_stray(const Misfit& image) override;
@@ -53,10 +55,12 @@ class Intake final : private SeriesOutput {
   log::Throttle junk_log_;
   log::Throttle header_log_;
   log::Throttle gap_log_;
+  log::Throttle sharing_log_;
 
   std::mutex mutex_;
   std::condition_variable progressed_;
   SeriesTracker tracker_;
+  StrideWatch stride_watch_;
   std::size_t paused_links_ = 0;
   bool stopping_ = false;
   /// No link can deliver while the pipeline holds us back, so that time does not count towards any wait.

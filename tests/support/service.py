@@ -111,6 +111,17 @@ class Service:
         for message in messages:
             self.detector.send_multipart(message)
 
+    def restart_detector(self):
+        """Closes the detector's socket, and binds it again once the service has noticed."""
+        self.detector.close(linger=0)
+        deadline = time.monotonic() + PATIENCE
+        while self.metric("ringstream_source_links_connected") > 0:
+            assert time.monotonic() < deadline, "the service did not notice"
+            time.sleep(0.01)
+        self.detector = self.context.socket(zmq.PUSH)
+        self.detector.setsockopt(zmq.SNDTIMEO, PATIENCE * 1000)
+        self.detector.bind(self.source)
+
     def published(self):
         """Yields messages as they come, and fails once it has been waiting too long."""
         deadline = time.monotonic() + PATIENCE

@@ -62,11 +62,12 @@ def v1_series(frames, series=1, config=None):
 
 
 def v2_array(values, codec="bslz4", blob=None):
-    """`codec` is "bslz4", "lz4" or None."""
+    """`codec` is "bslz4", "bszstd", "lz4" or None."""
     if codec is None:
         content = np.ascontiguousarray(values).tobytes() if blob is None else blob
     else:
-        blob = filtered_chunk(values, hdf5plugin.LZ4() if codec == "lz4" else None) if blob is None else blob
+        filters = {"lz4": hdf5plugin.LZ4(), "bszstd": hdf5plugin.Bitshuffle(cname="zstd")}
+        blob = filtered_chunk(values, filters.get(codec)) if blob is None else blob
         content = cbor2.CBORTag(56500, [codec, 0 if codec == "lz4" else values.itemsize, blob])
     return cbor2.CBORTag(40, [list(values.shape), cbor2.CBORTag(CBOR_ARRAY_TAGS[values.dtype.name], content)])
 

@@ -66,7 +66,9 @@ def unit():
         server.shutdown()
 
 
-def test_a_slow_mask_holds_up_no_frame_and_applies_when_it_comes(program, tmp_path, unit):
+@pytest.mark.parametrize("stated_shape", [SHAPE[::-1], SHAPE], ids=["x first", "y first"])
+def test_a_slow_mask_holds_up_no_frame_and_applies_when_it_comes(program, tmp_path, unit, stated_shape):
+    unit.values[PIXEL_MASK]["shape"] = stated_shape
     poni = tmp_path / "calibration.poni"
     with saving_service(program, tmp_path, "--bins", 30, "--detector", unit.address) as service:
         service.send(image(1, 5))

@@ -56,6 +56,22 @@ def test_a_masters_geometry_mask_saturation_and_times_are_used(reduce, tmp_path)
     assert result["radial:exposure"].tolist() == [0.009] * 3
 
 
+@pytest.mark.parametrize("data_size", [SHAPE, SHAPE[::-1]], ids=["rows first", "columns first"])
+def test_an_old_masters_cutoff_is_its_saturation_and_its_depth_and_data_size_mislead_nothing(
+    reduce, tmp_path, data_size
+):
+    master = write_master(tmp_path / "x_master.h5", FRAMES, 5, bit_depth_readout=4, **IN_METRES)
+    with h5py.File(master, "a") as file:
+        detector = file["entry/instrument/detector"]
+        put(detector["detectorSpecific"], countrate_correction_count_cutoff=28)
+        put(
+            nx_group(detector, "module", "NXdetector_module"),
+            data_origin=np.zeros(2, int),
+            data_size=np.array(data_size),
+        )
+    assert_like_pyfai(reduce(add_wavelength(master), "--bins", 30)["radial:I"], FRAMES, False, saturation=28)
+
+
 def write_nxmx(path, two_theta):
     with h5py.File(write_frames(path, FRAMES), "a") as file:
         detector = nx_group(file, "entry/instrument/jungfrau", "NXdetector")

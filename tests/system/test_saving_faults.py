@@ -1,12 +1,9 @@
 """Saved files while they grow, and when the process or the disk fails."""
 
 import io
-import os
 import resource
-import shutil
 import signal
 import struct
-import subprocess
 from pathlib import Path
 
 import h5py
@@ -15,6 +12,7 @@ import pytest
 
 from tests.support import nxazint
 from tests.support.nxazint import NOT_SAVED, REDUCED
+from tests.support.process import preloading
 from tests.support.saving import (
     SHAPE,
     call,
@@ -122,16 +120,8 @@ def test_a_full_disk_is_reported_and_publishing_goes_on(program, tmp_path):
 @pytest.fixture
 def mock_disk(tmp_path):
     """The environment of a process whose writes hang while tmp_path/stall exists, and go to tmp_path/journal too."""
-    if not shutil.which("cc"):
-        pytest.skip("no C compiler")
-    source, library = Path(__file__).parents[1] / "support/mock_disk.c", tmp_path / "mock_disk.so"
-    subprocess.run(["cc", "-shared", "-fPIC", source, "-o", library], check=True)
-    return os.environ | {
-        "LD_PRELOAD": str(library),
-        "DISK_STALL": str(tmp_path / "stall"),
-        "DISK_JOURNAL": str(tmp_path / "journal"),
-        "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
-    }
+    files = {"DISK_STALL": str(tmp_path / "stall"), "DISK_JOURNAL": str(tmp_path / "journal")}
+    return preloading("mock_disk.c", tmp_path) | files
 
 
 def states_of_the_file(journal):

@@ -13,7 +13,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import zmq
 
 from tests.support.data import poisson_frames, write_poni
 from tests.support.service import PATIENCE, Service, unused_ports
@@ -216,10 +215,7 @@ def test_service_reconnects_to_a_restarted_detector(program, poni):
     with Service(program, "--poni", poni) as service:
         service.send(*v1_series(FRAMES, 7)[:3])
         eventually(lambda: service.metric("ringstream_frames_reduced_total") == 2)
-        service.detector.close(linger=0)
-        eventually(lambda: service.metric("ringstream_source_links_connected") == 0)
-        service.detector = service.context.socket(zmq.PUSH)
-        service.detector.bind(service.source)
+        service.restart_detector()
         assert service.reduce(v1_series(FRAMES, 1)).end["reason"] == "superseded"
         assert counts(service.collect().end) == {"reduced": 8}
 
@@ -248,6 +244,7 @@ def test_toml_file_configures_and_a_flag_wins(program, tmp_path):
         ("--http", "8600", "HOST:PORT"),
         ("--links", "0", "from 1 to 64"),
         ("--overload", "block", "shed, hold"),
+        ("--on-engine-failure", "stop", "cpu, exit"),
         ("--buffer-size", "4096", "with its unit"),
         ("--reorder-wait", "nan", "a number"),
         ("--device", "gpu", "auto, cpu, cuda or cuda:N"),

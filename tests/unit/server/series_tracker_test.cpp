@@ -5,6 +5,8 @@
 
 #include <random>
 
+#include "server/series/stride_watch.hpp"
+
 namespace ringstream {
 namespace {
 
@@ -157,6 +159,59 @@ TEST(SeriesTracker, StragglerAndRepeatedNumberAreToldApartByAStart) {
   EXPECT_EQ(rig.news(), "[2 (stale)");
 }
 
+TEST(SeriesTracker, UsedNumberBeginsASeriesAfterAPause) {
+  for (const std::size_t links : {1, 2}) {
+    TrackerRig rig(links);
+    rig.send_start(1, 2);
+    rig.send_images(1, {0, 1});
+    rig.send_end(1);
+    rig.pass(tracker_wait);
+    rig.send_images(1, {1});
+    rig.pass(SeriesTracker::restart_pause);
+    rig.send_images(1, {7, 8});
+    rig.pass(tracker_wait);
+    EXPECT_EQ(rig.news(), "[1 0 1 end] (stale) [1? 7 8");
+  }
+}
+
+TEST(SeriesTracker, SeriesThatWaitsForATriggerYieldsOnlyToARestart) {
+  TrackerRig rig(1);
+  rig.send_start(1, 100);
+  rig.send_images(1, {0, 1, 2, 3});
+  rig.send_start(2);
+  rig.pass(1h);
+  rig.send_images(1, {4, 5, 6});
+  rig.send_images(1, {0, 1});
+  rig.send_images(2, {0});
+  EXPECT_EQ(rig.news(), "[1 0 1 2 3 superseded] [2 (stale) (stale) (stale) (stale) (stale) 0");
+
+  rig.send_images(1, {0, 1, 2});
+  EXPECT_EQ(rig.news(), "(stale) (stale) (stale)") << "a series that has just had a frame is running";
+  rig.pass(SeriesTracker::restart_pause);
+  rig.send_images(1, {0, 1, 2, 3, 4});
+  EXPECT_EQ(rig.news(), "(stale) (stale) superseded] [1? 2 3 4");
+}
+
+TEST(SeriesTracker, UniqueIdIsNeverTakenForANewSeries) {
+  TrackerRig rig(1);
+  const SeriesId id{.number = 1, .unique = "only"};
+  rig.tracker.start({.series = id}, 0, rig.now);
+  rig.tracker.end(id, 0, rig.now);
+  rig.pass(1h);
+  rig.tracker.image({.series = id}, rig.now);
+  EXPECT_EQ(rig.news(), "[1 end] (stale)");
+}
+
+TEST(StrideWatch, ShortSeriesAddUp) {
+  StrideWatch watch(1);
+  for (std::uint64_t series = 0; series < 6; ++series) {
+    EXPECT_EQ(watch.shared_among(), std::nullopt);
+    watch.begin_series();
+    for (std::uint64_t number = series % 2; number < 10; number += 2) watch.note(number);
+  }
+  EXPECT_EQ(watch.shared_among(), 2U);
+}
+
 TEST(SeriesTracker, NoInterleavingOfLinksChangesTheOutput) {
   for (unsigned seed = 0; seed < 300; ++seed) {
     std::mt19937 random(seed);
@@ -208,6 +263,7 @@ TEST(SeriesTracker, EveryImageComesOutOnceWhateverIsSent) {
       if (event == 1) rig.send_end(series, link);
       if (event == 2) rig.tracker.hurry();
       if (event == 3 || event == 4) rig.pass(random() % 150 * 1ms);
+      if (event == 4 && seed % 2 == 0) rig.pass(SeriesTracker::restart_pause);
       if (event == 5) rig.tracker.unnumbered_image(SeriesId{series}, "malformed");
       if (event > 5) rig.send_image(series, random() % 16, link, event == 6 ? "truncated" : "");
       images_in += event >= 5;

@@ -1,0 +1,217 @@
+"""Detectors that restart, abort, race, mislead, or have a second consumer."""
+
+import json
+import signal
+import time
+
+import h5py
+import numpy as np
+import pyFAI
+import pytest
+import zmq
+
+from tests.support.data import assert_same, poisson_frames, write_poni
+from tests.support.service import PATIENCE, Service
+from tests.support.serving import counts, eventually, new_series, pyfai_patterns
+from tests.support.streams import filtered_chunk, v1_end, v1_image, v1_series, v1_start, v2_message, v2_series
+
+SHAPE, BINS = (24, 40), 12
+FRAMES = poisson_frames(8, SHAPE)
+CHUNKS = [filtered_chunk(frame) for frame in FRAMES]
+RESTART_PAUSE = 5
+
+
+def start(series, announced):
+    return v1_start(series, {"nimages": announced, "ntrigger": 1})
+
+
+def images(series, numbers):
+    return [v1_image(FRAMES[0], number, series, blob=CHUNKS[number % 8]) for number in numbers]
+
+
+def whole(series, length):
+    return [start(series, length), *images(series, range(length)), v1_end(series)]
+
+
+@pytest.fixture(scope="module")
+def poni(tmp_path_factory):
+    return write_poni(tmp_path_factory.mktemp("faults") / "calib.poni", SHAPE)
+
+
+@pytest.fixture(scope="module")
+def patterns(poni):
+    return pyfai_patterns(pyFAI.load(str(poni)), FRAMES, BINS)[1]
+
+
+@pytest.fixture(scope="module")
+def service(program, poni):
+    with Service(program, "--poni", poni, "--bins", BINS) as running:
+        yield running
+
+
+def assert_reduced(series, patterns, numbers):
+    assert series["radial"]["frame"].tolist() == list(numbers)
+    assert_same(series["radial"]["intensity"], patterns[np.array(numbers) % 8])
+
+
+def restart(service):
+    service.restart_detector()
+    time.sleep(RESTART_PAUSE + 0.5)
+
+
+def test_restarted_detector_reuses_a_closed_number_and_its_header_is_lost(service, patterns):
+    number = new_series()
+    before = service.reduce(whole(number, 4))
+    restart(service)
+    series = service.reduce(whole(number, 8)[3:])
+    assert series.start["joined_late"] and series.start["run"] != before.start["run"]
+    assert counts(series.end) == {"reduced": 6}
+    assert_reduced(series, patterns, range(2, 8))
+
+
+def test_detector_restarts_within_a_series_and_reuses_its_number_without_a_header(service, patterns):
+    number = new_series()
+    service.send(*whole(number, 100)[:7])
+    while service.wait_for("pattern/radial/")["frame"][-1] != 5:
+        continue
+    restart(service)
+    broken = service.reduce(whole(number, 8)[1:]).end
+    assert (broken["reason"], counts(broken)) == ("superseded", {"reduced": 6, "rejected": 2})
+    assert_reduced(service.collect(), patterns, range(2, 8))
+
+
+def test_aborted_series_is_incomplete_and_its_leftovers_harm_nothing(service, patterns):
+    old, new = new_series(), new_series()
+    stale = service.metric("ringstream_frames_rejected_total", reason="stale")
+    incomplete = service.metric("ringstream_series_incomplete_total")
+    aborted = service.reduce([start(old, 1000), *images(old, range(3)), v1_end(old)]).end
+    assert (aborted["reason"], aborted["complete"], counts(aborted)) == ("end", False, {"reduced": 3})
+
+    header, *rest = whole(new, 8)
+    blob_without_its_first_parts = [CHUNKS[0], images(old, [9])[0][3]]
+    series = service.reduce(
+        [*images(old, [3, 4]), header, *images(old, range(5, 9)), blob_without_its_first_parts, *rest]
+    )
+    assert (series.end["series"], series.end["complete"]) == (new, True)
+    assert_reduced(series, patterns, range(8))
+    assert service.metric("ringstream_frames_rejected_total", reason="stale") == stale + 6
+    assert service.metric("ringstream_series_incomplete_total") == incomplete + 1
+
+
+def test_last_image_that_is_held_until_disarm_is_waited_for(service):
+    *early, last, end = whole(new_series(), 4)
+    service.send(*early)
+    while service.wait_for("pattern/radial/")["frame"][-1] != 2:
+        continue
+    assert [service.wait_for("status/")["state"] for _ in range(2)] == ["running"] * 2
+    assert service.reduce([last, end]).end["complete"]
+
+
+def test_v2_series_with_one_number_are_told_apart_by_their_unique_ids(service):
+    number = new_series()
+    service.reduce(v2_series(FRAMES[:2], number))
+    renamed = [[part.replace(b"unique-", b"second-")] for (part,) in v2_series(FRAMES[:3], number)]
+    series = service.reduce(renamed[1:])
+    assert (series.start["joined_late"], counts(series.end)) == (True, {"reduced": 3})
+
+
+@pytest.mark.parametrize("links", [1, 3])
+def test_a_thousand_one_frame_series_back_to_back(program, poni, patterns, device, links):
+    flags = ["--poni", poni, "--bins", BINS, "--links", links, "--reorder-wait", 30]
+    with Service(program, *flags, device=device) as service:
+        eventually(lambda: service.metric("ringstream_source_links_connected") == links)
+        for number in range(1, 1001):
+            service.send(start(number, 1), v1_image(FRAMES[0], 0, number, blob=CHUNKS[number % 8]), v1_end(number))
+        series = [service.collect() for _ in range(1000)]
+        assert service.metric("ringstream_plan_build_seconds_count") == 1
+    assert [(one.end["series"], one.end["complete"]) for one in series] == [(n, True) for n in range(1, 1001)]
+    assert len({one.end["run"] for one in series}) == 1000
+    assert_same(np.concatenate([one["radial"]["intensity"] for one in series]), patterns[np.arange(1, 1001) % 8])
+
+
+def test_messages_of_the_wrong_type_are_counted_and_harm_nothing(service, patterns):
+    number = new_series()
+    header, *rest = whole(number, 2)
+    odd = [
+        v2_message("calibration", number),
+        v2_message(7, number),
+        [b"[1, 2]"],
+        [json.dumps({"htype": "dheader-1.0", "series": "one"}).encode()],
+        [json.dumps({"htype": "dseries_end-1.0", "series": [number]}).encode()],
+        rest[0][1:],
+    ]
+    before = service.metric("ringstream_messages_ignored_total")
+    series = service.reduce([header, *odd, *rest])
+    assert series.end["complete"] and service.metric("ringstream_messages_ignored_total") == before + len(odd)
+    assert_reduced(series, patterns, range(2))
+
+
+def test_depths_in_the_header_decide_neither_the_pixel_type_nor_saturation(service, poni):
+    frames = poisson_frames(2, SHAPE, "uint32", mean=70_000)
+    header = {"bit_depth_readout": 12, "bit_depth_image": 16, "countrate_correction_count_cutoff": 70_200}
+    series = service.reduce(v1_series(frames, new_series(), header))
+    assert_same(
+        series["radial"]["intensity"], pyfai_patterns(pyFAI.load(str(poni)), frames, BINS, saturation=70_200)[1]
+    )
+
+
+def test_eiger2_frames_are_not_reduced_with_an_eiger_calibration(program, tmp_path):
+    poni = write_poni(tmp_path / "eiger.poni", (514, 1030), Detector="Eiger500k", Detector_config="{}")
+    with Service(program, "--poni", poni, "--bins", BINS) as service:
+        series = service.reduce(v2_series(np.ones((1, 512, 1028), "uint16")))
+        assert service.request("GET", "/readyz")[0] == 503
+    assert (counts(series.end), series.names()) == ({"rejected": 1}, set())
+    assert all(length in series.end["error"] for length in ("514", "1030", "512", "1028"))
+
+
+@pytest.mark.parametrize(("links", "others"), [(1, 1), (3, 1), (2, 3)])
+def test_second_consumer_is_reported_until_it_leaves(program, poni, links, others):
+    with Service(program, "--poni", poni, "--bins", BINS, "--links", links, "--reorder-wait", 1) as service:
+        with service.detector.get_monitor_socket(zmq.EVENT_HANDSHAKE_SUCCEEDED) as joined:
+            eventually(lambda: service.metric("ringstream_source_links_connected") == links)
+            while joined.poll(200):
+                joined.recv_multipart()
+            consumers = [service.context.socket(zmq.PULL) for _ in range(others)]
+            for consumer in consumers:
+                consumer.connect(service.source)
+                assert joined.poll(PATIENCE * 1000)
+                joined.recv_multipart()
+            service.detector.disable_monitor()
+        service.send(*whole(1, 600))
+        eventually(lambda: service.metric("ringstream_frames_reduced_total") >= 600 * links // (links + others) - 1)
+        assert service.metric("ringstream_source_shared") == 1
+        assert json.loads(service.request("GET", "/api/status")[1])["source_shared"]
+        eventually(lambda: service.wait_for("status/")["source_shared"])
+        assert f"another consumer shares the source: exactly {links} of every {links + others} frames" in service.log()
+
+        for consumer in consumers:
+            consumer.close(linger=0)
+        eventually(lambda: service.send(*whole(new_series(), 200)) or not service.wait_for("status/")["source_shared"])
+        assert "no longer shared" in service.log()
+
+
+@pytest.mark.parametrize(
+    "kept",
+    [lambda n: n % 3 != 0, lambda n: n % 100 < 50, lambda n: np.random.default_rng(0).random(len(n)) < 0.5],
+    ids=["every third lost", "shed in runs", "half lost at random"],
+)
+def test_ordinary_losses_are_no_sign_of_a_second_consumer(service, kept):
+    number, numbers = new_series(), np.flatnonzero(kept(np.arange(2000))).tolist()
+    end = service.reduce([start(number, 2000), *images(number, numbers), v1_end(number)]).end
+    assert end["missing"] > 500
+    assert "another consumer" not in service.log() and not service.wait_for("status/")["source_shared"]
+
+
+def test_signal_under_overload_ends_the_series_and_its_file_in_time(program, poni, tmp_path):
+    flags = ["--poni", poni, "--cake", "200x180", "--threads", 1, "--drain-timeout", 0, "--save", tmp_path / "saved"]
+    with Service(program, *flags, "--save-wait", 60) as service:
+        eventually(lambda: service.metric("ringstream_source_links_connected") == 1)
+        service.send(start(1, 10**6), *images(1, range(5000)))
+        eventually(lambda: service.metric("ringstream_buffer_frames") > 1000)
+        assert service.stop(signal.SIGTERM) == 0
+        series = service.collect()
+    end = series.end
+    assert (end["reason"], end["rejected"], end["missing"]) == ("shutdown", 0, 0) and end["dropped"] > 0
+    with h5py.File(end["file"]) as file:
+        assert len(file["entry/frames/status"]) == end["received"]
+        assert file["entry/series/end_reason"][0] == b"shutdown"
