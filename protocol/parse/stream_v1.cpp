@@ -1,5 +1,7 @@
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+
 #include "protocol/parse/fault.hpp"
 #include "protocol/parse/header_fields.hpp"
 #include "protocol/parse/metadata.hpp"
@@ -102,6 +104,26 @@ void read_v1_times(Bytes part, ImageMessage& image) {
   }
 }
 
+/// ALBA's eiger-simulator leaves out a shuffled chunk's header. That starts with zeros, and a block's length does not.
+void restore_chunk_header(ChannelImage& image) {
+  constexpr std::size_t length_bytes = 4;
+  const auto is_zero = [](std::byte byte) { return byte == std::byte{0}; };
+  if (image.format.codec != Codec::bitshuffle_lz4 || image.chunk.size() < length_bytes ||
+      std::ranges::all_of(image.chunk.first(length_bytes), is_zero)) {
+    return;
+  }
+  const Buffer whole = Buffer::allocate(chunk_header_bytes + image.chunk.size());
+  const auto header = whole.bytes().first(chunk_header_bytes);
+  std::ranges::fill(header, std::byte{0});
+  for (std::size_t index = 0; index < 8; ++index) {
+    header[7 - index] = static_cast<std::byte>(image.format.frame_bytes() >> (8 * index));
+  }
+  std::ranges::copy(image.chunk, whole.data() + chunk_header_bytes);
+  if (std::vector<ChunkBlock> blocks; find_blocks(image.format, whole.bytes(), blocks) != ChunkFault::none) return;
+  image.joined = whole;
+  image.chunk = whole.bytes();
+}
+
 ImageMessage read_v1_image(const JsonPart& first, std::span<const Bytes> parts) {
   ImageMessage image{.series = {.number = first.natural("series")}, .frame = first.natural("frame")};
   if (parts.size() < 3) throw Fault(Reason::truncated, "the image has {} of its 4 parts", parts.size());
@@ -113,6 +135,7 @@ ImageMessage read_v1_image(const JsonPart& first, std::span<const Bytes> parts) 
     throw Fault(Reason::truncated, "the pixels have {} bytes; size says {}", parts[2].size(), *size);
   }
   image.channels.push_back({.format = format, .chunk = parts[2]});
+  restore_chunk_header(image.channels.back());
   if (parts.size() > 3) read_v1_times(parts[3], image);
   if (parts.size() > 4) image.user_data_json = user_data_from_text(as_text(parts[4]));
   return image;
