@@ -55,6 +55,12 @@ def test_promtool_passes_the_configuration_and_the_alerts():
     assert fired == {rule["alert"] for rule in alert_rules()}
 
 
+def test_the_manual_says_what_to_do_about_every_alert():
+    manual = (DEPLOY.parent / "docs/operations.md").read_text()
+    names = [rule["alert"].removeprefix("Ringstream") for rule in alert_rules()]
+    assert [name for name in names if f"| `{name}` |" not in manual] == []
+
+
 @needs_prometheus
 def test_promtool_passes_the_metrics_and_they_have_all_that_the_alerts_name(service):
     metrics = service.request("GET", "/metrics")[1]
