@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 
 import numpy as np
 import pyFAI
@@ -261,6 +262,7 @@ def test_an_uploaded_calibration_and_mask_are_used(page, service, poni, tmp_path
     moved = write_poni(tmp_path / "moved back.poni", SHAPE, Distance=0.05)
     page.locator("input[name=poni]").set_input_files(moved)
     expect(source_of(page, "PONI file")).to_contain_text("changed")
+    expect(page.locator(".file-name").first).to_have_text(re.compile(r"^moved_back\.poni, uploaded .*20\d\d"))
     np.save(tmp_path / "mask.npy", pyFAI.load(str(moved)).center_array(SHAPE, unit="q_nm^-1") < 2)
     page.locator("input[name=mask]").set_input_files(tmp_path / "mask.npy")
     expect(source_of(page, "Mask")).to_contain_text("changed")

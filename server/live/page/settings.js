@@ -17,7 +17,7 @@ const mainFields = [
   ["errors", "Errors", named("none", "counting", "poisson", "azimuthal", "hybrid"), "none"],
   ["split", "Splitting", named("none", "bbox", "full"), "bbox"],
   ["polarization", "Polarization", { hint: "not corrected" }],
-  ["cake", "Cake", { hint: "none, or such as 500x36" }],
+  ["cake", "Cake", { hint: "none, or 500x36" }],
   ["statistics", "Statistics", switchOptions, false],
 ];
 const fileFields = [["poni", "PONI file"], ["mask", "Mask"], ["flat", "Flat field"], ["background", "Background"]];
@@ -28,6 +28,16 @@ function precedenceOf({ revision, persistent, file, access }) {
   const order = `Revision ${revision}. A change wins over a flag, and a flag over ${file ?? "the file"}.`;
   if (access === "read_only") return `${order} This service takes no changes.`;
   return `${order} Changes ${persistent ? "are saved, and outlast" : "are not saved, and end with"} a restart.`;
+}
+
+/** The service puts the time before an upload's name. */
+function describeFile(path) {
+  const name = path.split("::")[0].split("/").at(-1);
+  const upload = /^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)\d\dZ-[0-9a-f]{8}_(.*)$/.exec(name);
+  if (!upload) return name;
+  const [, year, month, day, hour, minute, given] = upload;
+  const time = new Date(Date.UTC(year, month - 1, day, hour, minute));
+  return `${given}, uploaded ${time.toLocaleString([], { dateStyle: "medium", timeStyle: "short" })}`;
 }
 
 export class Settings {
@@ -161,7 +171,6 @@ export class Settings {
 
   #fileRow(key, label) {
     const paths = [this.state.settings[key] || []].flat();
-    const name = paths.map((path) => path.split("::")[0].split("/").at(-1)).join(", ") || "none";
     const picker = element("input", { type: "file", hidden: true, name: key });
     picker.onchange = async () => {
       const [file] = picker.files;
@@ -173,14 +182,12 @@ export class Settings {
       ariaLabel: `Clear: ${label}`,
       hidden: paths.length === 0,
     });
-    const cell = element(
-      "div",
-      { className: "file" },
-      element("span", { title: paths.join("\n") }, name),
-      clear,
-      upload,
-      picker,
+    const buttons = element("div", { className: "upload" }, upload, clear, picker);
+    const names = element(
+      "span",
+      { className: "file-name", title: paths.join("\n"), hidden: paths.length === 0 },
+      paths.map(describeFile).join("\n"),
     );
-    return element("div", { className: "field" }, element("span", {}, label), cell, this.badge(key));
+    return element("div", { className: "field" }, element("span", {}, label), buttons, this.badge(key), names);
   }
 }
