@@ -13,6 +13,8 @@ namespace ringstream {
 namespace {
 
 constexpr std::size_t block_prefix_bytes = 4;
+/// The list of blocks takes ten times the memory of their prefixes. The largest frame has 2^16 of the default size.
+constexpr std::size_t most_chunk_blocks = std::size_t{1} << 22U;
 
 template <std::size_t bytes>
 std::uint64_t chunk_field(const std::byte* field) {
@@ -107,6 +109,7 @@ ChunkFault find_blocks(const FrameFormat& format, Bytes chunk, std::vector<Chunk
     covered -= covered % unit;
     coding = format.codec == Codec::bitshuffle_lz4 ? BlockCoding::shuffled_lz4 : BlockCoding::shuffled_zstd;
   }
+  if (covered > most_chunk_blocks * block_bytes) return ChunkFault::bad_block_size;
   Bytes rest = chunk.subspan(chunk_header_bytes);
   const ChunkFault fault = walk_blocks(rest, covered, block_bytes, coding, blocks);
   return fault != ChunkFault::none ? fault : find_stored_end(rest, covered, frame_bytes, blocks);

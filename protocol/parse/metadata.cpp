@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "protocol/json_text.hpp"
 #include "protocol/parse/cbor_reader.hpp"
 #include "protocol/parse/fault.hpp"
 #include "protocol/text.hpp"
@@ -20,50 +21,16 @@ void check_metadata_size(std::size_t bytes) {
   }
 }
 
+[[noreturn]] void refuse_metadata_depth() { throw Fault(Reason::too_large, "it is nested over {} deep", max_nesting); }
+
 void check_metadata_depth(std::size_t depth) {
-  if (depth > max_nesting) throw Fault(Reason::too_large, "it is nested over {} deep", max_nesting);
-}
-
-/// The position after the JSON string that opens at `quote`.
-std::size_t after_json_string(std::string_view text, std::size_t quote) {
-  std::size_t at = quote + 1;
-  while (at < text.size() && text[at] != '"') at += text[at] == '\\' ? 2 : 1;
-  return std::min(at + 1, text.size());
-}
-
-void check_json_depth(std::string_view text) {
-  std::size_t depth = 0;
-  for (std::size_t at = 0; at < text.size();) {
-    const char next = text[at];
-    if (next == '[' || next == '{') check_metadata_depth(++depth);
-    if ((next == ']' || next == '}') && depth > 0) --depth;
-    at = next == '"' ? after_json_string(text, at) : at + 1;
-  }
-}
-
-/// Python writes these words, which JSON lacks.
-std::string without_non_finite_words(std::string_view text) {
-  std::string plain;
-  while (!text.empty()) {
-    std::size_t length = 0;
-    for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
-      if (text.starts_with(word)) length = word.size();
-    }
-    if (length > 0) {
-      plain += "null";
-    } else {
-      length = text.front() == '"' ? after_json_string(text, 0) : 1;
-      plain += text.substr(0, length);
-    }
-    text.remove_prefix(length);
-  }
-  return plain;
+  if (depth > max_nesting) refuse_metadata_depth();
 }
 
 /// Discarded if the text is not JSON.
 json try_json_from_text(std::string_view text) {
   check_metadata_size(text.size());
-  check_json_depth(text);
+  if (json_is_deeper_than(max_nesting, text)) refuse_metadata_depth();
   json value = json::parse(text, nullptr, false);
   if (!value.is_discarded()) return value;
   const std::string repaired = without_non_finite_words(valid_utf8(text));

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <nlohmann/json.hpp>
 
 #include "core/errors.hpp"
 #include "core/log.hpp"
@@ -129,6 +130,10 @@ class PoniReader {
                                                 .unbinned_shape = shape("detector_config.max_shape"),
                                                 .module = shape("detector_config.module_size"),
                                                 .binning = shape("detector_config.binning")});
+    const auto [smaller, larger] = std::minmax(result.pixel_height, result.pixel_width);
+    if (smaller == 0 || larger > largest_pixel) {
+      refuse("detector_config.binning", fmt::format("binned pixels above 0 and of at most {} m", largest_pixel));
+    }
     const double orientation = number("detector_config.orientation").value_or(0);
     if (orientation < 0 || orientation > 4 || orientation != std::floor(orientation)) {
       refuse("detector_config.orientation", "1, 2, 3 or 4");
@@ -158,13 +163,16 @@ class PoniReader {
 
 std::string format_detector_config(const Detector& detector) {
   const DetectorModel* model = find_detector_model(detector.name);
-  // A model's binning follows from its pixel size.
-  const Shape binning = model != nullptr ? detector.binning : Shape{.rows = 1, .columns = 1};
+  // A reader takes the binning from the pixel size, and so must the shape that is written.
+  const Shape binning = configure_detector(detector.name, {.pixel_height = detector.pixel_height,
+                                                           .pixel_width = detector.pixel_width,
+                                                           .unbinned_shape = Shape{max_frame_pixels, max_frame_pixels}})
+                            .binning;
   std::string config = fmt::format(R"({{"pixel1": {}, "pixel2": {}, "orientation": {})", detector.pixel_height,
                                    detector.pixel_width, detector.orientation);
-  if (detector.shape &&
-      (model == nullptr || *detector.shape != Shape{.rows = model->shape.rows / binning.rows,
-                                                    .columns = model->shape.columns / binning.columns})) {
+  if (detector.shape && (model == nullptr || binning != detector.binning ||
+                         *detector.shape != Shape{.rows = model->shape.rows / binning.rows,
+                                                  .columns = model->shape.columns / binning.columns})) {
     config += fmt::format(R"(, "max_shape": [{}, {}])", detector.shape->rows * binning.rows,
                           detector.shape->columns * binning.columns);
   }
@@ -174,7 +182,8 @@ std::string format_detector_config(const Detector& detector) {
         fmt::format(R"(, "module_size": [{}, {}])", detector.modules->module.rows, detector.modules->module.columns);
   }
   if (detector.sensor) {
-    config += fmt::format(R"(, "sensor": {{"material": "{}")", detector.sensor->material);
+    config += R"(, "sensor": {"material": )" +
+              nlohmann::json(detector.sensor->material).dump(-1, ' ', true, nlohmann::json::error_handler_t::replace);
     if (detector.sensor->thickness) config += fmt::format(R"(, "thickness": {})", *detector.sensor->thickness);
     config += '}';
   }

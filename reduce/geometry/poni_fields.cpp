@@ -7,9 +7,15 @@
 #include "core/errors.hpp"
 #include "core/log.hpp"
 #include "core/text_file.hpp"
+#include "protocol/json_text.hpp"
 
 namespace ringstream {
 namespace {
+
+constexpr std::size_t most_poni_bytes = std::size_t{1} << 20U;
+constexpr std::size_t deepest_poni_json = 16;
+/// With the keys around it, which each field within repeats.
+constexpr std::size_t longest_poni_key = 256;
 
 std::string lower_case_key(std::string_view text) {
   std::string lower(text);
@@ -28,6 +34,9 @@ std::string plain_poni_text(std::string_view bytes) {
   if (bytes.starts_with("\x89HDF") || bytes.starts_with("\u0089HDF")) {
     throw InputError("this is an HDF5 file: expected a PONI file or its JSON form");
   }
+  if (bytes.size() > most_poni_bytes) {
+    throw InputError("it has {} bytes: expected a PONI file or its JSON form, of at most 1 MiB", bytes.size());
+  }
   std::string text = normalised_text(bytes);
   for (const auto& [odd, plain] :
        {std::pair<std::string_view, char>{"\uFEFF", ' '}, {"\u00A0", ' '}, {"\u2212", '-'}}) {
@@ -42,12 +51,10 @@ std::string plain_poni_text(std::string_view bytes) {
 }
 
 nlohmann::json parse_poni_object(std::string_view text, std::string_view label) {
-  const auto limit_depth = [&](int depth, nlohmann::json::parse_event_t, nlohmann::json&) {
-    if (depth > 16) throw InputError("{} is nested too deeply for a calibration", label);
-    return true;
-  };
+  if (json_is_deeper_than(deepest_poni_json, text))
+    throw InputError("{} is nested too deeply for a calibration", label);
   try {
-    nlohmann::json object = nlohmann::json::parse(text, limit_depth);
+    nlohmann::json object = nlohmann::json::parse(text);
     if (!object.is_object()) throw InputError("{} is '{:.60}': expected a JSON object", label, text);
     return object;
   } catch (const nlohmann::json::exception& error) {
@@ -68,6 +75,10 @@ void flatten_poni_object(const nlohmann::json& object, const std::string& prefix
                          PoniFields& fields) {
   for (const auto& [name, value] : object.items()) {
     const std::string key = prefix + lower_case_key(name);
+    if (key.size() > longest_poni_key) {
+      throw InputError("the key '{:.60}' is too long for a calibration: expected at most {} bytes", key,
+                       longest_poni_key);
+    }
     if (value.is_object()) {
       store_poni_field(fields, key, {.label = label + name, .value = "{}"});
       flatten_poni_object(value, key + ".", label + name + " ", fields);

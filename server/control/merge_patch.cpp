@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/errors.hpp"
+#include "protocol/json_text.hpp"
 
 namespace ringstream::control {
 namespace {
@@ -27,14 +28,11 @@ void mark_removals(const Json& base, const Json& result, Json& patch) {
 }  // namespace
 
 Json parse_object(std::string_view text, std::string_view what) {
-  static constexpr int deepest = 16;
-  const auto limit_depth = [what](int depth, Json::parse_event_t, const Json&) {
-    if (depth > deepest) throw InputError("{} is nested deeper than {}", what, deepest);
-    return true;
-  };
+  constexpr std::size_t deepest = 16;
+  if (json_is_deeper_than(deepest, text)) throw InputError("{} is nested deeper than {}", what, deepest);
   Json document;
   try {
-    document = Json::parse(text, limit_depth);
+    document = Json::parse(text);
   } catch (const Json::exception& error) {
     const std::string_view cause = error.what();
     throw InputError("{} is not valid JSON:{}", what, cause.substr(cause.find(']') + 1, 200));

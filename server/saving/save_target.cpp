@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/errors.hpp"
+#include "protocol/json_text.hpp"
 #include "server/saving/save_folder.hpp"
 
 namespace ringstream {
@@ -10,17 +11,15 @@ namespace {
 
 constexpr std::size_t most_metadata_bytes = std::size_t{64} << 10U;
 constexpr std::size_t longest_sample_name = 256;
-constexpr int deepest_save_patch = 32;
+constexpr std::size_t deepest_save_patch = 32;
 
 nlohmann::json parse_save_patch(std::string_view text) {
   if (text.size() > most_metadata_bytes) {
     throw InputError("the body has {} bytes; expected at most {}", text.size(), most_metadata_bytes);
   }
-  const auto limit_depth = [](int depth, nlohmann::json::parse_event_t, const nlohmann::json&) {
-    if (depth > deepest_save_patch) throw InputError("the body is nested deeper than {}", deepest_save_patch);
-    return true;
-  };
-  nlohmann::json patch = nlohmann::json::parse(text, limit_depth, false);
+  if (json_is_deeper_than(deepest_save_patch, text))
+    throw InputError("the body is nested deeper than {}", deepest_save_patch);
+  nlohmann::json patch = nlohmann::json::parse(text, nullptr, false);
   if (!patch.is_object()) throw InputError("the body is not a JSON object");
   return patch;
 }

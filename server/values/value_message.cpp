@@ -6,31 +6,19 @@
 #include <limits>
 
 #include "core/errors.hpp"
+#include "protocol/json_text.hpp"
 
 namespace ringstream {
 namespace {
 
-/// Python's `json.dumps` writes NaN and Infinity, which JSON lacks.
-std::string with_null_for_non_finite(std::string_view text) {
-  std::string mended;
-  bool quoted = false;
-  while (!text.empty()) {
-    std::size_t word = 0;
-    for (const std::string_view each : {"NaN", "Infinity", "-Infinity"}) {
-      if (!quoted && text.starts_with(each)) word = each.size();
-    }
-    const std::string_view step = text.substr(0, quoted && text.front() == '\\' ? 2 : 1);
-    if (step == "\"") quoted = !quoted;
-    mended += word > 0 ? "null" : step;
-    text.remove_prefix(word > 0 ? word : step.size());
-  }
-  return mended;
-}
+constexpr std::size_t deepest_value_json = 64;
 
+/// Discarded if it is not JSON, or is nested too deeply.
 nlohmann::json parse_value_json(std::string_view text) {
+  if (json_is_deeper_than(deepest_value_json, text)) return nlohmann::json::value_t::discarded;
   nlohmann::json document = nlohmann::json::parse(text, nullptr, false);
   if (!document.is_discarded()) return document;
-  return nlohmann::json::parse(with_null_for_non_finite(text), nullptr, false);
+  return nlohmann::json::parse(without_non_finite_words(text), nullptr, false);
 }
 
 std::optional<double> as_beamline_number(const nlohmann::json& value) {

@@ -19,7 +19,8 @@ class EdfHeader {
     // It closes with a brace at the end of a line. One inside a value does not count.
     while (!text.ends_with("}\n") && !text.ends_with("}\r\n")) {
       const std::string next = file.read_up_to(1);
-      if (next.empty() || text.size() > (1U << 20U)) throw InputError("starts like EDF, but its header never closes");
+      if (next.empty() || text.size() > most_header_bytes)
+        throw InputError("starts like EDF, but its header never closes");
       text += next;
     }
     std::string item;

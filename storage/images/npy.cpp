@@ -45,6 +45,9 @@ Shape npy_shape(std::string_view field) {
 Image<double> read_npy(ByteReader& file) {
   const SampleType length{.bytes = file.read(8, "the NumPy header")[6] == 1 ? 2U : 4U};
   const auto header_bytes = static_cast<std::size_t>(length.decode(file.read(length.bytes, "the NumPy header").data()));
+  if (header_bytes > most_header_bytes) {
+    throw InputError("its NumPy header claims {} bytes; expected at most {}", header_bytes, most_header_bytes);
+  }
   const std::string header = file.read(header_bytes, "the NumPy header");
   const SampleType type = npy_sample_type(npy_field(header, "descr"));
   const Shape shape = npy_shape(npy_field(header, "shape"));

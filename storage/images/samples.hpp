@@ -12,6 +12,8 @@ struct gzFile_s;
 // What the image formats share. Errors are `InputError`s that leave the file's name to the caller.
 namespace ringstream::images {
 
+inline constexpr std::size_t most_header_bytes = std::size_t{1} << 20U;
+
 /// How a number is stored.
 struct SampleType {
   /// NumPy's letter: 'u', 'i' or 'f'.

@@ -67,6 +67,21 @@ struct TiffPixels {
   SampleType type;
 };
 
+/// Before memory is taken for sizes that only the header vouches for. Compression sets no such bound: an empty mask
+/// can take a bit for each row.
+void check_tiff_claims(TIFF* tiff, Shape shape, Shape block, const TiffPixels& pixels) {
+  constexpr std::size_t usual_tile_pixels = std::size_t{2048} * 2048;
+  if (block.pixels() > std::max(4 * shape.pixels(), usual_tile_pixels)) {
+    throw InputError("a damaged TIFF: its tiles of {} are far larger than its {}", to_string(block), to_string(shape));
+  }
+  const std::uint64_t file_bytes = TIFFGetSizeProc(tiff)(TIFFClientdata(tiff));
+  const std::size_t image_bytes = shape.rows * pixels.row_bytes(shape.columns);
+  if (tiff_field<std::uint16_t>(tiff, TIFFTAG_COMPRESSION, COMPRESSION_NONE) == COMPRESSION_NONE &&
+      image_bytes > file_bytes) {
+    throw InputError("a damaged TIFF: it is cut short, with {} bytes for an image of {}", file_bytes, image_bytes);
+  }
+}
+
 }  // namespace
 
 Image<double> read_tiff(const std::string& file) {
@@ -88,6 +103,7 @@ Image<double> read_tiff(const std::string& file) {
                             : checked_shape(std::min(size(TIFFTAG_ROWSPERSTRIP), shape.rows), shape.columns);
   const TiffPixels pixels(tiff);
   if (pixels.channels > 4) throw InputError("a TIFF of {} channels; expected one", pixels.channels);
+  check_tiff_claims(tiff, shape, block, pixels);
   const std::size_t row_bytes = pixels.row_bytes(block.columns);
   const Buffer decoded = Buffer::allocate(block.rows * row_bytes);
 

@@ -56,6 +56,15 @@ TEST(Chunk, NamesEachFault) {
   EXPECT_EQ(verdict(std::string(38, '0'), Codec::raw), "wrong_size");
 }
 
+TEST(Chunk, RefusesMillionsOfBlocksBeforeListingThem) {
+  const FrameFormat format{{2048, 2049}, DataType::uint8, Codec::lz4_hdf5};
+  ByteVector chunk = from_hex("0000000000400800 00000001");
+  chunk.resize(chunk.size() + 4 * format.frame_bytes());
+  std::vector<ChunkBlock> blocks;
+  EXPECT_EQ(find_blocks(format, chunk, blocks), ChunkFault::bad_block_size);
+  EXPECT_EQ(blocks.capacity(), 0U);
+}
+
 TEST(Chunk, ShufflesAsTheBitLoopDoes) {
   Random random;
   for (const std::size_t element_bytes : {1, 2, 4, 8}) {
