@@ -9,6 +9,7 @@ option(RINGSTREAM_DEB "Lay out the installation for Debian, and let cpack make .
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 include(Targets)
+include(Sanitizers)
 include(Dependencies)
 include(Cuda)
 

@@ -9,7 +9,13 @@ foreach(folder ${folders})
     target_link_libraries(test_${folder} PRIVATE
       ringstream::server ringstream::client ringstream::simulate ringstream::gpu external::cppzmq
       GTest::gmock GTest::gtest_main)
-    target_compile_options(test_${folder} PRIVATE -O1)
-    add_test(NAME ${folder} COMMAND test_${folder})
+    target_compile_options(test_${folder} PRIVATE $<$<CONFIG:Release>:-O1>)
+    add_test(NAME ${folder} COMMAND test_${folder} WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
   endif()
 endforeach()
+
+add_subdirectory(fuzz)
+if(RINGSTREAM_SANITIZE)
+  add_executable(sanitizer_canary tools/sanitizer_canary.cpp)
+  target_link_libraries(sanitizer_canary PRIVATE Threads::Threads)
+endif()

@@ -220,6 +220,7 @@ def test_a_terminal_shows_progress_and_ctrl_c_leaves_a_sound_file(program, tmp_p
     assert np.isnan(patterns[done:]).all()
 
 
+@pytest.mark.measures_memory
 def test_memory_does_not_grow_with_the_frames(program, device, tmp_path):
     shape = (32, 32)
     poni = write_poni(tmp_path / "a.poni", shape)

@@ -1,0 +1,32 @@
+# The builds of scripts/sanitize and scripts/fuzz. Included before any target is made.
+
+set(RINGSTREAM_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
+option(RINGSTREAM_FUZZER "Build the libFuzzer program; needs clang" OFF)
+if(NOT RINGSTREAM_SANITIZE)
+  return()
+endif()
+
+set(CMAKE_CXX_FLAGS_DEBUG -g1)
+add_compile_options(-fsanitize=${RINGSTREAM_SANITIZE} -fno-sanitize-recover=undefined -fno-omit-frame-pointer)
+add_link_options(-fsanitize=${RINGSTREAM_SANITIZE})
+# An index beyond a span or a vector's size often stays within the allocation, where only this sees it.
+add_compile_definitions(_GLIBCXX_ASSERTIONS)
+
+if(RINGSTREAM_PYTHON AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  # Python must load the runtime first, and its children inherit that, so the programs use the same one.
+  execute_process(COMMAND "${CMAKE_CXX_COMPILER}" -print-file-name=libclang_rt.asan-${CMAKE_SYSTEM_PROCESSOR}.so
+    OUTPUT_VARIABLE runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
+  cmake_path(GET runtime PARENT_PATH runtime_folder)
+  add_link_options(-shared-libsan LINKER:-rpath,${runtime_folder})
+  file(CREATE_LINK "${runtime}" "${PROJECT_BINARY_DIR}/asan_runtime.so" SYMBOLIC)
+endif()
+
+# Optimising doubles the time to compile, which only the code that visits every pixel wins back.
+function(ringstream_optimise_pixel_code)
+  foreach(target ringstream_protocol ringstream_reduce ringstream_simulate test_engine)
+    if(TARGET ${target})
+      target_compile_options(${target} PRIVATE -O1)
+    endif()
+  endforeach()
+endfunction()
+cmake_language(DEFER CALL ringstream_optimise_pixel_code)

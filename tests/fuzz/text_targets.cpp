@@ -1,0 +1,121 @@
+// Text that people and their scripts write.
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/errors.hpp"
+#include "core/text_file.hpp"
+#include "pipeline/settings/reduction_curve.hpp"
+#include "protocol/text.hpp"
+#include "reduce/geometry/geometry.hpp"
+#include "server/saving/name_template.hpp"
+#include "server/values/value_message.hpp"
+#include "tests/fuzz/target.hpp"
+
+namespace ringstream::fuzz {
+namespace {
+
+/// Nothing if it refuses its input.
+template <typename Parse>
+auto unless_refused(const Parse& parse) -> std::optional<decltype(parse())> {
+  try {
+    return parse();
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+}
+
+bool run_poni(Bytes input) {
+  const auto geometry = unless_refused([&] { return parse_poni(as_text(input), "input"); });
+  if (!geometry) return false;
+  const Detector& detector = geometry->detector;
+  for (const double length : {geometry->distance, detector.pixel_height, detector.pixel_width}) {
+    require(length > 0 && std::isfinite(length));
+  }
+  require(!detector.shape || (detector.shape->pixels() > 0 && detector.shape->pixels() <= max_frame_pixels));
+  // Saved files keep the calibration in this form, from which they must be reproducible.
+  const Geometry again = parse_poni(format_poni(*geometry), "written");
+  require(format_poni(again) == format_poni(*geometry) && again.detector.shape == detector.shape);
+  return true;
+}
+
+std::vector<std::string> poni_seeds() {
+  Geometry parallax{find_detector("Eiger2_4M"), 0.1, 0.02, 0.03, 0.01, -0.02, 0.5, 1e-10, true};
+  parallax.detector.sensor = Sensor{"Si", 45e-5};
+  const std::string lengths = "Distance: 0.2\nPoni1: 0.01\nPoni2: -1e-2\nRot1: 0\nRot2: 0\nRot3: +0.1\n";
+  const std::string first_version =
+      "# A comment\r\nPixelSize1: 1e-4\nPixelSize2: 5e-5 # m\nSplineFile: None\n" + lengths;
+  std::string utf16 = "\xff\xfe";
+  for (const char letter : first_version) utf16 += {letter, '\0'};
+  return {format_poni(parallax),
+          format_poni({.detector = find_detector("Mar345"), .distance = 1}),
+          first_version,
+          utf16,
+          lengths + "Detector: Pilatus1M\n" +
+              R"(Detector_config: {"binning": [2, 2], "module_size": [195, 487], "max_shape": [1043, 981]})",
+          R"({"mask_file": "a.edf", "poni": {"poni_version": 2.1, "detector": "Detector", "dist": 0.1, "poni1": 0,
+              "poni2": 0, "detector_config": {"pixel1": 1e-4, "pixel2": 1e-4, "orientation": 2, "binning": 2}}})"};
+}
+
+bool run_curve(Bytes input) {
+  const auto curve = unless_refused([&] { return parse_curve(normalised_text(as_text(input)), "input"); });
+  if (!curve) return false;
+  const std::size_t rows = curve->position.size();
+  require(rows >= 2 && curve->intensity.size() == rows && (curve->sigma.empty() || curve->sigma.size() == rows));
+  require(std::ranges::all_of(curve->position, [](double position) { return std::isfinite(position); }));
+  require(std::ranges::adjacent_find(curve->position, std::greater_equal()) == curve->position.end());
+  return true;
+}
+
+std::vector<std::string> curve_seeds() {
+  return {"# q_nm^-1 I sigma\n1.0 2.5 0.1\n2.0 3e2 nan\n3.0 -1 0.2\n", ",2theta,I\n0,30,1\n1,20,2\n2,10,3\n",
+          "Q (1/\u00c5);I\r\n0,1;\"5\"\r\n0,2;\u22126\r\nend\r\n", "title\n2-Theta\nIntensity\n  2\n1D0\t4\n2D0\t5\n"};
+}
+
+bool run_values(Bytes input) {
+  for (const auto& [name, value] : values_in_user_data(as_text(input))) require(is_value_name(name));
+  const auto message = unless_refused([&] { return parse_value_message(as_text(input)); });
+  if (!message) return false;
+  for (const auto& [name, numbers] : message->values) {
+    require(is_value_name(name));
+    require(message->frame ? *message->frame + numbers.size() >= *message->frame : numbers.size() == 1);
+  }
+  return true;
+}
+
+std::vector<std::string> values_seeds() {
+  return {R"({"values": {"temperature": 300.5, "open": true, "gone": null}})",
+          R"({"series": 3, "frame": 18446744073709551610, "values": {"i0": [1, NaN, -Infinity], "a\"b": 2}})",
+          R"({"series": "next", "frame": 0, "values": {"i0": [1e3]}})"};
+}
+
+/// The template, the sample's name, and the detector's user data.
+bool run_file_name(Bytes input) {
+  std::vector<Buffer> parts = split_parts(input);
+  parts.resize(3);
+  const auto pattern = unless_refused([&] { return NameTemplate(std::string(as_text(parts[0].bytes()))); });
+  if (!pattern) return false;
+  const SeriesHeader header{.user_data_json = std::string(as_text(parts[2].bytes()))};
+  const SeriesStart start{
+      .id = {3, "run"}, .started = "2025-01-02T03:04:05Z", .header = std::make_shared<SeriesHeader>(header)};
+  const std::string stem = pattern->stem(start, as_text(parts[1].bytes()), header.user_data_json);
+  require(!stem.starts_with('.') && stem.size() < 240 && stem.find_first_of("/\n\0", 0, 3) == std::string::npos);
+  return true;
+}
+
+std::vector<std::string> file_name_seeds() {
+  return {"{sample}_{series:04}_{date}-{time}.nxs\n--\n../Ce\u00d8",
+          "{run}{user.a.b}{metadata.c}\n--\n\n--\n"
+          R"({"a":{"b":"x/y"},"c":1})"};
+}
+
+}  // namespace
+
+std::vector<Target> text_targets() {
+  return {{"poni", run_poni, poni_seeds},
+          {"curve", run_curve, curve_seeds},
+          {"values", run_values, values_seeds},
+          {"file_name", run_file_name, file_name_seeds}};
+}
+
+}  // namespace ringstream::fuzz
