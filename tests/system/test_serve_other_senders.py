@@ -1,6 +1,7 @@
 """Two simulated Eigers that other people wrote, ALBA's and Diamond's, armed and triggered through their APIs."""
 
 import contextlib
+import dataclasses
 import http.client
 import json
 import subprocess
@@ -18,6 +19,13 @@ from tests.support.serving import counts, eventually, pyfai_patterns
 from tests.support.simulator import running, v1_pixels, v2_pixels
 
 SENDERS = Path(__file__).parents[2] / ".venv/senders"
+# tickit connects its PUSH socket to itself as well as binding it, and so deals every second message to nobody.
+TICKIT = """
+import aiozmq, tickit.cli
+create = aiozmq.create_zmq_stream
+aiozmq.create_zmq_stream = lambda kind, bind, connect: create(kind, bind=bind)
+tickit.cli.main()
+"""
 
 
 def package_folder(name):
@@ -33,7 +41,7 @@ class Eiger:
 
     def put(self, module, path, value=None):
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)) as connection:
-            body = json.dumps({"value": value})
+            body = json.dumps({} if value is None else {"value": value})
             connection.request(
                 "PUT", f"/{module}/api/{self.version}/{path}", body, {"Content-Type": "application/json"}
             )
@@ -52,13 +60,15 @@ class Eiger:
     def acquire(self, service):
         eventually(lambda: service.request("GET", "/readyz?require=source")[0] == 200)
         self.put("detector", "command/arm")
+        # tickit would otherwise join the header and the first image into one message.
+        start = service.wait_for("series/start/")
         self.put("detector", "command/trigger")
-        return service.collect()
+        return dataclasses.replace(service.collect(), start=start)
 
 
 @contextlib.contextmanager
 def sender(port, version, *arguments):
-    with running(SENDERS / "bin/python", "-m", *arguments, stdout=None, stderr=subprocess.STDOUT) as process:
+    with running(SENDERS / "bin/python", *arguments, stdout=None, stderr=subprocess.STDOUT) as process:
         eiger = Eiger(port, version)
         eventually(lambda: process.poll() is not None or eiger.answers())
         assert process.poll() is None
@@ -78,7 +88,7 @@ def test_eiger_simulator(program, tmp_path):
     source = f"tcp://127.0.0.1:{stream}"
     flags = ["--host", "127.0.0.1", "--port", api, "--zmq", source, "--dataset", tmp_path / "master.h5"]
     with (
-        sender(api, "1.6.0", "eigersim.server", *flags) as eiger,
+        sender(api, "1.6.0", "-m", "eigersim.server", *flags) as eiger,
         Service(program, "--source", source, "--poni", poni, "--bins", 40) as service,
     ):
         eiger.configure(x_pixels_in_detector=shape[1], y_pixels_in_detector=shape[0], nimages=7, count_time=0.01)
@@ -112,7 +122,7 @@ def test_tickit_devices(program, tmp_path, stream_format):
     (tmp_path / "eiger.yaml").write_text(json.dumps([trigger, device]))
     source = f"tcp://127.0.0.1:{cbor if stream_format == 'cbor' else legacy}"
     with (
-        sender(api, "1.8.0", "tickit", "--log-level", "WARNING", "all", tmp_path / "eiger.yaml") as eiger,
+        sender(api, "1.8.0", "-c", TICKIT, "--log-level", "WARNING", "all", tmp_path / "eiger.yaml") as eiger,
         Service(program, "--source", source, "--no-radial", "--statistics") as service,
     ):
         eiger.put("detector", "command/initialize")
