@@ -320,6 +320,13 @@ def test_settings_that_do_not_fit_show_while_the_series_runs(page, service, poni
     expect(page.locator("#notices")).not_to_contain_text("cannot be reduced")
 
 
+def test_a_second_consumer_on_the_source_shows(page, service, poni):
+    show(page, service)
+    chunk = {"threshold_1": v2_array(rings(poni, RING)[0])}
+    service.send(v2_message("start", channels=["threshold_1"]), *(v2_image(chunk, n) for n in range(0, 200, 2)))
+    expect(page.locator("#notices")).to_contain_text("Another consumer takes frames")
+
+
 def test_text_from_the_stream_stays_text(page, service, poni):
     markup = "<img src=x onerror=document.title=1><b>Eiger</b>"
     show(page, service)

@@ -32,6 +32,7 @@ function troublesOf(status) {
   const end = status.last_end;
   return [
     status.engine_error && `Reducing on the CPU, because ${status.engine_error}`,
+    status.source_shared && "Another consumer takes frames from this source; give each a copy of the stream",
     status.plan_error && `Frames cannot be reduced with these settings: ${status.plan_error}`,
     end?.error && end.error !== status.plan_error && `Series ${end.series}: ${end.error}`,
     end?.file_error && `Series ${end.series} was not saved whole: ${end.file_error}`,
