@@ -1,6 +1,6 @@
 #include "server/service.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <malloc.h>
 
 #include <atomic>

@@ -1,6 +1,6 @@
 #include "pipeline/operators/operator_job.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "core/errors.hpp"
 

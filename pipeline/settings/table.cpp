@@ -1,6 +1,6 @@
 #include "pipeline/settings/table.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>

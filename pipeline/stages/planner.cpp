@@ -1,6 +1,6 @@
 #include "pipeline/stages/planner.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <functional>

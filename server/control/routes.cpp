@@ -1,6 +1,6 @@
 #include "server/control/routes.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

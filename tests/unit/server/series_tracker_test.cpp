@@ -1,6 +1,6 @@
 #include "server/series/series_tracker.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <gtest/gtest.h>
 
 #include <random>
