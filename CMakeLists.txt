@@ -13,7 +13,7 @@ include(Sanitizers)
 include(Dependencies)
 include(Cuda)
 
-foreach(part core protocol reduce gpu storage pipeline server client simulate bench cli)
+foreach(part core protocol transport reduce gpu storage pipeline server client simulate bench cli)
   add_subdirectory(${part})
 endforeach()
 include(Install)

@@ -31,9 +31,9 @@ class LossTracker {
   explicit LossTracker(std::vector<std::string> prefixes) : prefixes_(std::move(prefixes)) {}
 
   Continuity observe(const PublishedMessage& message);
+  [[nodiscard]] bool subscribed(const std::string& topic) const;
 
  private:
-  [[nodiscard]] bool subscribed(const std::string& topic) const;
   /// Notes that everything below `sent` has been published.
   void account(const std::string& topic, std::uint64_t sent, std::vector<Loss>& losses);
 

@@ -7,6 +7,7 @@
 
 #include "core/errors.hpp"
 #include "core/log.hpp"
+#include "protocol/text.hpp"
 #include "protocol/topics.hpp"
 
 namespace ringstream {
@@ -42,7 +43,9 @@ SubscriberOptions SubscriberOptions::live(std::string_view name) {
 }
 
 struct Subscriber::State {
-  explicit State(const SubscriberOptions& options) : tracker(subscriptions_of(options)) {}
+  explicit State(const SubscriberOptions& options)
+      : socket(context, options.lossless ? zmq::socket_type::pull : zmq::socket_type::sub),
+        tracker(subscriptions_of(options)) {}
 
   /// Empty if nothing came.
   std::vector<Buffer> receive_parts(std::chrono::milliseconds timeout) {
@@ -65,7 +68,7 @@ struct Subscriber::State {
   }
 
   zmq::context_t context;
-  zmq::socket_t socket{context, zmq::socket_type::sub};
+  zmq::socket_t socket;
   LossTracker tracker;
   SubscriberTotals totals;
   log::Throttle throttle;
@@ -81,7 +84,9 @@ Subscriber::Subscriber(const std::string& endpoint, const SubscriberOptions& opt
   socket.set(zmq::sockopt::tcp_keepalive, 1);
   socket.set(zmq::sockopt::tcp_keepalive_idle, 5);
   socket.set(zmq::sockopt::tcp_keepalive_intvl, 2);
-  for (const std::string& prefix : subscriptions_of(options)) socket.set(zmq::sockopt::subscribe, prefix);
+  if (!options.lossless) {
+    for (const std::string& prefix : subscriptions_of(options)) socket.set(zmq::sockopt::subscribe, prefix);
+  }
   try {
     socket.connect(endpoint);
   } catch (const zmq::error_t& error) {
@@ -102,6 +107,12 @@ std::optional<Received> Subscriber::receive(std::chrono::milliseconds timeout) {
   for (std::chrono::milliseconds waited{}; waited <= std::max(timeout, {});) {
     const std::vector<Buffer> parts = state_->receive_parts(timeout - waited);
     if (parts.empty()) break;
+    waited = std::chrono::duration_cast<std::chrono::milliseconds>(std::chrono::steady_clock::now() - began);
+    // A lossless output sends every topic. Passing over them must not look like a time-out.
+    if (!state_->tracker.subscribed(std::string(as_text(parts.front().bytes())))) {
+      waited = std::min(waited, std::max(timeout, {}));
+      continue;
+    }
     try {
       PublishedMessage message = decode_published(parts);
       Continuity continuity = state_->tracker.observe(message);
@@ -113,7 +124,6 @@ std::optional<Received> Subscriber::receive(std::chrono::milliseconds timeout) {
       ++totals.unreadable;
       state_->throttle.write(log::Level::warning, error.what());
     }
-    waited = std::chrono::duration_cast<std::chrono::milliseconds>(std::chrono::steady_clock::now() - began);
   }
   return std::nullopt;
 }

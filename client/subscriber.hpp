@@ -19,6 +19,8 @@ struct SubscriberOptions {
   std::vector<std::string> topics;
   /// The messages that may wait here before the service starts to drop those for this subscriber; 0 for no limit.
   int queue = 1000;
+  /// The endpoint is a service's `--lossless` output, which waits for this subscriber. It has no `live/` topics.
+  bool lossless = false;
 
   /// Every frame of one reduction, and the starts and ends of series.
   static SubscriberOptions every_frame(std::string_view name);

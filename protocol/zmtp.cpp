@@ -47,7 +47,15 @@ std::string_view take_counted(std::string_view& rest, std::size_t length_bytes) 
   return text;
 }
 
-void require_subscriber_type(std::string_view properties) {
+std::string short_property(std::string_view name, std::string_view value) {
+  return std::string(1, static_cast<char>(name.size()))
+      .append(name)
+      .append(3, '\0')
+      .append(1, static_cast<char>(value.size()))
+      .append(value);
+}
+
+void require_receiver_type(Sender sender, std::string_view properties) {
   std::string_view type = "nameless";
   while (!properties.empty()) {
     std::string name(take_counted(properties, 1));
@@ -55,7 +63,9 @@ void require_subscriber_type(std::string_view properties) {
     const std::string_view value = take_counted(properties, 4);
     if (name == "socket-type") type = value;
   }
-  if (type != "SUB" && type != "XSUB") throw InputError("it is a {} socket; expected SUB", excerpt_of(type));
+  const std::string_view expected = sender == Sender::pub ? "SUB" : "PULL";
+  if (type == expected || (sender == Sender::pub && type == "XSUB")) return;
+  throw InputError("it is a {} socket; expected {}", excerpt_of(type), expected);
 }
 
 }  // namespace
@@ -66,14 +76,15 @@ std::string greeting() {
   return bytes;
 }
 
+std::string part_head(std::size_t size, bool more) { return frame_head(more ? more_flag : 0, size); }
+
 Buffer framed(std::span<const Buffer> parts) {
-  constexpr std::size_t longest_head = 9;
   std::size_t room = 0;
-  for (const Buffer& part : parts) room += longest_head + part.size();
+  for (const Buffer& part : parts) room += longest_part_head + part.size();
   const Buffer message = Buffer::allocate(room);
   std::byte* out = message.data();
   for (const Buffer& part : parts) {
-    const std::string head = frame_head(&part == &parts.back() ? 0 : more_flag, part.size());
+    const std::string head = part_head(part.size(), &part != &parts.back());
     out = std::ranges::copy(bytes_of(head), out).out;
     out = std::ranges::copy(part.bytes(), out).out;
   }
@@ -103,7 +114,9 @@ std::size_t SubscriberSession::read_greeting(std::string_view input, std::string
   }
   if (input.size() < greeting_bytes) return 0;
   if (!input.substr(mechanism_at).starts_with("NULL\0"sv)) throw InputError("it asks for a security mechanism");
-  reply += command_frame("READY", "\13Socket-Type\0\0\0\3PUB"sv);
+  std::string properties = short_property("Socket-Type", sender_ == Sender::pub ? "PUB" : "PUSH");
+  if (!repeats_.empty()) properties += short_property(repeats_property, repeats_);
+  reply += command_frame("READY", properties);
   stage_ = Stage::handshake;
   return greeting_bytes;
 }
@@ -134,7 +147,7 @@ void SubscriberSession::obey(std::string_view command, std::string& reply) {
   const std::string_view name = take_counted(command, 1);
   if (!ready()) {
     if (name != "READY") throw InputError("it skipped the handshake");
-    require_subscriber_type(command);
+    require_receiver_type(sender_, command);
     stage_ = Stage::ready;
   } else if (name == "SUBSCRIBE" || name == "CANCEL") {
     subscribe(command, name == "SUBSCRIBE");

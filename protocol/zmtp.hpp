@@ -8,20 +8,33 @@
 
 #include "core/buffer.hpp"
 
-/// The publisher's half of ZeroMQ's wire protocol, ZMTP 3.1 without security: https://rfc.zeromq.org/spec/37/
+/// The sender's half of ZeroMQ's wire protocol, ZMTP 3.1 without security: https://rfc.zeromq.org/spec/37/
 namespace ringstream::zmtp {
 
-/// What a publisher sends first on a new connection.
+enum class Sender : std::uint8_t { pub, push };
+
+/// A property of a connection whose first message repeats an earlier one. No two connections have the same value.
+inline constexpr const char* repeats_property = "X-Ringstream-Repeats";
+inline constexpr std::size_t longest_part_head = 9;
+
+/// What a sender sends first on a new connection.
 std::string greeting();
+
+/// What goes before each part of a message.
+std::string part_head(std::size_t size, bool more);
 
 /// A message of several parts as it goes over the connection.
 Buffer framed(std::span<const Buffer> parts);
 
-/// Follows what one subscriber sends: its greeting, its subscriptions and its heartbeats.
+/// Follows what one SUB or PULL socket sends: its greeting, its subscriptions and its heartbeats.
 class SubscriberSession {
  public:
+  /// `repeats`, unless empty, is declared as `repeats_property`.
+  explicit SubscriberSession(Sender sender = Sender::pub, std::string repeats = {})
+      : sender_(sender), repeats_(std::move(repeats)) {}
+
   /// Takes the next bytes, however they are cut, and returns those to send back. Throws `InputError` if the peer is
-  /// no subscriber or exceeds a limit; the connection must then be closed.
+  /// of another kind or exceeds a limit; the connection must then be closed.
   std::string take(std::string_view bytes);
 
   /// The handshake is done.
@@ -38,6 +51,8 @@ class SubscriberSession {
   void obey(std::string_view command, std::string& reply);
   void subscribe(std::string_view prefix, bool on);
 
+  Sender sender_;
+  std::string repeats_;
   Stage stage_ = Stage::greeting;
   std::string unread_;
   /// Not counted: a SUB socket cancels a prefix only once it has no use left for it.

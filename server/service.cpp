@@ -19,16 +19,10 @@
 #include "server/saving/saving.hpp"
 #include "server/series_log.hpp"
 #include "server/source/link.hpp"
+#include "server/source/source_settings.hpp"
 #include "server/values/values.hpp"
 
 namespace ringstream {
-namespace {
-
-HttpResponse plain_text_response(int status, const std::string& text) {
-  return {.status = status, .content_type = "text/plain; charset=utf-8", .body = text + '\n'};
-}
-
-}  // namespace
 
 class Service::Running {
  public:
@@ -57,8 +51,8 @@ class Service::Running {
     ready_ = true;
     if (access_.mode() == "read_only")
       log::warning("HTTP listens beyond loopback without a token: changes are refused");
-    log::info("ready: source {}, publishing on {}, HTTP on http://{}", settings_.source, publisher_->endpoint(),
-              http_address_);
+    log::info("ready: source {}, publishing on {}, HTTP on http://{}", links_.front().endpoint(),
+              publisher_->endpoint(), http_address_);
   }
 
   ~Running() { stop(); }
@@ -66,7 +60,9 @@ class Service::Running {
   void stop() {
     std::call_once(stopped_, [this] {
       ready_ = false;
-      pipeline_->drop_from(std::chrono::steady_clock::now() + settings_.drain_timeout);
+      const auto drained_by = std::chrono::steady_clock::now() + settings_.drain_timeout;
+      pipeline_->drop_from(drained_by);
+      publisher_->stop_waiting_at(drained_by);
       for (Link& link : links_) link.request_stop();
       links_.clear();
       if (intake_) intake_->shut_down();
@@ -171,7 +167,7 @@ class Service::Running {
 
   [[nodiscard]] HttpResponse answer_status() const {
     return {.body = status_json(status(), {.instance = publisher_->instance(),
-                                           .source = settings_.source,
+                                           .source = settings_.source.endpoint,
                                            .links = settings_.links,
                                            .connected_links = metrics_->connected_links(),
                                            .publish = publisher_->endpoint(),
@@ -214,8 +210,8 @@ class Service::Running {
 std::span<const SettingKey> service_keys() {
   static const std::vector<SettingKey> keys = [] {
     std::vector<SettingKey> all;
-    for (const auto group : {daemon_keys(), access_keys(), control_keys(), detector_keys(), reduction_keys(),
-                             engine_keys(), saving_keys(), value_keys()}) {
+    for (const auto group : {source_keys(), daemon_keys(), access_keys(), control_keys(), detector_keys(),
+                             reduction_keys(), engine_keys(), saving_keys(), value_keys()}) {
       all.insert(all.end(), group.begin(), group.end());
     }
     return all;

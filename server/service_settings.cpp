@@ -9,6 +9,7 @@
 #include <cmath>
 
 #include "server/series/series_tracker.hpp"
+#include "server/source/source_settings.hpp"
 
 namespace ringstream {
 namespace {
@@ -37,11 +38,6 @@ ServiceSettings::Duration duration_of(double seconds) {
   return std::chrono::duration_cast<ServiceSettings::Duration>(std::chrono::duration<double>(seconds));
 }
 
-std::size_t default_buffer_bytes() {
-  const auto memory = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  return std::min(4 * gibibyte, memory / 4);
-}
-
 /// 0 for `*`.
 std::optional<std::uint16_t> port_of(std::string_view address) {
   const std::size_t colon = address.rfind(':');
@@ -53,6 +49,13 @@ std::optional<std::uint16_t> port_of(std::string_view address) {
   return error == std::errc{} && stop == end ? std::optional(port) : std::nullopt;
 }
 
+}  // namespace
+
+std::size_t default_buffer_bytes() {
+  const auto memory = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  return std::min(4 * gibibyte, memory / 4);
+}
+
 /// ZeroMQ itself would take port 99999 as 34463.
 bool is_endpoint(std::string_view endpoint, bool any_port_allowed) {
   constexpr std::size_t scheme = std::string_view("tcp://").size();
@@ -62,7 +65,23 @@ bool is_endpoint(std::string_view endpoint, bool any_port_allowed) {
   return port && (any_port_allowed || *port != 0);
 }
 
-}  // namespace
+std::string bindable(std::string endpoint) {
+  constexpr std::string_view by_name = "tcp://localhost:";
+  return endpoint.starts_with(by_name) ? endpoint.replace(0, by_name.size(), "tcp://127.0.0.1:") : endpoint;
+}
+
+std::optional<std::string> read_tcp_output(const SettingsTable& settings, std::string_view key) {
+  auto endpoint = settings.text(key);
+  if (endpoint && (!endpoint->starts_with("tcp://") || !is_endpoint(*endpoint, true))) {
+    settings.refuse(key, "tcp://ADDRESS:PORT");
+  }
+  return endpoint;
+}
+
+ServiceSettings::Duration read_seconds(const SettingsTable& settings, std::string_view key, double otherwise,
+                                       double most) {
+  return duration_of(read_within(settings, key, otherwise, 0, most));
+}
 
 std::size_t read_size(const SettingsTable& settings, std::string_view key, std::size_t otherwise) {
   const auto text = settings.text(key);
@@ -88,8 +107,6 @@ std::optional<std::pair<std::string, std::uint16_t>> parse_http_address(const st
 std::span<const SettingKey> daemon_keys() {
   constexpr auto value = SettingKey::Kind::value;
   static constexpr std::array keys{
-      SettingKey{"source", value, "ENDPOINT",
-                 "The detector's PUSH socket: tcp://HOST:9999 for Stream V1, tcp://HOST:31001 for V2"},
       SettingKey{"links", value, "N", "Parallel connections to the source, about 3 GB/s each (default: 1)"},
       SettingKey{"reorder_wait", value, "SECONDS", "How long to wait for an overtaken message (default: 0.25)"},
       SettingKey{"buffer_size", value, "SIZE",
@@ -98,6 +115,8 @@ std::span<const SettingKey> daemon_keys() {
                  "When the buffer is full: drop frames and count them, or hold back the source (default: shed)"},
       SettingKey{"publish", value, "ENDPOINT", "Where subscribers connect (default: tcp://127.0.0.1:5600)"},
       SettingKey{"subscriber_buffer_size", value, "SIZE", "Memory for a slow subscriber's backlog (default: 1GiB)"},
+      SettingKey{"lossless", value, "ENDPOINT", "Where one consumer gets every result; it may hold back the service"},
+      SettingKey{"lossless_buffer_size", value, "SIZE", "Memory for what it has yet to take (default: 1GiB)"},
       SettingKey{"live_rate", value, "HZ", "Most messages a second on each live/ topic (default: 30)"},
       SettingKey{"http", value, "HOST:PORT", "The live view, control, metrics and health (default: 127.0.0.1:8600)"},
       SettingKey{"drain_timeout", value, "SECONDS", "Time at shutdown for reducing what has arrived (default: 5)"},
@@ -111,26 +130,27 @@ std::span<const SettingKey> daemon_keys() {
 
 ServiceSettings read_service_settings(const SettingsTable& settings) {
   ServiceSettings read;
-  read.source = settings.text("source").value_or("");
-  if (!is_endpoint(read.source, false)) settings.refuse("source", "the detector's socket, as tcp://HOST:PORT");
+  read.source = read_source(settings);
   read.links = static_cast<std::size_t>(settings.integer("links", 1, SeriesTracker::most_links).value_or(1));
-  read.reorder_wait = duration_of(read_within(settings, "reorder_wait", 0.25, 0, 60));
+  if (read.links > 1 && (read.source.subscribe || read.source.bind)) {
+    settings.refuse("links", "1 with a source that is bound or a SUB socket");
+  }
+  read.reorder_wait = read_seconds(settings, "reorder_wait", 0.25, 60);
   read.buffer_bytes = read_size(settings, "buffer_size", default_buffer_bytes());
   read.overload = settings.choice("overload", {"shed", "hold"}).value_or(0) == 0 ? Overload::shed : Overload::hold;
 
-  read.publish = settings.text("publish").value_or("tcp://127.0.0.1:5600");
+  read.publish = bindable(settings.text("publish").value_or("tcp://127.0.0.1:5600"));
   if (!is_endpoint(read.publish, true)) settings.refuse("publish", "tcp://ADDRESS:PORT or ipc://PATH");
-  // ZeroMQ binds to addresses and interfaces, not to host names.
-  constexpr std::string_view by_name = "tcp://localhost:";
-  if (read.publish.starts_with(by_name)) read.publish.replace(0, by_name.size(), "tcp://127.0.0.1:");
   read.subscriber_buffer_bytes = read_size(settings, "subscriber_buffer_size", gibibyte);
+  read.lossless = read_tcp_output(settings, "lossless");
+  read.lossless_buffer_bytes = read_size(settings, "lossless_buffer_size", gibibyte);
   read.live_interval = duration_of(1 / read_within(settings, "live_rate", 30, 0.01, 1000));
 
   const auto http = parse_http_address(settings.text("http").value_or("127.0.0.1:8600"));
   if (!http) settings.refuse("http", "HOST:PORT, as 127.0.0.1:8600");
   std::tie(read.http_host, read.http_port) = *http;
-  read.drain_timeout = duration_of(read_within(settings, "drain_timeout", 5, 0, 3600));
-  read.hang_timeout = duration_of(read_within(settings, "hang_timeout", 60, 0, 86400));
+  read.drain_timeout = read_seconds(settings, "drain_timeout", 5, 3600);
+  read.hang_timeout = read_seconds(settings, "hang_timeout", 60, 86400);
   read.exit_on_engine_failure = settings.choice("on_engine_failure", {"cpu", "exit"}).value_or(0) == 1;
   return read;
 }

@@ -6,6 +6,7 @@
 
 #include "pipeline/pipeline.hpp"
 #include "pipeline/settings/table.hpp"
+#include "transport/source_socket.hpp"
 
 namespace ringstream {
 
@@ -13,13 +14,15 @@ namespace ringstream {
 struct ServiceSettings {
   using Duration = std::chrono::steady_clock::duration;
 
-  std::string source;
+  SourceOptions source;
   std::size_t links = 1;
   Duration reorder_wait{};
   std::size_t buffer_bytes = 0;
   Overload overload = Overload::shed;
   std::string publish;
   std::size_t subscriber_buffer_bytes = 0;
+  std::optional<std::string> lossless;
+  std::size_t lossless_buffer_bytes = 0;
   Duration live_interval{};
   std::string http_host;
   /// 0 means any free one.
@@ -34,6 +37,18 @@ std::span<const SettingKey> daemon_keys();
 /// The host and port to bind for "HOST:PORT", if it is that.
 std::optional<std::pair<std::string, std::uint16_t>> parse_http_address(const std::string& address);
 
+/// Whether it is "tcp://HOST:PORT" or "ipc://PATH".
+bool is_endpoint(std::string_view endpoint, bool any_port_allowed);
+/// With an address for "localhost": ZeroMQ binds to addresses and interfaces, not to host names.
+std::string bindable(std::string endpoint);
+/// An address to bind, if the key is set. Throws `InputError`.
+std::optional<std::string> read_tcp_output(const SettingsTable& settings, std::string_view key);
+
+/// From 0 to `most`. Throws `InputError`.
+ServiceSettings::Duration read_seconds(const SettingsTable& settings, std::string_view key, double otherwise,
+                                       double most);
+
+std::size_t default_buffer_bytes();
 /// In bytes, from "500MB" or "4GiB". Throws `InputError`.
 std::size_t read_size(const SettingsTable& settings, std::string_view key, std::size_t otherwise);
 

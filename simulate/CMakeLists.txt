@@ -1,1 +1,1 @@
-ringstream_library(simulate PUBLIC ringstream::reduce ringstream::storage PRIVATE external::cppzmq nlohmann_json::nlohmann_json)
+ringstream_library(simulate PUBLIC ringstream::reduce ringstream::storage ringstream::transport PRIVATE external::cppzmq nlohmann_json::nlohmann_json)

@@ -5,11 +5,12 @@
 #include <stop_token>
 #include <string>
 
+#include "transport/source_socket.hpp"
+
 namespace ringstream {
 
 struct RecordOptions {
-  /// The detector's PUSH socket.
-  std::string source;
+  SourceOptions source;
   std::string path;
   bool overwrite = false;
   /// Stop after this many ends of series.
@@ -22,6 +23,8 @@ struct RecordReport {
   std::uint64_t images = 0;
   std::uint64_t ended_series = 0;
   std::uint64_t bytes = 0;
+  /// Messages over the limit or against the protocol, each of which cost the connection.
+  std::uint64_t refused = 0;
 };
 
 /// Saves every message of a stream, also those that are no valid part of one. Throws `InputError` and `IoError`.

@@ -3,6 +3,7 @@
 #include "cli/command.hpp"
 #include "cli/stop_signal.hpp"
 #include "core/errors.hpp"
+#include "server/source/source_settings.hpp"
 #include "simulate/recorder.hpp"
 
 namespace ringstream::cli {
@@ -10,11 +11,11 @@ namespace {
 
 int run_record(const Invocation& invocation) {
   const SettingsTable& settings = invocation.settings;
-  const auto source = settings.text("source");
   const auto output = settings.text("output");
-  if (!source) throw InputError("--source is missing; expected the detector's socket, such as tcp://eiger:9999");
+  if (!settings.has("source"))
+    throw InputError("--source is missing; expected the detector's socket, such as tcp://eiger:9999");
   if (!output) throw InputError("--output is missing; expected the file to write");
-  const RecordOptions options{.source = *source,
+  const RecordOptions options{.source = read_source(settings),
                               .path = *output,
                               .overwrite = settings.boolean("overwrite").value_or(false),
                               .series = settings.integer("series", 1, std::numeric_limits<std::int64_t>::max()),
@@ -24,24 +25,27 @@ int run_record(const Invocation& invocation) {
   const RecordReport report = record_stream(options, stop_on_signal());
   fmt::print("{}: {} messages, {} images, {} ended series, {:.1f} MB\n", options.path, report.messages, report.images,
              report.ended_series, static_cast<double>(report.bytes) / 1e6);
+  if (report.refused > 0) throw IoError("the recording has gaps: {} messages were refused", report.refused);
   return report.messages == 0 || report.ended_series < options.series.value_or(0) ? exit_failed : exit_done;
 }
 
 Command describe_record() {
   using Kind = SettingKey::Kind;
-  return {.name = "record",
-          .summary = "Save a detector's stream exactly as it comes, to replay with `simulate`",
-          .examples =
-              "  ringstream record --source tcp://eiger:9999 -o scan.rsr --series 1\n"
-              "  ringstream simulate scan.rsr\n"
-              "A detector deals its messages out among its readers, so no other reader may be connected meanwhile.",
-          .keys = {{"source", Kind::value, "ENDPOINT", "The detector's PUSH socket"},
-                   {"output", Kind::path, "FILE", "The recording to write"},
-                   {"overwrite", Kind::boolean, "", "Replace the file if it exists"},
-                   {"series", Kind::value, "N", "Stop after N series have ended (default: on Ctrl-C)"},
-                   {"seconds", Kind::value, "S", "Stop after S seconds"}},
-          .short_flags = {{"output", 'o'}},
-          .run = run_record};
+  Command command{
+      .name = "record",
+      .summary = "Save a detector's stream exactly as it comes, to replay with `simulate`",
+      .examples =
+          "  ringstream record --source tcp://eiger:9999 -o scan.rsr --series 1\n"
+          "  ringstream simulate scan.rsr\n"
+          "A detector deals its messages out among its readers, so no other reader may be connected meanwhile.",
+      .keys = {{"output", Kind::path, "FILE", "The recording to write"},
+               {"overwrite", Kind::boolean, "", "Replace the file if it exists"},
+               {"series", Kind::value, "N", "Stop after N series have ended (default: on Ctrl-C)"},
+               {"seconds", Kind::value, "S", "Stop after S seconds"}},
+      .short_flags = {{"output", 'o'}},
+      .run = run_record};
+  command.keys.insert(command.keys.begin(), source_keys().begin(), source_keys().end());
+  return command;
 }
 
 const Registration record_registration(describe_record);

@@ -18,9 +18,13 @@ int run_watch(const Invocation& invocation) {
   if (!invocation.operands.empty()) options.endpoint = invocation.operands.front();
   options.name = settings.text("name").value_or(options.name);
   const auto format = settings.choice("format", {"screen", "json", "text"});
-  options.format =
-      format ? static_cast<watch::Format>(*format) : (watch::can_draw() ? watch::Format::screen : watch::Format::json);
   options.live = settings.boolean("live").value_or(false);
+  options.lossless = settings.boolean("lossless").value_or(false);
+  const bool draws = watch::can_draw() && !options.lossless;
+  options.format = format ? static_cast<watch::Format>(*format) : (draws ? watch::Format::screen : watch::Format::json);
+  if (options.lossless && (options.live || options.format != watch::Format::json)) {
+    throw InputError("--lossless takes every frame from the service; expected JSON, and no --live");
+  }
   options.logarithmic = settings.boolean("log").value_or(false);
   const watch::Limits limits{.seconds = settings.number("seconds"),
                              .frames = settings.integer("frames", 1, most),
@@ -58,6 +62,7 @@ Command describe_watch() {
                    {"format", Kind::value, "FORMAT", "screen, json or text (default: screen on a terminal, else json)"},
                    {"log", Kind::boolean, "", "Draw the intensity on a logarithmic scale"},
                    {"live", Kind::boolean, "", "In JSON, only the newest frames at screen rate instead of all"},
+                   {"lossless", Kind::boolean, "", "ENDPOINT is the service's --lossless output"},
                    {"seconds", Kind::value, "S", "Stop after S seconds"},
                    {"frames", Kind::value, "N", "Stop after showing N frames"},
                    {"series", Kind::value, "N", "Stop after N series have ended"}},

@@ -20,6 +20,14 @@ using WatchClock = std::chrono::steady_clock;
 
 constexpr std::chrono::milliseconds watch_tick{50};
 
+SubscriberOptions subscription_for(const Options& options) {
+  const bool live = !options.lossless && (options.live || options.format != Format::json);
+  SubscriberOptions subscription =
+      live ? SubscriberOptions::live(options.name) : SubscriberOptions::every_frame(options.name);
+  subscription.lossless = options.lossless;
+  return subscription;
+}
+
 /// False if the reader has gone, as `head` does.
 bool write_output(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) return true;
@@ -49,10 +57,7 @@ bool can_draw() {
 }
 
 Watcher::Watcher(Options options)
-    : options_(std::move(options)),
-      subscriber_(options_.endpoint, options_.live || options_.format != Format::json
-                                         ? SubscriberOptions::live(options_.name)
-                                         : SubscriberOptions::every_frame(options_.name)) {}
+    : options_(std::move(options)), subscriber_(options_.endpoint, subscription_for(options_)) {}
 
 Seen Watcher::run(const Limits& limits, const std::stop_token& stop) {
   const auto began = WatchClock::now();

@@ -24,6 +24,8 @@ struct Options {
   Format format = Format::screen;
   /// Only the newest frames, at screen rate. The formats for people always are.
   bool live = false;
+  /// As `SubscriberOptions::lossless`.
+  bool lossless = false;
   bool logarithmic = false;
   /// Shown at the foot of the screen.
   std::string footer;

@@ -11,3 +11,9 @@ scrape_configs:
     scrape_interval: 5s
     static_configs:
       - targets: ["127.0.0.1:8600"]
+
+  # For a relay, add its address, as "127.0.0.1:8601". The rule RingstreamRelayDown knows the job by this name.
+  - job_name: ringstream-relay
+    scrape_interval: 5s
+    static_configs:
+      - targets: []

@@ -189,3 +189,110 @@ tests:
         exp_alerts: &Down
           - exp_labels: {job: ringstream, severity: critical}
             exp_annotations: {summary: "The service does not answer"}
+
+  - name: RelayPushingBack fires and ends
+    interval: 15s
+    input_series:
+      - {series: 'ringstream_relay_pushed_back_seconds_total{job="ringstream-relay"}', values: 0x40 5x80}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: RingstreamRelayPushingBack, exp_alerts: []}
+      - eval_time: 11m
+        alertname: RingstreamRelayPushingBack
+        exp_alerts:
+          - exp_labels: {job: ringstream-relay, severity: critical}
+            exp_annotations: {summary: "The relay holds back the detector, which may drop raw frames"}
+      - {eval_time: 14m, alertname: RingstreamRelayPushingBack, exp_alerts: []}
+
+  - name: RelayBufferFilling fires and ends
+    interval: 15s
+    input_series:
+      - {series: 'ringstream_relay_buffer_used_bytes{job="ringstream-relay"}', values: 20x40 30x8 0x40}
+      - {series: 'ringstream_relay_buffer_capacity_bytes{job="ringstream-relay"}', values: 100x120}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: RingstreamRelayBufferFilling, exp_alerts: []}
+      - eval_time: 11m
+        alertname: RingstreamRelayBufferFilling
+        exp_alerts:
+          - exp_labels: {job: ringstream-relay, severity: warning}
+            exp_annotations: {summary: "The file writer is behind, and the relay's buffer is over a quarter full"}
+      - {eval_time: 14m, alertname: RingstreamRelayBufferFilling, exp_alerts: []}
+
+  - name: RelayWriterAway fires and ends
+    interval: 15s
+    input_series:
+      - {series: 'ringstream_relay_writer_connections{job="ringstream-relay"}', values: 0x50 1x70}
+      - {series: 'ringstream_relay_buffer_messages{job="ringstream-relay"}', values: 0x40 7x80}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: RingstreamRelayWriterAway, exp_alerts: []}
+      - eval_time: 11m
+        alertname: RingstreamRelayWriterAway
+        exp_alerts:
+          - exp_labels: {job: ringstream-relay, severity: critical}
+            exp_annotations: {summary: "Raw data waits in the relay, and no file writer is connected"}
+      - {eval_time: 14m, alertname: RingstreamRelayWriterAway, exp_alerts: []}
+
+  - name: RelayExtraReader fires and ends
+    interval: 15s
+    input_series:
+      - {series: 'ringstream_relay_writer_connections{job="ringstream-relay"}', values: 1x40 2x10 1x70}
+      - {series: 'ringstream_relay_writer_links{job="ringstream-relay"}', values: 1x120}
+    alert_rule_test:
+      - {eval_time: 11m, alertname: RingstreamRelayExtraReader, exp_alerts: []}
+      - eval_time: 12m
+        alertname: RingstreamRelayExtraReader
+        exp_alerts:
+          - exp_labels: {job: ringstream-relay, severity: warning}
+            exp_annotations: {summary: "A further reader waits on the writer's port, and would succeed the writer"}
+      - {eval_time: 14m, alertname: RingstreamRelayExtraReader, exp_alerts: []}
+
+  - name: RelaySourceDown fires and ends
+    interval: 15s
+    input_series:
+      - {series: 'ringstream_relay_source_connected{job="ringstream-relay"}', values: 1x40 0x10 1x70}
+    alert_rule_test:
+      - {eval_time: 11m, alertname: RingstreamRelaySourceDown, exp_alerts: []}
+      - eval_time: 12m
+        alertname: RingstreamRelaySourceDown
+        exp_alerts:
+          - exp_labels: {job: ringstream-relay, severity: critical}
+            exp_annotations: {summary: "The relay is not connected to the detector"}
+      - {eval_time: 14m, alertname: RingstreamRelaySourceDown, exp_alerts: []}
+
+  - name: RelaySourceError fires and ends
+    interval: 15s
+    input_series:
+      - {series: 'ringstream_relay_source_errors_total{job="ringstream-relay"}', values: 0x40 1x80}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: RingstreamRelaySourceError, exp_alerts: []}
+      - eval_time: 11m
+        alertname: RingstreamRelaySourceError
+        exp_alerts:
+          - exp_labels: {job: ringstream-relay, severity: critical}
+            exp_annotations: {summary: "The relay could not take a message from the detector"}
+      - {eval_time: 17m, alertname: RingstreamRelaySourceError, exp_alerts: []}
+
+  - name: RelayShedding fires and ends
+    interval: 15s
+    input_series:
+      - {series: 'ringstream_relay_copy_shed_images_total{job="ringstream-relay"}', values: 0x40 9x80}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: RingstreamRelayShedding, exp_alerts: []}
+      - eval_time: 11m
+        alertname: RingstreamRelayShedding
+        exp_alerts:
+          - exp_labels: {job: ringstream-relay, severity: warning}
+            exp_annotations: {summary: "The service is slow or away and misses images; the writer does not"}
+      - {eval_time: 17m, alertname: RingstreamRelayShedding, exp_alerts: []}
+
+  - name: RelayDown fires and ends
+    interval: 15s
+    input_series:
+      - {series: 'up{job="ringstream-relay"}', values: 1x40 0x10 1x70}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: RingstreamRelayDown, exp_alerts: []}
+      - eval_time: 11m
+        alertname: RingstreamRelayDown
+        exp_alerts:
+          - exp_labels: {job: ringstream-relay, severity: critical}
+            exp_annotations: {summary: "The relay does not answer, so the file writer may get nothing"}
+      - {eval_time: 14m, alertname: RingstreamRelayDown, exp_alerts: []}

@@ -72,3 +72,57 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The service does not answer
+
+  - name: ringstream-relay
+    rules:
+      - alert: RingstreamRelayPushingBack
+        expr: increase(ringstream_relay_pushed_back_seconds_total[2m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: The relay holds back the detector, which may drop raw frames
+
+      - alert: RingstreamRelayBufferFilling
+        expr: ringstream_relay_buffer_used_bytes / ringstream_relay_buffer_capacity_bytes > 0.25
+        labels: {severity: warning}
+        annotations:
+          summary: The file writer is behind, and the relay's buffer is over a quarter full
+
+      - alert: RingstreamRelayWriterAway
+        expr: ringstream_relay_writer_connections == 0 and ringstream_relay_buffer_messages > 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: Raw data waits in the relay, and no file writer is connected
+
+      - alert: RingstreamRelayExtraReader
+        expr: ringstream_relay_writer_connections > ringstream_relay_writer_links
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: A further reader waits on the writer's port, and would succeed the writer
+
+      - alert: RingstreamRelaySourceDown
+        expr: ringstream_relay_source_connected == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The relay is not connected to the detector
+
+      - alert: RingstreamRelaySourceError
+        expr: increase(ringstream_relay_source_errors_total[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: The relay could not take a message from the detector
+
+      - alert: RingstreamRelayShedding
+        expr: increase(ringstream_relay_copy_shed_images_total[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The service is slow or away and misses images; the writer does not
+
+      - alert: RingstreamRelayDown
+        expr: up{job="ringstream-relay"} == 0
+        for: 15s
+        labels: {severity: critical}
+        annotations:
+          summary: The relay does not answer, so the file writer may get nothing

@@ -45,16 +45,27 @@ class Subscription(Generic[Item]):
         lost: The messages so far that the service sent and this subscriber missed.
     """
 
-    def __init__(self, endpoint: str, name: str, newest: bool, events: bool, timeout: float | None, queue: int) -> None:
+    def __init__(
+        self,
+        endpoint: str,
+        name: str,
+        newest: bool,
+        events: bool,
+        timeout: float | None,
+        queue: int,
+        lossless: bool = False,
+    ) -> None:
         if not name or "/" in name:
             raise InputError(f"name is '{name}'; expected a reduction's, such as radial")
+        if lossless and newest:
+            raise InputError("lossless and newest are both set; expected one, since a lossless output skips nothing")
         self.lost = 0
         self._closed = self._receiving = False
         self._endpoint = endpoint if "://" in endpoint else f"tcp://{endpoint}"
         self._newest, self._events, self._timeout = newest, events, timeout
         self._reader = MessageReader(name, newest)
         self._pending: deque[Event] = deque()
-        self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.SUB)
+        self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.PULL if lossless else zmq.SUB)
         self._socket.setsockopt(zmq.LINGER, 0)
         self._socket.setsockopt(zmq.RCVHWM, queue)
         self._socket.setsockopt(zmq.IPV6, "[" in endpoint)
@@ -62,8 +73,10 @@ class Subscription(Generic[Item]):
         self._socket.setsockopt(zmq.TCP_KEEPALIVE, 1)
         self._socket.setsockopt(zmq.TCP_KEEPALIVE_IDLE, 5)
         self._socket.setsockopt(zmq.TCP_KEEPALIVE_INTVL, 2)
-        for topic in (self._reader.topic, SERIES_START, SERIES_END, STATUS):
-            self._socket.subscribe(topic)
+        self._topics = [topic.encode() for topic in (self._reader.topic, SERIES_START, SERIES_END, STATUS)]
+        if not lossless:
+            for topic in self._topics:
+                self._socket.subscribe(topic)
         try:
             self._socket.connect(self._endpoint)
         except zmq.ZMQError as error:
@@ -122,6 +135,8 @@ class Subscription(Generic[Item]):
             parts = self._socket.recv_multipart(zmq.NOBLOCK, copy=False)
         except zmq.Again:
             return False
+        if parts[0].bytes not in self._topics:  # A lossless output sends every topic.
+            return True
         for event in self._reader.read([part.buffer for part in parts]):
             if isinstance(event, Loss):
                 self.lost += event.messages
@@ -187,6 +202,7 @@ def subscribe(
     events: Literal[False] = ...,
     timeout: float | None = ...,
     queue: int = ...,
+    lossless: bool = ...,
 ) -> Subscription[Patterns]: ...
 @overload
 def subscribe(
@@ -197,6 +213,7 @@ def subscribe(
     events: bool,
     timeout: float | None = ...,
     queue: int = ...,
+    lossless: bool = ...,
 ) -> Subscription[Event]: ...
 def subscribe(
     endpoint: str = DEFAULT_ENDPOINT,
@@ -206,6 +223,7 @@ def subscribe(
     events: bool = False,
     timeout: float | None = None,
     queue: int = 10_000,
+    lossless: bool = False,
 ) -> Subscription[Patterns] | Subscription[Event]:
     """Yields a reduction's `Patterns`, of one or more frames each, as NumPy arrays. The service may start later.
 
@@ -217,5 +235,6 @@ def subscribe(
             warning, and shows in `Patterns.lost`.
         timeout: A loop raises TimeoutError after this many seconds without an item.
         queue: The messages that wait here for a slow caller; 0 means no limit.
+        lossless: `endpoint` is the service's ``--lossless`` output, which waits for this caller rather than skip.
     """
-    return Subscription[Event](endpoint, name, newest, events, timeout, queue)
+    return Subscription[Event](endpoint, name, newest, events, timeout, queue, lossless)

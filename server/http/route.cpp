@@ -35,4 +35,8 @@ std::optional<std::string> HttpRequest::parameter(const std::string& name) const
   return found == all.end() ? std::nullopt : std::optional(found->second);
 }
 
+HttpResponse plain_text_response(int status, const std::string& text) {
+  return {.status = status, .content_type = "text/plain; charset=utf-8", .body = text + '\n'};
+}
+
 }  // namespace ringstream

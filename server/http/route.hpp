@@ -38,6 +38,7 @@ struct HttpResponse {
 
 /// Has the body `{"error": text}`.
 HttpResponse error_response(int status, std::string_view text);
+HttpResponse plain_text_response(int status, const std::string& text);
 
 /// What `HttpAccess` refuses never reaches a route.
 struct HttpRoute {

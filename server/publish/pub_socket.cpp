@@ -33,7 +33,7 @@ void return_lent_message(void* /*data*/, void* hint) {
 
 struct SubscriberConnection {
   std::string address;
-  zmtp::SubscriberSession session;
+  zmtp::SubscriberSession session{zmtp::Sender::pub};
   BacklogCounter backlog = std::make_shared<std::atomic<std::size_t>>(0);
 };
 

@@ -6,6 +6,7 @@
 #include "pipeline/rows.hpp"
 #include "pipeline/thread_name.hpp"
 #include "protocol/topics.hpp"
+#include "server/instruments.hpp"
 
 namespace ringstream {
 namespace {
@@ -29,17 +30,40 @@ Patterns with_own_rows(Patterns patterns) {
 }  // namespace
 
 Publisher::Publisher(ServiceSettings settings, Metrics& metrics)
-    : settings_(std::move(settings)), metrics_(metrics), instance_(random_instance()) {}
+    : settings_(std::move(settings)),
+      metrics_(metrics),
+      instance_(random_instance()),
+      lossless_consumers_(add_gauge(metrics.registry(), "lossless_consumers", "Connections to the lossless output")),
+      lossless_backlog_(add_gauge(metrics.registry(), "lossless_backlog_bytes",
+                                  "Memory held by what the lossless consumer has yet to take")),
+      lossless_waiting_(add_counter(metrics.registry(), "lossless_wait_seconds_total",
+                                    "Time for which the lossless consumer held back the service")) {}
 
 void Publisher::open(std::function<Status()> status) {
   const std::scoped_lock lock(mutex_);
   socket_.emplace(settings_.publish, settings_.subscriber_buffer_bytes);
   endpoint_ = socket_->endpoint();
+  if (settings_.lossless) {
+    lossless_.emplace(*settings_.lossless, settings_.lossless_buffer_bytes);
+    log::info("the lossless output is on {}", lossless_->endpoint());
+  }
   clock_ = std::jthread([this, status = std::move(status)](const std::stop_token& stop) { run_clock(stop, status); });
+}
+
+void Publisher::stop_waiting_at(Clock::time_point time) {
+  if (lossless_) lossless_->stop_waiting_at(time);
+}
+
+void Publisher::wait_for_lossless_consumer() {
+  if (lossless_) lossless_->wait_for_room();
 }
 
 void Publisher::close() {
   clock_ = {};
+  // Both wait, so they do it side by side.
+  const std::jthread closing_lossless([this] {
+    if (lossless_) lossless_->close(Clock::now() + std::chrono::seconds(2));
+  });
   const std::scoped_lock lock(mutex_);
   socket_.reset();
 }
@@ -49,10 +73,18 @@ void Publisher::send(std::string_view topic, Body body) {
   if (!socket_) return;
   PublishedMessage message{.topic = std::string(topic), .instance = instance_, .body = std::move(body)};
   message.seq = ++last_seq_[message.topic];
-  metrics_.message_published(socket_->send(encode_published(message)));
+  const std::vector<Buffer> parts = encode_published(message);
+  metrics_.message_published(socket_->send(parts));
+  if (!lossless_ || is_live_topic(topic)) return;
+  if (topic == status_topic) {
+    lossless_->send_status(std::move(message));
+  } else {
+    lossless_->send(parts);
+  }
 }
 
 void Publisher::begin(const SeriesStart& start) {
+  wait_for_lossless_consumer();
   const std::scoped_lock lock(mutex_);
   ++series_changes_;
   send(series_start_topic, start);
@@ -74,6 +106,7 @@ void Publisher::publish_rows(const Patterns& patterns) {
     std::optional<Patterns> last_row;
     if (first + count == rows) last_row = with_own_rows(slice_rows(part, count - 1, 1));
 
+    wait_for_lossless_consumer();
     const std::scoped_lock lock(mutex_);
     send(topic, std::move(part));
     if (!last_row) continue;
@@ -126,6 +159,11 @@ void Publisher::send_status(const std::function<Status()>& ask) {
   status.topics = last_seq_;
   status.last_end = last_end_;
   if (socket_) metrics_.subscribers_counted(socket_->subscribers());
+  if (lossless_) {
+    lossless_consumers_.Set(static_cast<double>(lossless_->consumers()));
+    lossless_backlog_.Set(static_cast<double>(lossless_->held_bytes()));
+    lossless_waiting_.Increment(lossless_->take_seconds_waited());
+  }
   send(status_topic, std::move(status));
 }
 

@@ -9,19 +9,27 @@
 #include "core/log.hpp"
 #include "pipeline/sink.hpp"
 #include "server/metrics.hpp"
+#include "server/publish/lossless_output.hpp"
 #include "server/publish/pub_socket.hpp"
 #include "server/service_settings.hpp"
+
+namespace prometheus {
+class Counter;
+class Gauge;
+}  // namespace prometheus
 
 namespace ringstream {
 
 /// Publishes a pipeline's results. Patterns go out on the caller's thread; a thread of its own sends `status/`, and
-/// the `live/` messages that had to wait their turn. Thread-safe.
+/// the `live/` messages that had to wait their turn. Only a lossless output makes the caller wait. Thread-safe.
 class Publisher final : public Sink {
  public:
   Publisher(ServiceSettings settings, Metrics& metrics);
 
   /// Binds, before the first series. `status` is asked once a second.
   void open(std::function<Status()> status);
+  /// From then on the lossless output holds nobody back.
+  void stop_waiting_at(std::chrono::steady_clock::time_point time);
   /// Waits a few seconds at most for subscribers to take what was sent.
   void close();
 
@@ -50,6 +58,8 @@ class Publisher final : public Sink {
     Clock::time_point next_turn;
   };
 
+  /// Must not hold `mutex_`, so that `status/` goes on meanwhile.
+  void wait_for_lossless_consumer();
   void publish_rows(const Patterns& patterns);
   void send_status(const std::function<Status()>& ask);
   void run_clock(const std::stop_token& stop, const std::function<Status()>& status);
@@ -64,6 +74,11 @@ class Publisher final : public Sink {
   Metrics& metrics_;
   const std::string instance_;
   log::Throttle error_log_;
+  prometheus::Gauge& lossless_consumers_;
+  prometheus::Gauge& lossless_backlog_;
+  prometheus::Counter& lossless_waiting_;
+  /// Set by `open`.
+  std::optional<LosslessOutput> lossless_;
 
   mutable std::mutex mutex_;
   std::condition_variable_any live_waiting_;

@@ -40,6 +40,11 @@ SeriesTracker::Series& SeriesTracker::add_series(const SeriesId& id, Time now) {
   return series_.emplace_back(Series{.id = id, .seen_before = seen_before, .first_heard = now});
 }
 
+bool SeriesTracker::knows(const SeriesId& id) const {
+  return std::ranges::any_of(series_, [&id](const Series& series) { return series.header && id.fits(series.id); }) ||
+         std::ranges::any_of(closed_, [&id](const auto& closed) { return id.fits(closed.id); });
+}
+
 void SeriesTracker::start(StartMessage start, std::size_t link, Time now) {
   const auto overtaken = std::ranges::find_if(series_, [&](const Series& series) {
     return series.id.fits(start.series) && !series.header && !is_open(series);

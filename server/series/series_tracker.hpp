@@ -33,6 +33,9 @@ class SeriesTracker {
   void unnumbered_image(const std::optional<SeriesId>& id, std::string_view reason);
   void end(const SeriesId& id, std::size_t link, Time now);
 
+  /// Whether a series of this id has started or been opened, as far back as series are remembered.
+  [[nodiscard]] bool knows(const SeriesId& id) const;
+
   void advance(Time now);
   [[nodiscard]] std::optional<Time> deadline() const;
   /// Ends the earliest wait now. False if nothing is waited for.

@@ -73,7 +73,7 @@ void Intake::wait_while_ahead(std::size_t link, std::unique_lock<std::mutex>& lo
   }
 }
 
-Intake::Timeout Intake::receive(std::size_t link, std::span<const Bytes> parts, Buffer storage) {
+Intake::Timeout Intake::receive(std::size_t link, std::span<const Bytes> parts, Buffer storage, bool repeated) {
   const auto arrived = Clock::now();
   std::size_t bytes = 0;
   for (const Bytes part : parts) bytes += part.size();
@@ -95,7 +95,9 @@ Intake::Timeout Intake::receive(std::size_t link, std::span<const Bytes> parts, 
     for (const std::string& warning : start->warnings) {
       header_log_.write(log::Level::warning, fmt::format("series {}: {}", start->series.number, warning));
     }
-    return track(link, [&](Clock::time_point time) { tracker_.start(std::move(*start), link, time); });
+    return track(link, [&](Clock::time_point time) {
+      if (!repeated || !tracker_.knows(start->series)) tracker_.start(std::move(*start), link, time);
+    });
   }
   if (const auto* ending = std::get_if<EndMessage>(&message)) {
     return track(link, [&](Clock::time_point time) { tracker_.end(ending->series, link, time); });

@@ -1,29 +1,44 @@
 #pragma once
 
-#include <memory>
 #include <string>
+#include <thread>
 
 #include "server/source/intake.hpp"
+#include "transport/source_socket.hpp"
 
 namespace ringstream {
 
-/// One connection to the detector's PUSH socket, with a ZeroMQ I/O thread and a thread that feeds the intake.
-/// It reconnects by itself.
+/// One socket to the source, with a thread that feeds the intake from it.
 class Link {
  public:
-  /// Throws `InputError` if the endpoint is unusable.
-  Link(const std::string& endpoint, std::size_t index, Intake& intake, Metrics& metrics);
+  /// Throws as `SourceSocket` does.
+  Link(const SourceOptions& source, std::size_t index, Intake& intake, Metrics& metrics);
   /// Stops, and waits for that.
   ~Link();
   Link(const Link&) = delete;
   Link& operator=(const Link&) = delete;
 
+  /// With the port that was bound.
+  [[nodiscard]] const std::string& endpoint() const { return socket_.endpoint(); }
   /// The link still takes what has reached it, for a moment at most.
   void request_stop();
 
  private:
-  class Receiver;
-  std::unique_ptr<Receiver> receiver_;
+  template <typename Step>
+  void guarded(Step step);
+  void run(const std::stop_token& stop);
+  void take_what_has_arrived();
+  bool receive_one();
+  void set_connected(bool up);
+
+  const std::size_t index_;
+  Intake& intake_;
+  Metrics& metrics_;
+  log::Throttle error_log_;
+  Intake::Timeout timeout_;
+  bool connected_ = false;
+  SourceSocket socket_;
+  std::jthread thread_;
 };
 
 }  // namespace ringstream

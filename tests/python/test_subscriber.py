@@ -10,7 +10,7 @@ from ringstream import Loss, Patterns, Restart, SeriesEnd, SeriesStart
 
 from tests.python.live import Live
 from tests.python.samples import assert_identical
-from tests.support.service import PATIENCE
+from tests.support.service import PATIENCE, unused_ports
 from tests.support.streams import v2_series
 
 
@@ -183,3 +183,17 @@ def test_a_wrong_name_or_version_is_explained(script, caplog):
             subscription.receive(PATIENCE)
     with pytest.raises(ringstream.InputError, match="cannot connect"):
         ringstream.subscribe("nonsense://x")
+
+
+def test_lossless_output_is_read_from_its_first_frame(sample):
+    endpoint = f"tcp://127.0.0.1:{unused_ports(1)[0]}"
+    with Live(sample, lossless=endpoint, cake="10x8") as live:
+        series = live.reduce(v2_series(sample.frames))
+        with ringstream.subscribe(endpoint, lossless=True, events=True, timeout=PATIENCE) as late:
+            start, *patterns, end = until_end(late)
+            assert (type(start), end.complete, late.lost) == (SeriesStart, True, 0)
+            assert_identical(np.concatenate([part.intensity for part in patterns]), series["radial"]["intensity"])
+            live.reduce(v2_series(sample.frames, series=2))
+            assert (until_end(late)[-1].series, late.lost) == (2, 0)
+    with pytest.raises(ringstream.InputError, match="lossless and newest"):
+        ringstream.subscribe(endpoint, lossless=True, newest=True)

@@ -58,17 +58,27 @@ class Series:
 class Service:
     """Use as `with Service(program, "--poni", path, device=device) as service:`."""
 
-    def __init__(self, program, *flags, device="cpu", http_host="127.0.0.1", http_port=None, **popen):
+    def __init__(
+        self,
+        program,
+        *flags,
+        device="cpu",
+        http_host="127.0.0.1",
+        http_port=None,
+        source=None,
+        publish_host="127.0.0.1",
+        **popen,
+    ):
         self._folder = tempfile.TemporaryDirectory(prefix="ringstream-")
         self._log = Path(self._folder.name, "log")
         self.context = zmq.Context()
         self.detector = self.context.socket(zmq.PUSH)
         self.detector.setsockopt(zmq.SNDTIMEO, PATIENCE * 1000)
         self.detector.bind("tcp://127.0.0.1:*")
-        self.source = self.detector.getsockopt_string(zmq.LAST_ENDPOINT)
+        self.source = source or self.detector.getsockopt_string(zmq.LAST_ENDPOINT)
         publish_port, unused_port = unused_ports(2)
         self.http_port = http_port or unused_port
-        self.publish = f"tcp://127.0.0.1:{publish_port}"
+        self.publish = f"tcp://{publish_host}:{publish_port}"
         wiring = ["--source", self.source, "--publish", self.publish, "--http", f"{http_host}:{self.http_port}"]
         with self._log.open("wb") as log:
             command = [program, "serve", *wiring, "--device", device, *map(str, flags)]

@@ -42,8 +42,9 @@ def dashboard_queries():
     return [re.sub(r"\$__\w+", "1m", query).replace("$instance", ".+") for query in queries]
 
 
-def alert_rules():
-    return yaml.safe_load((DEPLOY / "prometheus/ringstream.rules.yml").read_text())["groups"][0]["rules"]
+def alert_rules(group=None):
+    groups = yaml.safe_load((DEPLOY / "prometheus/ringstream.rules.yml").read_text())["groups"]
+    return [rule for each in groups if group in (None, each["name"]) for rule in each["rules"]]
 
 
 @needs_prometheus
@@ -65,7 +66,7 @@ def test_the_manual_says_what_to_do_about_every_alert():
 def test_promtool_passes_the_metrics_and_they_have_all_that_the_alerts_name(service):
     metrics = service.request("GET", "/metrics")[1]
     promtool("check", "metrics", text=metrics)
-    named = {name for rule in alert_rules() for name in re.findall(r"ringstream_\w+", rule["expr"])}
+    named = {name for rule in alert_rules("ringstream") for name in re.findall(r"ringstream_\w+", rule["expr"])}
     assert named <= set(re.findall(r"^ringstream_\w+", metrics, re.MULTILINE))
 
 

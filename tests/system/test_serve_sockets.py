@@ -1,6 +1,5 @@
 """The service's two ZeroMQ sockets, with peers that are slow, unusual or broken."""
 
-import contextlib
 import socket
 import struct
 import subprocess
@@ -13,31 +12,15 @@ from tests.support.service import PATIENCE, Service, decode
 from tests.support.serving import counts, eventually, new_series
 from tests.support.simulator import running
 from tests.support.streams import filtered_chunk, v1_end, v1_image, v1_series, v1_start
+from tests.support.zmtp import GREETING, handshake, port_of, read_until_closed
 
 SHAPE = (61, 83)
 FRAMES = poisson_frames(10, SHAPE)
 CHUNK = filtered_chunk(FRAMES[0])
-GREETING = b"\xff" + bytes(8) + b"\x7f\x03\x00NULL".ljust(55, b"\0")
 
 
 def images(numbers):
     return [v1_image(FRAMES[0], number, blob=CHUNK) for number in numbers]
-
-
-def handshake(kind):
-    ready = b"\5READY\13Socket-Type" + struct.pack(">I", len(kind)) + kind
-    return GREETING + bytes([4, len(ready)]) + ready
-
-
-def read_until_closed(connection):
-    connection.settimeout(PATIENCE)
-    with contextlib.suppress(ConnectionResetError):
-        while connection.recv(4096):
-            continue
-
-
-def port_of(endpoint):
-    return int(endpoint.rsplit(":", 1)[1])
 
 
 @pytest.fixture(scope="module")

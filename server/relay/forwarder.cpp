@@ -1,0 +1,147 @@
+#include "server/relay/forwarder.hpp"
+
+#include "pipeline/thread_name.hpp"
+
+namespace ringstream {
+namespace {
+
+constexpr std::chrono::milliseconds relay_tick{50};
+/// As many as `serve` may make.
+constexpr std::size_t most_copy_links = 64;
+
+}  // namespace
+
+Forwarder::Forwarder(const RelaySettings& settings)
+    : settings_(settings),
+      writer_queue_(settings.buffer_bytes),
+      copy_queue_(settings.copy_buffer_bytes, settings.start_buffer_bytes),
+      writer_({.endpoint = settings.writer, .consumer = "writer", .links = settings.writer_links}, writer_queue_),
+      copy_({.endpoint = settings.copy, .consumer = "service", .links = most_copy_links, .drop_silent = true},
+            copy_queue_),
+      source_(std::in_place, settings.source, "the relay",
+              SourceSocket::Observer{.connection_changed = [this](bool up) { source_connected_ = up; },
+                                     .message_refused = [this] { ++refused_; }}),
+      source_endpoint_(source_->endpoint()),
+      thread_([this](const std::stop_token& stop) { run(stop); }) {}
+
+void Forwarder::run(const std::stop_token& stop) {
+  name_this_thread("source");
+  while (!stop.stop_requested()) take_turn();
+  leave_source();
+}
+
+void Forwarder::take_turn() {
+  last_turn_ = Clock::now();
+  try {
+    if (writer_queue_.full()) return push_back();
+    if (pushing_back_ && writer_queue_.counts().held_bytes <= settings_.buffer_bytes / 2) {
+      pushing_back_ = false;
+      error_log_.write(log::Level::info, "the writer is catching up, and the detector is no longer held back");
+    }
+    // Bounded, so that a flood cannot hide the connection's state.
+    constexpr int burst = 256;
+    for (int taken = 0; taken < burst && forward_one(); ++taken) {
+      if (writer_queue_.full()) return;
+    }
+    source_->wait(relay_tick);
+  } catch (const std::exception& error) {
+    ++refused_;
+    error_log_.write(log::Level::error, fmt::format("a message may be lost: {}", error.what()));
+  }
+}
+
+bool Forwarder::forward_one() {
+  std::optional<SourceMessage> received = source_->receive();
+  if (!received) return false;
+  last_heard_ = Clock::now();
+  const auto message = std::make_shared<const WireMessage>(std::move(static_cast<WireMessage&>(*received)));
+  ++messages_;
+  bytes_ += message->size();
+  // The writer has it before anything is made of its content.
+  writer_queue_.push(message);
+  writer_.wake();
+
+  const StreamLabel label = label_of(message->parts.front());
+  unrecognised_ += label.kind == StreamLabel::Kind::other ? 1 : 0;
+  copy_queue_.push(message, label);
+  copy_.wake();
+  return true;
+}
+
+void Forwarder::push_back() {
+  const auto began = Clock::now();
+  pushing_back_ = true;
+  if (began >= next_complaint_) {
+    next_complaint_ = began + std::chrono::seconds(5);
+    log::error(
+        "{}, and its buffer of {} bytes is full: PUSHING BACK on the detector, which drops frames once its own "
+        "buffer is full",
+        writer_.consumers() == 0 ? "no writer is connected" : "the writer is too slow", settings_.buffer_bytes);
+  }
+  writer_queue_.wait_for_room(began + relay_tick);
+  source_->look();
+  // Not listening is no sign that the source is silent.
+  last_heard_ = Clock::now();
+  seconds_pushed_back_ += std::chrono::duration<double>(last_heard_ - began).count();
+}
+
+/// A sender discards what it has queued for a connection that closes, so this waits for a pause in the stream.
+void Forwarder::leave_source() {
+  const auto give_up = Clock::now() + settings_.drain_timeout / 2;
+  const auto paused = [this] {
+    return silent_for(copy_queue_.series_open() ? std::chrono::seconds(1) : std::chrono::milliseconds(100));
+  };
+  bool at_pause = false;
+  while (!at_pause && Clock::now() < give_up) {
+    take_turn();
+    at_pause = paused() && !source_->wait(Clock::duration::zero());
+  }
+  if (!at_pause) {
+    // What has reached this machine is taken even into a full buffer.
+    constexpr std::size_t excess_bytes = std::size_t{256} << 20U;
+    const auto last_call = Clock::now() + std::chrono::milliseconds(500);
+    last_heard_ = Clock::now();
+    while (!at_pause && Clock::now() < last_call &&
+           writer_queue_.counts().held_bytes < settings_.buffer_bytes + excess_bytes) {
+      at_pause = !forward_one() && !source_->wait(relay_tick) && silent_for(std::chrono::milliseconds(250));
+    }
+  }
+  source_cut_off_ = !at_pause;
+  source_.reset();
+  source_connected_ = false;
+}
+
+Leftovers Forwarder::stop() {
+  const auto deadline = Clock::now() + settings_.drain_timeout;
+  thread_ = {};
+  writer_queue_.wait_until_delivered(deadline);
+  const std::jthread closing_copy([this] {
+    const auto give_up = Clock::now() + std::chrono::seconds(1);
+    while (copy_.consumers() > 0 && !copy_queue_.empty() && Clock::now() < give_up) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    }
+    copy_.close();
+  });
+  writer_.close();
+  return {.undelivered = writer_queue_.waiting(), .source_cut_off = source_cut_off_};
+}
+
+RelayState Forwarder::state() const {
+  return {.source_connected = source_connected_,
+          .messages = messages_,
+          .bytes = bytes_,
+          .unrecognised = unrecognised_,
+          .refused = refused_,
+          .pushing_back = pushing_back_,
+          .seconds_pushed_back = seconds_pushed_back_,
+          .writers = writer_.consumers(),
+          .writer = writer_queue_.counts(),
+          .services = copy_.consumers(),
+          .copy = copy_queue_.counts()};
+}
+
+bool Forwarder::stuck() const {
+  return Clock::now() - std::min(last_turn_.load(), writer_.last_turn()) > std::chrono::seconds(10);
+}
+
+}  // namespace ringstream

@@ -1,0 +1,42 @@
+#include "server/relay/relay_metrics.hpp"
+
+#include <prometheus/text_serializer.h>
+
+#include "server/instruments.hpp"
+
+namespace ringstream {
+
+std::string render_relay_metrics(const RelayState& state, const RelaySettings& settings) {
+  prometheus::Registry registry;
+  const auto counter = [&registry](const std::string& name, auto value, const std::string& help) {
+    add_counter(registry, "relay_" + name + "_total", help).Increment(static_cast<double>(value));
+  };
+  const auto gauge = [&registry](const std::string& name, auto value, const std::string& help) {
+    add_gauge(registry, "relay_" + name, help).Set(static_cast<double>(value));
+  };
+  gauge("source_connected", state.source_connected, "1 while the source is connected");
+  counter("received_messages", state.messages, "Messages from the source");
+  counter("received_bytes", state.bytes, "Their bytes");
+  counter("unrecognised_messages", state.unrecognised, "Those that are no start, image or end. They are passed on too");
+  counter("source_errors", state.refused, "Times that a message could not be taken from the source");
+
+  gauge("writer_connections", state.writers, "Connections to the writer's port");
+  gauge("writer_links", settings.writer_links, "How many of them are served");
+  counter("writer_delivered_messages", state.writer.delivered, "Messages that the writer's machine has acknowledged");
+  counter("writer_resent_messages", state.writer.taken_back, "Messages kept for resending when a connection ended");
+  gauge("buffer_messages", state.writer.held, "Messages that the writer has yet to take");
+  gauge("buffer_used_bytes", state.writer.held_bytes, "The memory that they hold");
+  gauge("buffer_capacity_bytes", settings.buffer_bytes, "Its limit");
+  gauge("pushing_back", state.pushing_back, "1 from when the buffer is full until it is half empty");
+  counter("pushed_back_seconds", state.seconds_pushed_back, "Time for which the source was held back");
+
+  gauge("copy_connections", state.services, "Connections to the copy's port");
+  counter("copy_delivered_messages", state.copy.delivered, "Messages that the service's machine has acknowledged");
+  counter("copy_shed_images", state.copy.shed, "Images and unrecognised messages left out of the copy");
+  counter("copy_forgotten_series", state.copy.series_forgotten, "Series left out of the copy with their start and end");
+  gauge("copy_buffer_used_bytes", state.copy.held_bytes, "Memory held by images that the service has yet to take");
+  gauge("copy_buffer_capacity_bytes", settings.copy_buffer_bytes, "Its limit");
+  return prometheus::TextSerializer().Serialize(registry.Collect());
+}
+
+}  // namespace ringstream

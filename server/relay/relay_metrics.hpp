@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "server/relay/forwarder.hpp"
+
+namespace ringstream {
+
+/// In Prometheus's text format.
+std::string render_relay_metrics(const RelayState& state, const RelaySettings& settings);
+
+}  // namespace ringstream

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <chrono>
+#include <span>
+#include <string>
+
+#include "pipeline/settings/table.hpp"
+#include "transport/source_socket.hpp"
+
+namespace ringstream {
+
+/// With the defaults filled in.
+struct RelaySettings {
+  SourceOptions source;
+  std::string writer;
+  std::size_t writer_links = 1;
+  std::size_t buffer_bytes = 0;
+  std::string copy;
+  std::size_t copy_buffer_bytes = 0;
+  std::size_t start_buffer_bytes = 0;
+  std::string http_host;
+  std::uint16_t http_port = 0;
+  std::chrono::steady_clock::duration drain_timeout{};
+  std::optional<std::string> rescue_folder;
+};
+
+std::span<const SettingKey> relay_keys();
+
+/// Throws `InputError`.
+RelaySettings read_relay_settings(const SettingsTable& settings);
+
+}  // namespace ringstream

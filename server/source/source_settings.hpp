@@ -1,0 +1,16 @@
+#pragma once
+
+#include <span>
+
+#include "pipeline/settings/table.hpp"
+#include "transport/source_socket.hpp"
+
+namespace ringstream {
+
+/// How `serve`, `relay` and `record` meet the stream.
+std::span<const SettingKey> source_keys();
+
+/// Throws `InputError`.
+SourceOptions read_source(const SettingsTable& settings);
+
+}  // namespace ringstream

@@ -1,0 +1,103 @@
+"""`serve --lossless`: its consumer gets every result, and what that costs is counted."""
+
+import json
+import re
+import subprocess
+
+import pytest
+
+from tests.support.data import poisson_frames, write_poni
+from tests.support.relay import lossless_endpoint, reader, stalled_reader, take_series
+from tests.support.service import PATIENCE, Service
+from tests.support.serving import counts, eventually
+from tests.support.simulator import running
+from tests.support.streams import v1_end, v1_image, v1_series, v1_start
+
+SHAPE = (128, 128)
+FRAMES = poisson_frames(5, SHAPE)
+COUNT = 400
+LONG_SERIES = [v1_start(), *(v1_image(FRAMES[0], n, blob=FRAMES[0].tobytes(), encoding="<") for n in range(COUNT))]
+TIGHT = ["--cake", "100x100", "--lossless-buffer-size", "200kB", "--buffer-size", "1MB", "--threads", 1]
+
+
+@pytest.fixture(scope="module")
+def poni(tmp_path_factory):
+    return write_poni(tmp_path_factory.mktemp("lossless") / "calib.poni", SHAPE)
+
+
+def lossless_service(program, poni, *flags):
+    return Service(program, "--poni", poni, "--bins", 20, "--lossless", "tcp://127.0.0.1:*", *flags)
+
+
+def results_of(series):
+    kept = [message for message in series.messages if message["topic"].startswith(("series/", "pattern/"))]
+    return [{key: v.tobytes() if hasattr(v, "tobytes") else v for key, v in message.items()} for message in kept]
+
+
+def test_late_consumer_gets_the_same_messages_as_a_subscriber(program, poni):
+    with lossless_service(program, poni) as service:
+        published = service.reduce(v1_series(FRAMES))
+        taken = take_series(reader(service.context, lossless_endpoint(service)))
+        assert results_of(taken) == results_of(published)
+        assert taken["radial"]["frame"].tolist() == [0, 1, 2, 3, 4]
+        assert not any(message["topic"].startswith("live/") for message in taken.messages)
+
+
+@pytest.mark.parametrize("overload", ["hold", "shed"])
+def test_stalled_consumer_holds_back_the_service_and_the_policy_applies(program, poni, overload):
+    with lossless_service(program, poni, *TIGHT, "--overload", overload) as service:
+        consumer = stalled_reader(service.context, lossless_endpoint(service))
+        service.send(*LONG_SERIES, v1_end())
+        eventually(lambda: service.metric("ringstream_lossless_wait_seconds_total") > 0.5)
+        assert service.metric("ringstream_lossless_backlog_bytes") < 400e3
+        assert service.metric("ringstream_frames_reduced_total") < COUNT / 2
+        assert "the lossless consumer is too slow" in service.log()
+        assert any(message.get("state") == "behind" for message in service.published()), "status/ goes on"
+        if overload == "shed":
+            eventually(lambda: service.metric("ringstream_frames_received_total") == COUNT)
+
+        series = take_series(consumer)
+        reduced = series.end["reduced"]
+        assert len(series["cake"]["frame"]) == len(series["radial"]["frame"]) == reduced
+        sequence = [message["seq"] for message in series.messages if message["topic"] == "pattern/cake/"]
+        assert sequence == list(range(1, len(sequence) + 1))
+        if overload == "hold":
+            assert counts(series.end) == {"reduced": COUNT}
+        else:
+            assert counts(series.end) == {"reduced": reduced, "dropped": COUNT - reduced}
+            assert service.metric("ringstream_frames_dropped_total", reason="overload") == COUNT - reduced
+
+
+def test_absent_consumer_does_not_hang_the_shutdown(program, poni):
+    with lossless_service(program, poni, *TIGHT, "--overload", "hold", "--drain-timeout", 0.2) as service:
+        service.send(*LONG_SERIES)
+        eventually(lambda: "the lossless consumer is away" in service.log())
+        assert service.stop() == 0
+        series = service.collect()
+        assert series.end["reason"] == "shutdown"
+        left = re.search(r"has not taken the last (\d+) messages", service.log())
+        assert int(left[1]) == len(results_of(series))
+
+
+def test_consumer_gets_the_end_at_shutdown(program, poni):
+    with lossless_service(program, poni) as service:
+        consumer = reader(service.context, lossless_endpoint(service))
+        eventually(lambda: service.metric("ringstream_lossless_consumers") == 1)
+        service.send(*v1_series(FRAMES)[:-1])
+        eventually(lambda: service.metric("ringstream_frames_received_total") == 5)
+        assert service.stop() == 0
+        end = take_series(consumer).end
+        assert (end["reason"], counts(end)) == ("shutdown", {"reduced": 5})
+        assert "has not taken" not in service.log()
+
+
+def test_watch_reads_it_from_the_first_frame(program, poni):
+    with lossless_service(program, poni, "--cake", "10x10") as service:
+        service.reduce(v1_series(FRAMES))
+        with running(program, "watch", lossless_endpoint(service), "--lossless", "--series", 1) as watcher:
+            lines = [json.loads(line) for line in watcher.communicate(timeout=PATIENCE)[0].splitlines()]
+        assert watcher.returncode == 0
+        patterns = [(line["name"], line["frame"]) for line in lines if line["type"] == "pattern"]
+        assert patterns == [("radial", number) for number in range(5)]
+        skipping = [program, "watch", lossless_endpoint(service), "--lossless", "--live"]
+        assert subprocess.run(skipping, capture_output=True, timeout=PATIENCE).returncode == 2

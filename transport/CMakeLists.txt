@@ -1,0 +1,1 @@
+ringstream_library(transport PUBLIC ringstream::protocol PRIVATE external::cppzmq)

@@ -1,0 +1,58 @@
+#include "transport/lossless_queue.hpp"
+
+namespace ringstream {
+
+void LosslessQueue::push(SharedMessage message) {
+  const std::scoped_lock lock(mutex_);
+  counts_.held_bytes += message->held_bytes();
+  ++counts_.held;
+  waiting_.emplace_hint(waiting_.end(), next_ticket_++, std::move(message));
+}
+
+bool LosslessQueue::full() const { return counts().held_bytes >= capacity_; }
+
+bool LosslessQueue::wait_for_room(Time deadline) {
+  std::unique_lock lock(mutex_);
+  return shrunk_.wait_until(lock, deadline, [this] { return counts_.held_bytes < capacity_; });
+}
+
+bool LosslessQueue::wait_until_delivered(Time deadline) {
+  std::unique_lock lock(mutex_);
+  return shrunk_.wait_until(lock, deadline, [this] { return counts_.held == 0; });
+}
+
+LosslessQueue::Counts LosslessQueue::counts() const {
+  const std::scoped_lock lock(mutex_);
+  return counts_;
+}
+
+std::vector<SharedMessage> LosslessQueue::waiting() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<SharedMessage> messages;
+  messages.reserve(waiting_.size());
+  for (const auto& [ticket, message] : waiting_) messages.push_back(message);
+  return messages;
+}
+
+std::optional<Supply::Loan> LosslessQueue::lend() {
+  const std::scoped_lock lock(mutex_);
+  if (waiting_.empty()) return std::nullopt;
+  const auto lent = lent_.insert(lent_.end(), waiting_.extract(waiting_.begin()));
+  return Loan{lent->first, lent->second};
+}
+
+void LosslessQueue::delivered(std::uint64_t ticket) {
+  const std::scoped_lock lock(mutex_);
+  counts_.held_bytes -= lent_.extract(ticket).mapped()->held_bytes();
+  --counts_.held;
+  ++counts_.delivered;
+  shrunk_.notify_all();
+}
+
+void LosslessQueue::take_back(std::uint64_t ticket) {
+  const std::scoped_lock lock(mutex_);
+  waiting_.insert(lent_.extract(ticket));
+  ++counts_.taken_back;
+}
+
+}  // namespace ringstream

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <map>
+#include <mutex>
+
+#include "transport/supply.hpp"
+
+namespace ringstream {
+
+/// Keeps every message, in order, until it is delivered. Its producer waits for room. Thread-safe.
+class LosslessQueue final : public Supply {
+ public:
+  using Time = std::chrono::steady_clock::time_point;
+
+  struct Counts {
+    /// Of the messages not yet delivered.
+    std::size_t held_bytes = 0;
+    std::size_t held = 0;
+    std::uint64_t delivered = 0;
+    /// Sent on a connection that ended, and so to be sent again.
+    std::uint64_t taken_back = 0;
+  };
+
+  explicit LosslessQueue(std::size_t capacity_bytes) : capacity_(capacity_bytes) {}
+
+  /// Never waits or refuses, so the message that fills the queue may exceed it.
+  void push(SharedMessage message);
+  [[nodiscard]] bool full() const;
+  // These return false if the time ran out.
+  bool wait_for_room(Time deadline);
+  bool wait_until_delivered(Time deadline);
+
+  [[nodiscard]] Counts counts() const;
+  /// In order, without those that are lent.
+  [[nodiscard]] std::vector<SharedMessage> waiting() const;
+
+  std::optional<Loan> lend() override;
+  void delivered(std::uint64_t ticket) override;
+  void take_back(std::uint64_t ticket) override;
+
+ private:
+  const std::size_t capacity_;
+  mutable std::mutex mutex_;
+  std::condition_variable shrunk_;
+  /// By ticket.
+  std::map<std::uint64_t, SharedMessage> waiting_;
+  std::map<std::uint64_t, SharedMessage> lent_;
+  std::uint64_t next_ticket_ = 0;
+  Counts counts_;
+};
+
+}  // namespace ringstream

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <poll.h>
+
+#include <chrono>
+#include <deque>
+
+#include "protocol/zmtp.hpp"
+#include "transport/supply.hpp"
+#include "transport/tcp.hpp"
+
+namespace ringstream {
+
+/// One consumer's connection to a `PushServer`. It writes messages from where they lie, and keeps each until the
+/// consumer's machine has acknowledged it.
+class PushConnection {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  /// `opening`, unless null, is sent first and declared as a repetition.
+  PushConnection(tcp::Socket socket, Supply& supply, SharedMessage opening);
+  /// Gives back what was not acknowledged.
+  ~PushConnection();
+  PushConnection(const PushConnection&) = delete;
+  PushConnection& operator=(const PushConnection&) = delete;
+
+  [[nodiscard]] const tcp::Socket& socket() const { return socket_; }
+  [[nodiscard]] Clock::duration age() const { return Clock::now() - made_; }
+  /// The handshake is done.
+  [[nodiscard]] bool ready() const { return session_.ready(); }
+  [[nodiscard]] bool awaits_acknowledgement() const { return !outgoing_.empty(); }
+  [[nodiscard]] pollfd interest() const;
+
+  // These throw `IoError` when the connection has ended, and `InputError` if the peer is no PULL socket.
+  void read();
+  /// Writes what the socket takes, first borrowing more if `may_borrow`. Returns whether to call again at once.
+  bool write(bool may_borrow);
+
+  /// Tells the supply what has been acknowledged.
+  void settle();
+  /// Tells the consumer that nothing more comes. It hangs up once it has read everything.
+  void finish();
+
+ private:
+  struct Outgoing {
+    std::optional<std::uint64_t> ticket;
+    SharedMessage message;
+    /// The protocol's own bytes.
+    std::string framing;
+    /// Counted from the start of the connection.
+    std::uint64_t end = 0;
+  };
+
+  void queue_text(std::string text);
+  void queue_message(SharedMessage message, std::optional<std::uint64_t> ticket);
+  void queue_bytes(Bytes bytes);
+  void borrow();
+
+  const tcp::Socket socket_;
+  Supply& supply_;
+  SharedMessage opening_;
+  const Clock::time_point made_ = Clock::now();
+  zmtp::SubscriberSession session_;
+  std::deque<Outgoing> outgoing_;
+  /// Points into `outgoing_`.
+  std::deque<Bytes> unwritten_;
+  std::uint64_t queued_ = 0;
+  std::uint64_t written_ = 0;
+};
+
+}  // namespace ringstream

@@ -1,0 +1,218 @@
+#include "transport/push_server.hpp"
+
+#include <sys/eventfd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <list>
+#include <thread>
+
+#include "core/errors.hpp"
+#include "core/log.hpp"
+#include "transport/push_connection.hpp"
+
+namespace ringstream {
+
+class PushServer::Loop {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  Loop(Options options, Supply& supply)
+      : options_(std::move(options)),
+        supply_(supply),
+        listener_(tcp::listen(options_.endpoint, "the " + options_.consumer)) {
+    if (alarm_.get() < 0) throw IoError("cannot serve the {}: there are too many open files", options_.consumer);
+    thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
+  }
+
+  [[nodiscard]] const std::string& endpoint() const { return listener_.endpoint; }
+  [[nodiscard]] std::size_t consumers() const { return consumer_count_; }
+  [[nodiscard]] Clock::time_point last_turn() const { return last_turn_; }
+
+  void wake() {
+    if (wants_waking_.exchange(false)) eventfd_write(alarm_.get(), 1);
+  }
+
+  void close() { thread_ = {}; }
+
+ private:
+  using Connections = std::list<PushConnection>;
+
+  void run(const std::stop_token& stop) {
+    pthread_setname_np(pthread_self(), options_.consumer.substr(0, 15).c_str());
+    const std::stop_callback ring(stop, [this] { eventfd_write(alarm_.get(), 1); });
+    while (!stop.stop_requested()) {
+      last_turn_ = Clock::now();
+      wants_waking_ = true;
+      wait_and_read(write_all() ? 0 : idle_milliseconds());
+      if (Clock::now() >= next_inspection_) drop_unresponsive();
+    }
+    finish();
+  }
+
+  /// Nothing signals an acknowledgement, so it is looked for.
+  [[nodiscard]] int idle_milliseconds() const {
+    return std::ranges::any_of(consumers_, &PushConnection::awaits_acknowledgement) ? 5 : 500;
+  }
+
+  /// Returns whether there may be more to write at once.
+  bool write_all() {
+    bool again = false;
+    for_each_of(greeting_, [](PushConnection& peer) { peer.write(false); });
+    std::size_t place = 0;
+    for_each_of(consumers_, [&](PushConnection& consumer) {
+      again |= consumer.write(place++ < options_.links);
+      consumer.settle();
+    });
+    // The links take turns at being asked first.
+    const std::size_t served = std::min(options_.links, consumers_.size());
+    if (again && served > 1) {
+      consumers_.splice(std::next(consumers_.begin(), static_cast<std::ptrdiff_t>(served)), consumers_,
+                        consumers_.begin());
+    }
+    return again;
+  }
+
+  void wait_and_read(int milliseconds) {
+    watched_.assign({{.fd = alarm_.get(), .events = POLLIN},
+                     {.fd = accepting_ ? listener_.descriptor.get() : -1, .events = POLLIN}});
+    for (const Connections* group : {&consumers_, &greeting_}) {
+      for (const PushConnection& connection : *group) watched_.push_back(connection.interest());
+    }
+    if (poll(watched_.data(), watched_.size(), milliseconds) <= 0) return;
+
+    if (eventfd_t rings = 0; watched_[0].revents != 0) eventfd_read(alarm_.get(), &rings);
+    std::size_t index = 2;
+    for (Connections* group : {&consumers_, &greeting_}) {
+      for_each_of(*group, [&](PushConnection& connection) {
+        if ((watched_[index++].revents & ~POLLOUT) != 0) connection.read();
+      });
+    }
+    admit_greeted();
+    if (watched_[1].revents != 0) accept();
+  }
+
+  void accept() {
+    constexpr std::size_t most_connections = 128;
+    std::optional<tcp::Socket> socket = tcp::accept(listener_);
+    // Out of descriptors, the listener would wake us without end.
+    if (!socket) accepting_ = errno != EMFILE && errno != ENFILE;
+    if (!socket) return;
+    if (greeting_.size() + consumers_.size() >= most_connections) {
+      refusal_log_.write(log::Level::warning, fmt::format("turned away {}: {} has {} connections", socket->endpoint,
+                                                          endpoint(), most_connections));
+      return;
+    }
+    if (options_.drop_silent) tcp::keep_alive(*socket);
+    drop_unresponsive();
+    // A consumer's links connect together. On a further one, the opening could overtake its own original.
+    const bool further_link = std::ranges::any_of(
+        consumers_, [](const PushConnection& consumer) { return consumer.age() < std::chrono::seconds(5); });
+    greeting_.emplace_back(std::move(*socket), supply_, further_link ? nullptr : supply_.opening());
+  }
+
+  void admit_greeted() {
+    for (auto peer = greeting_.begin(); peer != greeting_.end();) {
+      const auto greeted = peer++;
+      if (!greeted->ready()) continue;
+      consumers_.splice(consumers_.end(), greeting_, greeted);
+      consumer_count_ = consumers_.size();
+      const std::string text = fmt::format("a {} has connected from {}", options_.consumer, greeted->socket().endpoint);
+      if (consumers_.size() <= options_.links) {
+        state_log_.write(log::Level::info, text);
+      } else {
+        state_log_.write(log::Level::warning, text + ", and gets nothing until an earlier one has gone");
+      }
+    }
+  }
+
+  void drop_unresponsive() {
+    next_inspection_ = Clock::now() + std::chrono::milliseconds(500);
+    accepting_ = true;
+    greeting_.remove_if([](const PushConnection& peer) { return peer.age() > std::chrono::seconds(30); });
+    for_each_of(consumers_, [this](const PushConnection& consumer) {
+      const bool replaceable = options_.drop_silent || consumers_.size() > options_.links;
+      if (!replaceable || !tcp::unanswered(consumer.socket())) return;
+      tcp::abandon(consumer.socket());
+      throw IoError("its machine does not answer");
+    });
+  }
+
+  /// Closing at once would answer a heartbeat with a reset, upon which a consumer drops what it has not yet read.
+  void finish() {
+    greeting_.clear();
+    accepting_ = false;
+    closing_ = true;
+    for (PushConnection& consumer : consumers_) consumer.finish();
+    const auto give_up = Clock::now() + std::chrono::seconds(1);
+    while (!consumers_.empty() && Clock::now() < give_up) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(5));
+      for_each_of(consumers_, [](PushConnection& consumer) { consumer.read(); });
+    }
+    consumers_.clear();
+    consumer_count_ = 0;
+  }
+
+  /// Closes each connection for which `step` throws.
+  template <typename Step>
+  void for_each_of(Connections& group, Step step) {
+    for (auto connection = group.begin(); connection != group.end();) {
+      try {
+        step(*connection);
+        ++connection;
+      } catch (const Error& error) {
+        log_end(*connection, error);
+        connection = group.erase(connection);
+        consumer_count_ = consumers_.size();
+        // Another connection may now have its turn, or messages that were given back.
+        eventfd_write(alarm_.get(), 1);
+      }
+    }
+  }
+
+  void log_end(const PushConnection& connection, const Error& error) {
+    const std::string& peer = connection.socket().endpoint;
+    if (dynamic_cast<const InputError*>(&error) != nullptr) {
+      refusal_log_.write(log::Level::warning, fmt::format("turned away {} at {}: {}", peer, endpoint(), error.what()));
+    } else if (connection.ready() && !closing_) {
+      state_log_.write(log::Level::warning,
+                       fmt::format("lost the {} at {}: {}", options_.consumer, peer, error.what()));
+    }
+  }
+
+  const Options options_;
+  Supply& supply_;
+  const tcp::Socket listener_;
+  const tcp::Descriptor alarm_{eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)};
+  std::atomic<bool> wants_waking_ = false;
+  std::atomic<std::size_t> consumer_count_ = 0;
+  std::atomic<Clock::time_point> last_turn_ = Clock::now();
+  log::Throttle state_log_;
+  log::Throttle refusal_log_;
+
+  /// Still in the handshake.
+  Connections greeting_;
+  /// The first `links` are served.
+  Connections consumers_;
+  std::vector<pollfd> watched_;
+  Clock::time_point next_inspection_;
+  bool accepting_ = true;
+  bool closing_ = false;
+  std::jthread thread_;
+};
+
+PushServer::PushServer(Options options, Supply& supply) : loop_(std::make_unique<Loop>(std::move(options), supply)) {}
+
+PushServer::~PushServer() = default;
+
+const std::string& PushServer::endpoint() const { return loop_->endpoint(); }
+
+std::size_t PushServer::consumers() const { return loop_->consumers(); }
+
+std::chrono::steady_clock::time_point PushServer::last_turn() const { return loop_->last_turn(); }
+
+void PushServer::wake() { loop_->wake(); }
+
+void PushServer::close() { loop_->close(); }
+
+}  // namespace ringstream

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+
+#include "transport/message.hpp"
+
+namespace ringstream {
+
+/// What a `PushServer` sends. It lends each message, and learns what became of it. Called on the server's thread.
+class Supply {
+ public:
+  struct Loan {
+    std::uint64_t ticket = 0;
+    SharedMessage message;
+  };
+
+  virtual ~Supply() = default;
+
+  virtual std::optional<Loan> lend() = 0;
+  /// The consumer's machine has acknowledged all of it.
+  virtual void delivered(std::uint64_t ticket) = 0;
+  /// Its connection ended before that.
+  virtual void take_back(std::uint64_t ticket) = 0;
+  /// An earlier message without which a new consumer cannot use the next ones, or null.
+  virtual SharedMessage opening() { return nullptr; }
+};
+
+}  // namespace ringstream

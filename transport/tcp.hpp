@@ -1,0 +1,54 @@
+#pragma once
+
+#include <unistd.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+
+namespace ringstream::tcp {
+
+/// Owns a file descriptor.
+class Descriptor {
+ public:
+  explicit Descriptor(int number = -1) : number_(number) {}
+  ~Descriptor() {
+    if (number_ >= 0) ::close(number_);
+  }
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
+
+  [[nodiscard]] int get() const { return number_; }
+
+ private:
+  int number_;
+};
+
+/// A socket that never blocks, with "tcp://ADDRESS:PORT" of its own end if it listens, else of the far end.
+struct Socket {
+  Descriptor descriptor;
+  std::string endpoint;
+};
+
+/// `purpose` is for errors. Throws `IoError` if the address is in use, and `InputError` if it is unusable.
+Socket listen(const std::string& endpoint, const std::string& purpose);
+/// Nothing if nobody waits.
+std::optional<Socket> accept(const Socket& listener);
+
+/// Makes an idle connection fail within half a minute of the far machine's last answer.
+void keep_alive(const Socket& socket);
+/// Bytes that were written and that the far machine has not acknowledged. It still holds once the connection has
+/// failed.
+std::optional<std::size_t> unacknowledged_bytes(const Socket& socket);
+/// The far machine has left several tries over some seconds unanswered. One whose program merely stalls does answer.
+bool unanswered(const Socket& socket);
+/// All that has arrived on a connection that is someone else's. Nothing if it is not TCP.
+std::optional<std::uint64_t> received_bytes(int descriptor);
+/// Makes closing discard what is unsent.
+void abandon(const Socket& socket);
+
+}  // namespace ringstream::tcp
