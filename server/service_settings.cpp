@@ -8,6 +8,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "core/errors.hpp"
 #include "server/series/series_tracker.hpp"
 #include "server/source/source_settings.hpp"
 
@@ -119,6 +120,7 @@ std::span<const SettingKey> daemon_keys() {
       SettingKey{"lossless_buffer_size", value, "SIZE", "Memory for what it has yet to take (default: 1GiB)"},
       SettingKey{"live_rate", value, "HZ", "Most messages a second on each live/ topic (default: 30)"},
       SettingKey{"http", value, "HOST:PORT", "The live view, control, metrics and health (default: 127.0.0.1:8600)"},
+      SettingKey{"require_device", SettingKey::Kind::boolean, "", "Refuse to start with the device left to auto"},
       SettingKey{"drain_timeout", value, "SECONDS", "Time at shutdown for reducing what has arrived (default: 5)"},
       SettingKey{"on_engine_failure", value, "cpu|exit",
                  "When the GPU fails: go on with the CPU, or finish on it and exit with status 1 (default: cpu)"},
@@ -129,6 +131,10 @@ std::span<const SettingKey> daemon_keys() {
 }
 
 ServiceSettings read_service_settings(const SettingsTable& settings) {
+  if (settings.boolean("require_device").value_or(false) && settings.text("device").value_or("auto") == "auto") {
+    throw InputError("{} is set, so device must be cuda, cuda:N or cpu; auto could fall back to the CPU",
+                     settings.where("require_device"));
+  }
   ServiceSettings read;
   read.source = read_source(settings);
   read.links = static_cast<std::size_t>(settings.integer("links", 1, SeriesTracker::most_links).value_or(1));

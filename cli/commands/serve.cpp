@@ -1,26 +1,45 @@
+#include <atomic>
+
 #include "cli/command.hpp"
 #include "cli/failure_watch.hpp"
 #include "cli/stop_signal.hpp"
+#include "cli/supervisor.hpp"
 #include "core/log.hpp"
 #include "server/service.hpp"
+#include "server/service_settings.hpp"
 
 namespace ringstream::cli {
 namespace {
+
+Vitals vitals_of_service(const Service& service, std::uint64_t config_at_refusal) {
+  const Status status = service.status();
+  const FrameCounts& counts = status.counts;
+  return {.status = fmt::format("{} on {}: {} frames reduced, {} lost{}", status.state, status.device, counts.reduced,
+                                counts.rejected + counts.dropped + counts.missing,
+                                status.config == config_at_refusal ? "; the last reload was refused" : ""),
+          .stall = service.stall()};
+}
 
 int run_serve(const Invocation& invocation) {
   const std::stop_token stop = stop_on_signal();
   catch_hangups();
   keep_freed_memory();
+  Supervisor supervisor;
   Service service(invocation.settings);
-  const std::jthread reloading = handle_hangups([&service] {
+  std::atomic<std::uint64_t> config_at_refusal = 0;
+  const std::jthread reloading = handle_hangups([&] {
+    supervisor.begin_reload();
     try {
       service.reload();
     } catch (const std::exception& error) {
       log::error("the reload failed, and the settings stay as they were: {}", error.what());
+      config_at_refusal = service.pipeline_state().config;
     }
+    supervisor.end_reload();
   });
   const FailureWatch watch(service, stop);
-  while (!wait_for_stop(watch.token(), std::chrono::hours(1))) continue;
+  supervisor.run_until(watch.token(), [&] { return vitals_of_service(service, config_at_refusal); });
+  supervisor.begin_stop(read_service_settings(invocation.settings).drain_timeout);
   log::info("stopping");
   service.stop();
   return watch.exit_status();
