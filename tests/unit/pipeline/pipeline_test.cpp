@@ -249,6 +249,39 @@ TEST_F(PipelineTest, FailedEngineIsReplacedUntilItWorksAgain) {
   EXPECT_THAT(sink->fates, ElementsAre("0", "1:engine_error", "2"));
 }
 
+TEST_F(PipelineTest, HungBatchIsRedoneWhileItsWorkerStillHasIt) {
+  std::latch gate(1);
+  const auto hanging = [&gate](const BatchWork& work) {
+    if (work.engine.device() == "test" && work.frames.front().number == 0) gate.wait();
+    return reduce_batch(work);
+  };
+  Pipeline pipeline = make({.engine_retry = {}, .hang_timeout = std::chrono::milliseconds(200)}, {.batch = hanging});
+  pipeline.begin({.expected = 50});
+  for (std::uint32_t number = 0; number < 50; ++number) pipeline.submit(numbered_frame(number));
+  EXPECT_TRUE(finish(pipeline).complete);
+  EXPECT_GE(pipeline.state().hung_workers, 1U);
+  EXPECT_THAT(pipeline.state().engine_error.value_or(""), HasSubstr("hangs"));
+
+  gate.count_down();
+  while (pipeline.state().hung_workers > 0) std::this_thread::yield();
+  pipeline.drain();
+  EXPECT_EQ(sink->fates.size(), 50U);
+  EXPECT_EQ(pipeline.state().buffered_bytes, 0U);
+}
+
+TEST_F(PipelineTest, HookMayTakeItsAllowance) {
+  const auto slow = [](const BatchWork& work) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    return reduce_batch(work);
+  };
+  Pipeline pipeline =
+      make({.hang_timeout = std::chrono::milliseconds(1)}, {.batch = slow, .batch_allowance = std::chrono::minutes(1)});
+  pipeline.begin({.expected = 1});
+  pipeline.submit(numbered_frame(0));
+  EXPECT_TRUE(finish(pipeline).complete);
+  EXPECT_EQ(pipeline.state().engine_error, std::nullopt);
+}
+
 TEST_F(PipelineTest, NewSettingsTakeOverBetweenTwoFrames) {
   Pipeline pipeline = make();
   pipeline.begin({.expected = 40});
