@@ -78,6 +78,12 @@ Intake::Timeout Intake::receive(std::size_t link, std::span<const Bytes> parts, 
   std::size_t bytes = 0;
   for (const Bytes part : parts) bytes += part.size();
 
+  // V2 has one part to a message, but tickit joins messages that are due together.
+  if (parts.size() > 1 && stream_version_of(parts.front()) == StreamVersion::v2) {
+    Timeout timeout;
+    for (const Bytes& part : parts) timeout = receive(link, {&part, 1}, storage);
+    return timeout;
+  }
   StreamMessage message = parse_stream_message(parts);
   metrics_.message_received(bytes, Clock::now() - arrived);
   if (auto* image = std::get_if<ImageMessage>(&message)) {

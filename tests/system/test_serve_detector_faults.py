@@ -146,6 +146,12 @@ def test_messages_of_the_wrong_type_are_counted_and_harm_nothing(service, patter
     assert_reduced(series, patterns, range(2))
 
 
+def test_v2_messages_that_are_joined_into_one_are_all_taken(service, patterns):
+    series = service.reduce([[part for (part,) in v2_series(FRAMES, new_series())]])
+    assert series.end["complete"]
+    assert_reduced(series, patterns, range(8))
+
+
 def test_depths_in_the_header_decide_neither_the_pixel_type_nor_saturation(service, poni):
     frames = poisson_frames(2, SHAPE, "uint32", mean=70_000)
     header = {"bit_depth_readout": 12, "bit_depth_image": 16, "countrate_correction_count_cutoff": 70_200}
