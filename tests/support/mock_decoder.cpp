@@ -24,6 +24,8 @@ extern "C" std::size_t ZSTD_decompressDCtx(void* context, void* output, std::siz
   if (asked_to("hang")) {
     while (!exists("resume")) usleep(2000);
   }
-  static const auto real = reinterpret_cast<decltype(&ZSTD_decompressDCtx)>(dlsym(RTLD_NEXT, "ZSTD_decompressDCtx"));
+  // RTLD_NEXT would miss a library that came with a Python extension.
+  static void* const library = dlopen("libzstd.so.1", RTLD_LAZY);
+  static const auto real = reinterpret_cast<decltype(&ZSTD_decompressDCtx)>(dlsym(library, "ZSTD_decompressDCtx"));
   return real(context, output, room, input, size);
 }
