@@ -26,6 +26,7 @@ void read_v1_label(Bytes part, StreamLabel& label) {
   label = {.kind = labelled_kind(type.substr(0, type.find('-')), "dheader", "dimage", "dseries_end"),
            .series = parse::natural_of(fields["series"]),
            .frame = parse::natural_of(fields["frame"])};
+  if (!label.series && label.kind != StreamLabel::Kind::image) label.kind = StreamLabel::Kind::other;
 }
 
 void read_v2_label(Bytes message, StreamLabel& label) {
@@ -38,10 +39,13 @@ void read_v2_label(Bytes message, StreamLabel& label) {
     if (key.peek().kind != Token::text) continue;
     const std::string name = key.name();
     const Token kind = value.peek().kind;
-    if (name == "type" && kind == Token::text) label.kind = labelled_kind(value.name(), "start", "image", "end");
-    if (name == "series_id" && kind == Token::natural) label.series = value.natural();
-    if (name == "image_id" && kind == Token::natural) label.frame = value.natural();
-    if (label.kind != StreamLabel::Kind::other && label.series && label.frame) return;
+    // Of repeated keys the first counts, as for the parser.
+    if (name == "type" && kind == Token::text && label.kind == StreamLabel::Kind::other) {
+      label.kind = labelled_kind(value.name(), "start", "image", "end");
+    }
+    if (name == "series_id" && kind == Token::natural && !label.series) label.series = value.natural();
+    if (name == "image_id" && kind == Token::natural && !label.frame) label.frame = value.natural();
+    if (label.kind == StreamLabel::Kind::image && label.series && label.frame) return;
   }
 }
 

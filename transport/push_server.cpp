@@ -149,6 +149,10 @@ class PushServer::Loop {
       std::this_thread::sleep_for(std::chrono::milliseconds(5));
       for_each_of(consumers_, [](PushConnection& consumer) { consumer.read(); });
     }
+    for (const PushConnection& consumer : consumers_) {
+      log::warning("the {} at {} has yet to read the last of what its machine has acknowledged", options_.consumer,
+                   consumer.socket().endpoint);
+    }
     consumers_.clear();
     consumer_count_ = 0;
   }

@@ -6,6 +6,7 @@
 #include "protocol/parse/fault.hpp"
 #include "protocol/published.hpp"
 #include "protocol/stream_encoder.hpp"
+#include "protocol/stream_label.hpp"
 #include "protocol/text.hpp"
 #include "protocol/topics.hpp"
 #include "storage/recording/recording.hpp"
@@ -56,11 +57,22 @@ std::vector<Bytes> views_of(const std::vector<Buffer>& parts) {
   return views;
 }
 
+/// The relay must never shed what the service would take for a start or an end.
+void require_same_label(const StreamMessage& message, const StreamLabel& label) {
+  if (std::holds_alternative<StartMessage>(message)) require(label.kind == StreamLabel::Kind::start);
+  if (std::holds_alternative<EndMessage>(message)) require(label.kind == StreamLabel::Kind::end);
+  if (const auto* image = std::get_if<ImageMessage>(&message)) {
+    require(label.kind == StreamLabel::Kind::image && label.frame == image->frame);
+    require(image->series.lacks_number || label.series == image->series.number);
+  }
+}
+
 template <StreamVersion version>
 bool run_stream(Bytes input) {
   if (stream_version_of(input).value_or(version) != version) return false;
   const std::vector<Buffer> parts = split_parts(input);
   const StreamMessage message = parse_stream_message(views_of(parts));
+  if (!parts.empty()) require_same_label(message, label_of(parts.front().bytes()));
   if (const auto* start = std::get_if<StartMessage>(&message)) require_sound_start(*start);
   if (const auto* image = std::get_if<ImageMessage>(&message)) require_sound_image(*image);
   const auto* bad = std::get_if<BadMessage>(&message);

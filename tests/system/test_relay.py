@@ -14,10 +14,11 @@ import pytest
 import zmq
 
 from tests.support.data import poisson_frames
+from tests.support.process import peak_resident_bytes, resident_bytes
 from tests.support.relay import Relay, patient_socket, reader, stalled_reader, take
 from tests.support.service import PATIENCE, unused_ports
 from tests.support.serving import eventually
-from tests.support.simulator import read_recording, running
+from tests.support.simulator import running, simulate
 from tests.support.streams import v1_end, v1_image, v1_series, v1_start, v2_series
 from tests.support.zmtp import handshake, port_of, read_until_closed
 
@@ -69,6 +70,23 @@ def test_full_buffer_pushes_back_loudly_and_loses_nothing(program, cause):
             writer = reader(relay.context, relay.writer)
         assert take(writer, len(sent)) == sent
         relay.reaches("pushing_back", 0)
+
+
+@pytest.mark.measures_memory
+def test_memory_stays_within_the_buffers_with_both_peers_stalled(program):
+    image = bulky_series(1, 1_000_000)[1]
+    with Relay(program, "--buffer-size", "40MB", "--copy-buffer-size", "20MB") as relay:
+        writer, service = stalled_reader(relay.context, relay.writer), stalled_reader(relay.context, relay.copy)
+        relay.reaches("copy_connections", 1)
+        idle = resident_bytes(relay.process)
+        for _ in range(300):
+            relay.detector.send_multipart(image, copy=False)
+        for _ in range(3):
+            eventually(lambda: relay.value("buffer_used_bytes") >= 40e6)
+            assert take(writer, 100) == [image] * 100
+        queued_by_zeromq = 34e6
+        assert 40e6 < peak_resident_bytes(relay.process) - idle < 40e6 + 20e6 + queued_by_zeromq + 10e6
+        assert service.recv_multipart() == image
 
 
 def test_writer_that_restarts_gets_all_that_its_machine_had_not_acknowledged(program):
@@ -151,6 +169,17 @@ def test_sigterm_waits_for_the_series_and_for_the_writer(program):
         assert relay.process.wait(PATIENCE) == 0
 
 
+def test_sigterm_leaves_a_stalled_writer_what_its_machine_has_acknowledged(program):
+    sent = bulky_series(5, 1000)
+    with Relay(program) as relay:
+        writer = stalled_reader(relay.context, relay.writer)
+        relay.send(*sent)
+        relay.reaches("writer_delivered_messages_total", len(sent))
+        assert relay.stop() == 0
+        assert "has yet to read the last" in relay.log()
+        assert take(writer, len(sent)) == sent
+
+
 def test_sigterm_names_and_saves_what_the_writer_did_not_take(program, tmp_path):
     second = v2_series(FRAMES, 2)
     sent = [*v1_series(FRAMES), [b"junk"], second[0], second[1], second[3]]
@@ -169,7 +198,7 @@ def test_sigterm_names_and_saves_what_the_writer_did_not_take(program, tmp_path)
             "series 2: the start, frame 0, frame 2",
         ]
     [rescued] = tmp_path.iterdir()
-    assert read_recording(rescued)[1] == sent[2:]
+    assert simulate(program, 7, rescued, "--rate", "max")[0] == sent[2:]
 
 
 def test_sigterm_in_an_endless_stream_says_that_it_cut_the_source_off(program):

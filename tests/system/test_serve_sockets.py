@@ -54,6 +54,10 @@ def test_stalled_subscriber_costs_only_itself(program, poni):
         while (message := decode(stalled.recv_multipart()))["topic"] != "status/" or message["reduced"] < 300:
             last_seen = message["seq"] if message["topic"] == "pattern/cake/" else last_seen
         assert 0 < last_seen < message["topics"]["pattern/cake/"] == 300
+        service.reduce(v1_series(FRAMES, 30))
+        while (message := decode(stalled.recv_multipart()))["topic"] != "pattern/cake/":
+            continue
+        assert message["seq"] == 301 > last_seen + 1
         stalled.close()
 
 
