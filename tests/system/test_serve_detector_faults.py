@@ -11,6 +11,7 @@ import pytest
 import zmq
 
 from tests.support.data import assert_same, poisson_frames, write_poni
+from tests.support.relay import Relay, reader
 from tests.support.service import PATIENCE, Service
 from tests.support.serving import counts, eventually, new_series, pyfai_patterns
 from tests.support.streams import filtered_chunk, v1_end, v1_image, v1_series, v1_start, v2_message, v2_series
@@ -208,7 +209,27 @@ def test_ordinary_losses_are_no_sign_of_a_second_consumer(service, kept):
     assert "another consumer" not in service.log() and not service.wait_for("status/")["source_shared"]
 
 
-def test_signal_under_overload_ends_the_series_and_its_file_in_time(program, poni, tmp_path):
+def test_relay_that_sheds_for_a_slow_service_is_no_sign_of_a_second_consumer(program, poni):
+    flags = ["--poni", poni, "--cake", "100x90", "--threads", 1, "--overload", "hold", "--buffer-size", "1B"]
+    with (
+        Relay(program, "--copy-buffer-size", "200kB") as relay,
+        Service(program, "--source", relay.copy, *flags) as service,
+        reader(relay.context, relay.writer, rcvhwm=0),
+    ):
+        service.subscriber.unsubscribe(b"")
+        service.subscriber.subscribe(b"series/")
+        eventually(lambda: service.metric("ringstream_source_links_connected") == 1)
+        relay.send(v1_start(1))
+        sent = 0
+        while service.metric("ringstream_frames_missing_total") < 2000:
+            assert sent < 200_000, "the service kept up"
+            relay.send(*images(1, range(sent, sent := sent + 500)))
+        relay.send(v1_end(1))
+        assert service.collect().end["reduced"] > 24
+    assert "another consumer" not in service.log()
+
+
+def test_signal_under_overload_ends_the_series_and_closes_its_file(program, poni, tmp_path):
     flags = ["--poni", poni, "--cake", "200x180", "--threads", 1, "--drain-timeout", 0, "--save", tmp_path / "saved"]
     with Service(program, *flags, "--save-wait", 60) as service:
         eventually(lambda: service.metric("ringstream_source_links_connected") == 1)
