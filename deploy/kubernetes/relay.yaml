@@ -14,7 +14,7 @@ data:
     copy_buffer_size = "256MiB"
     drain_timeout = 30
     # For what the writer has not taken by then.
-    rescue = "/data/rescue"
+    rescue = "/data"
 ---
 # Not a Deployment, which may start a second pod before the first is gone. Two relays would share the frames.
 apiVersion: apps/v1

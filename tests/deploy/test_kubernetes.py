@@ -133,6 +133,7 @@ def test_the_parts_refer_to_each_other(name):
 
 def test_the_containers_command_lines_work_together(program, device, tmp_path):
     host = Loopback(tmp_path, "/etc/ringstream", "/run/secrets", "/data")
+    host.path("/data").mkdir()
     token = secrets.token_hex(24)
     host.write("/run/secrets/ringstream/token", token)
     with contextlib.ExitStack() as stack:
@@ -160,7 +161,12 @@ def test_the_containers_command_lines_work_together(program, device, tmp_path):
         assert host.request(8600, "/api/config", **change, Authorization=f"Bearer {token}")[0] == 200
 
         while_running(processes, lambda: host.request(8600, "/readyz?require=source")[0] == 200)
-        header = {"detector_distance": 0.1, "incident_wavelength": 1.0, "pixel_size_x": 75e-6, "pixel_size_y": 75e-6}
+        header = {
+            "detector_translation": [0.0, 0.0, -0.1],
+            "incident_wavelength": 1.0,
+            "pixel_size_x": 75e-6,
+            "pixel_size_y": 75e-6,
+        }
         messages = whole_series(
             1, 5, **header, beam_center_x=30.0, beam_center_y=20.0, image_size_x=64, image_size_y=48
         )

@@ -87,6 +87,7 @@ class Manager:
         address = address or f"@ringstream-{uuid.uuid4()}"
         self.socket.bind(re.sub("^@", "\0", address))
         variables = os.environ | {"NOTIFY_SOCKET": address, "WATCHDOG_USEC": "400000"} | variables
+        self.host.path(f"/var/lib/{directive(unit, 'StateDirectory')}").mkdir(parents=True)
         name, *arguments = shlex.split(directive(unit, "ExecStart"))
         assert name == "ringstream"
         self.process = self.stack.enter_context(self.host.run(self.program, [*arguments, *flags], env=variables))
