@@ -10,8 +10,7 @@ install(TARGETS ringstream COMPONENT program)
 install(FILES README.md LICENSE DESTINATION "${docs}" COMPONENT program)
 install(DIRECTORY docs deploy examples DESTINATION "${docs}" COMPONENT program PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY deploy/systemd/ DESTINATION lib/systemd/system COMPONENT program FILES_MATCHING PATTERN *.service)
-install(FILES deploy/systemd/ringstream.sysusers DESTINATION lib/sysusers.d RENAME ringstream.conf COMPONENT program
-  OPTIONAL)
+install(FILES deploy/systemd/ringstream.sysusers DESTINATION lib/sysusers.d RENAME ringstream.conf COMPONENT program)
 
 # Installs what the program prints when it is given the further arguments.
 function(ringstream_install_printed folder name)
@@ -36,8 +35,8 @@ set(archives "${CMAKE_INSTALL_LIBDIR}/ringstream")
 set(cmake_package "${CMAKE_INSTALL_LIBDIR}/cmake/Ringstream")
 
 get_property(libraries GLOBAL PROPERTY RINGSTREAM_LIBRARIES)
-# These three are parts of the program, with no interface for others.
-list(REMOVE_ITEM libraries server simulate bench)
+# These are parts of the program, with no interface for others.
+list(REMOVE_ITEM libraries server transport simulate bench)
 foreach(library IN LISTS libraries)
   set_target_properties(ringstream_${library} PROPERTIES EXPORT_NAME ${library})
   install(TARGETS ringstream_${library} EXPORT RingstreamTargets
