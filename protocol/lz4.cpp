@@ -86,6 +86,17 @@ void copy_last_lz4_match(std::byte* to, std::size_t offset, std::size_t length) 
   }
 }
 
+[[gnu::always_inline]] inline bool place_lz4_match(std::byte* to, std::size_t room, std::size_t offset,
+                                                   std::size_t length) {
+  if (length + lz4_overshoot <= room) [[likely]] {
+    copy_lz4_match(to, offset, length);
+    return true;
+  }
+  if (length + lz4_last_literals > room) return false;
+  copy_last_lz4_match(to, offset, length);
+  return true;
+}
+
 }  // namespace
 
 bool expand_lz4(Bytes block, std::span<std::byte> output) {
@@ -116,12 +127,7 @@ bool expand_lz4(Bytes block, std::span<std::byte> output) {
     std::size_t match = token & lz4_long_length;
     if (match == lz4_long_length && !extend_lz4_length(in, in_end, match)) return false;
     match += lz4_shortest_match;
-    if (match + lz4_overshoot <= lz4_room(out, out_end)) [[likely]] {
-      copy_lz4_match(out, offset, match);
-    } else {
-      if (match + lz4_last_literals > lz4_room(out, out_end)) return false;
-      copy_last_lz4_match(out, offset, match);
-    }
+    if (!place_lz4_match(out, lz4_room(out, out_end), offset, match)) return false;
     out += match;
   }
   return false;

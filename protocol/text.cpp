@@ -1,5 +1,7 @@
 #include "protocol/text.hpp"
 
+#include <algorithm>
+
 namespace ringstream {
 namespace {
 
@@ -36,7 +38,10 @@ std::string valid_utf8(std::string_view text) {
 
 std::string excerpt_of(std::string_view text) {
   constexpr std::size_t longest = 60;
-  return valid_utf8(text.substr(0, longest)) + (text.size() > longest ? "..." : "");
+  std::string excerpt = valid_utf8(text.substr(0, longest));
+  // An exception's text would end there.
+  std::ranges::replace(excerpt, '\0', '?');
+  return excerpt + (text.size() > longest ? "..." : "");
 }
 
 }  // namespace ringstream

@@ -6,6 +6,7 @@
 
 #include "core/errors.hpp"
 #include "protocol/stream.hpp"
+#include "protocol/text.hpp"
 
 namespace ringstream::parse {
 
@@ -38,7 +39,7 @@ auto within(std::string_view field, const Read& read) {
   try {
     return read();
   } catch (const Fault& fault) {
-    throw Fault(fault.reason(), "{}: {}", field, fault.what());
+    throw Fault(fault.reason(), "{}: {}", excerpt_of(field), fault.what());
   }
 }
 

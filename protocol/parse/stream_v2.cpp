@@ -100,7 +100,7 @@ std::vector<ChannelImage> read_v2_data(Bytes item) {
       images.back().channel = channel;
     } catch (const Fault& fault) {
       // The first channel is the default, and another must never take its place unnoticed.
-      if (images.empty()) throw Fault(fault.reason(), "{}: {}", channel, fault.what());
+      if (images.empty()) throw Fault(fault.reason(), "{}: {}", excerpt_of(channel), fault.what());
     }
   }
   if (images.empty()) throw Fault(Reason::malformed, "it has no channel");

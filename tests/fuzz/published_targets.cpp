@@ -68,8 +68,8 @@ std::vector<std::string> published_seeds() {
 }
 
 /// The replies and what is then wanted, or nothing if the peer is refused.
-std::optional<std::string> zmtp_outcome(std::string_view bytes, std::size_t piece) {
-  zmtp::SubscriberSession session;
+std::optional<std::string> zmtp_outcome(zmtp::Sender sender, std::string_view bytes, std::size_t piece) {
+  zmtp::SubscriberSession session(sender);
   std::string outcome;
   try {
     for (std::size_t at = 0; at < bytes.size(); at += piece) outcome += session.take(bytes.substr(at, piece));
@@ -81,9 +81,13 @@ std::optional<std::string> zmtp_outcome(std::string_view bytes, std::size_t piec
 }
 
 bool run_zmtp(Bytes input) {
-  const auto whole = zmtp_outcome(as_text(input), input.size());
-  require(whole == zmtp_outcome(as_text(input), 1 + input.size() % 13));
-  return whole.has_value();
+  bool accepted = false;
+  for (const zmtp::Sender sender : {zmtp::Sender::pub, zmtp::Sender::push}) {
+    const auto whole = zmtp_outcome(sender, as_text(input), input.size());
+    require(whole == zmtp_outcome(sender, as_text(input), 1 + input.size() % 13));
+    accepted = accepted || whole;
+  }
+  return accepted;
 }
 
 std::vector<std::string> zmtp_seeds() {
@@ -94,6 +98,7 @@ std::vector<std::string> zmtp_seeds() {
   const std::vector message{Buffer::copy_of(bytes_of("\1status/")), Buffer::copy_of(bytes_of(std::string(300, 'x')))};
   return {zmtp::greeting() + command("READY", "\13Socket-Type\0\0\0\3SUB"s) + command("SUBSCRIBE", "pattern/") +
               command("PING", "\0\1abc"s) + command("CANCEL", "pattern/"),
+          zmtp::greeting() + command("READY", "\13Socket-Type\0\0\0\4PULL"s) + command("PING", "\0\1"s),
           zmtp::greeting() + command("READY", "\10Identity\0\0\0\0\13Socket-Type\0\0\0\4XSUB"s) +
               std::string(as_text(zmtp::framed(message).bytes()))};
 }
