@@ -1,7 +1,7 @@
 # Lets cpack make ringstream.deb of the component `program`, and ringstream-dev.deb of `development`.
 
 set(debian "${PROJECT_BINARY_DIR}/debian")
-set(maintainer "The Ringstream authors <root@localhost>")
+set(maintainer "The Ringstream authors <ringstream@localhost>")
 if(DEFINED ENV{DEBFULLNAME} AND DEFINED ENV{DEBEMAIL})
   set(maintainer "$ENV{DEBFULLNAME} <$ENV{DEBEMAIL}>")
 endif()
