@@ -32,10 +32,13 @@ def depends(deb):
     return {entry.split()[0] for entry in output_of("dpkg-deb", "--field", deb, "Depends").split(",")}
 
 
-def owners(path):
-    """With /usr merged, dpkg may know a file by either of its names."""
-    listing = output_of("dpkg-query", "--search", f"*/{Path(path).resolve().parent.name}/{Path(path).resolve().name}")
-    return {line.split(":")[0] for line in listing.splitlines() if not line.startswith("diversion")}
+def owners(library):
+    """The names of the package that holds it, with those that the package provides."""
+    path = Path(library).resolve()
+    # With /usr merged, dpkg may know the file under /lib or under /usr/lib.
+    package = output_of("dpkg-query", "--search", f"*/{path.parent.name}/{path.name}").split(": ")[0]
+    names = output_of("dpkg-query", "--show", "--showformat=${Package},${Provides}", package)
+    return {entry.split()[0] for entry in names.split(",") if entry}
 
 
 def test_it_depends_on_each_library_that_the_program_names(debs, prefix):
