@@ -1,8 +1,10 @@
 #include "gpu/chunk_uploader.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <limits>
+#include <numeric>
+
+#include "gpu/streaming_copy.hpp"
 
 namespace ringstream::gpu {
 namespace {
@@ -25,10 +27,14 @@ ChunkUploader::ChunkUploader(Device& device, const Stream& stream)
 std::span<const std::byte* const> ChunkUploader::upload(std::span<const Bytes> chunks, Memory memory,
                                                         std::size_t alignment) {
   transfers_.clear();
-  offsets_.clear();
+  offsets_.resize(chunks.size());
   last_block_ = {};
   piece_filled_ = 0;
-  for (const Bytes chunk : chunks) offsets_.push_back(place(chunk, memory, alignment));
+  // Each link has memory of its own, so neighbours there are not neighbours in the batch.
+  by_address_.resize(chunks.size());
+  std::iota(by_address_.begin(), by_address_.end(), 0);
+  std::ranges::sort(by_address_, {}, [&](std::size_t index) { return address_value(chunks[index].data()); });
+  for (const std::size_t index : by_address_) offsets_[index] = place(chunks[index], memory, alignment);
 
   const std::size_t total = transfers_.empty() ? 0 : transfers_.back().offset + transfers_.back().source.size();
   std::byte* const base = on_card_.reserve(total).data();
@@ -79,7 +85,7 @@ void ChunkUploader::stage(Bytes source, std::byte* target) {
       piece_target_ = target;
     }
     const std::size_t size = std::min(source.size(), piece_bytes - piece_filled_);
-    std::memcpy(ring_.data() + piece_ * piece_bytes + piece_filled_, source.data(), size);
+    streaming_copy(source.first(size), ring_.data() + piece_ * piece_bytes + piece_filled_);
     piece_filled_ += size;
     target += size;
     source = source.subspan(size);

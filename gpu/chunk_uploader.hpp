@@ -38,6 +38,7 @@ class ChunkUploader {
   const Stream& stream_;
   Workspace on_card_;
   std::vector<Transfer> transfers_;
+  std::vector<std::size_t> by_address_;
   std::vector<std::size_t> offsets_;
   std::vector<const std::byte*> addresses_;
   Bytes last_block_;

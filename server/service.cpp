@@ -19,6 +19,7 @@
 #include "server/saving/saving.hpp"
 #include "server/series_log.hpp"
 #include "server/source/link.hpp"
+#include "server/source/link_memory.hpp"
 #include "server/source/source_settings.hpp"
 #include "server/values/values.hpp"
 
@@ -42,7 +43,10 @@ class Service::Running {
       for (std::size_t index = 0; index < settings_.links; ++index) {
         // A ZeroMQ sender gives links that connect in the same instant to one thread, which is then the limit.
         if (index > 0) std::this_thread::sleep_for(std::chrono::milliseconds(10));
-        links_.emplace_back(settings_.source, index, *intake_, *metrics_);
+        SourceOptions source = settings_.source;
+        if (settings_.receives_directly && can_receive_directly(source))
+          source.allocate = make_link_memory(*engine_, settings_);
+        links_.emplace_back(source, index, *intake_, *metrics_);
       }
     } catch (...) {
       stop();

@@ -109,6 +109,8 @@ std::span<const SettingKey> daemon_keys() {
   constexpr auto value = SettingKey::Kind::value;
   static constexpr std::array keys{
       SettingKey{"links", value, "N", "Parallel connections to the source, about 3 GB/s each (default: 1)"},
+      SettingKey{"receiver", value, "direct|libzmq",
+                 "direct reads a PUSH source over TCP straight into the engine's memory (default: direct)"},
       SettingKey{"reorder_wait", value, "SECONDS", "How long to wait for an overtaken message (default: 0.25)"},
       SettingKey{"buffer_size", value, "SIZE",
                  "Memory for frames that wait (default: 4GiB, or a quarter of the memory if that is less)"},
@@ -141,6 +143,7 @@ ServiceSettings read_service_settings(const SettingsTable& settings) {
   if (read.links > 1 && (read.source.subscribe || read.source.bind)) {
     settings.refuse("links", "1 with a source that is bound or a SUB socket");
   }
+  read.receives_directly = settings.choice("receiver", {"direct", "libzmq"}).value_or(0) == 0;
   read.reorder_wait = read_seconds(settings, "reorder_wait", 0.25, 60);
   read.buffer_bytes = read_size(settings, "buffer_size", default_buffer_bytes());
   read.overload = settings.choice("overload", {"shed", "hold"}).value_or(0) == 0 ? Overload::shed : Overload::hold;

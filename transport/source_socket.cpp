@@ -1,239 +1,56 @@
 #include "transport/source_socket.hpp"
 
-#include <zmq.hpp>
-
-#include <array>
-
-#include "core/errors.hpp"
-#include "core/log.hpp"
-#include "protocol/zmtp.hpp"
-#include "transport/tcp.hpp"
+#include "protocol/zmtp_pull.hpp"
+#include "transport/source_connection.hpp"
 
 namespace ringstream {
-namespace {
 
-/// False if nothing came, and also if a signal came: ZeroMQ's calls are not restarted.
-bool take_zmq_message(zmq::socket_t& socket, std::vector<zmq::message_t>& parts) {
-  do {
-    zmq::message_t part;
-    while (zmq_msg_recv(part.handle(), socket.handle(), ZMQ_DONTWAIT) < 0) {
-      if (parts.empty() || zmq_errno() != EINTR) return false;
-    }
-    constexpr std::size_t usual_parts = 5;
-    parts.reserve(usual_parts);
-    parts.push_back(std::move(part));
-  } while (parts.back().more());
-  return true;
+bool can_receive_directly(const SourceOptions& options) {
+  // With a semicolon, libzmq takes a local address too.
+  const bool plain_tcp = options.endpoint.starts_with("tcp://") && options.endpoint.find(';') == std::string::npos;
+  return plain_tcp && !options.bind && !options.subscribe;
 }
 
-/// ZeroMQ leaves a part of up to 8 KiB in the block that it was read into, which then lives as long as the part.
-std::size_t pinned_bytes(std::span<const Bytes> parts) {
-  constexpr std::size_t small_part = std::size_t{8} << 10U;
-  constexpr std::size_t block = std::size_t{20} << 10U;
-  std::size_t blocks = 0;
-  bool after_small = false;
-  for (const Bytes part : parts) {
-    const bool small = part.size() <= small_part;
-    if (small && !after_small) ++blocks;
-    after_small = small;
-  }
-  return blocks * block;
+SourceSocket::SourceSocket(SourceOptions options, std::string name, Observer observer)
+    : options_(std::move(options)), name_(std::move(name)), observer_(std::move(observer)) {
+  const bool direct = options_.allocate && can_receive_directly(options_);
+  connection_ = (direct ? make_direct_source : make_zmq_source)(options_, name_, observer_);
+  endpoint_ = connection_->endpoint();
 }
-
-}  // namespace
-
-class SourceSocket::Connection {
- public:
-  Connection(SourceOptions options, std::string name, Observer observer)
-      : options_(std::move(options)), name_(std::move(name)), observer_(std::move(observer)) {
-    socket_.set(zmq::sockopt::rcvhwm, options_.queued_messages);
-    // ZeroMQ allocates what a part's head claims.
-    socket_.set(zmq::sockopt::maxmsgsize, longest_message);
-    socket_.set(zmq::sockopt::linger, 0);
-    socket_.set(zmq::sockopt::ipv6, options_.endpoint.find('[') != std::string::npos);
-    if (options_.subscribe) socket_.set(zmq::sockopt::subscribe, "");
-    // A detector that loses power closes nothing.
-    constexpr int probes = 3;
-    const auto seconds = static_cast<int>(options_.timeout.count());
-    const int interval = std::max(1, seconds / 5);
-    socket_.set(zmq::sockopt::tcp_keepalive, 1);
-    socket_.set(zmq::sockopt::tcp_keepalive_idle, std::max(1, seconds - probes * interval));
-    socket_.set(zmq::sockopt::tcp_keepalive_intvl, interval);
-    socket_.set(zmq::sockopt::tcp_keepalive_cnt, probes);
-
-    zmq_socket_monitor(socket_.handle(), "inproc://events",
-                       ZMQ_EVENT_CONNECTED | ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_HANDSHAKE_SUCCEEDED |
-                           ZMQ_EVENT_DISCONNECTED | ZMQ_EVENT_CONNECT_RETRIED);
-    events_.connect("inproc://events");
-    wake_receiver_.bind("inproc://wake");
-    wake_sender_.set(zmq::sockopt::linger, 0);
-    wake_sender_.connect("inproc://wake");
-    open();
-  }
-
-  ~Connection() { zmq_socket_monitor(socket_.handle(), nullptr, 0); }
-
-  [[nodiscard]] const std::string& endpoint() const { return options_.endpoint; }
-
-  std::optional<SourceMessage> receive() {
-    std::vector<zmq::message_t> taken;
-    if (!take_zmq_message(socket_, taken)) return std::nullopt;
-    received_when_idle_.reset();
-    const auto parts = std::make_shared<std::vector<zmq::message_t>>(std::move(taken));
-    SourceMessage message;
-    message.storage = Buffer(parts, {});
-    message.parts.reserve(parts->size());
-    for (const zmq::message_t& part : *parts) message.parts.emplace_back(part.data<std::byte>(), part.size());
-    message.other_bytes = pinned_bytes(message.parts);
-    // Every message of a connection has its properties, so a new value marks the first.
-    if (const char* const mark = zmq_msg_gets(parts->front().handle(), zmtp::repeats_property);
-        mark != nullptr && repeating_connection_ != mark) {
-      repeating_connection_ = mark;
-      message.repeated = true;
-    }
-    return message;
-  }
-
-  bool wait(std::optional<Duration> timeout) {
-    std::array<zmq_pollitem_t, 3> items{{{socket_.handle(), 0, ZMQ_POLLIN, 0},
-                                         {events_.handle(), 0, ZMQ_POLLIN, 0},
-                                         {wake_receiver_.handle(), 0, ZMQ_POLLIN, 0}}};
-    if (hang_up_ || connected_) timeout = std::min(timeout.value_or(look_interval), look_interval);
-    const long milliseconds = timeout ? std::chrono::ceil<std::chrono::milliseconds>(*timeout).count() : -1;
-    zmq_poll(items.data(), static_cast<int>(items.size()), milliseconds);
-    if (items[1].revents != 0) read_events();
-    if (items[2].revents != 0) std::ignore = zmq_recv(wake_receiver_.handle(), nullptr, 0, ZMQ_DONTWAIT);
-    if (items[0].revents != 0) return true;
-    // ZeroMQ reconnects at once, except after a breach of its protocol or of the size limit: then it never does.
-    if (hang_up_ && Clock::now() >= hang_up_->time + look_interval) connect_anew(hang_up_->after_handshake);
-    if (message_is_endless()) connect_anew(true);
-    return false;
-  }
-
-  void read_events() {
-    for (std::vector<zmq::message_t> parts; take_zmq_message(events_, parts); parts.clear()) {
-      std::uint16_t event = 0;
-      std::memcpy(&event, parts.front().data(), sizeof event);
-      hang_up_.reset();
-      received_when_idle_.reset();
-      if (event == ZMQ_EVENT_CONNECTED) {
-        std::memcpy(&descriptor_, parts.front().data<std::byte>() + sizeof event, sizeof descriptor_);
-      }
-      if (event == ZMQ_EVENT_ACCEPTED) ++accepted_;
-      if (event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED) note_handshake();
-      if (event == ZMQ_EVENT_DISCONNECTED) note_hang_up();
-    }
-  }
-
-  void wake() { zmq_send(wake_sender_.handle(), "", 0, ZMQ_DONTWAIT); }
-
- private:
-  using Clock = std::chrono::steady_clock;
-
-  /// A lost connection that ZeroMQ has not yet tried to make again.
-  struct HangUp {
-    Clock::time_point time;
-    bool after_handshake = false;
-  };
-
-  static constexpr Duration look_interval = std::chrono::milliseconds(200);
-
-  void open() {
-    try {
-      if (!options_.bind) return socket_.connect(options_.endpoint);
-      socket_.bind(options_.endpoint);
-      options_.endpoint = socket_.get(zmq::sockopt::last_endpoint);
-    } catch (const zmq::error_t& error) {
-      zmq_socket_monitor(socket_.handle(), nullptr, 0);
-      if (error.num() == EADDRINUSE) throw IoError("cannot bind the source {}: the port is in use", endpoint());
-      if (options_.bind) {
-        throw InputError("cannot bind the source {}: {}; expected an address of this machine", endpoint(),
-                         error.what());
-      }
-      throw InputError("cannot connect to the source {}: {}; expected tcp://HOST:PORT", endpoint(), error.what());
-    }
-  }
-
-  /// ZeroMQ limits each part, but hoards any number of them until the last has come. So, while no message is there,
-  /// this counts the bytes that arrive without completing one.
-  bool message_is_endless() {
-    if (!connected_ || descriptor_ < 0) return false;
-    const std::optional<std::uint64_t> received = tcp::received_bytes(descriptor_);
-    if (!received) return false;
-    if (!received_when_idle_) received_when_idle_ = received;
-    return *received > *received_when_idle_ + longest_message;
-  }
-
-  void connect_anew(bool sender_at_fault) {
-    hang_up_.reset();
-    set_connected(false);
-    if (sender_at_fault) {
-      observer_.message_refused();
-      error_log_.write(log::Level::error, fmt::format("{} sent a message of over {} bytes, or broke ZeroMQ's protocol",
-                                                      endpoint(), longest_message));
-    }
-    zmq_disconnect(socket_.handle(), endpoint().c_str());
-    socket_.connect(endpoint());
-  }
-
-  void note_handshake() {
-    state_log_.write(log::Level::info, options_.bind ? fmt::format("{} has a sender on {}", name_, endpoint())
-                                                     : fmt::format("{} is connected to {}", name_, endpoint()));
-    set_connected(true);
-  }
-
-  void note_hang_up() {
-    if (!connected_) {
-      error_log_.write(log::Level::warning,
-                       fmt::format("{}{} hung up; expected a ZeroMQ {} socket", options_.bind ? "a peer on " : "",
-                                   endpoint(), options_.subscribe ? "PUB" : "PUSH"));
-    } else if (options_.bind) {
-      state_log_.write(log::Level::warning, fmt::format("{} lost a sender on {}", name_, endpoint()));
-    } else {
-      state_log_.write(log::Level::warning, fmt::format("{} lost {}; reconnecting", name_, endpoint()));
-    }
-    if (!options_.bind) hang_up_ = HangUp{Clock::now(), connected_};
-    if (!options_.bind || --accepted_ <= 0) set_connected(false);
-  }
-
-  void set_connected(bool up) {
-    if (std::exchange(connected_, up) != up) observer_.connection_changed(up);
-  }
-
-  SourceOptions options_;
-  const std::string name_;
-  const Observer observer_;
-  log::Throttle state_log_;
-  log::Throttle error_log_;
-
-  zmq::context_t context_{1};
-  zmq::socket_t events_{context_, zmq::socket_type::pair};
-  zmq::socket_t socket_{context_, options_.subscribe ? zmq::socket_type::sub : zmq::socket_type::pull};
-  zmq::socket_t wake_receiver_{context_, zmq::socket_type::pair};
-  zmq::socket_t wake_sender_{context_, zmq::socket_type::pair};
-  bool connected_ = false;
-  /// Connections to a bound socket that are still open.
-  int accepted_ = 0;
-  /// ZeroMQ's own, of a socket that connects.
-  std::int32_t descriptor_ = -1;
-  std::optional<std::uint64_t> received_when_idle_;
-  std::optional<HangUp> hang_up_;
-  std::string repeating_connection_;
-};
-
-SourceSocket::SourceSocket(const SourceOptions& options, std::string name, Observer observer)
-    : connection_(std::make_unique<Connection>(options, std::move(name), std::move(observer))) {}
 
 SourceSocket::~SourceSocket() = default;
 
-const std::string& SourceSocket::endpoint() const { return connection_->endpoint(); }
+std::optional<SourceMessage> SourceSocket::receive() {
+  try {
+    return connection_->receive();
+  } catch (const zmtp::OtherProtocol& error) {
+    leave_to_libzmq(error.what());
+    return std::nullopt;
+  }
+}
 
-std::optional<SourceMessage> SourceSocket::receive() { return connection_->receive(); }
+bool SourceSocket::wait(std::optional<Duration> timeout) {
+  try {
+    return connection_->wait(timeout);
+  } catch (const zmtp::OtherProtocol& error) {
+    leave_to_libzmq(error.what());
+    return false;
+  }
+}
 
-bool SourceSocket::wait(std::optional<Duration> timeout) { return connection_->wait(timeout); }
+void SourceSocket::look() { connection_->look(); }
 
-void SourceSocket::look() { connection_->read_events(); }
+void SourceSocket::wake() {
+  const std::scoped_lock lock(replacing_);
+  connection_->wake();
+}
 
-void SourceSocket::wake() { connection_->wake(); }
+void SourceSocket::leave_to_libzmq(std::string_view cause) {
+  log::info("{} reads {} through libzmq, because {}", name_, endpoint_, cause);
+  const std::scoped_lock lock(replacing_);
+  connection_ = make_zmq_source(options_, name_, observer_);
+  // The last one may have been woken without noticing.
+  connection_->wake();
+}
 
 }  // namespace ringstream

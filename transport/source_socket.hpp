@@ -3,6 +3,7 @@
 #include <chrono>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 
@@ -19,15 +20,22 @@ struct SourceOptions {
   std::chrono::seconds timeout{25};
   /// What ZeroMQ holds for the caller. It is counted in messages rather than bytes, so it is kept short.
   int queued_messages = 32;
+  /// If set, and `can_receive_directly`, each part is read straight into this memory, without libzmq.
+  std::function<Buffer(std::size_t bytes)> allocate;
 };
+
+/// Whether it is a PULL socket that connects to a plain TCP address.
+bool can_receive_directly(const SourceOptions& options);
 
 struct SourceMessage : WireMessage {
   /// A relay has sent this start before, and repeats it because the connection is new.
   bool repeated = false;
 };
 
-/// The socket on which a detector's stream arrives, with a ZeroMQ I/O thread of its own. It logs what happens to the
-/// connection, and reconnects whatever the cause. For one thread at a time, but for `wake`.
+class SourceConnection;
+
+/// The socket on which a detector's stream arrives. It logs what happens to the connection, and reconnects whatever the
+/// cause. For one thread at a time, but for `wake`.
 class SourceSocket {
  public:
   using Duration = std::chrono::steady_clock::duration;
@@ -35,7 +43,7 @@ class SourceSocket {
   /// In bytes. This holds the masks and flatfields of four channels of a 16M.
   static constexpr std::int64_t longest_message = std::int64_t{1} << 30U;
 
-  /// Called from within `wait` and `look`.
+  /// Called from within `receive`, `wait` and `look`.
   struct Observer {
     std::function<void(bool connected)> connection_changed = [](bool /*connected*/) {};
     /// The sender exceeded a limit or broke the protocol, which cost the connection.
@@ -43,13 +51,13 @@ class SourceSocket {
   };
 
   /// `name` is for the log. Throws `InputError` if the endpoint is unusable, and `IoError` if it is in use.
-  SourceSocket(const SourceOptions& options, std::string name, Observer observer);
+  SourceSocket(SourceOptions options, std::string name, Observer observer);
   ~SourceSocket();
   SourceSocket(const SourceSocket&) = delete;
   SourceSocket& operator=(const SourceSocket&) = delete;
 
   /// With the port that was bound.
-  [[nodiscard]] const std::string& endpoint() const;
+  [[nodiscard]] const std::string& endpoint() const { return endpoint_; }
   /// Never waits.
   std::optional<SourceMessage> receive();
   /// Returns whether a message is there. It may return early without one.
@@ -60,8 +68,14 @@ class SourceSocket {
   void wake();
 
  private:
-  class Connection;
-  std::unique_ptr<Connection> connection_;
+  void leave_to_libzmq(std::string_view cause);
+
+  const SourceOptions options_;
+  const std::string name_;
+  const Observer observer_;
+  std::string endpoint_;
+  std::mutex replacing_;
+  std::unique_ptr<SourceConnection> connection_;
 };
 
 }  // namespace ringstream

@@ -36,16 +36,17 @@ std::string endpoint_by(int (*ask)(int, sockaddr*, socklen_t*), const Descriptor
                                        : fmt::format("tcp://{}:{}", host.data(), port.data());
 }
 
-}  // namespace
+struct Resolved {
+  std::unique_ptr<addrinfo, void (*)(addrinfo*)> address{nullptr, freeaddrinfo};
+  /// Why there is no address.
+  std::string_view failure;
+};
 
-Socket listen(const std::string& endpoint, const std::string& purpose) {
-  const auto unusable = [&](std::string_view cause) {
-    return InputError("cannot bind {} for {}: {}; expected tcp://ADDRESS:PORT with an address of this machine",
-                      endpoint, purpose, cause);
-  };
+/// As in ZeroMQ, only an address in brackets is IPv6, and `*` stands for any address or port.
+Resolved resolve(const std::string& endpoint) {
   constexpr std::string_view scheme = "tcp://";
   const std::size_t colon = endpoint.rfind(':');
-  if (!endpoint.starts_with(scheme) || colon <= scheme.size()) throw unusable("it is malformed");
+  if (!endpoint.starts_with(scheme) || colon <= scheme.size()) return {.failure = "it is malformed"};
   std::string host = endpoint.substr(scheme.size(), colon - scheme.size());
   const std::string port = endpoint.ends_with(":*") ? "0" : endpoint.substr(colon + 1);
   const bool ipv6 = host.starts_with('[') && host.ends_with(']');
@@ -54,10 +55,25 @@ Socket listen(const std::string& endpoint, const std::string& purpose) {
 
   const addrinfo wanted{.ai_flags = AI_NUMERICSERV, .ai_family = ipv6 ? AF_INET6 : AF_INET, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
-  if (const int error = getaddrinfo(host.c_str(), port.c_str(), &wanted, &found)) throw unusable(gai_strerror(error));
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> address(found, freeaddrinfo);
+  if (const int error = getaddrinfo(host.c_str(), port.c_str(), &wanted, &found))
+    return {.failure = gai_strerror(error)};
+  return {.address = {found, freeaddrinfo}};
+}
 
-  Descriptor socket(::socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+Descriptor socket_for(const addrinfo& address) {
+  return Descriptor(::socket(address.ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+}
+
+}  // namespace
+
+Socket listen(const std::string& endpoint, const std::string& purpose) {
+  const auto unusable = [&](std::string_view cause) {
+    return InputError("cannot bind {} for {}: {}; expected tcp://ADDRESS:PORT with an address of this machine",
+                      endpoint, purpose, cause);
+  };
+  const auto [address, failure] = resolve(endpoint);
+  if (!address) throw unusable(failure);
+  Descriptor socket = socket_for(*address);
   if (socket.get() < 0) throw unusable(std::generic_category().message(errno));
   set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
   if (bind(socket.get(), address->ai_addr, address->ai_addrlen) != 0 || ::listen(socket.get(), SOMAXCONN) != 0) {
@@ -76,11 +92,24 @@ std::optional<Socket> accept(const Socket& listener) {
   return Socket{std::move(socket), std::move(peer)};
 }
 
-void keep_alive(const Socket& socket) {
+std::optional<Socket> begin_connecting(const std::string& endpoint) {
+  const auto address = resolve(endpoint).address;
+  if (!address) return std::nullopt;
+  Descriptor socket = socket_for(*address);
+  if (connect(socket.get(), address->ai_addr, address->ai_addrlen) != 0 && errno != EINPROGRESS) return std::nullopt;
+  set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+  return Socket{std::move(socket), endpoint};
+}
+
+KeepAlive::KeepAlive(std::chrono::seconds timeout)
+    : interval(std::max(1, static_cast<int>(timeout.count()) / 5)),
+      idle(std::max(1, static_cast<int>(timeout.count()) - probes * interval)) {}
+
+void keep_alive(const Socket& socket, KeepAlive timing) {
   set_option(socket.descriptor, SOL_SOCKET, SO_KEEPALIVE, 1);
-  set_option(socket.descriptor, IPPROTO_TCP, TCP_KEEPIDLE, 10);
-  set_option(socket.descriptor, IPPROTO_TCP, TCP_KEEPINTVL, 5);
-  set_option(socket.descriptor, IPPROTO_TCP, TCP_KEEPCNT, 3);
+  set_option(socket.descriptor, IPPROTO_TCP, TCP_KEEPIDLE, timing.idle);
+  set_option(socket.descriptor, IPPROTO_TCP, TCP_KEEPINTVL, timing.interval);
+  set_option(socket.descriptor, IPPROTO_TCP, TCP_KEEPCNT, KeepAlive::probes);
 }
 
 std::optional<std::size_t> unacknowledged_bytes(const Socket& socket) {

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -39,8 +40,21 @@ Socket listen(const std::string& endpoint, const std::string& purpose);
 /// Nothing if nobody waits.
 std::optional<Socket> accept(const Socket& listener);
 
-/// Makes an idle connection fail within half a minute of the far machine's last answer.
-void keep_alive(const Socket& socket);
+/// Nothing if the host is unknown or refuses at once. Other failures show when the socket is used.
+std::optional<Socket> begin_connecting(const std::string& endpoint);
+
+/// In seconds. Makes an idle connection fail `timeout` after the far machine's last answer, since a machine that loses
+/// power closes nothing.
+struct KeepAlive {
+  static constexpr int probes = 3;
+
+  explicit KeepAlive(std::chrono::seconds timeout = std::chrono::seconds(25));
+
+  int interval;
+  int idle;
+};
+
+void keep_alive(const Socket& socket, KeepAlive timing = KeepAlive());
 /// Bytes that were written and that the far machine has not acknowledged. It still holds once the connection has
 /// failed.
 std::optional<std::size_t> unacknowledged_bytes(const Socket& socket);

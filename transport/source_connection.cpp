@@ -1,0 +1,33 @@
+#include "transport/source_connection.hpp"
+
+namespace ringstream {
+
+void SourceReporter::set_connected(bool up) {
+  if (std::exchange(connected_, up) != up) observer_.connection_changed(up);
+}
+
+void SourceReporter::handshake_done() {
+  state_log_.write(log::Level::info, options_.bind ? fmt::format("{} has a sender on {}", name_, options_.endpoint)
+                                                   : fmt::format("{} is connected to {}", name_, options_.endpoint));
+  set_connected(true);
+}
+
+void SourceReporter::hung_up(std::string_view cause) {
+  if (!connected_) {
+    error_log_.write(
+        log::Level::warning,
+        fmt::format("{}{} hung up; expected a ZeroMQ {} socket{}{}", options_.bind ? "a peer on " : "",
+                    options_.endpoint, options_.subscribe ? "PUB" : "PUSH", cause.empty() ? "" : ", but ", cause));
+  } else if (options_.bind) {
+    state_log_.write(log::Level::warning, fmt::format("{} lost a sender on {}", name_, options_.endpoint));
+  } else {
+    state_log_.write(log::Level::warning, fmt::format("{} lost {}; reconnecting", name_, options_.endpoint));
+  }
+}
+
+void SourceReporter::refused(std::string_view cause) {
+  observer_.message_refused();
+  error_log_.write(log::Level::error, fmt::format("closed the connection to {}: {}", options_.endpoint, cause));
+}
+
+}  // namespace ringstream

@@ -1,0 +1,55 @@
+#pragma once
+
+#include "core/log.hpp"
+#include "transport/source_socket.hpp"
+
+namespace ringstream {
+
+/// One way of being a `SourceSocket`, whose functions these are.
+class SourceConnection {
+ public:
+  virtual ~SourceConnection() = default;
+
+  [[nodiscard]] virtual const std::string& endpoint() const = 0;
+  virtual std::optional<SourceMessage> receive() = 0;
+  virtual bool wait(std::optional<SourceSocket::Duration> timeout) = 0;
+  virtual void look() = 0;
+  virtual void wake() = 0;
+};
+
+/// Tells the log and the observer what happens to a connection.
+class SourceReporter {
+ public:
+  /// `options` must outlive it.
+  SourceReporter(const SourceOptions& options, std::string name, SourceSocket::Observer observer)
+      : options_(options), name_(std::move(name)), observer_(std::move(observer)) {}
+
+  [[nodiscard]] bool connected() const { return connected_; }
+  void set_connected(bool up);
+
+  /// Also sets `connected`.
+  void handshake_done();
+  /// Before `connected` is cleared. `cause` may be empty.
+  void hung_up(std::string_view cause = {});
+  /// The sender exceeded a limit or broke the protocol.
+  void refused(std::string_view cause);
+
+ private:
+  const SourceOptions& options_;
+  const std::string name_;
+  const SourceSocket::Observer observer_;
+  bool connected_ = false;
+  log::Throttle state_log_;
+  log::Throttle error_log_;
+};
+
+/// Through libzmq, with an I/O thread of its own.
+std::unique_ptr<SourceConnection> make_zmq_source(const SourceOptions& options, const std::string& name,
+                                                  const SourceSocket::Observer& observer);
+
+/// Reads the TCP connection itself, into `SourceOptions::allocate`. `receive` and `wait` throw `zmtp::OtherProtocol` if
+/// the peer needs libzmq.
+std::unique_ptr<SourceConnection> make_direct_source(const SourceOptions& options, const std::string& name,
+                                                     const SourceSocket::Observer& observer);
+
+}  // namespace ringstream
