@@ -28,9 +28,8 @@ std::optional<int> cuda_ordinal_of(std::string_view name, bool follows_a_card) {
     return std::nullopt;
   }
   int ordinal = 0;
-  const char* const end = name.data() + name.size();
-  const auto [stop, error] = std::from_chars(name.data(), end, ordinal);
-  if (error != std::errc{} || stop != end || ordinal < 0) return std::nullopt;
+  const auto [stop, error] = std::from_chars(name.data(), name.data() + name.size(), ordinal);
+  if (error != std::errc{} || stop != name.data() + name.size() || ordinal < 0) return std::nullopt;
   return ordinal;
 }
 
