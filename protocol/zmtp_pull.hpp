@@ -38,6 +38,8 @@ class PullSession {
   /// Where the next bytes go, one span after the other. Only once `next` has given nothing.
   std::array<std::span<std::byte>, 2> room();
   void filled(std::size_t bytes);
+  /// Of the part that is arriving.
+  [[nodiscard]] std::size_t missing_bytes() const { return unfilled_.size(); }
 
   /// What is to be sent to the peer. The caller removes what it has sent.
   std::string& outgoing() { return outgoing_; }

@@ -54,12 +54,15 @@ class DirectSource final : public SourceConnection {
     tcp::Socket socket;
     zmtp::PullSession session;
     bool accepted = false;
+    std::size_t awaited_bytes = 1;
   };
 
   /// False if woken.
   bool sleep_until(Clock::time_point time) {
     std::array<pollfd, 2> watched{{{.fd = alarm_.get(), .events = POLLIN}, {.fd = -1}}};
     if (peer_) {
+      // Should a kernel never report so many bytes, this only slows the link.
+      if (await_rest_of_part() > 1) time = std::min(time, Clock::now() + std::chrono::milliseconds(10));
       const int writing = peer_->session.outgoing().empty() ? 0 : POLLOUT;
       watched[1] = {.fd = peer_->socket.descriptor.get(), .events = static_cast<short>(POLLIN | writing)};
     }
@@ -67,6 +70,15 @@ class DirectSource final : public SourceConnection {
     poll(watched.data(), watched.size(), static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(span).count()));
     eventfd_t rings = 0;
     return watched[0].revents == 0 || eventfd_read(alarm_.get(), &rings) != 0;
+  }
+
+  /// Waking for every packet costs the sender's side and ours a quarter of their rate. Returns how many bytes must
+  /// come.
+  std::size_t await_rest_of_part() {
+    constexpr std::size_t most = std::size_t{256} << 10U;
+    const std::size_t bytes = std::clamp<std::size_t>(peer_->session.missing_bytes(), 1, most);
+    if (std::exchange(peer_->awaited_bytes, bytes) != bytes) tcp::readable_from(peer_->socket, bytes);
+    return bytes;
   }
 
   void advance() {

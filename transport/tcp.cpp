@@ -112,6 +112,10 @@ void keep_alive(const Socket& socket, KeepAlive timing) {
   set_option(socket.descriptor, IPPROTO_TCP, TCP_KEEPCNT, KeepAlive::probes);
 }
 
+void readable_from(const Socket& socket, std::size_t bytes) {
+  set_option(socket.descriptor, SOL_SOCKET, SO_RCVLOWAT, static_cast<int>(bytes));
+}
+
 std::optional<std::size_t> unacknowledged_bytes(const Socket& socket) {
   int bytes = 0;
   if (ioctl(socket.descriptor.get(), SIOCOUTQ, &bytes) != 0) return std::nullopt;

@@ -55,6 +55,8 @@ struct KeepAlive {
 };
 
 void keep_alive(const Socket& socket, KeepAlive timing = KeepAlive());
+/// Makes `poll` wait until so many bytes have come, or the connection has ended.
+void readable_from(const Socket& socket, std::size_t bytes);
 /// Bytes that were written and that the far machine has not acknowledged. It still holds once the connection has
 /// failed.
 std::optional<std::size_t> unacknowledged_bytes(const Socket& socket);

@@ -6,7 +6,6 @@
 #include "protocol/published.hpp"
 #include "protocol/text.hpp"
 #include "protocol/topics.hpp"
-#include "protocol/zmtp.hpp"
 #include "tests/fuzz/target.hpp"
 
 namespace ringstream::fuzz {
@@ -67,46 +66,8 @@ std::vector<std::string> published_seeds() {
   return seeds;
 }
 
-/// The replies and what is then wanted, or nothing if the peer is refused.
-std::optional<std::string> zmtp_outcome(zmtp::Sender sender, std::string_view bytes, std::size_t piece) {
-  zmtp::SubscriberSession session(sender);
-  std::string outcome;
-  try {
-    for (std::size_t at = 0; at < bytes.size(); at += piece) outcome += session.take(bytes.substr(at, piece));
-  } catch (const InputError&) {
-    return std::nullopt;
-  }
-  for (const char* topic : {"", "status/", "pattern/radial/"}) outcome += session.wants(topic) ? 'y' : 'n';
-  return outcome;
-}
-
-bool run_zmtp(Bytes input) {
-  bool accepted = false;
-  for (const zmtp::Sender sender : {zmtp::Sender::pub, zmtp::Sender::push}) {
-    const auto whole = zmtp_outcome(sender, as_text(input), input.size());
-    require(whole == zmtp_outcome(sender, as_text(input), 1 + input.size() % 13));
-    accepted = accepted || whole;
-  }
-  return accepted;
-}
-
-std::vector<std::string> zmtp_seeds() {
-  using namespace std::string_literals;
-  const auto command = [](const std::string& name, const std::string& data) {
-    return "\4" + little_endian(1 + name.size() + data.size(), 1) + little_endian(name.size(), 1) + name + data;
-  };
-  const std::vector message{Buffer::copy_of(bytes_of("\1status/")), Buffer::copy_of(bytes_of(std::string(300, 'x')))};
-  return {zmtp::greeting() + command("READY", "\13Socket-Type\0\0\0\3SUB"s) + command("SUBSCRIBE", "pattern/") +
-              command("PING", "\0\1abc"s) + command("CANCEL", "pattern/"),
-          zmtp::greeting() + command("READY", "\13Socket-Type\0\0\0\4PULL"s) + command("PING", "\0\1"s),
-          zmtp::greeting() + command("READY", "\10Identity\0\0\0\0\13Socket-Type\0\0\0\4XSUB"s) +
-              std::string(as_text(zmtp::framed(message).bytes()))};
-}
-
 }  // namespace
 
-std::vector<Target> published_targets() {
-  return {{"published", run_published, published_seeds}, {"zmtp", run_zmtp, zmtp_seeds}};
-}
+std::vector<Target> published_targets() { return {{"published", run_published, published_seeds}}; }
 
 }  // namespace ringstream::fuzz

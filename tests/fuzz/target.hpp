@@ -26,6 +26,7 @@ const std::vector<Target>& all_targets();
 std::vector<Target> stream_targets();
 std::vector<Target> chunk_targets();
 std::vector<Target> published_targets();
+std::vector<Target> zmtp_targets();
 std::vector<Target> image_targets();
 std::vector<Target> text_targets();
 std::vector<Target> web_socket_targets();

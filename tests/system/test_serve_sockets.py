@@ -159,8 +159,9 @@ def test_simulator_service_and_watch_meet_over_ipv6(program):
 
 
 @pytest.mark.parametrize("too_large", [True, False], ids=["oversized part", "other socket"])
-def test_link_outlives_a_source_that_breaks_the_rules(program, poni, too_large):
-    with Service(program, "--poni", poni) as service:
+@pytest.mark.parametrize("receiver", ["direct", "libzmq"])
+def test_link_outlives_a_source_that_breaks_the_rules(program, poni, receiver, too_large):
+    with Service(program, "--poni", poni, "--receiver", receiver) as service:
         eventually(lambda: service.metric("ringstream_source_links_connected") == 1)
         service.detector.close(linger=0)
         eventually(lambda: service.metric("ringstream_source_links_connected") == 0)

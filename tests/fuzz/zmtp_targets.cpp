@@ -1,0 +1,104 @@
+#include "core/errors.hpp"
+#include "protocol/text.hpp"
+#include "protocol/zmtp.hpp"
+#include "protocol/zmtp_pull.hpp"
+#include "protocol/zmtp_wire.hpp"
+#include "tests/fuzz/target.hpp"
+
+namespace ringstream::fuzz {
+namespace {
+
+/// The replies and what is then wanted, or nothing if the peer is refused.
+std::optional<std::string> zmtp_outcome(zmtp::Sender sender, std::string_view bytes, std::size_t piece) {
+  zmtp::SubscriberSession session(sender);
+  std::string outcome;
+  try {
+    for (std::size_t at = 0; at < bytes.size(); at += piece) outcome += session.take(bytes.substr(at, piece));
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+  for (const char* topic : {"", "status/", "pattern/radial/"}) outcome += session.wants(topic) ? 'y' : 'n';
+  return outcome;
+}
+
+bool run_zmtp(Bytes input) {
+  bool accepted = false;
+  for (const zmtp::Sender sender : {zmtp::Sender::pub, zmtp::Sender::push}) {
+    const auto whole = zmtp_outcome(sender, as_text(input), input.size());
+    require(whole == zmtp_outcome(sender, as_text(input), 1 + input.size() % 13));
+    accepted = accepted || whole;
+  }
+  return accepted;
+}
+
+std::vector<std::string> zmtp_seeds() {
+  using namespace std::string_literals;
+  const auto command = [](const std::string& name, const std::string& data) {
+    return "\4" + little_endian(1 + name.size() + data.size(), 1) + little_endian(name.size(), 1) + name + data;
+  };
+  const std::vector message{Buffer::copy_of(bytes_of("\1status/")), Buffer::copy_of(bytes_of(std::string(300, 'x')))};
+  return {zmtp::greeting() + command("READY", "\13Socket-Type\0\0\0\3SUB"s) + command("SUBSCRIBE", "pattern/") +
+              command("PING", "\0\1abc"s) + command("CANCEL", "pattern/"),
+          zmtp::greeting() + command("READY", "\13Socket-Type\0\0\0\4PULL"s) + command("PING", "\0\1"s),
+          zmtp::greeting() + command("READY", "\10Identity\0\0\0\0\13Socket-Type\0\0\0\4XSUB"s) +
+              std::string(as_text(zmtp::framed(message).bytes()))};
+}
+
+constexpr std::size_t longest_pulled_message = 20000;
+
+struct Pulled {
+  std::vector<std::vector<std::string>> messages;
+  bool refused = false;
+
+  bool operator==(const Pulled&) const = default;
+};
+
+Pulled pulled_in_pieces(Bytes bytes, std::size_t piece) {
+  zmtp::PullSession session(longest_pulled_message, Buffer::allocate);
+  Pulled pulled;
+  try {
+    while (!bytes.empty()) {
+      std::size_t filled = 0;
+      for (const std::span<std::byte> room : session.room()) {
+        const std::size_t count = std::min({room.size(), bytes.size(), piece - filled});
+        std::ranges::copy(bytes.first(count), room.begin());
+        bytes = bytes.subspan(count);
+        filled += count;
+      }
+      require(filled > 0);
+      session.filled(filled);
+      while (const auto message = session.next()) {
+        std::vector<std::string>& parts = pulled.messages.emplace_back();
+        std::size_t size = 0;
+        for (const Buffer& part : message->parts) size += parts.emplace_back(as_text(part.bytes())).size();
+        require(!parts.empty() && parts.size() <= zmtp::PullSession::most_parts && size <= longest_pulled_message);
+      }
+    }
+  } catch (const InputError&) {
+    pulled.refused = true;
+  }
+  return pulled;
+}
+
+bool run_zmtp_pull(Bytes input) {
+  const Pulled whole = pulled_in_pieces(input, input.size());
+  require(whole == pulled_in_pieces(input, 1 + input.size() % 13));
+  return !whole.refused && !whole.messages.empty();
+}
+
+std::vector<std::string> zmtp_pull_seeds() {
+  const std::vector parts{Buffer::copy_of(bytes_of("{}")), Buffer(), Buffer::copy_of(bytes_of(std::string(9000, 'x')))};
+  const auto framed = [](std::span<const Buffer> some) { return std::string(as_text(zmtp::framed(some).bytes())); };
+  const std::string type = zmtp::short_property("Socket-Type", "PUSH");
+  return {zmtp::greeting() + zmtp::command_frame("READY", type) + framed(parts) + framed(std::span(parts).first(2)),
+          zmtp::greeting() + zmtp::command_frame("READY", zmtp::short_property(zmtp::repeats_property, "1") + type) +
+              zmtp::command_frame("PING", "..abc") + framed(std::span(parts).first(1))};
+}
+
+}  // namespace
+
+std::vector<Target> zmtp_targets() {
+  return {{"zmtp", run_zmtp, zmtp_seeds}, {"zmtp_pull", run_zmtp_pull, zmtp_pull_seeds}};
+}
+
+}  // namespace ringstream::fuzz

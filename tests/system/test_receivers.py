@@ -1,0 +1,111 @@
+"""The direct receiver beside libzmq's, with libzmq as the sender and with senders that it would not play."""
+
+import socket
+import struct
+import time
+
+import numpy as np
+import pytest
+import zmq
+
+from tests.support.data import poisson_frames, write_poni
+from tests.support.service import PATIENCE, Service
+from tests.support.serving import counts, eventually
+from tests.support.streams import v1_series, v2_series
+from tests.support.zmtp import GREETING, handshake, read_until_closed
+
+SHAPE = (400, 512)
+# Their chunks are from under the receiver's read-ahead to over what it waits for at a time.
+FRAMES = np.stack([np.random.default_rng(1).poisson(mean, SHAPE).astype("u2") for mean in (0, 0.01, 1, 30000)] * 5)
+SMALL = poisson_frames(3, (20, 30))
+
+
+def framed(messages):
+    parts = [(part, index + 1 < len(message)) for message in messages for index, part in enumerate(message)]
+    return b"".join(struct.pack(">BQ", 2 + more, len(part)) + part for part, more in parts)
+
+
+@pytest.fixture
+def listener():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(PATIENCE)
+        yield server
+
+
+@pytest.fixture
+def by_hand(program, listener):
+    source = f"tcp://localhost:{listener.getsockname()[1]}"
+    with Service(program, "--no-radial", "--statistics", source=source) as service:
+        yield service
+
+
+@pytest.mark.parametrize("series", [v1_series, v2_series])
+def test_both_receivers_give_the_same_bits(program, device, tmp_path, series):
+    # Frames overflow the links' own memory, which is a quarter of the buffer.
+    flags = ["--poni", write_poni(tmp_path / "a.poni", SHAPE), "--bins", 40, "--statistics", "--links", 2]
+    flags += ["--overload", "hold", "--buffer-size", "6MB", "--reorder-wait", 30]
+    results = []
+    for receiver in ("direct", "libzmq"):
+        with Service(program, *flags, "--receiver", receiver, device=device) as service:
+            eventually(lambda: service.metric("ringstream_source_links_connected") == 2)
+            results.append(service.reduce(series(FRAMES)))
+        assert results[-1].end["complete"]
+        assert results[-1]["statistics"]["total"].tolist() == FRAMES.sum(axis=(1, 2)).tolist()
+    assert results[0]["radial"]["intensity"].tobytes() == results[1]["radial"]["intensity"].tobytes()
+
+
+def test_libzmqs_heartbeats_are_answered(program):
+    with zmq.Context() as context, context.socket(zmq.PUSH) as detector:
+        detector.heartbeat_ivl, detector.heartbeat_timeout, detector.linger = 50, 2000, 0
+        detector.bind("tcp://127.0.0.1:*")
+        with Service(program, "--no-radial", "--statistics", source=detector.last_endpoint.decode()) as service:
+            eventually(lambda: service.metric("ringstream_source_links_connected") == 1)
+            time.sleep(2.5)
+            for message in v2_series(SMALL):
+                detector.send_multipart(message)
+            assert service.collect().end["complete"]
+            assert "reconnecting" not in service.log()
+
+
+def test_a_sender_of_zeromq_3_is_left_to_libzmq(by_hand, listener):
+    old_greeting = GREETING[:10] + bytes([1, zmq.PUSH, 0, 0])
+    with listener.accept()[0] as first:
+        first.sendall(old_greeting)
+        # More than the signature would let it start sending, and those messages would be lost.
+        assert len(first.makefile("rb").read()) == 10
+    with listener.accept()[0] as second:
+        second.sendall(old_greeting + framed(v1_series(SMALL)))
+        assert counts(by_hand.collect().end) == {"reduced": 3}
+    assert "through libzmq" in by_hand.log()
+
+
+def test_half_a_message_is_not_joined_to_the_next_connections(by_hand, listener):
+    start, *images, end = v1_series(SMALL)
+    with listener.accept()[0] as first:
+        first.sendall(handshake(b"PUSH") + framed([start, images[0]]) + framed([images[1]])[:-20])
+        first.shutdown(socket.SHUT_WR)
+        read_until_closed(first)
+    with listener.accept()[0] as second:
+        second.sendall(handshake(b"PUSH") + framed([images[2], end]))
+        assert counts(by_hand.collect().end) == {"reduced": 2, "missing": 1}
+
+
+@pytest.mark.parametrize(
+    ("sent", "cause"),
+    [
+        (handshake(b"PUSH") + b"\1\0" * 1025, "a message of over 1024 parts"),
+        (handshake(b"PUSH") + b"\1\2ab\2" + struct.pack(">Q", 2**30 - 1), "a message of over 1073741824 bytes"),
+        (handshake(b"PUSH") + b"\6" + struct.pack(">Q", 2**40), "a command of 1099511627776 bytes"),
+        (handshake(b"REP"), "expected a ZeroMQ PUSH socket, but it is a REP socket"),
+        (GREETING.replace(b"NULL\0", b"CURVE"), "asks for a security mechanism"),
+    ],
+    ids=["many parts", "parts too long together", "long command", "other socket", "encrypted"],
+)
+def test_a_sender_beyond_the_limits_is_refused_at_once(by_hand, listener, sent, cause):
+    with listener.accept()[0] as first:
+        first.sendall(sent)
+        read_until_closed(first)
+    assert cause in by_hand.log()
+    with listener.accept()[0] as second:
+        second.sendall(handshake(b"PUSH") + framed(v2_series(SMALL)))
+        assert by_hand.collect().end["complete"]
