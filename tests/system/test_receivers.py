@@ -43,13 +43,13 @@ def by_hand(program, listener):
 def test_both_receivers_give_the_same_bits(program, device, tmp_path, series):
     # Frames overflow the links' own memory, which is a quarter of the buffer.
     flags = ["--poni", write_poni(tmp_path / "a.poni", SHAPE), "--bins", 40, "--statistics", "--links", 2]
-    flags += ["--overload", "hold", "--buffer-size", "6MB", "--reorder-wait", 30]
+    flags += ["--overload", "hold", "--buffer-size", "6MB", "--reorder-wait", 2]
     results = []
     for receiver in ("direct", "libzmq"):
         with Service(program, *flags, "--receiver", receiver, device=device) as service:
             eventually(lambda: service.metric("ringstream_source_links_connected") == 2)
             results.append(service.reduce(series(FRAMES)))
-        assert results[-1].end["complete"]
+        assert counts(results[-1].end) == {"reduced": len(FRAMES)}
         assert results[-1]["statistics"]["total"].tolist() == FRAMES.sum(axis=(1, 2)).tolist()
     assert results[0]["radial"]["intensity"].tobytes() == results[1]["radial"]["intensity"].tobytes()
 
