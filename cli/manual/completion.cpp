@@ -85,8 +85,11 @@ std::string bash_cases(const Command& command) {
 std::string zsh_quoted(std::string text) { return fmt::format("'{}'", replace_all(std::move(text), "'", R"('\'')")); }
 
 std::string zsh_description(std::string_view help) {
-  std::string text(help);
-  for (const std::string special : {"\\", "[", "]", ":"}) text = replace_all(std::move(text), special, "\\" + special);
+  std::string text;
+  for (const char letter : help) {
+    if (std::string_view("\\[]:").find(letter) != std::string_view::npos) text += '\\';
+    text += letter;
+  }
   return text;
 }
 

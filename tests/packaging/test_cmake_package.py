@@ -37,7 +37,7 @@ def prefix(build, tmp_path_factory):
 @pytest.fixture(scope="module")
 def examples(build, prefix, tmp_path_factory):
     folder = tmp_path_factory.mktemp("examples")
-    # A build with sanitizers links only with its own compiler and flags.
+    # Static libraries link only with their own compiler, and flags such as a sanitizer's.
     same = re.findall(r"^CMAKE_CXX_(?:COMPILER|FLAGS):.*", (build / "CMakeCache.txt").read_text(), re.MULTILINE)
     options = [f"-DCMAKE_PREFIX_PATH={prefix}", *(f"-D{entry}" for entry in same)]
     output_of("cmake", "-G", "Ninja", "-S", prefix / "share/doc/ringstream/examples/cpp", "-B", folder, *options)

@@ -2,6 +2,8 @@
 
 import os
 import re
+import shutil
+import subprocess
 from pathlib import Path
 
 import h5py
@@ -9,7 +11,7 @@ import numpy as np
 import pytest
 
 from tests.packaging import checks
-from tests.packaging.checks import FRAMES, SHAPE, output_of
+from tests.packaging.checks import FRAMES, ROOT, SHAPE, output_of
 from tests.support.data import write_poni
 from tests.support.files import BITSHUFFLE, DATA, run_reduce, write_frames
 
@@ -27,6 +29,15 @@ def prefix(tmp_path_factory):
 @pytest.fixture(scope="module")
 def unpacked(prefix):
     return prefix / "bin/ringstream"
+
+
+def test_without_micromamba_the_script_says_what_it_needs(tmp_path):
+    if shutil.which("micromamba", path=os.defpath) or os.uname().machine != "x86_64":
+        pytest.skip("the script would not get as far as missing micromamba")
+    command = [ROOT / "scripts/package", "--tarball", tmp_path / "dist"]
+    done = subprocess.run(command, env={"PATH": os.defpath}, capture_output=True, text=True, check=False)
+    assert done.returncode == 1 and "needs micromamba" in done.stderr
+    assert not (tmp_path / "dist").exists()
 
 
 def test_it_needs_only_glibc_2_28(prefix, unpacked):
