@@ -9,7 +9,6 @@
 /// The CBOR tags of Stream V2.
 namespace ringstream::cbor_tags {
 
-inline constexpr std::uint64_t date_time = 0;
 inline constexpr std::uint64_t row_major_array = 40;
 inline constexpr std::uint64_t self_described = 55799;
 inline constexpr std::uint64_t compressed = 56500;

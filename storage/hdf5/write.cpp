@@ -46,13 +46,6 @@ std::vector<const char*> text_pointers(std::span<const std::string> texts) {
 
 }  // namespace
 
-Handle create_group(Id parent, const std::string& name, std::string_view nx_class) {
-  Handle group =
-      own(H5Gcreate2(parent, name.c_str(), H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT), "cannot create the group {}", name);
-  if (!nx_class.empty()) set_text_attribute(group, "NX_class", nx_class);
-  return group;
-}
-
 Handle write_array(Id parent, const std::string& name, DataType type, std::span<const std::size_t> shape, Bytes data) {
   require_filled_shape(name, type, shape, data);
   return write_whole_dataset(parent, name, type_id(type), shape, data.data());

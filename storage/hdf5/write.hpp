@@ -11,9 +11,6 @@
 // Small, unchunked items. Each throws `Failure`. Text is cut at a NUL, which HDF5 cannot store.
 namespace ringstream::hdf5 {
 
-/// With an `NX_class` attribute, unless `nx_class` is empty.
-Handle create_group(Id parent, const std::string& name, std::string_view nx_class = {});
-
 /// An empty shape makes a scalar.
 Handle write_array(Id parent, const std::string& name, DataType type, std::span<const std::size_t> shape, Bytes data);
 Handle write_text(Id parent, const std::string& name, std::string_view text);

@@ -29,7 +29,6 @@ class FrameTable {
   [[nodiscard]] const RowMap& rows() const { return rows_; }
   [[nodiscard]] std::uint32_t series_index() const { return series_.line(); }
   [[nodiscard]] std::size_t chunk_rows() const { return chunk_rows_; }
-  [[nodiscard]] hdf5::Id values_group() const { return values_group_; }
   [[nodiscard]] bool has_value(const std::string& name) const { return values_.contains(name); }
   /// Makes it if there is none.
   Column& value_column(const std::string& name);

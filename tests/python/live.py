@@ -6,6 +6,10 @@ import zmq
 from tests.support.service import PATIENCE, Series, decode
 
 
+def patient(function, name=None, **options):
+    return ringstream.Operator(function, name, timeout=PATIENCE, **options)
+
+
 class Live:
     def __init__(self, sample, device="cpu", operators=(), **settings):
         self.context = zmq.Context()

@@ -4,17 +4,12 @@ import numpy as np
 import pytest
 import ringstream
 
-from tests.python.live import Live
+from tests.python.live import Live, patient
 from tests.python.samples import assert_identical
 from tests.support.data import assert_same
-from tests.support.service import PATIENCE
 from tests.support.streams import v2_series
 
 pytestmark = pytest.mark.usefixtures("gpu")
-
-
-def patient(function, **options):
-    return ringstream.Operator(function, timeout=PATIENCE, **options)
 
 
 def test_cupy_operators_on_the_stated_stream(sample):

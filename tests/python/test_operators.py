@@ -9,15 +9,11 @@ import pytest
 import ringstream
 from ringstream import Operator
 
-from tests.python.live import Live
+from tests.python.live import Live, patient
 from tests.python.samples import assert_identical
 from tests.support.data import assert_same, flagged_as_nan
 from tests.support.service import PATIENCE
 from tests.support.streams import v1_image, v1_series, v2_series
-
-
-def patient(function, name=None, **options):
-    return Operator(function, name, timeout=PATIENCE, **options)
 
 
 def built_in(sample, frames):

@@ -81,10 +81,6 @@ class Reduced:
         with h5py.File(self.output) as file:
             return file["entry"][path.replace(":", "/data/")][()]
 
-    def by_series(self, path):
-        values, series = self[path], self["radial:series"]
-        return [values[series == index] for index in np.unique(series)]
-
 
 def reduce_command(program, *arguments, device="cpu"):
     return [program, "reduce", "--device", device, *map(str, arguments)]

@@ -66,12 +66,3 @@ class Feed:
             assert time.monotonic() < deadline, f"the awaited {topic} did not come"
             self.update()
         return self.last[topic]
-
-
-def eventually(look):
-    """Returns what `look` gives as soon as that is true."""
-    deadline = time.monotonic() + PATIENCE
-    while not (seen := look()):
-        assert time.monotonic() < deadline, "what was awaited did not happen"
-        time.sleep(0.03)
-    return seen

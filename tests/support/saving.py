@@ -1,12 +1,11 @@
 """A small experiment for the tests of saved files and beamline values."""
 
 import json
-import time
 
 import numpy as np
 
 from tests.support.data import poisson_frames, write_poni
-from tests.support.service import PATIENCE, Service
+from tests.support.service import Service
 from tests.support.streams import v2_array, v2_image, v2_message
 
 SHAPE = (48, 64)
@@ -52,11 +51,3 @@ def patterns_until(service, frame, name="radial"):
         rows.append(message["intensity"])
         if message["frame"][-1] >= frame:
             return np.concatenate(rows)
-
-
-def eventually(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "the awaited state did not come"
-        time.sleep(0.01)
-    return result

@@ -16,11 +16,13 @@ def new_series():
     return next(_series_numbers)
 
 
-def eventually(condition):
+def eventually(look):
+    """Returns what `look` gives as soon as that is true."""
     deadline = time.monotonic() + PATIENCE
-    while not condition():
+    while not (seen := look()):
         assert time.monotonic() < deadline, "the awaited state did not come"
         time.sleep(0.01)
+    return seen
 
 
 def counts(end):

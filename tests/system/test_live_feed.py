@@ -10,8 +10,9 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 
 from tests.support.data import assert_same, flagged_as_nan, poisson_frames, write_poni
-from tests.support.live import Feed, eventually
+from tests.support.live import Feed
 from tests.support.service import PATIENCE, Service
+from tests.support.serving import eventually
 from tests.support.streams import filtered_chunk, v1_end, v1_image, v1_series, v1_start, v2_array, v2_series
 
 SHAPE = (48, 64)

@@ -12,8 +12,8 @@ from pyFAI.calibrant import get_calibrant
 
 from tests.support.browser import chromium, press, source_of, watched_page
 from tests.support.data import assert_same, write_poni
-from tests.support.live import eventually
 from tests.support.service import Service
+from tests.support.serving import eventually
 from tests.support.streams import v2_array, v2_image, v2_message, v2_series
 
 SHAPE = (120, 140)

@@ -17,13 +17,13 @@ from tests.support.saving import (
     SHAPE,
     call,
     end,
-    eventually,
     image,
     patterns_until,
     saving_service,
     start,
     whole_series,
 )
+from tests.support.serving import eventually
 from tests.support.streams import v2_array
 
 
