@@ -23,8 +23,8 @@ void require_sound_lz4(const ChunkBlock& block) {
   require((accepted ? std::optional(ours) : std::nullopt) == testing::naive_lz4(alone, block.size));
   if (!accepted) return;
   ByteVector theirs(block.size);
-  LZ4_decompress_safe(as_text(alone).data(), reinterpret_cast<char*>(theirs.data()), static_cast<int>(alone.size()),
-                      static_cast<int>(theirs.size()));
+  LZ4_decompress_safe(reinterpret_cast<const char*>(alone.data()), reinterpret_cast<char*>(theirs.data()),
+                      static_cast<int>(alone.size()), static_cast<int>(theirs.size()));
   require(as_text(ours) == as_text(theirs));
 }
 

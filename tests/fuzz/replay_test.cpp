@@ -54,7 +54,7 @@ TEST_P(FuzzTarget, KeepsItsPromisesOnChangedSeeds) {
   for (std::size_t round = 0; round < rounds; ++round) {
     SCOPED_TRACE(round);
     std::string input = seeds[round % seeds.size()];
-    input[random() % input.size()] ^= static_cast<char>(1U << random() % 8);
+    std::as_writable_bytes(std::span(input))[random() % input.size()] ^= std::byte{1} << random() % 8;
     const std::size_t place = random() % input.size();
     if (random() % 8 == 0) input.insert(place, input.substr(random() % input.size(), 8));
     if (random() % 8 == 0) input.resize(place);
