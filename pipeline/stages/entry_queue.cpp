@@ -6,9 +6,9 @@ namespace ringstream::stages {
 namespace {
 
 constexpr std::size_t reserve_for_other_entries = std::size_t{256} << 20U;
-/// Either takes a worker about as long as the fixed cost of a batch.
-constexpr std::size_t bytes_worth_a_worker = std::size_t{4} << 20U;
-constexpr std::size_t frames_worth_a_worker = 16;
+/// With less, the batches' fixed costs take enough of the machine to slow four links of sparse frames by a tenth.
+constexpr std::size_t bytes_worth_a_worker = std::size_t{16} << 20U;
+constexpr std::size_t frames_worth_a_worker = 64;
 
 std::size_t other_entry_bytes(const Entry& entry) {
   std::size_t bytes = sizeof entry;

@@ -215,7 +215,7 @@ def test_bad_settings_start_nothing(beamtime, options, cause):
 
 def test_asking_for_a_missing_card_fails(beamtime):
     [outcome] = beamtime.reduce(beamtime.scans[0], device="cuda:99")
-    assert outcome.status == "failed" and re.search("CUDA|GPU|NVIDIA", outcome.problems[0])
+    assert outcome.status == "failed" and "cannot use cuda:99" in outcome.problems[0]
 
 
 def test_a_file_that_kills_workers_leaves_nothing_done_and_stops_no_other(beamtime):

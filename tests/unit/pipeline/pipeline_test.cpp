@@ -185,8 +185,8 @@ TEST_F(PipelineTest, BatchesOverlapOnceFramesPileUp) {
                              if (batches++ < 3) all_workers.arrive_and_wait();
                              return reduce_batch(work);
                            }});
-  pipeline.begin({.expected = 40});
-  for (std::uint32_t number = 0; number < 40; ++number) pipeline.submit(numbered_frame(number));
+  pipeline.begin({.expected = 100});
+  for (std::uint32_t number = 0; number < 100; ++number) pipeline.submit(numbered_frame(number));
   all_workers.wait();
   EXPECT_TRUE(finish(pipeline).complete);
 }
