@@ -137,6 +137,9 @@ void measure_cpu(const Context& context) {
   const Baseline one = context.report("CPU, 1 core: pattern",
                                       reduce_rates(context, *make_cpu_engine(1), 1, Task::pattern, Memory::host));
   const std::size_t cores = context.options.threads == 0 ? available_cores() : context.options.threads;
+  // Threads that share no work show what the machine's cores can give, which is less where they are hyperthreads.
+  context.report(fmt::format("CPU, {} separate cores", cores),
+                 reduce_rates(context, *make_cpu_engine(1), cores, Task::pattern, Memory::host), one);
   const auto engine = make_cpu_engine(cores);
   context.report(fmt::format("CPU, {} cores: pattern", cores),
                  reduce_rates(context, *engine, engine->useful_workers(), Task::pattern, Memory::host), one);
