@@ -163,7 +163,9 @@ class CpuEngine final : public Engine {
   [[nodiscard]] Memory memory() const override { return Memory::host; }
 
   /// A second worker fills the threads' pauses between the steps of the first.
-  [[nodiscard]] std::size_t useful_workers() const override { return threads() < 4 ? 1 : 2; }
+  [[nodiscard]] std::size_t useful_workers() const override {
+    return threads() < 4 ? 1 : std::clamp<std::size_t>(threads() / 4, 2, 4);
+  }
 
   [[nodiscard]] std::size_t useful_batch(const Plan& plan) const override {
     const std::size_t stripes = Stripes(std::max<std::size_t>(plan.shape.pixels(), 1), threads()).count();
