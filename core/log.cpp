@@ -1,11 +1,17 @@
 #include "core/log.hpp"
 
+#include <poll.h>
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <atomic>
+#include <csignal>
 #include <string>
+
+#include "core/log_output.hpp"
 
 namespace ringstream::log {
 namespace {
@@ -34,12 +40,36 @@ std::string printable(std::string_view text) {
   return text.size() > longest_line ? line + "..." : line;
 }
 
+std::atomic<bool> waits_for_reader = true;
+
+void write_unless_blocked(spdlog::level::level_enum level, std::string line) {
+  static std::mutex mutex;
+  static std::uint64_t left_out = 0;
+  const std::scoped_lock lock(mutex);
+  // A reader that is merely slow gets a moment.
+  const int milliseconds = left_out == 0 ? 250 : 0;
+  if (pollfd output{.fd = STDERR_FILENO, .events = POLLOUT}; poll(&output, 1, milliseconds) <= 0) {
+    ++left_out;
+    return;
+  }
+  if (left_out > 0) line += fmt::format(" ({} earlier lines were left out: the log was blocked)", left_out);
+  left_out = 0;
+  logger().log(level, line);
+}
+
 }  // namespace
+
+void never_wait_for_reader() {
+  std::ignore = std::signal(SIGPIPE, SIG_IGN);
+  waits_for_reader = false;
+}
 
 void set_level(Level level) { logger().set_level(spdlog_level(level)); }
 
 void write(Level level, std::string_view text) {
-  if (logger().should_log(spdlog_level(level))) logger().log(spdlog_level(level), printable(text));
+  if (!logger().should_log(spdlog_level(level))) return;
+  if (waits_for_reader) return logger().log(spdlog_level(level), printable(text));
+  write_unless_blocked(spdlog_level(level), printable(text));
 }
 
 void Throttle::write(Level level, std::string_view text) {

@@ -4,6 +4,7 @@
 #include "cli/stop_signal.hpp"
 #include "cli/supervisor.hpp"
 #include "core/log.hpp"
+#include "core/log_output.hpp"
 #include "server/service.hpp"
 
 namespace ringstream::cli {
@@ -13,6 +14,7 @@ int run_relay(const Invocation& invocation) {
   const std::stop_token stop = stop_on_signal();
   // A closed terminal must not cost the buffer.
   catch_hangups();
+  log::never_wait_for_reader();
   keep_freed_memory();
   Supervisor supervisor;
   Relay relay(invocation.settings);

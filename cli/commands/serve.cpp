@@ -5,6 +5,7 @@
 #include "cli/stop_signal.hpp"
 #include "cli/supervisor.hpp"
 #include "core/log.hpp"
+#include "core/log_output.hpp"
 #include "server/service.hpp"
 #include "server/service_settings.hpp"
 
@@ -23,6 +24,7 @@ Vitals vitals_of_service(const Service& service, std::uint64_t config_at_refusal
 int run_serve(const Invocation& invocation) {
   const std::stop_token stop = stop_on_signal();
   catch_hangups();
+  log::never_wait_for_reader();
   keep_freed_memory();
   Supervisor supervisor;
   Service service(invocation.settings);

@@ -82,7 +82,7 @@ class Service:
         wiring = ["--source", self.source, "--publish", self.publish, "--http", f"{http_host}:{self.http_port}"]
         with self._log.open("wb") as log:
             command = [program, "serve", *wiring, "--device", device, *map(str, flags)]
-            self.process = subprocess.Popen(command, stdout=log, stderr=log, **popen)
+            self.process = subprocess.Popen(command, **({"stdout": log, "stderr": log} | popen))
         self.subscriber = self.context.socket(zmq.SUB)
         self.subscriber.setsockopt(zmq.RCVHWM, 0)
         self.subscriber.setsockopt(zmq.RECONNECT_IVL, 10)
