@@ -88,9 +88,16 @@ void PullSession::obey(std::string_view command) {
 }
 
 void PullSession::begin_part(std::size_t size, bool more) {
-  if (size > longest_message_ - message_bytes_)
+  if (message_.parts.size() == most_parts) {
+    message_.too_many_parts = true;
+    message_.parts.pop_back();
+    // So that empty parts without end also meet the limit.
+    constexpr std::size_t excess_part_bytes = 1024;
+    message_bytes_ += excess_part_bytes;
+  }
+  if (size > longest_message_ || message_bytes_ + size > longest_message_) {
     throw InputError("it sent a message of over {} bytes", longest_message_);
-  if (message_.parts.size() == most_parts) throw InputError("it sent a message of over {} parts", most_parts);
+  }
   message_bytes_ += size;
   unfilled_ = message_.parts.emplace_back(allocate_(size)).bytes();
   in_last_part_ = !more;

@@ -26,6 +26,9 @@ class PullSession {
     std::vector<Buffer> parts;
     /// It is the first of a connection that has `repeats_property`.
     bool repeated = false;
+    /// It had over `most_parts`, and lacks some. Closing the connection for that would cost the messages behind it, and
+    /// a relay would send it again.
+    bool too_many_parts = false;
   };
 
   static constexpr std::size_t most_parts = 1024;

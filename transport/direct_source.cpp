@@ -39,6 +39,10 @@ class DirectSource final : public SourceConnection {
 
   void wake() override { eventfd_write(alarm_.get(), 1); }
 
+  [[nodiscard]] std::uint64_t arrived_bytes() const override {
+    return peer_ ? tcp::received_bytes(peer_->socket.descriptor.get()).value_or(0) : 0;
+  }
+
  private:
   using Clock = std::chrono::steady_clock;
 
@@ -86,7 +90,7 @@ class DirectSource final : public SourceConnection {
     if (!peer_) return;
     try {
       if (exchange_bytes() && (reporter_.connected() || Clock::now() < next_step_)) return;
-      if (peer_->accepted) reporter_.hung_up();
+      peer_->accepted ? reporter_.hung_up() : reporter_.unreachable("nothing answers on that port");
     } catch (const zmtp::OtherProtocol&) {
       throw;
     } catch (const std::exception& error) {
@@ -99,9 +103,11 @@ class DirectSource final : public SourceConnection {
   }
 
   void connect() {
-    if (std::optional<tcp::Socket> socket = tcp::begin_connecting(endpoint())) {
-      tcp::keep_alive(*socket, tcp::KeepAlive(options_.timeout));
-      peer_.emplace(std::move(*socket), options_);
+    try {
+      peer_.emplace(tcp::begin_connecting(endpoint()), options_);
+      tcp::keep_alive(peer_->socket, tcp::KeepAlive(options_.timeout));
+    } catch (const IoError& error) {
+      reporter_.unreachable(error.what());
     }
     next_step_ = Clock::now() + (peer_ ? connect_timeout : retry_interval);
   }
@@ -113,6 +119,10 @@ class DirectSource final : public SourceConnection {
       note_handshake();
       // What has arrived is still read when the peer takes no more.
       if (!send_outgoing() && !peer_->accepted) return false;
+      if (whole && whole->too_many_parts) {
+        reporter_.skipped(fmt::format("it has over {} parts", zmtp::PullSession::most_parts));
+        continue;
+      }
       if (whole) {
         keep(std::move(*whole));
         return true;

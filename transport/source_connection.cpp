@@ -7,12 +7,14 @@ void SourceReporter::set_connected(bool up) {
 }
 
 void SourceReporter::handshake_done() {
+  expected_by_.reset();
   state_log_.write(log::Level::info, options_.bind ? fmt::format("{} has a sender on {}", name_, options_.endpoint)
                                                    : fmt::format("{} is connected to {}", name_, options_.endpoint));
   set_connected(true);
 }
 
 void SourceReporter::hung_up(std::string_view cause) {
+  expected_by_.reset();
   if (!connected_) {
     error_log_.write(
         log::Level::warning,
@@ -23,6 +25,17 @@ void SourceReporter::hung_up(std::string_view cause) {
   } else {
     state_log_.write(log::Level::warning, fmt::format("{} lost {}; reconnecting", name_, options_.endpoint));
   }
+}
+
+void SourceReporter::unreachable(std::string_view cause) {
+  if (!expected_by_ || std::chrono::steady_clock::now() < *expected_by_) return;
+  expected_by_.reset();
+  log::warning("{} cannot reach {}, and keeps trying: {}", name_, options_.endpoint, cause);
+}
+
+void SourceReporter::skipped(std::string_view cause) {
+  observer_.message_refused();
+  error_log_.write(log::Level::warning, fmt::format("ignored a message (too_large): {}", cause));
 }
 
 void SourceReporter::refused(std::string_view cause) {

@@ -15,6 +15,7 @@ class SourceConnection {
   virtual bool wait(std::optional<SourceSocket::Duration> timeout) = 0;
   virtual void look() = 0;
   virtual void wake() = 0;
+  [[nodiscard]] virtual std::uint64_t arrived_bytes() const = 0;
 };
 
 /// Tells the log and the observer what happens to a connection.
@@ -31,14 +32,21 @@ class SourceReporter {
   void handshake_done();
   /// Before `connected` is cleared. `cause` may be empty.
   void hung_up(std::string_view cause = {});
-  /// The sender exceeded a limit or broke the protocol.
+  /// An attempt to connect has failed. Only the first outage is told here, once: later ones begin with `hung_up`.
+  void unreachable(std::string_view cause);
+  /// The sender exceeded a limit or broke the protocol, which costs the connection.
   void refused(std::string_view cause);
+  /// The same, but it costs only the message.
+  void skipped(std::string_view cause);
 
  private:
   const SourceOptions& options_;
   const std::string name_;
   const SourceSocket::Observer observer_;
   bool connected_ = false;
+  /// A sender that is started together with us gets a moment.
+  std::optional<std::chrono::steady_clock::time_point> expected_by_ =
+      std::chrono::steady_clock::now() + std::chrono::seconds(2);
   log::Throttle state_log_;
   log::Throttle error_log_;
 };

@@ -1,13 +1,21 @@
 #include "transport/source_socket.hpp"
 
+#include <algorithm>
+#include <cctype>
+
 #include "protocol/zmtp_pull.hpp"
 #include "transport/source_connection.hpp"
 
 namespace ringstream {
 
 bool can_receive_directly(const SourceOptions& options) {
-  // With a semicolon, libzmq takes a local address too.
-  const bool plain_tcp = options.endpoint.starts_with("tcp://") && options.endpoint.find(';') == std::string::npos;
+  // With a semicolon, libzmq takes a local address too. It also refuses what cannot be a host, such as `*`.
+  const auto of_address = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 ||
+           std::string_view(".-_:[]%").find(static_cast<char>(letter)) != std::string::npos;
+  };
+  const bool plain_tcp =
+      options.endpoint.starts_with("tcp://") && std::ranges::all_of(options.endpoint.substr(6), of_address);
   return plain_tcp && !options.bind && !options.subscribe;
 }
 
@@ -39,6 +47,8 @@ bool SourceSocket::wait(std::optional<Duration> timeout) {
 }
 
 void SourceSocket::look() { connection_->look(); }
+
+std::uint64_t SourceSocket::arrived_bytes() const { return connection_->arrived_bytes(); }
 
 void SourceSocket::wake() {
   const std::scoped_lock lock(replacing_);

@@ -46,7 +46,7 @@ class SourceSocket {
   /// Called from within `receive`, `wait` and `look`.
   struct Observer {
     std::function<void(bool connected)> connection_changed = [](bool /*connected*/) {};
-    /// The sender exceeded a limit or broke the protocol, which cost the connection.
+    /// The sender exceeded a limit or broke the protocol, which cost a message or the connection.
     std::function<void()> message_refused = [] {};
   };
 
@@ -66,6 +66,8 @@ class SourceSocket {
   void look();
   /// Ends the present or the next `wait`. For one other thread.
   void wake();
+  /// On the newest connection, also those of a message that is not yet whole. 0 if that is not TCP.
+  [[nodiscard]] std::uint64_t arrived_bytes() const;
 
  private:
   void leave_to_libzmq(std::string_view cause);

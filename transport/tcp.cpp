@@ -92,11 +92,13 @@ std::optional<Socket> accept(const Socket& listener) {
   return Socket{std::move(socket), std::move(peer)};
 }
 
-std::optional<Socket> begin_connecting(const std::string& endpoint) {
-  const auto address = resolve(endpoint).address;
-  if (!address) return std::nullopt;
+Socket begin_connecting(const std::string& endpoint) {
+  const auto [address, failure] = resolve(endpoint);
+  if (!address) throw IoError("{}", failure);
   Descriptor socket = socket_for(*address);
-  if (connect(socket.get(), address->ai_addr, address->ai_addrlen) != 0 && errno != EINPROGRESS) return std::nullopt;
+  if (socket.get() < 0 || (connect(socket.get(), address->ai_addr, address->ai_addrlen) != 0 && errno != EINPROGRESS)) {
+    throw IoError("{}", std::generic_category().message(errno));
+  }
   set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
   return Socket{std::move(socket), endpoint};
 }

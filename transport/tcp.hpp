@@ -40,8 +40,9 @@ Socket listen(const std::string& endpoint, const std::string& purpose);
 /// Nothing if nobody waits.
 std::optional<Socket> accept(const Socket& listener);
 
-/// Nothing if the host is unknown or refuses at once. Other failures show when the socket is used.
-std::optional<Socket> begin_connecting(const std::string& endpoint);
+/// Throws `IoError` with the bare cause if the host is unknown or refuses at once. Other failures show when the socket
+/// is used.
+Socket begin_connecting(const std::string& endpoint);
 
 /// In seconds. Makes an idle connection fail `timeout` after the far machine's last answer, since a machine that loses
 /// power closes nothing.

@@ -109,16 +109,22 @@ class ZmqSource final : public SourceConnection {
       std::memcpy(&event, parts.front().data(), sizeof event);
       hang_up_.reset();
       received_when_idle_.reset();
-      if (event == ZMQ_EVENT_CONNECTED) {
+      if (event == ZMQ_EVENT_CONNECTED || event == ZMQ_EVENT_ACCEPTED) {
         std::memcpy(&descriptor_, parts.front().data<std::byte>() + sizeof event, sizeof descriptor_);
       }
       if (event == ZMQ_EVENT_ACCEPTED) ++accepted_;
       if (event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED) reporter_.handshake_done();
       if (event == ZMQ_EVENT_DISCONNECTED) note_hang_up();
+      if (event == ZMQ_EVENT_CONNECT_RETRIED)
+        reporter_.unreachable("the host is unknown, or nothing answers on that port");
     }
   }
 
   void wake() override { zmq_send(wake_sender_.handle(), "", 0, ZMQ_DONTWAIT); }
+
+  [[nodiscard]] std::uint64_t arrived_bytes() const override {
+    return reporter_.connected() ? tcp::received_bytes(descriptor_).value_or(0) : 0;
+  }
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -151,7 +157,7 @@ class ZmqSource final : public SourceConnection {
   /// ZeroMQ limits each part, but hoards any number of them until the last has come. So, while no message is there,
   /// this counts the bytes that arrive without completing one.
   bool message_is_endless() {
-    if (!reporter_.connected() || descriptor_ < 0) return false;
+    if (!reporter_.connected() || options_.bind) return false;
     const std::optional<std::uint64_t> received = tcp::received_bytes(descriptor_);
     if (!received) return false;
     if (!received_when_idle_) received_when_idle_ = received;
@@ -184,7 +190,7 @@ class ZmqSource final : public SourceConnection {
   zmq::socket_t wake_sender_{context_, zmq::socket_type::pair};
   /// Connections to a bound socket that are still open.
   int accepted_ = 0;
-  /// ZeroMQ's own, of a socket that connects.
+  /// ZeroMQ's own, of the newest connection.
   std::int32_t descriptor_ = -1;
   std::optional<std::uint64_t> received_when_idle_;
   std::optional<HangUp> hang_up_;

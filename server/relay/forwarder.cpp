@@ -85,9 +85,21 @@ void Forwarder::push_back() {
   seconds_pushed_back_ += std::chrono::duration<double>(last_heard_ - began).count();
 }
 
+/// A message that is on its way is no silence, however long it takes. Heartbeats are too small to count.
+bool Forwarder::silent_for(Clock::duration time) {
+  constexpr std::uint64_t least_bytes = 1024;
+  if (const std::uint64_t arrived = source_->arrived_bytes(); arrived - bytes_heard_ >= least_bytes) {
+    bytes_heard_ = arrived;
+    last_heard_ = Clock::now();
+  }
+  return Clock::now() - last_heard_ >= time;
+}
+
 /// A sender discards what it has queued for a connection that closes, so this waits for a pause in the stream.
 void Forwarder::leave_source() {
-  const auto give_up = Clock::now() + settings_.drain_timeout / 2;
+  bytes_heard_ = source_->arrived_bytes();
+  last_heard_ = Clock::now();
+  const auto give_up = last_heard_ + settings_.drain_timeout / 2;
   const auto paused = [this] {
     return silent_for(copy_queue_.series_open() ? std::chrono::seconds(1) : std::chrono::milliseconds(100));
   };

@@ -57,7 +57,7 @@ class Forwarder {
   bool forward_one();
   void push_back();
   void leave_source();
-  [[nodiscard]] bool silent_for(Clock::duration time) const { return Clock::now() - last_heard_ >= time; }
+  bool silent_for(Clock::duration time);
 
   const RelaySettings settings_;
   std::atomic<bool> source_connected_ = false;
@@ -78,6 +78,7 @@ class Forwarder {
   log::Throttle error_log_;
   Clock::time_point next_complaint_;
   Clock::time_point last_heard_;
+  std::uint64_t bytes_heard_ = 0;
   bool source_cut_off_ = false;
   std::optional<SourceSocket> source_;
   const std::string source_endpoint_;

@@ -40,9 +40,20 @@ SeriesTracker::Series& SeriesTracker::add_series(const SeriesId& id, Time now) {
   return series_.emplace_back(Series{.id = id, .seen_before = seen_before, .first_heard = now});
 }
 
-bool SeriesTracker::knows(const SeriesId& id) const {
-  return std::ranges::any_of(series_, [&id](const Series& series) { return series.header && id.fits(series.id); }) ||
-         std::ranges::any_of(closed_, [&id](const auto& closed) { return id.fits(closed.id); });
+bool SeriesTracker::resume(const SeriesId& id, Time now) {
+  bool known = false;
+  for (Series& series : series_) {
+    if (!series.header || !id.fits(series.id)) continue;
+    series.last_heard = now;
+    signs_of_restart_ = 0;
+    known = true;
+  }
+  for (Closed& closed : closed_) {
+    if (!id.fits(closed.id)) continue;
+    closed.time = now;
+    known = true;
+  }
+  return known;
 }
 
 void SeriesTracker::start(StartMessage start, std::size_t link, Time now) {

@@ -28,13 +28,13 @@ class SeriesTracker {
   SeriesTracker(SeriesOutput& output, std::size_t links, Time::duration wait);
 
   void start(StartMessage start, std::size_t link, Time now);
+  /// A relay says that this series still runs, and may then resend frames whose acknowledgement was lost. They are no
+  /// sign of a restart. False if no such series has started or been opened, as far back as series are remembered.
+  [[nodiscard]] bool resume(const SeriesId& id, Time now);
   void image(IncomingImage image, Time now);
   /// An image too damaged to tell its number.
   void unnumbered_image(const std::optional<SeriesId>& id, std::string_view reason);
   void end(const SeriesId& id, std::size_t link, Time now);
-
-  /// Whether a series of this id has started or been opened, as far back as series are remembered.
-  [[nodiscard]] bool knows(const SeriesId& id) const;
 
   void advance(Time now);
   [[nodiscard]] std::optional<Time> deadline() const;

@@ -102,7 +102,7 @@ Intake::Timeout Intake::receive(std::size_t link, std::span<const Bytes> parts, 
       header_log_.write(log::Level::warning, fmt::format("series {}: {}", start->series.number, warning));
     }
     return track(link, [&](Clock::time_point time) {
-      if (!repeated || !tracker_.knows(start->series)) tracker_.start(std::move(*start), link, time);
+      if (!repeated || !tracker_.resume(start->series, time)) tracker_.start(std::move(*start), link, time);
     });
   }
   if (const auto* ending = std::get_if<EndMessage>(&message)) {

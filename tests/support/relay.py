@@ -30,6 +30,13 @@ def stalled_reader(context, endpoint):
     return reader(context, endpoint, rcvhwm=1, rcvbuf=65536)
 
 
+def stalled_subscriber(service):
+    subscriber = patient_socket(service.context, zmq.SUB, rcvhwm=1, rcvbuf=4096, subscribe=b"")
+    subscriber.connect(service.publish)
+    subscriber.recv_multipart()
+    return subscriber
+
+
 def take(socket, count):
     return [socket.recv_multipart() for _ in range(count)]
 

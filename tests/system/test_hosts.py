@@ -2,10 +2,9 @@
 
 import contextlib
 
-import pytest
 import zmq
 
-from tests.support.data import poisson_frames, write_poni
+from tests.support.data import poisson_frames
 from tests.support.namespaces import hosts
 from tests.support.relay import Relay, lossless_endpoint, patient_socket, reader, take, take_series
 from tests.support.service import Service
@@ -14,11 +13,6 @@ from tests.support.streams import v1_series, v2_series
 
 SHAPE = (61, 83)
 FRAMES = poisson_frames(30, SHAPE)
-
-
-@pytest.fixture(scope="module")
-def poni(tmp_path_factory):
-    return write_poni(tmp_path_factory.mktemp("hosts") / "calib.poni", SHAPE)
 
 
 @contextlib.contextmanager

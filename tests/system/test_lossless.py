@@ -3,11 +3,13 @@
 import json
 import re
 import subprocess
+import time
 
+import h5py
 import pytest
 
-from tests.support.data import poisson_frames, write_poni
-from tests.support.relay import lossless_endpoint, reader, stalled_reader, take_series
+from tests.support.data import poisson_frames
+from tests.support.relay import lossless_endpoint, reader, stalled_reader, stalled_subscriber, take_series
 from tests.support.service import PATIENCE, Service
 from tests.support.serving import counts, eventually
 from tests.support.simulator import running
@@ -18,11 +20,6 @@ FRAMES = poisson_frames(5, SHAPE)
 COUNT = 400
 LONG_SERIES = [v1_start(), *(v1_image(FRAMES[0], n, blob=FRAMES[0].tobytes(), encoding="<") for n in range(COUNT))]
 TIGHT = ["--cake", "100x100", "--lossless-buffer-size", "200kB", "--buffer-size", "1MB", "--threads", 1]
-
-
-@pytest.fixture(scope="module")
-def poni(tmp_path_factory):
-    return write_poni(tmp_path_factory.mktemp("lossless") / "calib.poni", SHAPE)
 
 
 def lossless_service(program, poni, *flags):
@@ -77,6 +74,29 @@ def test_absent_consumer_does_not_hang_the_shutdown(program, poni):
         assert series.end["reason"] == "shutdown"
         left = re.search(r"has not taken the last (\d+) messages", service.log())
         assert int(left[1]) == len(results_of(series))
+
+
+@pytest.mark.parametrize("overload", ["hold", "shed"])
+def test_shutdown_ends_in_time_under_load_with_every_consumer_stalled(program, poni, tmp_path, overload):
+    flags = [*TIGHT, "--overload", overload, "--save", tmp_path, "--subscriber-buffer-size", "100MB"]
+    with (
+        lossless_service(program, poni, *flags) as service,
+        stalled_subscriber(service),
+        stalled_reader(service.context, lossless_endpoint(service)),
+    ):
+        service.send(*LONG_SERIES)
+        eventually(lambda: "the lossless consumer is too slow" in service.log())
+        began = time.monotonic()
+        service.process.terminate()
+        end = service.collect().end
+        assert service.process.wait(PATIENCE) == 0
+        # Three times what the manual tells supervisors to allow.
+        assert time.monotonic() - began < 45
+        assert "the lossless consumer has not taken" in service.log()
+    assert (end["reason"], end["file_error"]) == ("shutdown", None) and end["dropped"] > 0
+    with h5py.File(end["file"]) as file:
+        assert len(file["entry/frames/status"]) == end["received"]
+        assert file["entry/series/end_reason"][0] == b"shutdown"
 
 
 def test_consumer_gets_the_end_at_shutdown(program, poni):

@@ -9,20 +9,16 @@ import pytest
 import zmq
 
 from tests.support.data import poisson_frames, write_poni
-from tests.support.service import PATIENCE, Service
+from tests.support.relay import Relay, reader
+from tests.support.service import PATIENCE, Service, unused_ports
 from tests.support.serving import counts, eventually
 from tests.support.streams import v1_series, v2_series
-from tests.support.zmtp import GREETING, handshake, read_until_closed
+from tests.support.zmtp import GREETING, framed, handshake, read_until_closed
 
 SHAPE = (400, 512)
 # Their chunks are from under the receiver's read-ahead to over what it waits for at a time.
 FRAMES = np.stack([np.random.default_rng(1).poisson(mean, SHAPE).astype("u2") for mean in (0, 0.01, 1, 30000)] * 5)
 SMALL = poisson_frames(3, (20, 30))
-
-
-def framed(messages):
-    parts = [(part, index + 1 < len(message)) for message in messages for index, part in enumerate(message)]
-    return b"".join(struct.pack(">BQ", 2 + more, len(part)) + part for part, more in parts)
 
 
 @pytest.fixture
@@ -90,16 +86,52 @@ def test_half_a_message_is_not_joined_to_the_next_connections(by_hand, listener)
         assert counts(by_hand.collect().end) == {"reduced": 2, "missing": 1}
 
 
+@pytest.mark.parametrize("ended", [False, True], ids=["open series", "closed series"])
+def test_frames_that_a_relay_resends_after_an_outage_are_no_restart(by_hand, listener, ended):
+    start, *images, end = v1_series(poisson_frames(8, (20, 30)))
+    with listener.accept()[0] as first:
+        first.sendall(handshake(b"PUSH") + framed([start, *images, *[end] * ended]))
+        eventually(lambda: by_hand.metric("ringstream_frames_reduced_total") == 8)
+    time.sleep(5.5)
+    with listener.accept()[0] as second:
+        repeating = handshake(b"PUSH", b"\24X-Ringstream-Repeats\0\0\0\1a")
+        second.sendall(repeating + framed([start, *images[2:], end, *v1_series(SMALL, 2)]))
+        resumed, following = by_hand.collect().end, by_hand.collect().end
+    assert (resumed["reason"], resumed["reduced"], following["series"]) == ("end", 8, 2)
+    assert by_hand.metric("ringstream_frames_rejected_total", reason="stale" if ended else "duplicate") == 6
+
+
+def test_a_message_of_too_many_parts_costs_no_other(program):
+    start, *rest = v1_series(SMALL)
+    with Relay(program) as relay, Service(program, "--no-radial", "--statistics", source=relay.copy) as service:
+        with reader(relay.context, relay.writer):
+            relay.send(start, [bytes(5000)] * 5000, *rest)
+            assert counts(service.collect().end) == {"reduced": 3}
+        assert service.metric("ringstream_messages_ignored_total", reason="too_large") == 1
+        assert "over 1024 parts" in service.log()
+
+
+@pytest.mark.parametrize("receiver", ["direct", "libzmq"])
+def test_a_source_that_is_not_there_is_named_once(program, receiver):
+    source = f"tcp://127.0.0.1:{unused_ports(1)[0]}"
+    with Service(program, "--no-radial", "--statistics", "--receiver", receiver, source=source) as service:
+        eventually(lambda: f"link 0 cannot reach {source}" in service.log())
+        time.sleep(0.5)
+        service.detector.bind(source)
+        assert counts(service.reduce(v1_series(SMALL)).end) == {"reduced": 3}
+        assert service.log().count("cannot reach") == 1
+
+
 @pytest.mark.parametrize(
     ("sent", "cause"),
     [
-        (handshake(b"PUSH") + b"\1\0" * 1025, "a message of over 1024 parts"),
+        (handshake(b"PUSH") + b"\1\0" * (1025 + 2**20), "a message of over 1073741824 bytes"),
         (handshake(b"PUSH") + b"\1\2ab\2" + struct.pack(">Q", 2**30 - 1), "a message of over 1073741824 bytes"),
         (handshake(b"PUSH") + b"\6" + struct.pack(">Q", 2**40), "a command of 1099511627776 bytes"),
         (handshake(b"REP"), "expected a ZeroMQ PUSH socket, but it is a REP socket"),
         (GREETING.replace(b"NULL\0", b"CURVE"), "asks for a security mechanism"),
     ],
-    ids=["many parts", "parts too long together", "long command", "other socket", "encrypted"],
+    ids=["parts without end", "parts too long together", "long command", "other socket", "encrypted"],
 )
 def test_a_sender_beyond_the_limits_is_refused_at_once(by_hand, listener, sent, cause):
     with listener.accept()[0] as first:

@@ -20,7 +20,7 @@ from tests.support.service import PATIENCE, unused_ports
 from tests.support.serving import eventually
 from tests.support.simulator import running, simulate
 from tests.support.streams import v1_end, v1_image, v1_series, v1_start, v2_series
-from tests.support.zmtp import handshake, port_of, read_until_closed
+from tests.support.zmtp import framed, handshake, port_of, read_until_closed
 
 FRAMES = poisson_frames(3, (61, 83))
 
@@ -167,6 +167,27 @@ def test_sigterm_waits_for_the_series_and_for_the_writer(program):
         eventually(lambda: relay.request("GET", "/readyz")[0] == 503)
         assert take(writer, len(sent)) == sent
         assert relay.process.wait(PATIENCE) == 0
+
+
+def test_sigterm_waits_for_a_message_that_is_on_its_way(program):
+    start, image, _ = bulky_series(1)
+    with socket.create_server(("127.0.0.1", 0)) as slow:
+        slow.settimeout(PATIENCE)
+        source = f"tcp://127.0.0.1:{slow.getsockname()[1]}"
+        with Relay(program, "--drain-timeout", PATIENCE, source=source) as relay, slow.accept()[0] as connection:
+            writer = reader(relay.context, relay.writer)
+            connection.sendall(handshake(b"PUSH"))
+            relay.reaches("source_connected", 1)
+            connection.sendall(framed([start]))
+            assert writer.recv_multipart() == start
+            wire = framed([image])
+            for at in range(0, len(wire), 2000):
+                connection.sendall(wire[at : at + 2000])
+                if at == 0:
+                    relay.process.terminate()
+                time.sleep(0.02)
+            assert writer.recv_multipart() == image
+            assert relay.process.wait(PATIENCE) == 0
 
 
 def test_sigterm_leaves_a_stalled_writer_what_its_machine_has_acknowledged(program):

@@ -5,7 +5,7 @@ import signal
 import numpy as np
 import pytest
 
-from tests.support.data import poisson_frames, write_poni
+from tests.support.data import poisson_frames
 from tests.support.relay import Relay, lossless_endpoint, reader, take, take_series
 from tests.support.service import Service
 from tests.support.serving import counts, eventually
@@ -14,11 +14,6 @@ from tests.support.streams import v1_end, v1_image, v1_series, v1_start, v2_arra
 SHAPE = (256, 256)
 FRAME = poisson_frames(1, SHAPE)[0].astype(np.uint32)
 RAW = v2_array(FRAME, None)
-
-
-@pytest.fixture(scope="module")
-def poni(tmp_path_factory):
-    return write_poni(tmp_path_factory.mktemp("relay") / "calib.poni", SHAPE)
 
 
 def service_behind(relay, program, poni, *flags):

@@ -35,11 +35,6 @@ def whole(series, length):
 
 
 @pytest.fixture(scope="module")
-def poni(tmp_path_factory):
-    return write_poni(tmp_path_factory.mktemp("faults") / "calib.poni", SHAPE)
-
-
-@pytest.fixture(scope="module")
 def patterns(poni):
     return pyfai_patterns(pyFAI.load(str(poni)), FRAMES, BINS)[1]
 
@@ -140,6 +135,8 @@ def test_messages_of_the_wrong_type_are_counted_and_harm_nothing(service, patter
         [json.dumps({"htype": "dheader-1.0", "series": "one"}).encode()],
         [json.dumps({"htype": "dseries_end-1.0", "series": [number]}).encode()],
         rest[0][1:],
+        # A forwarder's own format.
+        [json.dumps({"htype": "image", "frame": 0, "shape": SHAPE, "type": "uint16"}).encode(), FRAMES[0].tobytes()],
     ]
     before = service.metric("ringstream_messages_ignored_total")
     series = service.reduce([header, *odd, *rest])

@@ -33,11 +33,6 @@ def burst(length, series=1):
 
 
 @pytest.fixture(scope="module")
-def poni(tmp_path_factory):
-    return write_poni(tmp_path_factory.mktemp("operation") / "calib.poni", SHAPE)
-
-
-@pytest.fixture(scope="module")
 def service(program, poni):
     with Service(program, "--poni", poni, "--bins", 50, "--cake", "20x30", "--live-rate", 2) as running:
         yield running

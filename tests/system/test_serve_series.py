@@ -10,7 +10,7 @@ import numpy as np
 import pyFAI
 import pytest
 
-from tests.support.data import assert_same, poisson_frames, write_poni
+from tests.support.data import assert_same, poisson_frames
 from tests.support.service import Service
 from tests.support.serving import counts, eventually, new_series, pyfai_patterns
 from tests.support.streams import (
@@ -28,11 +28,6 @@ from tests.support.streams import (
 SHAPE = (61, 83)
 BINS = 40
 FRAMES = poisson_frames(8, SHAPE)
-
-
-@pytest.fixture(scope="module")
-def poni(tmp_path_factory):
-    return write_poni(tmp_path_factory.mktemp("series") / "calib.poni", SHAPE)
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,8 @@ import subprocess
 import pytest
 import zmq
 
-from tests.support.data import poisson_frames, write_poni
+from tests.support.data import poisson_frames
+from tests.support.relay import stalled_subscriber
 from tests.support.service import PATIENCE, Service, decode
 from tests.support.serving import counts, eventually, new_series
 from tests.support.simulator import running
@@ -24,23 +25,9 @@ def images(numbers):
 
 
 @pytest.fixture(scope="module")
-def poni(tmp_path_factory):
-    return write_poni(tmp_path_factory.mktemp("sockets") / "calib.poni", SHAPE)
-
-
-@pytest.fixture(scope="module")
 def service(program, poni):
     with Service(program, "--poni", poni, "--bins", 50) as started:
         yield started
-
-
-def stalled_subscriber(service):
-    subscriber = service.context.socket(zmq.SUB)
-    subscriber.rcvhwm, subscriber.rcvbuf, subscriber.rcvtimeo = 1, 4096, PATIENCE * 1000
-    subscriber.subscribe(b"")
-    subscriber.connect(service.publish)
-    subscriber.recv_multipart()
-    return subscriber
 
 
 def test_stalled_subscriber_costs_only_itself(program, poni):

@@ -87,12 +87,14 @@ def test_bound_source_stays_connected_while_any_sender_is(program):
         (["--source-bind", "--links", "2"], 2, "--links.* 1 with a source that is bound"),
         (["--source-socket", "sub", "--links", "2"], 2, "--links"),
         (["--source-socket", "req"], 2, "pull"),
+        (["--source", "tcp://*:{port}"], 2, "expected tcp://HOST:PORT"),
     ],
 )
 def test_unusable_source_is_refused(program, flags, status, cause):
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        wiring = ["--source", f"tcp://127.0.0.1:{taken.getsockname()[1]}", "--publish", "tcp://127.0.0.1:*"]
-        command = [program, "serve", *wiring, "--http", "127.0.0.1:0", "--device", "cpu", *flags]
+        wiring = ["--source", "tcp://127.0.0.1:{port}", "--publish", "tcp://127.0.0.1:*", "--http", "127.0.0.1:0"]
+        words = [word.format(port=taken.getsockname()[1]) for word in wiring + flags]
+        command = [program, "serve", *words, "--device", "cpu"]
         done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
     assert done.returncode == status
     assert re.search(cause, done.stderr), done.stderr
