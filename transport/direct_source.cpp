@@ -26,6 +26,8 @@ class DirectSource final : public SourceConnection {
 
   bool wait(std::optional<SourceSocket::Duration> timeout) override {
     const auto deadline = timeout ? Clock::now() + *timeout : Clock::time_point::max();
+    // The socket shows nothing of messages that were read together with the last one.
+    if (!message_ && !caught_up_) advance();
     while (!message_) {
       const bool woken = !sleep_until(reporter_.connected() ? deadline : std::min(deadline, next_step_));
       advance();
@@ -86,6 +88,7 @@ class DirectSource final : public SourceConnection {
   }
 
   void advance() {
+    caught_up_ = true;
     if (!peer_ && Clock::now() >= next_step_) connect();
     if (!peer_) return;
     try {
@@ -151,6 +154,7 @@ class DirectSource final : public SourceConnection {
   }
 
   void keep(zmtp::PullSession::Message whole) {
+    caught_up_ = false;
     SourceMessage& message = message_.emplace();
     message.repeated = whole.repeated;
     for (const Buffer& part : whole.parts) message.parts.emplace_back(part.bytes());
@@ -164,6 +168,8 @@ class DirectSource final : public SourceConnection {
   /// Until the handshake is done: when to connect, or to give up the attempt.
   Clock::time_point next_step_;
   std::optional<SourceMessage> message_;
+  /// The last `advance` found no whole message.
+  bool caught_up_ = true;
 };
 
 }  // namespace

@@ -101,6 +101,15 @@ def test_frames_that_a_relay_resends_after_an_outage_are_no_restart(by_hand, lis
     assert by_hand.metric("ringstream_frames_rejected_total", reason="stale" if ended else "duplicate") == 6
 
 
+def test_the_end_of_a_burst_needs_no_further_traffic(by_hand, listener):
+    with listener.accept()[0] as connection:
+        connection.sendall(handshake(b"PUSH"))
+        eventually(lambda: by_hand.metric("ringstream_source_links_connected") == 1)
+        # More than a link takes in one go, and little enough for one read.
+        connection.sendall(framed([[b"x"]] * 300 + v1_series(SMALL[:1])))
+        assert counts(by_hand.collect().end) == {"reduced": 1}
+
+
 def test_a_message_of_too_many_parts_costs_no_other(program):
     start, *rest = v1_series(SMALL)
     with Relay(program) as relay, Service(program, "--no-radial", "--statistics", source=relay.copy) as service:
