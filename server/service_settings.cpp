@@ -108,7 +108,7 @@ std::optional<std::pair<std::string, std::uint16_t>> parse_http_address(const st
 std::span<const SettingKey> daemon_keys() {
   constexpr auto value = SettingKey::Kind::value;
   static constexpr std::array keys{
-      SettingKey{"links", value, "N", "Parallel connections to the source, about 3 GB/s each (default: 1)"},
+      SettingKey{"links", value, "N", "Parallel connections to the source, 2 to 5 GB/s each (default: 1)"},
       SettingKey{"receiver", value, "direct|libzmq",
                  "direct reads a PUSH source over TCP straight into the engine's memory (default: direct)"},
       SettingKey{"reorder_wait", value, "SECONDS", "How long to wait for an overtaken message (default: 0.25)"},

@@ -162,7 +162,7 @@ class CpuEngine final : public Engine {
 
   [[nodiscard]] Memory memory() const override { return Memory::host; }
 
-  /// A second worker fills the threads' pauses between the steps of the first.
+  /// Further workers fill the threads' pauses between the steps of the first.
   [[nodiscard]] std::size_t useful_workers() const override {
     return threads() < 4 ? 1 : std::clamp<std::size_t>(threads() / 4, 2, 4);
   }
