@@ -60,11 +60,17 @@ std::string as_json(const Report& report, const Options& options) {
     entry["against"] = figure.against->name;
     entry["ratio"] = figure.value.median / figure.against->median;
   }
-  const nlohmann::json document{{"version", version()},           {"device", report.device},
-                                {"cores", report.cores},          {"model", options.model},
-                                {"dtype", name_of(options.type)}, {"bins", options.bins},
-                                {"cake", options.cake},           {"seconds", options.seconds},
-                                {"repeats", options.repeats},     {"figures", figures}};
+  const nlohmann::json document{{"version", version()},
+                                {"device", report.device},
+                                {"cores", report.cores},
+                                {"model", options.model},
+                                {"dtype", name_of(options.type)},
+                                {"bins", options.bins},
+                                {"cake", options.cake},
+                                {"seconds", options.seconds},
+                                {"receiver", options.receiver},
+                                {"repeats", options.repeats},
+                                {"figures", figures}};
   return document.dump(2, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 

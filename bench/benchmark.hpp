@@ -22,6 +22,7 @@ struct Options {
   std::size_t bins = 500;
   std::string cake = "500x36";
   std::vector<std::size_t> links{1, 4};
+  std::string receiver = "direct";
   /// Of each repetition.
   double seconds = 0.5;
   std::size_t repeats = 5;

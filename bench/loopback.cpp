@@ -101,6 +101,7 @@ Loopback::Loopback(const Context& context, Task task, std::size_t links, const n
   nlohmann::json settings = workload_.settings(task);
   settings.update({{"source", detector_.endpoint()},
                    {"links", links},
+                   {"receiver", context.options.receiver},
                    {"publish", "tcp://127.0.0.1:*"},
                    {"http", "127.0.0.1:0"},
                    {"device", context.options.device}});

@@ -54,6 +54,7 @@ bench::Options read_bench_options(const SettingsTable& settings) {
   options.model = settings.text("model").value_or(options.model);
   options.type = types.at(settings.choice("dtype", {"uint16", "uint8", "uint32", "int32"}).value_or(0));
   options.device = settings.text("device").value_or(options.device);
+  options.receiver = settings.choice("receiver", {"direct", "libzmq"}) == 1U ? "libzmq" : "direct";
   options.threads = settings.integer("threads", 0, 4096).value_or(0);
   options.bins = settings.integer("bins", 1, 1'000'000).value_or(options.bins);
   options.cake = settings.text("cake").value_or(options.cake);
@@ -109,6 +110,7 @@ Command bench_command() {
                {"dtype", value, "TYPE", "Its pixels: uint8, uint16, uint32 or int32 (default: uint16)"},
                {"bins", value, "N", "Of the pattern (default: 500)"},
                {"cake", value, "RxA", "The cake's bins (default: 500x36)"},
+               {"receiver", value, "direct|libzmq", "How the service reads the detector (default: direct)"},
                {"links", values, "N,N", "Connections; lossless takes the most and paced the first (default: 1,4)"},
                {"seconds", value, "S", "Of each repetition (default: 0.5)"},
                {"repeats", value, "N", "Repetitions (default: 5)"},
