@@ -7,7 +7,7 @@
 #include "core/errors.hpp"
 #include "server/control/merge_patch.hpp"
 #include "server/detector/simplon.hpp"
-#include "server/service_settings.hpp"
+#include "server/setting_values.hpp"
 
 namespace ringstream {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "server/service_settings.hpp"
+#include "server/setting_values.hpp"
 #include "server/source/source_settings.hpp"
 
 namespace ringstream {

@@ -4,7 +4,7 @@
 
 #include "pipeline/saving/site.hpp"
 #include "server/saving/saver.hpp"
-#include "server/service_settings.hpp"
+#include "server/setting_values.hpp"
 
 namespace ringstream {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "server/service_settings.hpp"
+#include "server/setting_values.hpp"
 
 namespace ringstream {
 
