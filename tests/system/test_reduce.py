@@ -165,7 +165,9 @@ def test_unusable_inputs_are_refused_by_name(program, tmp_path, poni, scan):
     assert not (tmp_path / "out.h5").exists()
 
 
-def test_the_newest_format_is_read_or_the_library_is_blamed(program, tmp_path, poni):
+def test_the_newest_format_is_read_or_the_library_is_blamed(program, tmp_path, poni, monkeypatch):
+    # tests/sanitizers/leak.supp names a leak of this path by a function that quick backtraces do not reach.
+    monkeypatch.setenv("ASAN_OPTIONS", os.environ.get("ASAN_OPTIONS", "") + ":fast_unwind_on_malloc=0")
     source = write_frames(tmp_path / "new.h5", FRAMES, file_options={"libver": "latest"}, **BITSHUFFLE)
     layout = h5py.VirtualLayout(FRAMES.shape, "u2")
     layout[:] = h5py.VirtualSource(write_frames(tmp_path / "old.h5", FRAMES).name, DATA, FRAMES.shape)[:12]
