@@ -42,4 +42,5 @@ def preloading(source_name, folder):
         pytest.skip(f"no compiler named {compiler}")
     subprocess.run([compiler, "-shared", "-fPIC", source, "-o", library], check=True)
     sanitizer = os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
-    return os.environ | {"LD_PRELOAD": str(library), "ASAN_OPTIONS": sanitizer}
+    preloaded = f"{os.environ.get('LD_PRELOAD', '')} {library}".strip()
+    return os.environ | {"LD_PRELOAD": preloaded, "ASAN_OPTIONS": sanitizer}
