@@ -44,6 +44,16 @@ std::optional<FrameHead> read_frame_head(std::string_view input) {
                    .command = (flags & command_flag) != 0};
 }
 
+std::optional<FrameHead> read_version_1_head(std::string_view input) {
+  const bool is_long = input.starts_with('\xff');
+  const std::size_t length = is_long ? 10 : 2;
+  if (input.size() < length) return std::nullopt;
+  const std::size_t size_with_flags = big_endian(is_long ? input.substr(1, 8) : input.substr(0, 1));
+  if (size_with_flags == 0) throw InputError("it does not speak ZeroMQ's protocol");
+  const auto flags = static_cast<unsigned char>(input[length - 1]);
+  return FrameHead{.length = length, .size = size_with_flags - 1, .more = (flags & more_flag) != 0};
+}
+
 std::string frame_head(std::size_t size, bool more, bool command) {
   const bool is_long = size > 255;
   std::string head(

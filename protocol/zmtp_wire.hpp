@@ -25,6 +25,8 @@ struct FrameHead {
 
 /// Nothing if more bytes must come first.
 std::optional<FrameHead> read_frame_head(std::string_view input);
+/// The same for ZeroMQ 2.
+std::optional<FrameHead> read_version_1_head(std::string_view input);
 std::string frame_head(std::size_t size, bool more, bool command);
 std::string command_frame(std::string_view name, std::string_view data);
 

@@ -44,8 +44,7 @@ class Service::Running {
         // A ZeroMQ sender gives links that connect in the same instant to one thread, which is then the limit.
         if (index > 0) std::this_thread::sleep_for(std::chrono::milliseconds(10));
         SourceOptions source = settings_.source;
-        if (settings_.receives_directly && can_receive_directly(source))
-          source.allocate = make_link_memory(*engine_, settings_);
+        if (!source.through_libzmq) source.allocate = make_link_memory(*engine_, settings_);
         links_.emplace_back(source, index, *intake_, *metrics_);
       }
     } catch (...) {

@@ -13,8 +13,6 @@ std::span<const SettingKey> daemon_keys() {
   constexpr auto value = SettingKey::Kind::value;
   static constexpr std::array keys{
       SettingKey{"links", value, "N", "Parallel connections to the source, 2 to 5 GB/s each (default: 1)"},
-      SettingKey{"receiver", value, "direct|libzmq",
-                 "direct reads a PUSH source over TCP straight into the engine's memory (default: direct)"},
       SettingKey{"reorder_wait", value, "SECONDS", "How long to wait for an overtaken message (default: 0.25)"},
       SettingKey{"buffer_size", value, "SIZE",
                  "Memory for frames that wait (default: 4GiB, or a quarter of the memory if that is less)"},
@@ -44,11 +42,11 @@ ServiceSettings read_service_settings(const SettingsTable& settings) {
   constexpr std::size_t gibibyte = std::size_t{1} << 30U;
   ServiceSettings read;
   read.source = read_source(settings);
+  read.source.keeps_all_parts = false;
   read.links = static_cast<std::size_t>(settings.integer("links", 1, SeriesTracker::most_links).value_or(1));
   if (read.links > 1 && (read.source.subscribe || read.source.bind)) {
     settings.refuse("links", "1 with a source that is bound or a SUB socket");
   }
-  read.receives_directly = settings.choice("receiver", {"direct", "libzmq"}).value_or(0) == 0;
   read.reorder_wait = read_seconds(settings, "reorder_wait", 0.25, 60);
   read.buffer_bytes = read_size(settings, "buffer_size", default_buffer_bytes());
   read.overload = settings.choice("overload", {"shed", "hold"}).value_or(0) == 0 ? Overload::shed : Overload::hold;

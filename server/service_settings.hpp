@@ -16,7 +16,6 @@ struct ServiceSettings {
 
   SourceOptions source;
   std::size_t links = 1;
-  bool receives_directly = true;
   Duration reorder_wait{};
   std::size_t buffer_bytes = 0;
   Overload overload = Overload::shed;

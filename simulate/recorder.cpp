@@ -2,7 +2,7 @@
 
 #include "core/log.hpp"
 #include "protocol/stream.hpp"
-#include "storage/recording/recording.hpp"
+#include "simulate/recording_thread.hpp"
 
 namespace ringstream {
 namespace {
@@ -22,24 +22,22 @@ RecordReport record_stream(const RecordOptions& options, const std::stop_token& 
   // In this order a bad path takes no frames from the detector, and a bad endpoint empties no file.
   RecordingWriter::check_target(options.path, options.overwrite);
   RecordReport report;
-  SourceOptions source = options.source;
-  // There is no other buffer for when the disk is busy.
-  source.queued_messages = 256;
-  SourceSocket socket(source, "the recorder", {.message_refused = [&report] { ++report.refused; }});
-  RecordingWriter writer(options.path, options.overwrite);
+  SourceSocket socket(options.source, "the recorder", {.message_refused = [&report] { ++report.refused; }});
+  RecordingThread writer(options.path, options.overwrite);
   log::info("recording {} to {}", socket.endpoint(), options.path);
 
   const auto began = std::chrono::steady_clock::now();
   // Once it is time to stop, what has already reached this machine is still saved: nobody else will get it.
-  int left_to_drain = source.queued_messages;
+  int left_to_drain = 256;
   while (left_to_drain > 0 && (!options.series || report.ended_series < *options.series)) {
-    const auto message = socket.wait(std::chrono::milliseconds(50)) ? socket.receive() : std::nullopt;
+    auto message = socket.wait(std::chrono::milliseconds(50)) ? socket.receive() : std::nullopt;
     const auto arrival = std::chrono::steady_clock::now() - began;
     const bool time_is_up = options.seconds && std::chrono::duration<double>(arrival).count() >= *options.seconds;
     if (time_is_up || stop.stop_requested()) left_to_drain = message ? left_to_drain - 1 : 0;
+    writer.check();
     if (!message) continue;
-    writer.append(arrival, message->parts);
     count_recorded(message->parts, report);
+    writer.append(arrival, std::move(static_cast<WireMessage&>(*message)));
   }
   writer.close();
   return report;

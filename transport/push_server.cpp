@@ -20,7 +20,7 @@ class PushServer::Loop {
   Loop(Options options, Supply& supply)
       : options_(std::move(options)),
         supply_(supply),
-        listener_(tcp::listen(options_.endpoint, "the " + options_.consumer)) {
+        listener_(tcp::listen(options_.endpoint, fmt::format("{} for the {}", options_.endpoint, options_.consumer))) {
     if (alarm_.get() < 0) throw IoError("cannot serve the {}: there are too many open files", options_.consumer);
     thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
   }
@@ -41,12 +41,14 @@ class PushServer::Loop {
   void run(const std::stop_token& stop) {
     pthread_setname_np(pthread_self(), options_.consumer.substr(0, 15).c_str());
     const std::stop_callback ring(stop, [this] { eventfd_write(alarm_.get(), 1); });
+    supply_.on_lendable([this] { wake(); });
     while (!stop.stop_requested()) {
       last_turn_ = Clock::now();
       wants_waking_ = true;
       wait_and_read(write_all() ? 0 : idle_milliseconds());
       if (Clock::now() >= next_inspection_) drop_unresponsive();
     }
+    supply_.on_lendable({});
     finish();
   }
 

@@ -15,16 +15,21 @@ void SourceReporter::handshake_done() {
 
 void SourceReporter::hung_up(std::string_view cause) {
   expected_by_.reset();
-  if (!connected_) {
-    error_log_.write(
-        log::Level::warning,
-        fmt::format("{}{} hung up; expected a ZeroMQ {} socket{}{}", options_.bind ? "a peer on " : "",
-                    options_.endpoint, options_.subscribe ? "PUB" : "PUSH", cause.empty() ? "" : ", but ", cause));
-  } else if (options_.bind) {
-    state_log_.write(log::Level::warning, fmt::format("{} lost a sender on {}", name_, options_.endpoint));
-  } else {
-    state_log_.write(log::Level::warning, fmt::format("{} lost {}; reconnecting", name_, options_.endpoint));
-  }
+  error_log_.write(
+      log::Level::warning,
+      fmt::format("{}{} hung up; expected a ZeroMQ {} socket{}{}", options_.bind ? "a peer on " : "", options_.endpoint,
+                  options_.subscribe ? "PUB" : "PUSH", cause.empty() ? "" : ", but ", cause));
+}
+
+void SourceReporter::lost(bool within_message) {
+  const std::string text = options_.bind ? fmt::format("{} lost a sender on {}", name_, options_.endpoint)
+                                         : fmt::format("{} lost {}; reconnecting", name_, options_.endpoint);
+  state_log_.write(log::Level::warning, within_message ? text + ". Its last message was cut short" : text);
+}
+
+void SourceReporter::turned_away(std::size_t senders) {
+  error_log_.write(log::Level::warning,
+                   fmt::format("turned away a sender: {} has {} connections", options_.endpoint, senders));
 }
 
 void SourceReporter::unreachable(std::string_view cause) {
@@ -40,7 +45,8 @@ void SourceReporter::skipped(std::string_view cause) {
 
 void SourceReporter::refused(std::string_view cause) {
   observer_.message_refused();
-  error_log_.write(log::Level::error, fmt::format("closed the connection to {}: {}", options_.endpoint, cause));
+  error_log_.write(log::Level::error, fmt::format("closed the connection to {}{}: {}",
+                                                  options_.bind ? "a sender on " : "", options_.endpoint, cause));
 }
 
 }  // namespace ringstream

@@ -30,9 +30,12 @@ class SourceReporter {
 
   /// Also sets `connected`.
   void handshake_done();
-  /// Before `connected` is cleared. `cause` may be empty.
+  /// A connection has ended before that. `cause` may be empty.
   void hung_up(std::string_view cause = {});
-  /// An attempt to connect has failed. Only the first outage is told here, once: later ones begin with `hung_up`.
+  /// One has ended after it.
+  void lost(bool within_message = false);
+  void turned_away(std::size_t senders);
+  /// An attempt to connect has failed. Only the first outage is told here, once: later ones begin with `lost`.
   void unreachable(std::string_view cause);
   /// The sender exceeded a limit or broke the protocol, which costs the connection.
   void refused(std::string_view cause);
@@ -55,8 +58,7 @@ class SourceReporter {
 std::unique_ptr<SourceConnection> make_zmq_source(const SourceOptions& options, const std::string& name,
                                                   const SourceSocket::Observer& observer);
 
-/// Reads the TCP connection itself, into `SourceOptions::allocate`. `receive` and `wait` throw `zmtp::OtherProtocol` if
-/// the peer needs libzmq.
+/// Reads the connections itself, on the caller's thread.
 std::unique_ptr<SourceConnection> make_direct_source(const SourceOptions& options, const std::string& name,
                                                      const SourceSocket::Observer& observer);
 

@@ -3,7 +3,6 @@
 #include <chrono>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 
@@ -18,14 +17,13 @@ struct SourceOptions {
   bool bind = false;
   /// A sender whose machine has not answered for this long is taken to be gone.
   std::chrono::seconds timeout{25};
-  /// What ZeroMQ holds for the caller. It is counted in messages rather than bytes, so it is kept short.
-  int queued_messages = 32;
-  /// If set, and `can_receive_directly`, each part is read straight into this memory, without libzmq.
-  std::function<Buffer(std::size_t bytes)> allocate;
+  /// libzmq limits only each part of a message, and chooses the memory.
+  bool through_libzmq = false;
+  /// Else a message of over 1024 parts is refused, as none of a stream has them.
+  bool keeps_all_parts = true;
+  /// Each part is read straight into this memory.
+  std::function<Buffer(std::size_t bytes)> allocate = Buffer::allocate;
 };
-
-/// Whether it is a PULL socket that connects to a plain TCP address.
-bool can_receive_directly(const SourceOptions& options);
 
 struct SourceMessage : WireMessage {
   /// A relay has sent this start before, and repeats it because the connection is new.
@@ -51,13 +49,13 @@ class SourceSocket {
   };
 
   /// `name` is for the log. Throws `InputError` if the endpoint is unusable, and `IoError` if it is in use.
-  SourceSocket(SourceOptions options, std::string name, Observer observer);
+  SourceSocket(const SourceOptions& options, const std::string& name, const Observer& observer);
   ~SourceSocket();
   SourceSocket(const SourceSocket&) = delete;
   SourceSocket& operator=(const SourceSocket&) = delete;
 
   /// With the port that was bound.
-  [[nodiscard]] const std::string& endpoint() const { return endpoint_; }
+  [[nodiscard]] const std::string& endpoint() const;
   /// Never waits.
   std::optional<SourceMessage> receive();
   /// Returns whether a message is there. It may return early without one.
@@ -66,17 +64,10 @@ class SourceSocket {
   void look();
   /// Ends the present or the next `wait`. For one other thread.
   void wake();
-  /// On the newest connection, also those of a message that is not yet whole. 0 if that is not TCP.
+  /// Changes while a message is on its way. Through libzmq it does so only for TCP.
   [[nodiscard]] std::uint64_t arrived_bytes() const;
 
  private:
-  void leave_to_libzmq(std::string_view cause);
-
-  const SourceOptions options_;
-  const std::string name_;
-  const Observer observer_;
-  std::string endpoint_;
-  std::mutex replacing_;
   std::unique_ptr<SourceConnection> connection_;
 };
 

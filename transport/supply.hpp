@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "transport/message.hpp"
@@ -23,6 +24,8 @@ class Supply {
   virtual void take_back(std::uint64_t ticket) = 0;
   /// An earlier message without which a new consumer cannot use the next ones, or null.
   virtual SharedMessage opening() { return nullptr; }
+  /// For a supply that may have a message only some time after `lend` has asked. An empty `wake` ends the calls.
+  virtual void on_lendable(const std::function<void()>& /*wake*/) {}
 };
 
 }  // namespace ringstream

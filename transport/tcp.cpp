@@ -1,5 +1,6 @@
 #include "transport/tcp.hpp"
 
+#include <ifaddrs.h>
 #include <linux/sockios.h>
 #include <linux/tcp.h>
 #include <netdb.h>
@@ -7,7 +8,9 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
+#include <cctype>
 #include <memory>
 #include <system_error>
 
@@ -42,22 +45,62 @@ struct Resolved {
   std::string_view failure;
 };
 
-/// As in ZeroMQ, only an address in brackets is IPv6, and `*` stands for any address or port.
-Resolved resolve(const std::string& endpoint) {
-  constexpr std::string_view scheme = "tcp://";
-  const std::size_t colon = endpoint.rfind(':');
-  if (!endpoint.starts_with(scheme) || colon <= scheme.size()) return {.failure = "it is malformed"};
-  std::string host = endpoint.substr(scheme.size(), colon - scheme.size());
-  const std::string port = endpoint.ends_with(":*") ? "0" : endpoint.substr(colon + 1);
+constexpr std::string_view tcp_scheme = "tcp://";
+
+std::optional<std::string> address_of_interface(const std::string& name) {
+  ifaddrs* first = nullptr;
+  if (getifaddrs(&first) != 0) return std::nullopt;
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> interfaces(first, freeifaddrs);
+  for (const ifaddrs* one = first; one != nullptr; one = one->ifa_next) {
+    std::array<char, NI_MAXHOST> host{};
+    if (one->ifa_name == name && one->ifa_addr != nullptr && one->ifa_addr->sa_family == AF_INET &&
+        getnameinfo(one->ifa_addr, sizeof(sockaddr_in), host.data(), host.size(), nullptr, 0, NI_NUMERICHOST) == 0) {
+      return host.data();
+    }
+  }
+  return std::nullopt;
+}
+
+/// Of "HOST:PORT". As in ZeroMQ, only an address in brackets is IPv6, `*` stands for any address or port, and an
+/// address of this machine, which `AI_PASSIVE` asks for, may be given by its interface's name.
+Resolved resolve(std::string_view address, int flags) {
+  const std::size_t colon = address.rfind(':');
+  if (colon == 0 || colon == std::string_view::npos) return {.failure = "it is malformed"};
+  std::string host(address.substr(0, colon));
+  const std::string port(address.ends_with(":*") ? "0" : address.substr(colon + 1));
   const bool ipv6 = host.starts_with('[') && host.ends_with(']');
   if (ipv6) host = host.substr(1, host.size() - 2);
   if (host == "*") host = "0.0.0.0";
+  if ((flags & AI_PASSIVE) != 0) host = address_of_interface(host).value_or(host);
 
-  const addrinfo wanted{.ai_flags = AI_NUMERICSERV, .ai_family = ipv6 ? AF_INET6 : AF_INET, .ai_socktype = SOCK_STREAM};
+  const addrinfo wanted{
+      .ai_flags = AI_NUMERICSERV | flags, .ai_family = ipv6 ? AF_INET6 : AF_INET, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
   if (const int error = getaddrinfo(host.c_str(), port.c_str(), &wanted, &found))
     return {.failure = gai_strerror(error)};
   return {.address = {found, freeaddrinfo}};
+}
+
+/// Of "tcp://LOCAL:PORT;HOST:PORT", in which `local` may be left out.
+struct Route {
+  std::string_view local;
+  std::string_view remote;
+};
+
+Route route_of(std::string_view endpoint) {
+  if (!endpoint.starts_with(tcp_scheme)) return {};
+  endpoint.remove_prefix(tcp_scheme.size());
+  const std::size_t semicolon = endpoint.find(';');
+  if (semicolon == std::string_view::npos) return {.remote = endpoint};
+  return {.local = endpoint.substr(0, semicolon), .remote = endpoint.substr(semicolon + 1)};
+}
+
+void bind_local_end(const Descriptor& socket, std::string_view local) {
+  const auto [address, failure] = resolve(local, AI_PASSIVE);
+  set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
+  if (address && bind(socket.get(), address->ai_addr, address->ai_addrlen) == 0) return;
+  const std::string cause = address ? std::generic_category().message(errno) : std::string(failure);
+  throw IoError("cannot connect from {}: {}", local, cause);
 }
 
 Descriptor socket_for(const addrinfo& address) {
@@ -66,18 +109,18 @@ Descriptor socket_for(const addrinfo& address) {
 
 }  // namespace
 
-Socket listen(const std::string& endpoint, const std::string& purpose) {
+Socket listen(const std::string& endpoint, const std::string& name) {
   const auto unusable = [&](std::string_view cause) {
-    return InputError("cannot bind {} for {}: {}; expected tcp://ADDRESS:PORT with an address of this machine",
-                      endpoint, purpose, cause);
+    return InputError("cannot bind {}: {}; expected tcp://ADDRESS:PORT with an address of this machine", name, cause);
   };
-  const auto [address, failure] = resolve(endpoint);
+  const Route route = route_of(endpoint);
+  const auto [address, failure] = resolve(route.local.empty() ? route.remote : "", AI_PASSIVE);
   if (!address) throw unusable(failure);
   Descriptor socket = socket_for(*address);
   if (socket.get() < 0) throw unusable(std::generic_category().message(errno));
   set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
   if (bind(socket.get(), address->ai_addr, address->ai_addrlen) != 0 || ::listen(socket.get(), SOMAXCONN) != 0) {
-    if (errno == EADDRINUSE) throw IoError("cannot bind {} for {}: the port is in use", endpoint, purpose);
+    if (errno == EADDRINUSE) throw IoError("cannot bind {}: the port is in use", name);
     throw unusable(std::generic_category().message(errno));
   }
   std::string bound = endpoint_by(getsockname, socket);
@@ -92,10 +135,24 @@ std::optional<Socket> accept(const Socket& listener) {
   return Socket{std::move(socket), std::move(peer)};
 }
 
+bool may_be_connected_to(const std::string& endpoint) {
+  const std::string_view remote = route_of(endpoint).remote;
+  return !remote.empty() && std::ranges::all_of(remote, [](char letter) {
+    return std::isalnum(static_cast<unsigned char>(letter)) != 0 ||
+           std::string_view(".-_:[]%").find(letter) != std::string_view::npos;
+  });
+}
+
+bool names_its_host(const std::string& endpoint) {
+  return endpoint.starts_with(tcp_scheme) && !resolve(route_of(endpoint).remote, AI_NUMERICHOST).address;
+}
+
 Socket begin_connecting(const std::string& endpoint) {
-  const auto [address, failure] = resolve(endpoint);
+  const Route route = route_of(endpoint);
+  const auto [address, failure] = resolve(route.remote, 0);
   if (!address) throw IoError("{}", failure);
   Descriptor socket = socket_for(*address);
+  if (socket.get() >= 0 && !route.local.empty()) bind_local_end(socket, route.local);
   if (socket.get() < 0 || (connect(socket.get(), address->ai_addr, address->ai_addrlen) != 0 && errno != EINPROGRESS)) {
     throw IoError("{}", std::generic_category().message(errno));
   }

@@ -35,11 +35,15 @@ struct Socket {
   std::string endpoint;
 };
 
-/// `purpose` is for errors. Throws `IoError` if the address is in use, and `InputError` if it is unusable.
-Socket listen(const std::string& endpoint, const std::string& purpose);
+/// `name` is for errors. Throws `IoError` if the address is in use, and `InputError` if it is unusable.
+Socket listen(const std::string& endpoint, const std::string& name);
 /// Nothing if nobody waits.
 std::optional<Socket> accept(const Socket& listener);
 
+/// It has a host's name or address, rather than something like `*`.
+bool may_be_connected_to(const std::string& endpoint);
+/// If so, `begin_connecting` waits for a name server.
+bool names_its_host(const std::string& endpoint);
 /// Throws `IoError` with the bare cause if the host is unknown or refuses at once. Other failures show when the socket
 /// is used.
 Socket begin_connecting(const std::string& endpoint);

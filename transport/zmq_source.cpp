@@ -42,7 +42,8 @@ class ZmqSource final : public SourceConnection {
  public:
   ZmqSource(SourceOptions options, std::string name, SourceSocket::Observer observer)
       : options_(std::move(options)), reporter_(options_, std::move(name), std::move(observer)) {
-    socket_.set(zmq::sockopt::rcvhwm, options_.queued_messages);
+    // It is counted in messages rather than bytes, so it is kept short.
+    socket_.set(zmq::sockopt::rcvhwm, 32);
     // ZeroMQ allocates what a part's head claims.
     socket_.set(zmq::sockopt::maxmsgsize, longest_message);
     socket_.set(zmq::sockopt::linger, 0);
@@ -175,7 +176,7 @@ class ZmqSource final : public SourceConnection {
   }
 
   void note_hang_up() {
-    reporter_.hung_up();
+    reporter_.connected() ? reporter_.lost() : reporter_.hung_up();
     if (!options_.bind) hang_up_ = HangUp{Clock::now(), reporter_.connected()};
     if (!options_.bind || --accepted_ <= 0) reporter_.set_connected(false);
   }

@@ -5,18 +5,14 @@
 namespace ringstream {
 namespace {
 
-/// ZeroMQ leaves a part of up to 8 KiB in the buffer that it was read into, which then lives as long as the part.
-constexpr std::size_t receive_buffer_bytes = std::size_t{20} << 10U;
-
 /// Makes `Frame::held_bytes` true. A small frame is copied out of its message, which could pin many times its size.
-void keep_pixels(Frame& frame, Buffer message, std::size_t message_bytes, std::size_t parts) {
+void keep_pixels(Frame& frame, Buffer message, std::size_t message_bytes, std::size_t other_bytes) {
   constexpr std::size_t greatest_copy = std::size_t{32} << 10U;
   std::size_t pixel_bytes = 0;
   for (const ChannelImage& channel : frame.channels) pixel_bytes += channel.joined.empty() ? channel.chunk.size() : 0;
   if (message_bytes > greatest_copy) {
     frame.storage = std::move(message);
-    // Small parts come before and after the pixels.
-    frame.other_bytes = message_bytes - pixel_bytes + (parts > 1 ? 2 * receive_buffer_bytes : 0);
+    frame.other_bytes = message_bytes - pixel_bytes + other_bytes;
     return;
   }
   frame.storage = Buffer::allocate(pixel_bytes);
@@ -73,15 +69,15 @@ void Intake::wait_while_ahead(std::size_t link, std::unique_lock<std::mutex>& lo
   }
 }
 
-Intake::Timeout Intake::receive(std::size_t link, std::span<const Bytes> parts, Buffer storage, bool repeated) {
+Intake::Timeout Intake::receive(std::size_t link, SourceMessage received) {
   const auto arrived = Clock::now();
-  std::size_t bytes = 0;
-  for (const Bytes part : parts) bytes += part.size();
+  const std::span<const Bytes> parts = received.parts;
+  const std::size_t bytes = received.size();
 
   // V2 has one part to a message, but tickit joins messages that are due together.
   if (parts.size() > 1 && stream_version_of(parts.front()) == StreamVersion::v2) {
     Timeout timeout;
-    for (const Bytes& part : parts) timeout = receive(link, {&part, 1}, storage);
+    for (const Bytes& part : parts) timeout = receive(link, {{.parts = {part}, .storage = received.storage}});
     return timeout;
   }
   StreamMessage message = parse_stream_message(parts);
@@ -90,7 +86,7 @@ Intake::Timeout Intake::receive(std::size_t link, std::span<const Bytes> parts, 
     Frame frame{.info = {.number = image->frame},
                 .channels = std::move(image->channels),
                 .arrival = {arrived, std::move(image->user_data_json)}};
-    keep_pixels(frame, std::move(storage), bytes, parts.size());
+    keep_pixels(frame, std::move(received.storage), bytes, received.other_bytes);
     return receive_image({.series = std::move(image->series),
                           .link = link,
                           .frame = std::move(frame),
@@ -102,7 +98,7 @@ Intake::Timeout Intake::receive(std::size_t link, std::span<const Bytes> parts, 
       header_log_.write(log::Level::warning, fmt::format("series {}: {}", start->series.number, warning));
     }
     return track(link, [&](Clock::time_point time) {
-      if (!repeated || !tracker_.resume(start->series, time)) tracker_.start(std::move(*start), link, time);
+      if (!received.repeated || !tracker_.resume(start->series, time)) tracker_.start(std::move(*start), link, time);
     });
   }
   if (const auto* ending = std::get_if<EndMessage>(&message)) {

@@ -21,8 +21,8 @@ class Intake final : private SeriesOutput {
 
   Intake(const ServiceSettings& settings, Pipeline& pipeline, Metrics& metrics);
 
-  /// `storage` keeps `parts` alive. A start that is `repeated` counts only if its series is unknown.
-  Timeout receive(std::size_t link, std::span<const Bytes> parts, Buffer storage, bool repeated = false);
+  /// A start that is `repeated` counts only if its series is unknown.
+  Timeout receive(std::size_t link, SourceMessage received);
   Timeout advance();
   /// The links are stopping, so none may wait for the others to catch up.
   void stop_pausing();

@@ -59,7 +59,7 @@ void Link::take_what_has_arrived() {
 bool Link::receive_one() {
   std::optional<SourceMessage> message = socket_.receive();
   if (!message) return false;
-  timeout_ = intake_.receive(index_, message->parts, std::move(message->storage), message->repeated);
+  timeout_ = intake_.receive(index_, std::move(*message));
   return true;
 }
 

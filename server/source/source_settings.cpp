@@ -16,6 +16,8 @@ std::span<const SettingKey> source_keys() {
       SettingKey{"source_bind", Kind::boolean, "", "Listen on --source for a sender that connects"},
       SettingKey{"source_timeout", Kind::value, "SECONDS",
                  "Give up a sender whose machine has not answered for this long (default: 25)"},
+      SettingKey{"receiver", Kind::value, "direct|libzmq",
+                 "What reads the source. libzmq is slower, and limits only each part of a message (default: direct)"},
   };
   return keys;
 }
@@ -23,7 +25,8 @@ std::span<const SettingKey> source_keys() {
 SourceOptions read_source(const SettingsTable& settings) {
   SourceOptions source{.endpoint = settings.text("source").value_or(""),
                        .subscribe = settings.choice("source_socket", {"pull", "sub"}) == 1U,
-                       .bind = settings.boolean("source_bind").value_or(false)};
+                       .bind = settings.boolean("source_bind").value_or(false),
+                       .through_libzmq = settings.choice("receiver", {"direct", "libzmq"}) == 1U};
   if (!is_endpoint(source.endpoint, source.bind))
     settings.refuse("source", "the detector's socket, as tcp://HOST:PORT");
   if (source.bind) source.endpoint = bindable(source.endpoint);

@@ -1,7 +1,7 @@
 #include "core/errors.hpp"
 #include "protocol/text.hpp"
 #include "protocol/zmtp.hpp"
-#include "protocol/zmtp_pull.hpp"
+#include "protocol/zmtp_receiver.hpp"
 #include "protocol/zmtp_wire.hpp"
 #include "tests/fuzz/target.hpp"
 
@@ -48,13 +48,15 @@ constexpr std::size_t longest_pulled_message = 20000;
 
 struct Pulled {
   std::vector<std::vector<std::string>> messages;
+  std::string answers;
   bool refused = false;
 
   bool operator==(const Pulled&) const = default;
 };
 
-Pulled pulled_in_pieces(Bytes bytes, std::size_t piece) {
-  zmtp::PullSession session(longest_pulled_message, Buffer::allocate);
+Pulled pulled_in_pieces(zmtp::Sender sender, Bytes bytes, std::size_t piece) {
+  zmtp::ReceiverSession session(
+      {.sender = sender, .longest_message = longest_pulled_message, .keeps_all_parts = sender == zmtp::Sender::pub});
   Pulled pulled;
   try {
     while (!bytes.empty()) {
@@ -71,26 +73,41 @@ Pulled pulled_in_pieces(Bytes bytes, std::size_t piece) {
         std::vector<std::string>& parts = pulled.messages.emplace_back();
         std::size_t size = 0;
         for (const Buffer& part : message->parts) size += parts.emplace_back(as_text(part.bytes())).size();
-        require(!parts.empty() && parts.size() <= zmtp::PullSession::most_parts && size <= longest_pulled_message);
+        const std::size_t excess = parts.size() - std::min(parts.size(), zmtp::ReceiverSession::usual_most_parts);
+        require(!parts.empty() && size + excess * zmtp::ReceiverSession::excess_part_bytes <= longest_pulled_message);
+        require(excess == 0 || sender == zmtp::Sender::pub);
       }
     }
   } catch (const InputError&) {
     pulled.refused = true;
   }
+  pulled.answers = session.outgoing();
   return pulled;
 }
 
 bool run_zmtp_pull(Bytes input) {
-  const Pulled whole = pulled_in_pieces(input, input.size());
-  require(whole == pulled_in_pieces(input, 1 + input.size() % 13));
-  return !whole.refused && !whole.messages.empty();
+  bool accepted = false;
+  for (const zmtp::Sender sender : {zmtp::Sender::pub, zmtp::Sender::push}) {
+    const Pulled whole = pulled_in_pieces(sender, input, input.size());
+    require(whole == pulled_in_pieces(sender, input, 1 + input.size() % 13));
+    accepted = accepted || (!whole.refused && !whole.messages.empty());
+  }
+  return accepted;
 }
 
 std::vector<std::string> zmtp_pull_seeds() {
+  using namespace std::string_literals;
   const std::vector parts{Buffer::copy_of(bytes_of("{}")), Buffer(), Buffer::copy_of(bytes_of(std::string(9000, 'x')))};
   const auto framed = [](std::span<const Buffer> some) { return std::string(as_text(zmtp::framed(some).bytes())); };
   const std::string type = zmtp::short_property("Socket-Type", "PUSH");
-  return {zmtp::greeting() + zmtp::command_frame("READY", type) + framed(parts) + framed(std::span(parts).first(2)),
+  const std::string signature = zmtp::greeting().substr(0, zmtp::version_at);
+  const std::string version_1_message = "\3\1{}\xff\0\0\0\0\0\0\1\1\0"s + std::string(256, 'x');
+  return {"\1\0"s + version_1_message,
+          signature + "\0\10\1\0"s + version_1_message,
+          signature + "\1\1\0\2id"s + framed(parts),
+          zmtp::greeting() + zmtp::command_frame("READY", zmtp::short_property("Socket-Type", "XPUB")) +
+              framed(std::vector<Buffer>(1030)),
+          zmtp::greeting() + zmtp::command_frame("READY", type) + framed(parts) + framed(std::span(parts).first(2)),
           zmtp::greeting() + zmtp::command_frame("READY", zmtp::short_property(zmtp::repeats_property, "1") + type) +
               zmtp::command_frame("PING", "..abc") + framed(std::span(parts).first(1))};
 }

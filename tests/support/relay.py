@@ -41,6 +41,11 @@ def take(socket, count):
     return [socket.recv_multipart() for _ in range(count)]
 
 
+def pass_through(relay, writer, messages):
+    relay.send(*messages)
+    assert take(writer, len(messages)) == messages
+
+
 def lossless_endpoint(service):
     return re.search(r"the lossless output is on (\S+)", service.log())[1]
 
@@ -64,7 +69,7 @@ class Relay:
 
     request, metric, send, stop = Service.request, Service.metric, Service.send, Service.stop
 
-    def __init__(self, program, *flags, source=None, host="127.0.0.1"):
+    def __init__(self, program, *flags, source=None, host="127.0.0.1", environment=None):
         self._folder = tempfile.TemporaryDirectory(prefix="ringstream-")
         self._log = Path(self._folder.name, "log")
         self.context = zmq.Context()
@@ -73,7 +78,8 @@ class Relay:
         wiring = ["--source", source or self.detector.last_endpoint.decode(), "--http", "127.0.0.1:0"]
         wiring += ["--writer", f"tcp://{host}:*", "--copy", f"tcp://{host}:*"]
         with self._log.open("wb") as log:
-            self.process = subprocess.Popen([program, "relay", *wiring, *map(str, flags)], stdout=log, stderr=log)
+            command = [program, "relay", *wiring, *map(str, flags)]
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=environment)
 
     def __enter__(self):
         try:

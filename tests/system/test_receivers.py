@@ -9,7 +9,7 @@ import pytest
 import zmq
 
 from tests.support.data import poisson_frames, write_poni
-from tests.support.relay import Relay, reader
+from tests.support.relay import Relay, reader, take
 from tests.support.service import PATIENCE, Service, unused_ports
 from tests.support.serving import counts, eventually
 from tests.support.streams import v1_series, v2_series
@@ -63,16 +63,47 @@ def test_libzmqs_heartbeats_are_answered(program):
             assert "reconnecting" not in service.log()
 
 
-def test_a_sender_of_zeromq_3_is_left_to_libzmq(by_hand, listener):
-    old_greeting = GREETING[:10] + bytes([1, zmq.PUSH, 0, 0])
-    with listener.accept()[0] as first:
-        first.sendall(old_greeting)
-        # More than the signature would let it start sending, and those messages would be lost.
-        assert len(first.makefile("rb").read()) == 10
-    with listener.accept()[0] as second:
-        second.sendall(old_greeting + framed(v1_series(SMALL)))
-        assert counts(by_hand.collect().end) == {"reduced": 3}
-    assert "through libzmq" in by_hand.log()
+def framed_by_zeromq_2(messages, unused_flags=0):
+    frames = b""
+    for message in messages:
+        for index, part in enumerate(message):
+            length = bytes([len(part) + 1]) if len(part) < 254 else struct.pack(">BQ", 255, len(part) + 1)
+            frames += length + bytes([unused_flags | (index + 1 < len(message))]) + part
+    return frames
+
+
+SIGNATURE = b"\xff" + struct.pack(">Q", 1) + b"\x7f"
+OLD_SENDERS = {
+    "2.1": lambda kind, messages: framed_by_zeromq_2([[b""], *messages], 0x7E),
+    "2.2": lambda kind, messages: framed_by_zeromq_2([[b"i" * 255], *messages]),
+    "3.2.0": lambda kind, messages: SIGNATURE + bytes([0, kind]) + framed_by_zeromq_2([[b""], *messages]),
+    "3.2": lambda kind, messages: SIGNATURE + bytes([1, kind]) + framed([[b"identity"], *messages]),
+}
+
+
+@pytest.mark.parametrize("kind", [zmq.PUSH, zmq.PUB], ids=["push", "pub"])
+@pytest.mark.parametrize("version", OLD_SENDERS)
+def test_older_senders_are_read_and_answered_as_libzmq_does(program, listener, version, kind):
+    sent = [*v1_series(SMALL), [b"", bytes(253), bytes(254), bytes(70_000)]]
+    flags = ["--source-socket", "sub" if kind == zmq.PUB else "pull"]
+    answers = []
+    for receiver in ("libzmq", "direct"):
+        with (
+            Relay(
+                program, *flags, "--receiver", receiver, source=f"tcp://127.0.0.1:{listener.getsockname()[1]}"
+            ) as relay,
+            listener.accept()[0] as connection,
+        ):
+            connection.sendall(OLD_SENDERS[version](kind, sent))
+            assert take(reader(relay.context, relay.writer), len(sent)) == sent
+            assert relay.stop() == 0
+            answers.append(bytearray(connection.makefile("rb").read()))
+    if version.startswith("3"):
+        # libzmq names its own version, and we the peer's.
+        del answers[0][10], answers[1][10]
+        assert answers[0] == answers[1]
+    else:
+        assert answers[1] == SIGNATURE == answers[0][:10]
 
 
 def test_half_a_message_is_not_joined_to_the_next_connections(by_hand, listener):
@@ -139,8 +170,20 @@ def test_a_source_that_is_not_there_is_named_once(program, receiver):
         (handshake(b"PUSH") + b"\6" + struct.pack(">Q", 2**40), "a command of 1099511627776 bytes"),
         (handshake(b"REP"), "expected a ZeroMQ PUSH socket, but it is a REP socket"),
         (GREETING.replace(b"NULL\0", b"CURVE"), "asks for a security mechanism"),
+        (SIGNATURE + bytes([1, zmq.REP]), "it is a REP socket"),
+        (b"HTTP/1.1 400 Bad Request\r\n", "it does not speak ZeroMQ's protocol"),
+        (b"\1\0\xff" + struct.pack(">QB", 2**63, 0), "a message of over 1073741824 bytes"),
     ],
-    ids=["parts without end", "parts too long together", "long command", "other socket", "encrypted"],
+    ids=[
+        "parts without end",
+        "parts too long together",
+        "long command",
+        "other socket",
+        "encrypted",
+        "old other socket",
+        "web server",
+        "old and too long",
+    ],
 )
 def test_a_sender_beyond_the_limits_is_refused_at_once(by_hand, listener, sent, cause):
     with listener.accept()[0] as first:

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import resource
 import signal
 import struct
@@ -72,6 +73,21 @@ def test_what_has_arrived_outlives_the_recorder(program, detector, tmp_path, how
         process.send_signal(how)
         assert process.wait(PATIENCE) == status
     assert read_recording(path)[1] == sent
+
+
+def test_a_busy_disk_does_not_hold_back_the_detector(program, detector, tmp_path):
+    os.mkfifo(tmp_path / "disk")
+    # Far more than the sockets and the pipe hold.
+    sent = [[number.to_bytes(2) * 20_000] for number in range(2500)] + [streams.v1_end()]
+    with (
+        recorder(program, detector, tmp_path / "disk", "--overwrite", "--series", 1) as process,
+        (tmp_path / "disk").open("rb") as disk,
+    ):
+        for message in sent:
+            detector.send_multipart(message)
+        (tmp_path / "a.rsr").write_bytes(disk.read())
+        assert process.wait(PATIENCE) == 0
+    assert read_recording(tmp_path / "a.rsr")[1] == sent
 
 
 def test_a_file_is_replaced_only_when_told(program, detector, tmp_path):

@@ -84,8 +84,7 @@ def test_memory_stays_within_the_buffers_with_both_peers_stalled(program):
         for _ in range(3):
             eventually(lambda: relay.value("buffer_used_bytes") >= 40e6)
             assert take(writer, 100) == [image] * 100
-        queued_by_zeromq = 34e6
-        assert 40e6 < peak_resident_bytes(relay.process) - idle < 40e6 + 20e6 + queued_by_zeromq + 10e6
+        assert 40e6 < peak_resident_bytes(relay.process) - idle < 40e6 + 20e6 + 10e6
         assert service.recv_multipart() == image
 
 
@@ -260,11 +259,11 @@ def never_end(connection):
 
 
 @pytest.mark.parametrize("misbehave", [claim_too_much, never_end])
-def test_oversized_message_is_counted_and_the_relay_reconnects(program, misbehave):
+def test_oversized_message_is_counted_and_libzmq_reconnects(program, misbehave):
     with socket.create_server(("127.0.0.1", 0)) as broken:
         source = f"tcp://127.0.0.1:{broken.getsockname()[1]}"
         broken.settimeout(PATIENCE)
-        with Relay(program, source=source) as relay:
+        with Relay(program, "--receiver", "libzmq", source=source) as relay:
             with broken.accept()[0] as connection:
                 broken.close()
                 connection.sendall(handshake(b"PUSH"))
@@ -300,6 +299,7 @@ def test_settings_may_come_from_a_file(program, tmp_path):
         ("--copy", "ipc://copy", 2, "expected tcp://ADDRESS:PORT"),
         ("--buffer-size", "12", 2, "a size with its unit"),
         ("--rescue", "/dev/null", 2, "a folder"),
+        ("--spill", "/dev/null", 2, "a folder"),
         ("--writer", "tcp://{taken}", 1, "for the writer: the port is in use"),
         ("--copy", "tcp://{taken}", 1, "for the service: the port is in use"),
         ("--http", "{taken}", 1, "in use"),

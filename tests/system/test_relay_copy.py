@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.support.data import poisson_frames
-from tests.support.relay import Relay, lossless_endpoint, reader, take, take_series
+from tests.support.relay import Relay, lossless_endpoint, pass_through, reader, take, take_series
 from tests.support.service import Service
 from tests.support.serving import counts, eventually
 from tests.support.streams import v1_end, v1_image, v1_series, v1_start, v2_array, v2_image, v2_message, v2_series
@@ -27,11 +27,6 @@ def start(count, series=1):
 
 def images(numbers, series=1):
     return [v2_image({"threshold_1": RAW}, number, series) for number in numbers]
-
-
-def pass_through(relay, writer, messages):
-    relay.send(*messages)
-    assert take(writer, len(messages)) == messages
 
 
 def test_stalled_service_loses_images_but_no_start_or_end(program, poni):
@@ -111,16 +106,3 @@ def test_finished_series_is_not_repeated_but_a_stray_end_finishes_none(program):
         next_reader_gets([v1_start(5), v1_end(4)], [v1_start(5), v1_end(4)])
         next_reader_gets([v1_end(5)], [v1_start(5), v1_end(5)])
         next_reader_gets([[b"next"]], [[b"next"]])
-
-
-def test_service_that_stays_away_costs_bounded_memory(program):
-    def series(number):
-        return [v1_start(number, {}, appendix=bytes(300_000)), v1_image(FRAME, 0, number, blob=b"x"), v1_end(number)]
-
-    with Relay(program, "--start-buffer-size", "1.2MB") as relay:
-        writer = reader(relay.context, relay.writer)
-        pass_through(relay, writer, [message for number in range(10) for message in series(number)])
-        relay.reaches("copy_forgotten_series_total", 7)
-        assert relay.value("copy_shed_images_total") == 7
-        assert take(reader(relay.context, relay.copy), 9) == [*series(7), *series(8), *series(9)]
-        assert "its copy lacks a whole series" in relay.log()

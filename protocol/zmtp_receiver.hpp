@@ -7,33 +7,38 @@
 #include <vector>
 
 #include "core/buffer.hpp"
-#include "core/errors.hpp"
+#include "protocol/zmtp.hpp"
+#include "protocol/zmtp_wire.hpp"
 
 namespace ringstream::zmtp {
 
-/// The peer speaks a protocol older than ZeroMQ 4's, or none. It has not been sent enough to start sending messages.
-struct OtherProtocol : InputError {
-  using InputError::InputError;
-};
-
-/// Follows what a PUSH socket sends. Unlike libzmq it lets its caller choose the memory that parts are read into, and
-/// bounds a whole message rather than each part.
-class PullSession {
+/// Follows what a PUSH or PUB socket of ZeroMQ 2, 3 or 4 sends. Unlike libzmq it lets its caller choose the memory that
+/// parts are read into, and bounds a whole message rather than each part.
+class ReceiverSession {
  public:
-  using Allocate = std::function<Buffer(std::size_t bytes)>;
+  static constexpr std::size_t usual_most_parts = 1024;
+  /// What each further part counts with beside its size, so that empty parts without end also meet the limit.
+  static constexpr std::size_t excess_part_bytes = 1024;
+
+  struct Options {
+    /// A PUB socket is asked for every topic.
+    Sender sender = Sender::push;
+    std::size_t longest_message = 0;
+    /// Also those beyond `usual_most_parts`.
+    bool keeps_all_parts = false;
+    std::function<Buffer(std::size_t bytes)> allocate = Buffer::allocate;
+  };
 
   struct Message {
     std::vector<Buffer> parts;
     /// It is the first of a connection that has `repeats_property`.
     bool repeated = false;
-    /// It had over `most_parts`, and lacks some. Closing the connection for that would cost the messages behind it, and
-    /// a relay would send it again.
-    bool too_many_parts = false;
+    /// It had too many. Closing the connection for that would cost the messages behind it, and a relay would send it
+    /// again.
+    bool lacks_parts = false;
   };
 
-  static constexpr std::size_t most_parts = 1024;
-
-  PullSession(std::size_t longest_message, Allocate allocate);
+  explicit ReceiverSession(Options options);
 
   /// Nothing if more bytes must come first. Throws `InputError` if the peer is of another kind or exceeds a limit; the
   /// connection must then be closed.
@@ -43,6 +48,7 @@ class PullSession {
   void filled(std::size_t bytes);
   /// Of the part that is arriving.
   [[nodiscard]] std::size_t missing_bytes() const { return unfilled_.size(); }
+  [[nodiscard]] bool within_message() const { return !message_.parts.empty(); }
 
   /// What is to be sent to the peer. The caller removes what it has sent.
   std::string& outgoing() { return outgoing_; }
@@ -50,18 +56,25 @@ class PullSession {
   [[nodiscard]] bool ready() const { return stage_ == Stage::ready; }
 
  private:
-  enum class Stage : std::uint8_t { version, greeting, handshake, ready };
+  /// Version 3 has a `handshake` of commands; the older ones send an `identity`.
+  enum class Stage : std::uint8_t { version, greeting, identity, handshake, ready };
 
   [[nodiscard]] std::string_view unread() const;
   // These return false if more bytes must come first.
   bool read_greeting();
+  bool read_version_1_greeting();
+  bool read_version_2_greeting();
   bool read_head();
   void obey(std::string_view command);
+  void require_sender(std::string_view socket_type) const;
+  void finish_handshake();
   void begin_part(std::size_t size, bool more);
 
-  const std::size_t longest_message_;
-  const Allocate allocate_;
+  const Options options_;
   Stage stage_ = Stage::version;
+  bool version_1_frames_ = false;
+  /// As the peer's version spells it.
+  std::string subscription_;
   std::string outgoing_;
 
   /// Takes what follows the present part, so that one read can end a part and bring the next one's head.

@@ -1,0 +1,112 @@
+#include "transport/source_peer.hpp"
+
+#include <sys/socket.h>
+#include <sys/uio.h>
+
+#include <algorithm>
+
+namespace ringstream {
+namespace {
+
+/// The kernel's own attempts grow ever further apart.
+constexpr std::chrono::seconds peer_connect_timeout{4};
+constexpr std::chrono::seconds peer_handshake_timeout{30};
+
+SourceMessage source_message_of(zmtp::ReceiverSession::Message whole) {
+  SourceMessage message;
+  message.repeated = whole.repeated;
+  message.parts.reserve(whole.parts.size());
+  for (const Buffer& part : whole.parts) message.parts.emplace_back(part.bytes());
+  message.storage = Buffer(std::make_shared<std::vector<Buffer>>(std::move(whole.parts)), {});
+  return message;
+}
+
+}  // namespace
+
+SourcePeer::SourcePeer(tcp::Socket socket, const SourceOptions& options, SourceReporter& reporter)
+    : socket_(std::move(socket)),
+      reporter_(reporter),
+      session_({.sender = options.subscribe ? zmtp::Sender::pub : zmtp::Sender::push,
+                .longest_message = SourceSocket::longest_message,
+                .keeps_all_parts = options.keeps_all_parts,
+                .allocate = options.allocate}),
+      deadline_(Clock::now() + peer_connect_timeout),
+      accepted_(options.bind) {
+  tcp::keep_alive(socket_, tcp::KeepAlive(options.timeout));
+}
+
+std::optional<SourceMessage> SourcePeer::take() {
+  try {
+    std::optional<SourceMessage> message = exchange_bytes();
+    if (!ended_ && !ready() && Clock::now() >= deadline_) end();
+    return message;
+  } catch (const std::exception& error) {
+    note_handshake();
+    ready() ? reporter_.refused(error.what()) : reporter_.hung_up(error.what());
+    ended_ = true;
+    return std::nullopt;
+  }
+}
+
+std::optional<SourceMessage> SourcePeer::exchange_bytes() {
+  // Bounded, so that a sender that completes no message cannot hold up the others, or a stop.
+  constexpr int most_reads = 64;
+  for (int reads = 0;;) {
+    std::optional<zmtp::ReceiverSession::Message> whole = session_.next();
+    note_handshake();
+    // What has arrived is still read when the peer takes no more.
+    if (!send_outgoing() && !accepted_) break;
+    if (whole && !whole->lacks_parts) return source_message_of(std::move(*whole));
+    if (whole) {
+      reporter_.skipped(fmt::format("it has over {} parts", zmtp::ReceiverSession::usual_most_parts));
+      continue;
+    }
+    if (++reads > most_reads) return std::nullopt;
+    const auto [first, second] = session_.room();
+    const std::array<iovec, 2> room{{{first.data(), first.size()}, {second.data(), second.size()}}};
+    const ssize_t count = readv(socket_.descriptor.get(), room.data(), room.size());
+    if (count < 0 && (errno == EAGAIN || errno == EINTR)) return std::nullopt;
+    if (count <= 0) break;
+    session_.filled(static_cast<std::size_t>(count));
+    read_bytes_ += static_cast<std::size_t>(count);
+  }
+  end();
+  return std::nullopt;
+}
+
+/// False if the connection has failed.
+bool SourcePeer::send_outgoing() {
+  std::string& outgoing = session_.outgoing();
+  if (outgoing.empty()) return true;
+  const ssize_t count = send(socket_.descriptor.get(), outgoing.data(), outgoing.size(), MSG_NOSIGNAL);
+  if (count < 0) return errno == EAGAIN || errno == EINTR;
+  outgoing.erase(0, static_cast<std::size_t>(count));
+  accepted_ = true;
+  // From each answer, however late our caller let it come: upon the last one the peer starts sending.
+  deadline_ = Clock::now() + peer_handshake_timeout;
+  return true;
+}
+
+void SourcePeer::note_handshake() {
+  if (ready() && !std::exchange(handshake_reported_, true)) reporter_.handshake_done();
+}
+
+void SourcePeer::end() {
+  ended_ = true;
+  if (ready()) return reporter_.lost(session_.within_message());
+  accepted_ ? reporter_.hung_up() : reporter_.unreachable("nothing answers on that port");
+}
+
+pollfd SourcePeer::interest(Clock::time_point& until) {
+  // Waking for every packet costs the sender's side and ours a quarter of their rate.
+  constexpr std::size_t most_awaited = std::size_t{256} << 10U;
+  const std::size_t bytes = std::clamp<std::size_t>(session_.missing_bytes(), 1, most_awaited);
+  if (std::exchange(awaited_bytes_, bytes) != bytes) tcp::readable_from(socket_, bytes);
+  // Should a kernel never report so many bytes, this only slows the link.
+  if (bytes > 1) until = std::min(until, Clock::now() + std::chrono::milliseconds(10));
+  if (!ready()) until = std::min(until, deadline_);
+  const int writing = session_.outgoing().empty() ? 0 : POLLOUT;
+  return {.fd = socket_.descriptor.get(), .events = static_cast<short>(POLLIN | writing)};
+}
+
+}  // namespace ringstream
