@@ -13,7 +13,7 @@ data:
     buffer_size = "4GiB"
     copy_buffer_size = "256MiB"
     drain_timeout = 30
-    # For what the writer has not taken by then.
+    # For what the writer has not taken by then, and for the starts that wait for a service.
     rescue = "/data"
 ---
 # Not a Deployment, which may start a second pod before the first is gone. Two relays would share the frames.

@@ -284,6 +284,18 @@ tests:
             exp_annotations: {summary: "The service is slow or away and misses images; the writer does not"}
       - {eval_time: 17m, alertname: RingstreamRelayShedding, exp_alerts: []}
 
+  - name: RelayShedding fires for a forgotten series without images
+    interval: 15s
+    input_series:
+      - {series: 'ringstream_relay_copy_shed_images_total{job="ringstream-relay"}', values: 0x120}
+      - {series: 'ringstream_relay_copy_forgotten_series_total{job="ringstream-relay"}', values: 0x40 1x80}
+    alert_rule_test:
+      - eval_time: 11m
+        alertname: RingstreamRelayShedding
+        exp_alerts:
+          - exp_labels: {job: ringstream-relay, severity: warning}
+            exp_annotations: {summary: "The service is slow or away and misses images; the writer does not"}
+
   - name: RelayDown fires and ends
     interval: 15s
     input_series:

@@ -115,7 +115,9 @@ groups:
           summary: The relay could not take a message from the detector
 
       - alert: RingstreamRelayShedding
-        expr: increase(ringstream_relay_copy_shed_images_total[5m]) > 0
+        expr: >-
+          increase(ringstream_relay_copy_shed_images_total[5m]) > 0
+          or increase(ringstream_relay_copy_forgotten_series_total[5m]) > 0
         labels: {severity: warning}
         annotations:
           summary: The service is slow or away and misses images; the writer does not

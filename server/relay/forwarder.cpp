@@ -1,5 +1,6 @@
 #include "server/relay/forwarder.hpp"
 
+#include "core/errors.hpp"
 #include "pipeline/thread_name.hpp"
 
 namespace ringstream {
@@ -9,12 +10,27 @@ constexpr std::chrono::milliseconds relay_tick{50};
 /// As many as `serve` may make.
 constexpr std::size_t most_copy_links = 64;
 
+/// The writer needs none, so its lack is no cause to refuse a start.
+std::optional<SpillFile> open_spill_file(const RelaySettings& settings) {
+  std::string cause = "no folder on a disk can be written to";
+  try {
+    if (const auto& folder = settings.spill_folder) {
+      const bool beside_rescue = settings.rescue_folder && folders_share_a_disk(*folder, *settings.rescue_folder);
+      return SpillFile(*folder, settings.spill_bytes, beside_rescue ? settings.buffer_bytes : 0);
+    }
+  } catch (const IoError& error) {
+    cause = error.what();
+  }
+  log::warning("the copy will lack whole series once their starts fill --start-buffer-size: {}; set --spill", cause);
+  return std::nullopt;
+}
+
 }  // namespace
 
 Forwarder::Forwarder(const RelaySettings& settings)
     : settings_(settings),
       writer_queue_(settings.buffer_bytes),
-      copy_queue_(settings.copy_buffer_bytes, settings.start_buffer_bytes),
+      copy_queue_(settings.copy_buffer_bytes, settings.start_buffer_bytes, open_spill_file(settings)),
       writer_({.endpoint = settings.writer, .consumer = "writer", .links = settings.writer_links}, writer_queue_),
       copy_({.endpoint = settings.copy, .consumer = "service", .links = most_copy_links, .drop_silent = true},
             copy_queue_),

@@ -36,6 +36,8 @@ std::string render_relay_metrics(const RelayState& state, const RelaySettings& s
   counter("copy_forgotten_series", state.copy.series_forgotten, "Series left out of the copy with their start and end");
   gauge("copy_buffer_used_bytes", state.copy.held_bytes, "Memory held by images that the service has yet to take");
   gauge("copy_buffer_capacity_bytes", settings.copy_buffer_bytes, "Its limit");
+  gauge("spill_used_bytes", state.copy.spilled_bytes, "Starts and ends that wait for the service on the disk");
+  gauge("spill_capacity_bytes", settings.spill_folder ? settings.spill_bytes : 0, "Its limit, or 0 without a folder");
   return prometheus::TextSerializer().Serialize(registry.Collect());
 }
 

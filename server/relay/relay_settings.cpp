@@ -2,10 +2,37 @@
 
 #include <unistd.h>
 
+#include <cstdlib>
+
+#include "server/relay/spill_file.hpp"
 #include "server/setting_values.hpp"
 #include "server/source/source_settings.hpp"
 
 namespace ringstream {
+namespace {
+
+bool is_writable_folder(const std::string& path) {
+  std::error_code ignored;
+  return std::filesystem::is_directory(path, ignored) && access(path.c_str(), W_OK) == 0;
+}
+
+std::optional<std::string> read_writable_folder(const SettingsTable& settings, std::string_view key) {
+  auto folder = settings.text(key);
+  if (folder && !is_writable_folder(*folder)) settings.refuse(key, "a folder that can be written to");
+  return folder;
+}
+
+/// Not one in memory, which would count against the limit that the writer's buffer lives under.
+std::optional<std::string> default_spill_folder(const std::optional<std::string>& rescue_folder) {
+  const char* const temporary = secure_getenv("TMPDIR");
+  for (const std::string& folder :
+       {rescue_folder.value_or(""), std::string(temporary == nullptr ? "" : temporary), std::string("/var/tmp")}) {
+    if (is_writable_folder(folder) && !folder_is_in_memory(folder)) return folder;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
 
 std::span<const SettingKey> relay_keys() {
   static const std::vector<SettingKey> keys = [] {
@@ -18,6 +45,9 @@ std::span<const SettingKey> relay_keys() {
         {"copy", value, "ENDPOINT", "Where `serve` connects (default: tcp://127.0.0.1:9998)"},
         {"copy_buffer_size", value, "SIZE", "Memory for images that `serve` has yet to take (default: 256MiB)"},
         {"start_buffer_size", value, "SIZE", "The same for starts and ends of series (default: 1GiB)"},
+        {"spill", SettingKey::Kind::path, "DIR",
+         "Where further starts and ends wait (default: that of --rescue, $TMPDIR or /var/tmp)"},
+        {"spill_size", value, "SIZE", "The most that they take there (default: 64GiB)"},
         {"http", value, "HOST:PORT", "Metrics and health (default: 127.0.0.1:8601)"},
         {"drain_timeout", value, "SECONDS", "Time at shutdown for delivering to the writer (default: 30)"},
         {"rescue", SettingKey::Kind::path, "DIR",
@@ -38,17 +68,14 @@ RelaySettings read_relay_settings(const SettingsTable& settings) {
                      .copy = read_tcp_output(settings, "copy").value_or("tcp://127.0.0.1:9998"),
                      .copy_buffer_bytes = read_size(settings, "copy_buffer_size", 256 * mebibyte),
                      .start_buffer_bytes = read_size(settings, "start_buffer_size", 1024 * mebibyte),
+                     .spill_folder = read_writable_folder(settings, "spill"),
+                     .spill_bytes = read_size(settings, "spill_size", 65536 * mebibyte),
                      .drain_timeout = read_seconds(settings, "drain_timeout", 30, 3600),
-                     .rescue_folder = settings.text("rescue")};
+                     .rescue_folder = read_writable_folder(settings, "rescue")};
+  if (!read.spill_folder) read.spill_folder = default_spill_folder(read.rescue_folder);
   const auto http = parse_http_address(settings.text("http").value_or("127.0.0.1:8601"));
   if (!http) settings.refuse("http", "HOST:PORT, as 127.0.0.1:8601");
   std::tie(read.http_host, read.http_port) = *http;
-
-  std::error_code ignored;
-  if (const auto& folder = read.rescue_folder;
-      folder && (!std::filesystem::is_directory(*folder, ignored) || access(folder->c_str(), W_OK) != 0)) {
-    settings.refuse("rescue", "a folder that can be written to");
-  }
   return read;
 }
 
