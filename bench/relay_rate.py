@@ -66,7 +66,10 @@ def measure(case: str, options: argparse.Namespace) -> tuple[float, float]:
             stalled = stack.enter_context(stack.enter_context(zmq.Context()).socket(zmq.PULL))
             stalled.rcvhwm = 1
             stalled.connect(copy)
-        if case == "reading":
+        if case == "reading" and options.device:
+            outputs = ["--publish", ANY_PORT, "--http", "127.0.0.1:0", "--device", options.device]
+            stack.enter_context(running(options.program, "serve", "--source", copy, *outputs))
+        elif case == "reading":
             service = multiprocessing.get_context("spawn").Process(target=sink, args=(copy, 3600))
             service.start()
             stack.callback(service.kill)
@@ -78,6 +81,7 @@ def main() -> int:
     parser.add_argument("--program", default="build/bin/ringstream")
     parser.add_argument("--model", default="Eiger2_4M")
     parser.add_argument("--workload", default="medium")
+    parser.add_argument("--device", help="reduce the copy there with `ringstream serve`, rather than discard it")
     parser.add_argument("--seconds", type=float, default=3)
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()

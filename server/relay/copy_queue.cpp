@@ -12,7 +12,7 @@ constexpr std::uint64_t no_ticket = std::numeric_limits<std::uint64_t>::max();
 
 /// Runs `step` without the lock, and returns why it failed, if so.
 template <typename Step>
-std::optional<std::string> try_unlocked(std::unique_lock<std::mutex>& lock, Step step) {
+std::optional<std::string> try_unlocked(std::unique_lock<std::mutex>& lock, const Step& step) {
   std::optional<std::string> failure;
   lock.unlock();
   try {
