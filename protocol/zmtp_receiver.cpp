@@ -54,9 +54,13 @@ std::string_view ReceiverSession::unread() const {
 bool ReceiverSession::read_greeting() {
   const std::string_view input = unread();
   if (!may_be_version_3(input.substr(0, version_at))) return read_version_1_greeting();
+  if (stage_ == Stage::signature && input.size() >= version_at) {
+    outgoing_ += greeting()[version_at];
+    stage_ = Stage::version;
+  }
   if (!may_be_version_3(input)) return read_version_2_greeting();
   if (stage_ == Stage::version && input.size() > version_at) {
-    outgoing_ += greeting().substr(version_at);
+    outgoing_ += greeting().substr(version_at + 1);
     stage_ = Stage::greeting;
   }
   if (input.size() < greeting_bytes) return false;
@@ -84,12 +88,11 @@ bool ReceiverSession::read_version_1_greeting() {
 /// https://rfc.zeromq.org/spec/15/
 bool ReceiverSession::read_version_2_greeting() {
   const std::string_view input = unread();
-  const char revision = input[version_at];
   if (stage_ == Stage::version) {
     const auto own_type = std::ranges::find(socket_types, receiver_of(options_.sender)) - socket_types.begin();
-    version_1_frames_ = revision == 0;
+    version_1_frames_ = input[version_at] == 0;
     // Its empty identity follows.
-    outgoing_ += {revision, static_cast<char>(own_type), static_cast<char>(version_1_frames_), 0};
+    outgoing_ += {static_cast<char>(own_type), static_cast<char>(version_1_frames_), 0};
     subscription_ = version_1_frames_ ? std::string{2, 0, 1} : part_head(1, false) + '\1';
     stage_ = Stage::greeting;
   }
@@ -120,12 +123,13 @@ bool ReceiverSession::read_head() {
 void ReceiverSession::obey(std::string_view command) {
   const std::string_view name = take_counted(command, 1);
   if (ready()) {
+    has_heartbeats_ = has_heartbeats_ || name == "PING";
     // A peer that does not read gets no more answers.
     if (outgoing_.size() < longest_command) outgoing_ += answer_to_heartbeat(name, command);
     return;
   }
   if (name != "READY") throw InputError("it skipped the handshake");
-  require_sender(property_in(command, "Socket-Type").value_or("nameless"));
+  if (const auto type = property_in(command, "Socket-Type")) require_sender(*type);
   message_.repeated = property_in(command, repeats_property).has_value();
   finish_handshake();
 }

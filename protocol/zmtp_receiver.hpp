@@ -54,10 +54,11 @@ class ReceiverSession {
   std::string& outgoing() { return outgoing_; }
   /// The handshake is done.
   [[nodiscard]] bool ready() const { return stage_ == Stage::ready; }
+  [[nodiscard]] bool has_heartbeats() const { return has_heartbeats_; }
 
  private:
   /// Version 3 has a `handshake` of commands; the older ones send an `identity`.
-  enum class Stage : std::uint8_t { version, greeting, identity, handshake, ready };
+  enum class Stage : std::uint8_t { signature, version, greeting, identity, handshake, ready };
 
   [[nodiscard]] std::string_view unread() const;
   // These return false if more bytes must come first.
@@ -71,7 +72,8 @@ class ReceiverSession {
   void begin_part(std::size_t size, bool more);
 
   const Options options_;
-  Stage stage_ = Stage::version;
+  Stage stage_ = Stage::signature;
+  bool has_heartbeats_ = false;
   bool version_1_frames_ = false;
   /// As the peer's version spells it.
   std::string subscription_;

@@ -22,13 +22,14 @@ RecordReport record_stream(const RecordOptions& options, const std::stop_token& 
   // In this order a bad path takes no frames from the detector, and a bad endpoint empties no file.
   RecordingWriter::check_target(options.path, options.overwrite);
   RecordReport report;
-  SourceSocket socket(options.source, "the recorder", {.message_refused = [&report] { ++report.refused; }});
+  const auto count_gap = [&report] { ++report.refused; };
+  SourceSocket socket(options.source, "the recorder", {.message_refused = count_gap, .message_cut_short = count_gap});
   RecordingThread writer(options.path, options.overwrite);
   log::info("recording {} to {}", socket.endpoint(), options.path);
 
   const auto began = std::chrono::steady_clock::now();
   // Once it is time to stop, what has already reached this machine is still saved: nobody else will get it.
-  int left_to_drain = 256;
+  int left_to_drain = RecordingThread::most_waiting;
   while (left_to_drain > 0 && (!options.series || report.ended_series < *options.series)) {
     auto message = socket.wait(std::chrono::milliseconds(50)) ? socket.receive() : std::nullopt;
     const auto arrival = std::chrono::steady_clock::now() - began;

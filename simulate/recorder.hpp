@@ -23,7 +23,7 @@ struct RecordReport {
   std::uint64_t images = 0;
   std::uint64_t ended_series = 0;
   std::uint64_t bytes = 0;
-  /// Messages over the limit or against the protocol, each of which cost the connection.
+  /// Messages over the limit, against the protocol or cut short, each of which cost the connection.
   std::uint64_t refused = 0;
 };
 

@@ -8,11 +8,9 @@ RecordingThread::RecordingThread(const std::string& path, bool overwrite)
 RecordingThread::~RecordingThread() { finish(); }
 
 void RecordingThread::append(std::chrono::nanoseconds arrival, WireMessage message) {
-  constexpr std::size_t buffer_bytes = std::size_t{1} << 30U;
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this] { return held_bytes_ < buffer_bytes || failure_; });
+  changed_.wait(lock, [this] { return waiting_.size() < most_waiting || failure_; });
   if (failure_) std::rethrow_exception(failure_);
-  held_bytes_ += message.held_bytes();
   waiting_.push_back({arrival, std::move(message)});
   changed_.notify_all();
 }
@@ -53,7 +51,6 @@ void RecordingThread::write_all() {
     }
     lock.lock();
     failure_ = failure;
-    held_bytes_ -= next.message.held_bytes();
     waiting_.pop_front();
     changed_.notify_all();
   }

@@ -13,6 +13,8 @@ namespace ringstream {
 /// Writes a recording on a thread of its own, so that a disk that is busy for a while does not hold back the detector.
 class RecordingThread {
  public:
+  static constexpr int most_waiting = 256;
+
   /// Throws as `RecordingWriter` does.
   RecordingThread(const std::string& path, bool overwrite);
   /// Still writes what waits.
@@ -39,7 +41,6 @@ class RecordingThread {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<Waiting> waiting_;
-  std::size_t held_bytes_ = 0;
   bool finishing_ = false;
   std::exception_ptr failure_;
   std::jthread thread_;

@@ -1,6 +1,7 @@
 #include <sys/eventfd.h>
 
 #include <algorithm>
+#include <functional>
 #include <future>
 #include <list>
 #include <thread>
@@ -38,28 +39,32 @@ class DirectSource final : public SourceConnection {
   [[nodiscard]] const std::string& endpoint() const override { return options_.endpoint; }
 
   std::optional<SourceMessage> receive() override {
-    look();
-    return std::exchange(message_, std::nullopt);
+    const auto peer = next_with_message();
+    if (peer == peers_.end()) return std::nullopt;
+    // To the back, so that the senders take turns.
+    if (!peer->leaving()) peers_.splice(peers_.end(), peers_, peer);
+    return peer->take();
   }
 
   bool wait(std::optional<SourceSocket::Duration> timeout) override {
     const auto deadline = timeout ? Clock::now() + *timeout : Clock::time_point::max();
     // A socket shows nothing of messages that were read together with the last one.
-    if (!caught_up_) look();
-    while (!message_) {
-      const bool woken = !sleep_until(deadline);
-      look();
-      if (woken || Clock::now() >= deadline) break;
+    bool has_message = !caught_up_ && next_with_message() != peers_.end();
+    while (!has_message) {
+      poll_until(deadline);
+      has_message = next_with_message() != peers_.end();
+      if (eventfd_t rings = 0; watched_.front().revents != 0 && eventfd_read(alarm_.get(), &rings) == 0) break;
+      if (Clock::now() >= deadline) break;
     }
-    return message_.has_value();
+    return has_message;
   }
 
-  /// A connection's end shows only behind its last message.
+  /// Reads ahead a little, since a new sender's first heartbeat and a connection's end lie behind its messages.
   void look() override {
-    if (message_) return;
-    if (wants_peer() && Clock::now() >= next_admission_) listener_ ? accept() : connect();
-    take_in_turn();
-    caught_up_ = !message_;
+    constexpr std::size_t messages_ahead = 32;
+    tend();
+    for (SourcePeer& peer : peers_) read(peer, messages_ahead);
+    caught_up_ = false;
   }
 
   void wake() override { eventfd_write(alarm_.get(), 1); }
@@ -68,33 +73,68 @@ class DirectSource final : public SourceConnection {
 
  private:
   using Clock = std::chrono::steady_clock;
+  using Peers = std::list<SourcePeer>;
 
   static constexpr std::chrono::milliseconds retry_interval{100};
   static constexpr std::chrono::milliseconds glance_interval{2};
   /// Each may hold an unfinished message.
   static constexpr std::size_t most_senders = 256;
 
-  [[nodiscard]] bool wants_peer() const { return listener_ || peers_.empty(); }
+  Peers::iterator next_with_message() {
+    tend();
+    const auto peer = std::ranges::find_if(peers_, [this](SourcePeer& one) { return read(one, 1); });
+    caught_up_ = peer == peers_.end();
+    if (caught_up_) drop_the_gone();
+    return peer;
+  }
 
-  /// False if woken.
-  bool sleep_until(Clock::time_point time) {
-    watched_.assign(1, {.fd = alarm_.get(), .events = POLLIN});
+  /// Returns whether it has a message.
+  bool read(SourcePeer& peer, std::size_t messages) {
+    const bool was_connected = peer.connected();
+    peer.read(messages);
+    arrived_bytes_ += peer.collect_read_bytes();
+    if (was_connected != peer.connected() || peer.leaving()) {
+      reporter_.set_connected(std::ranges::any_of(peers_, &SourcePeer::connected));
+    }
+    return peer.has_message();
+  }
+
+  void drop_the_gone() {
+    if (std::erase_if(peers_, std::mem_fn(&SourcePeer::gone)) > 0 && !listener_) {
+      next_admission_ = Clock::now() + retry_interval;
+    }
+  }
+
+  /// What must not be put off, however busy one sender keeps us.
+  void tend() {
+    const auto now = Clock::now();
+    if (now >= next_glance_) poll_until(now);
+    if (!listener_ && peers_.empty() && now >= next_admission_) connect();
+  }
+
+  void poll_until(Clock::time_point time) {
+    drop_the_gone();
+    const bool listening = listener_ && Clock::now() >= next_admission_;
+    if (listener_ ? !listening : peers_.empty()) time = std::min(time, next_admission_);
+    watched_.assign({{.fd = alarm_.get(), .events = POLLIN},
+                     {.fd = listening ? listener_->descriptor.get() : -1, .events = POLLIN}});
     for (SourcePeer& peer : peers_) watched_.push_back(peer.interest(time));
-    const bool listening = listener_ && !out_of_descriptors_;
-    if (listening) watched_.push_back({.fd = listener_->descriptor.get(), .events = POLLIN});
-    if (!listening && wants_peer()) time = std::min(time, next_admission_);
     const auto span = std::clamp<Clock::duration>(time - Clock::now(), {}, std::chrono::hours(1));
     poll(watched_.data(), watched_.size(),
          static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(span).count()));
-    if (listening && watched_.back().revents != 0) next_admission_ = {};
-    eventfd_t rings = 0;
-    return watched_.front().revents == 0 || eventfd_read(alarm_.get(), &rings) != 0;
+    next_glance_ = Clock::now() + glance_interval;
+
+    auto polled = watched_.begin() + 2;
+    for (SourcePeer& peer : peers_) peer.note_events(*polled++);
+    // One that has left may be back on a newer connection, whose messages must not overtake.
+    peers_.sort([](const SourcePeer& one, const SourcePeer& other) { return one.leaving() && !other.leaving(); });
+    if (listening && watched_[1].revents != 0) accept(*listener_);
   }
 
-  void accept() {
-    std::optional<tcp::Socket> socket = tcp::accept(*listener_);
-    out_of_descriptors_ = !socket && (errno == EMFILE || errno == ENFILE);
-    next_admission_ = Clock::now() + (out_of_descriptors_ ? retry_interval : glance_interval);
+  void accept(const tcp::Socket& listener) {
+    std::optional<tcp::Socket> socket = tcp::accept(listener);
+    // Out of descriptors, the listener would wake us without end.
+    if (!socket && (errno == EMFILE || errno == ENFILE)) next_admission_ = Clock::now() + retry_interval;
     if (!socket) return;
     if (peers_.size() >= most_senders) return reporter_.turned_away(most_senders);
     peers_.emplace_back(std::move(*socket), options_, reporter_);
@@ -112,34 +152,18 @@ class DirectSource final : public SourceConnection {
     }
   }
 
-  /// A sender that has given a message goes to the back.
-  void take_in_turn() {
-    for (auto next = peers_.begin(); next != peers_.end() && !message_;) {
-      const auto peer = next++;
-      message_ = peer->take();
-      arrived_bytes_ += peer->collect_read_bytes();
-      if (message_) peers_.splice(peers_.end(), peers_, peer);
-      if (!peer->ended()) continue;
-      peers_.erase(peer);
-      reporter_.set_connected(std::ranges::any_of(peers_, &SourcePeer::ready));
-      if (!listener_) next_admission_ = Clock::now() + retry_interval;
-    }
-  }
-
   SourceOptions options_;
   SourceReporter reporter_;
   const tcp::Descriptor alarm_{eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)};
   std::optional<tcp::Socket> listener_;
-  /// The listener would then wake us without end.
-  bool out_of_descriptors_ = false;
   std::future<tcp::Socket> dialled_;
-  /// When to connect, or to look for a new sender although the others keep us busy.
+  /// No connection is made or accepted before.
   Clock::time_point next_admission_;
-  std::list<SourcePeer> peers_;
+  Clock::time_point next_glance_;
+  Peers peers_;
+  /// The alarm, the listener, and each peer.
   std::vector<pollfd> watched_;
-
-  std::optional<SourceMessage> message_;
-  /// The last `look` found no whole message.
+  /// The last search found no whole message.
   bool caught_up_ = true;
   std::uint64_t arrived_bytes_ = 0;
 };

@@ -33,13 +33,13 @@ tcp::Descriptor local_socket() {
   return tcp::Descriptor(::socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 }
 
-/// A socket's file outlives its process.
+/// A socket's file outlives its process. Another user's cannot be tried, and is taken over as libzmq does.
 void remove_if_abandoned(const std::string& path) {
   std::error_code ignored;
   if (path.starts_with('@') || !std::filesystem::is_socket(path, ignored)) return;
   LocalAddress address(path);
   const tcp::Descriptor probe = local_socket();
-  if (connect(probe.get(), address.get(), address.length) != 0 && errno == ECONNREFUSED) unlink(path.c_str());
+  if (connect(probe.get(), address.get(), address.length) != 0 && errno != EAGAIN) unlink(path.c_str());
 }
 
 std::string chosen_endpoint(const tcp::Descriptor& socket) {

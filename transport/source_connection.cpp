@@ -22,6 +22,7 @@ void SourceReporter::hung_up(std::string_view cause) {
 }
 
 void SourceReporter::lost(bool within_message) {
+  if (within_message) observer_.message_cut_short();
   const std::string text = options_.bind ? fmt::format("{} lost a sender on {}", name_, options_.endpoint)
                                          : fmt::format("{} lost {}; reconnecting", name_, options_.endpoint);
   state_log_.write(log::Level::warning, within_message ? text + ". Its last message was cut short" : text);

@@ -1,6 +1,5 @@
 #include "transport/source_peer.hpp"
 
-#include <sys/socket.h>
 #include <sys/uio.h>
 
 #include <algorithm>
@@ -35,17 +34,26 @@ SourcePeer::SourcePeer(tcp::Socket socket, const SourceOptions& options, SourceR
   tcp::keep_alive(socket_, tcp::KeepAlive(options.timeout));
 }
 
-std::optional<SourceMessage> SourcePeer::take() {
+void SourcePeer::read(std::size_t messages) {
   try {
-    std::optional<SourceMessage> message = exchange_bytes();
-    if (!ended_ && !ready() && Clock::now() >= deadline_) end();
-    return message;
+    if (messages_.size() < messages) answers_.still_reading();
+    while (!ended_ && !idle_ && messages_.size() < messages) {
+      std::optional<SourceMessage> message = exchange_bytes();
+      if (!message) break;
+      messages_.push_back(std::move(*message));
+    }
+    if (!ended_ && !session_.ready() && Clock::now() >= deadline_) end();
   } catch (const std::exception& error) {
     note_handshake();
-    ready() ? reporter_.refused(error.what()) : reporter_.hung_up(error.what());
+    session_.ready() ? reporter_.refused(error.what()) : reporter_.hung_up(error.what());
     ended_ = true;
-    return std::nullopt;
   }
+}
+
+SourceMessage SourcePeer::take() {
+  SourceMessage message = std::move(messages_.front());
+  messages_.pop_front();
+  return message;
 }
 
 std::optional<SourceMessage> SourcePeer::exchange_bytes() {
@@ -55,7 +63,7 @@ std::optional<SourceMessage> SourcePeer::exchange_bytes() {
     std::optional<zmtp::ReceiverSession::Message> whole = session_.next();
     note_handshake();
     // What has arrived is still read when the peer takes no more.
-    if (!send_outgoing() && !accepted_) break;
+    if (!send_answers() && !accepted_) break;
     if (whole && !whole->lacks_parts) return source_message_of(std::move(*whole));
     if (whole) {
       reporter_.skipped(fmt::format("it has over {} parts", zmtp::ReceiverSession::usual_most_parts));
@@ -65,7 +73,10 @@ std::optional<SourceMessage> SourcePeer::exchange_bytes() {
     const auto [first, second] = session_.room();
     const std::array<iovec, 2> room{{{first.data(), first.size()}, {second.data(), second.size()}}};
     const ssize_t count = readv(socket_.descriptor.get(), room.data(), room.size());
-    if (count < 0 && (errno == EAGAIN || errno == EINTR)) return std::nullopt;
+    if (count < 0 && (errno == EAGAIN || errno == EINTR)) {
+      idle_ = !session_.within_message();
+      return std::nullopt;
+    }
     if (count <= 0) break;
     session_.filled(static_cast<std::size_t>(count));
     read_bytes_ += static_cast<std::size_t>(count);
@@ -75,12 +86,13 @@ std::optional<SourceMessage> SourcePeer::exchange_bytes() {
 }
 
 /// False if the connection has failed.
-bool SourcePeer::send_outgoing() {
+bool SourcePeer::send_answers() {
   std::string& outgoing = session_.outgoing();
-  if (outgoing.empty()) return true;
-  const ssize_t count = send(socket_.descriptor.get(), outgoing.data(), outgoing.size(), MSG_NOSIGNAL);
-  if (count < 0) return errno == EAGAIN || errno == EINTR;
-  outgoing.erase(0, static_cast<std::size_t>(count));
+  const std::size_t unsent = outgoing.size();
+  if (unsent == 0) return true;
+  if (!answers_.send(outgoing)) return false;
+  if (outgoing.size() == unsent) return true;
+  if (session_.has_heartbeats()) answers_.answer_heartbeats_unasked();
   accepted_ = true;
   // From each answer, however late our caller let it come: upon the last one the peer starts sending.
   deadline_ = Clock::now() + peer_handshake_timeout;
@@ -88,25 +100,32 @@ bool SourcePeer::send_outgoing() {
 }
 
 void SourcePeer::note_handshake() {
-  if (ready() && !std::exchange(handshake_reported_, true)) reporter_.handshake_done();
+  if (session_.ready() && !std::exchange(handshake_reported_, true)) reporter_.handshake_done();
 }
 
 void SourcePeer::end() {
   ended_ = true;
-  if (ready()) return reporter_.lost(session_.within_message());
+  if (session_.ready()) return reporter_.lost(session_.within_message());
   accepted_ ? reporter_.hung_up() : reporter_.unreachable("nothing answers on that port");
 }
 
 pollfd SourcePeer::interest(Clock::time_point& until) {
+  if (ended_) return {.fd = -1};
   // Waking for every packet costs the sender's side and ours a quarter of their rate.
   constexpr std::size_t most_awaited = std::size_t{256} << 10U;
   const std::size_t bytes = std::clamp<std::size_t>(session_.missing_bytes(), 1, most_awaited);
   if (std::exchange(awaited_bytes_, bytes) != bytes) tcp::readable_from(socket_, bytes);
   // Should a kernel never report so many bytes, this only slows the link.
   if (bytes > 1) until = std::min(until, Clock::now() + std::chrono::milliseconds(10));
-  if (!ready()) until = std::min(until, deadline_);
+  if (session_.has_heartbeats()) until = std::min(until, Clock::now() + Answers::reading_interval);
+  if (!session_.ready()) until = std::min(until, deadline_);
   const int writing = session_.outgoing().empty() ? 0 : POLLOUT;
-  return {.fd = socket_.descriptor.get(), .events = static_cast<short>(POLLIN | writing)};
+  return {.fd = socket_.descriptor.get(), .events = static_cast<short>(POLLIN | POLLRDHUP | writing)};
+}
+
+void SourcePeer::note_events(const pollfd& polled) {
+  if (polled.revents != 0) idle_ = false;
+  if ((polled.revents & (POLLRDHUP | POLLHUP)) != 0) leaving_ = true;
 }
 
 }  // namespace ringstream

@@ -2,13 +2,15 @@
 
 #include <poll.h>
 
+#include <deque>
+
 #include "protocol/zmtp_receiver.hpp"
+#include "transport/answers.hpp"
 #include "transport/source_connection.hpp"
-#include "transport/tcp.hpp"
 
 namespace ringstream {
 
-/// One connection to a sender, from before its handshake to its end.
+/// One connection to a sender, from before its handshake until its last message is taken. Never waits.
 class SourcePeer {
  public:
   using Clock = std::chrono::steady_clock;
@@ -16,31 +18,42 @@ class SourcePeer {
   /// `reporter` must outlive it.
   SourcePeer(tcp::Socket socket, const SourceOptions& options, SourceReporter& reporter);
 
-  /// The next message, if it has come whole. Never waits.
-  std::optional<SourceMessage> take();
+  /// Reads until so many messages are held, or nothing more has come.
+  void read(std::size_t messages);
+  [[nodiscard]] bool has_message() const { return !messages_.empty(); }
+  SourceMessage take();
+
+  [[nodiscard]] bool connected() const { return session_.ready() && !ended_; }
+  /// The sender has closed its end, though some of what it sent may be unread.
+  [[nodiscard]] bool leaving() const { return leaving_ || ended_; }
   /// The reporter has been told why.
-  [[nodiscard]] bool ended() const { return ended_; }
-  [[nodiscard]] bool ready() const { return session_.ready(); }
+  [[nodiscard]] bool gone() const { return ended_ && messages_.empty(); }
   /// Since the last call.
   std::uint64_t collect_read_bytes() { return std::exchange(read_bytes_, 0); }
 
-  /// What to poll for once `take` has given nothing. Lowers `until` to when `take` is due whatever comes.
+  /// What to poll for. Lowers `until` to when `read` is due whatever comes.
   pollfd interest(Clock::time_point& until);
+  void note_events(const pollfd& polled);
 
  private:
   std::optional<SourceMessage> exchange_bytes();
-  bool send_outgoing();
+  bool send_answers();
   void note_handshake();
   void end();
 
   tcp::Socket socket_;
   SourceReporter& reporter_;
   zmtp::ReceiverSession session_;
+  Answers answers_{socket_.descriptor};
+  std::deque<SourceMessage> messages_;
   /// Until the handshake is done: when to give it up.
   Clock::time_point deadline_;
   /// The far machine has taken the connection.
   bool accepted_;
   bool handshake_reported_ = false;
+  /// Nothing is expected of it, so it is not read until a poll says so.
+  bool idle_ = false;
+  bool leaving_ = false;
   bool ended_ = false;
   std::size_t awaited_bytes_ = 1;
   std::uint64_t read_bytes_ = 0;

@@ -46,6 +46,8 @@ class SourceSocket {
     std::function<void(bool connected)> connection_changed = [](bool /*connected*/) {};
     /// The sender exceeded a limit or broke the protocol, which cost a message or the connection.
     std::function<void()> message_refused = [] {};
+    /// The connection has ended within a message.
+    std::function<void()> message_cut_short = [] {};
   };
 
   /// `name` is for the log. Throws `InputError` if the endpoint is unusable, and `IoError` if it is in use.

@@ -3,6 +3,7 @@
 #include <ifaddrs.h>
 #include <linux/sockios.h>
 #include <linux/tcp.h>
+#include <net/if.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <sys/ioctl.h>
@@ -47,14 +48,15 @@ struct Resolved {
 
 constexpr std::string_view tcp_scheme = "tcp://";
 
-std::optional<std::string> address_of_interface(const std::string& name) {
+std::optional<std::string> address_of_interface(const std::string& name, int family) {
   ifaddrs* first = nullptr;
   if (getifaddrs(&first) != 0) return std::nullopt;
   const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> interfaces(first, freeifaddrs);
   for (const ifaddrs* one = first; one != nullptr; one = one->ifa_next) {
     std::array<char, NI_MAXHOST> host{};
-    if (one->ifa_name == name && one->ifa_addr != nullptr && one->ifa_addr->sa_family == AF_INET &&
-        getnameinfo(one->ifa_addr, sizeof(sockaddr_in), host.data(), host.size(), nullptr, 0, NI_NUMERICHOST) == 0) {
+    if (one->ifa_name == name && one->ifa_addr != nullptr && one->ifa_addr->sa_family == family &&
+        getnameinfo(one->ifa_addr, family == AF_INET6 ? sizeof(sockaddr_in6) : sizeof(sockaddr_in), host.data(),
+                    host.size(), nullptr, 0, NI_NUMERICHOST) == 0) {
       return host.data();
     }
   }
@@ -63,18 +65,25 @@ std::optional<std::string> address_of_interface(const std::string& name) {
 
 /// Of "HOST:PORT". As in ZeroMQ, only an address in brackets is IPv6, `*` stands for any address or port, and an
 /// address of this machine, which `AI_PASSIVE` asks for, may be given by its interface's name.
-Resolved resolve(std::string_view address, int flags) {
+Resolved resolve(std::string_view address, int flags, int family = AF_INET) {
   const std::size_t colon = address.rfind(':');
   if (colon == 0 || colon == std::string_view::npos) return {.failure = "it is malformed"};
   std::string host(address.substr(0, colon));
   const std::string port(address.ends_with(":*") ? "0" : address.substr(colon + 1));
-  const bool ipv6 = host.starts_with('[') && host.ends_with(']');
-  if (ipv6) host = host.substr(1, host.size() - 2);
-  if (host == "*") host = "0.0.0.0";
-  if ((flags & AI_PASSIVE) != 0) host = address_of_interface(host).value_or(host);
+  if (host.starts_with('[') && host.ends_with(']')) {
+    host = host.substr(1, host.size() - 2);
+    family = AF_INET6;
+  }
+  if (host == "*") host = family == AF_INET6 ? "::" : "0.0.0.0";
+  if ((flags & AI_PASSIVE) != 0) host = address_of_interface(host, family).value_or(host);
+  // The C library takes a zone's name only for a link-local address.
+  if (const std::size_t zone = host.rfind('%') + 1; zone > 0) {
+    if (const unsigned index = if_nametoindex(host.substr(zone).c_str()))
+      host.replace(zone, host.size(), std::to_string(index));
+  }
 
   const addrinfo wanted{
-      .ai_flags = AI_NUMERICSERV | flags, .ai_family = ipv6 ? AF_INET6 : AF_INET, .ai_socktype = SOCK_STREAM};
+      .ai_flags = AI_NUMERICSERV | AI_V4MAPPED | flags, .ai_family = family, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
   if (const int error = getaddrinfo(host.c_str(), port.c_str(), &wanted, &found))
     return {.failure = gai_strerror(error)};
@@ -95,8 +104,8 @@ Route route_of(std::string_view endpoint) {
   return {.local = endpoint.substr(0, semicolon), .remote = endpoint.substr(semicolon + 1)};
 }
 
-void bind_local_end(const Descriptor& socket, std::string_view local) {
-  const auto [address, failure] = resolve(local, AI_PASSIVE);
+void bind_local_end(const Descriptor& socket, std::string_view local, int family) {
+  const auto [address, failure] = resolve(local, AI_PASSIVE, family);
   set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
   if (address && bind(socket.get(), address->ai_addr, address->ai_addrlen) == 0) return;
   const std::string cause = address ? std::generic_category().message(errno) : std::string(failure);
@@ -152,7 +161,7 @@ Socket begin_connecting(const std::string& endpoint) {
   const auto [address, failure] = resolve(route.remote, 0);
   if (!address) throw IoError("{}", failure);
   Descriptor socket = socket_for(*address);
-  if (socket.get() >= 0 && !route.local.empty()) bind_local_end(socket, route.local);
+  if (socket.get() >= 0 && !route.local.empty()) bind_local_end(socket, route.local, address->ai_family);
   if (socket.get() < 0 || (connect(socket.get(), address->ai_addr, address->ai_addrlen) != 0 && errno != EINPROGRESS)) {
     throw IoError("{}", std::generic_category().message(errno));
   }

@@ -25,7 +25,8 @@ int run_record(const Invocation& invocation) {
   const RecordReport report = record_stream(options, stop_on_signal());
   fmt::print("{}: {} messages, {} images, {} ended series, {:.1f} MB\n", options.path, report.messages, report.images,
              report.ended_series, static_cast<double>(report.bytes) / 1e6);
-  if (report.refused > 0) throw IoError("the recording has gaps: {} messages were refused", report.refused);
+  if (report.refused > 0)
+    throw IoError("the recording has gaps: {} messages were refused or cut short", report.refused);
   return report.messages == 0 || report.ended_series < options.series.value_or(0) ? exit_failed : exit_done;
 }
 

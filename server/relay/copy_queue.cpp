@@ -144,11 +144,10 @@ void CopyQueue::serve_disk(const std::stop_token& stop, SpillFile& file) {
   Lock lock(mutex_);
   const auto has_work = [this] { return !unused_places_.empty() || load_wanted_ || spill_due(); };
   while (disk_work_.wait(lock, stop, has_work) && !stop.stop_requested()) {
-    try_unlocked(lock, [&file, places = std::exchange(unused_places_, {})] {
-      for (const SpillFile::Place& place : places) file.release(place);
-    });
-    if (std::exchange(load_wanted_, false)) load_oldest(lock, file);
-    if (spill_due()) spill_newest(lock, file);
+    // Room that a disk does not take back goes on counting as used.
+    try_unlocked(lock, [&, places = std::exchange(unused_places_, {})] { file.release(places, stop); });
+    if (std::exchange(load_wanted_, false)) load_oldest(lock, file, stop);
+    if (spill_due()) spill_newest(lock, file, stop);
     counts_.spilled_bytes = file.used_bytes();
   }
 }
@@ -158,12 +157,12 @@ bool CopyQueue::spill_due() const {
   return boundaries_.bytes > boundary_capacity_ / 2 && (!disk_refusal_ || retry_disk_);
 }
 
-void CopyQueue::spill_newest(Lock& lock, SpillFile& file) {
+void CopyQueue::spill_newest(Lock& lock, SpillFile& file, const std::stop_token& stop) {
   const std::uint64_t ticket = boundaries_.entries.rbegin()->first;
   SpillFile::Place place;
   retry_disk_ = false;
-  const auto refusal =
-      try_unlocked(lock, [&, message = boundaries_.entries.rbegin()->second.message] { place = file.write(*message); });
+  const auto refusal = try_unlocked(
+      lock, [&, message = boundaries_.entries.rbegin()->second.message] { place = file.write(message, stop); });
   if (refusal) {
     disk_refusal_ = fmt::format("in {}, {}", file.folder(), *refusal);
     return forget_excess();
@@ -178,13 +177,14 @@ void CopyQueue::spill_newest(Lock& lock, SpillFile& file) {
   spilled_.add(ticket, std::move(entry));
 }
 
-void CopyQueue::load_oldest(Lock& lock, const SpillFile& file) {
+void CopyQueue::load_oldest(Lock& lock, SpillFile& file, const std::stop_token& stop) {
   if (spilled_.entries.empty() || spilled_.entries.begin()->second.message) return;
   const std::uint64_t ticket = spilled_.entries.begin()->first;
   SharedMessage message;
   const auto failure =
-      try_unlocked(lock, [&, place = spilled_.entries.begin()->second.place] { message = file.read(place); });
+      try_unlocked(lock, [&, place = spilled_.entries.begin()->second.place] { message = file.read(place, stop); });
   if (const auto loaded = spilled_.entries.find(ticket); loaded != spilled_.entries.end()) {
+    if (stop.stop_requested()) return;
     if (failure) {
       forget_log_.write(log::Level::error, fmt::format("the service's copy lacks a whole series or its end, which "
                                                        "cannot be read back from {}: {}",

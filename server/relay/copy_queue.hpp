@@ -84,8 +84,8 @@ class CopyQueue final : public Supply {
   // The disk's thread. It lets go of the lock while it waits for the disk.
   void serve_disk(const std::stop_token& stop, SpillFile& file);
   [[nodiscard]] bool spill_due() const;
-  void spill_newest(Lock& lock, SpillFile& file);
-  void load_oldest(Lock& lock, const SpillFile& file);
+  void spill_newest(Lock& lock, SpillFile& file, const std::stop_token& stop);
+  void load_oldest(Lock& lock, SpillFile& file, const std::stop_token& stop);
 
   const std::size_t image_capacity_;
   const std::size_t boundary_capacity_;

@@ -36,7 +36,8 @@ Forwarder::Forwarder(const RelaySettings& settings)
             copy_queue_),
       source_(std::in_place, settings.source, "the relay",
               SourceSocket::Observer{.connection_changed = [this](bool up) { source_connected_ = up; },
-                                     .message_refused = [this] { ++refused_; }}),
+                                     .message_refused = [this] { ++refused_; },
+                                     .message_cut_short = [this] { ++refused_; }}),
       source_endpoint_(source_->endpoint()),
       thread_([this](const std::stop_token& stop) { run(stop); }) {}
 

@@ -6,7 +6,9 @@
 #include <sys/vfs.h>
 
 #include <cstdlib>
+#include <optional>
 #include <system_error>
+#include <thread>
 
 #include "core/errors.hpp"
 #include "protocol/text.hpp"
@@ -43,31 +45,9 @@ std::optional<WireMessage> spilled_message_in(const Buffer& stored) {
   return message;
 }
 
-}  // namespace
-
-SpillFile::SpillFile(std::string folder, std::uint64_t capacity, std::uint64_t reserve)
-    : folder_(std::move(folder)), capacity_(capacity), reserve_(reserve) {
-  // Not every file system has O_TMPFILE.
-  std::string path = folder_ + "/.ringstream-spill-XXXXXX";
-  file_ = tcp::Descriptor(mkostemp(path.data(), O_CLOEXEC));
-  if (file_.get() < 0) throw IoError("cannot make a file in {}: {}", folder_, last_system_error());
-  unlink(path.c_str());
-}
-
-void SpillFile::require_room(std::uint64_t bytes) const {
-  // Each still takes some 150 bytes of its keeper's memory.
-  constexpr std::size_t most_messages = 1'000'000;
-  if (messages_ == most_messages) throw IoError("it holds {} messages", most_messages);
-  if (used_bytes_ + bytes > capacity_) throw IoError("--spill-size is {} bytes", capacity_);
-  struct statfs disk{};
-  if (fstatfs(file_.get(), &disk) != 0) throw IoError("{}", last_system_error());
-  const std::uint64_t free = disk.f_bavail * static_cast<std::uint64_t>(disk.f_bsize);
-  if (free < reserve_ + used_bytes_ + 2 * bytes) throw IoError("the disk has only {} bytes free", free);
-}
-
-void SpillFile::write_at(std::uint64_t offset, Bytes bytes) const {
+void write_spilled(int file, std::uint64_t offset, Bytes bytes) {
   while (!bytes.empty()) {
-    const ssize_t count = pwrite(file_.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    const ssize_t count = pwrite(file, bytes.data(), bytes.size(), static_cast<off_t>(offset));
     if (count < 0 && errno == EINTR) continue;
     if (count <= 0) throw IoError("{}", last_system_error());
     offset += static_cast<std::size_t>(count);
@@ -75,45 +55,107 @@ void SpillFile::write_at(std::uint64_t offset, Bytes bytes) const {
   }
 }
 
-SpillFile::Place SpillFile::write(const WireMessage& message) {
-  const std::vector<std::uint64_t> words = spilled_head_of(message);
-  const Bytes head = std::as_bytes(std::span(words));
-  require_room(head.size() + message.size());
-  Place place{.offset = end_, .bytes = head.size(), .checksum = spilled_checksum_of(message)};
-  write_at(place.offset, head);
-  for (const Bytes part : message.parts) {
-    write_at(place.offset + place.bytes, part);
-    place.bytes += part.size();
+void read_spilled(int file, std::uint64_t offset, std::span<std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = pread(file, bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    if (count < 0 && errno == EINTR) continue;
+    if (count <= 0) throw IoError("{}", count < 0 ? last_system_error() : "the file was cut short");
+    offset += static_cast<std::size_t>(count);
+    bytes = bytes.subspan(static_cast<std::size_t>(count));
   }
+}
+
+void require_free_bytes(int file, std::uint64_t bytes) {
+  struct statfs disk{};
+  if (fstatfs(file, &disk) != 0) throw IoError("{}", last_system_error());
+  const std::uint64_t free = disk.f_bavail * static_cast<std::uint64_t>(disk.f_bsize);
+  if (free < bytes) throw IoError("the disk has only {} bytes free", free);
+}
+
+}  // namespace
+
+SpillFile::SpillFile(std::string folder, std::uint64_t capacity, std::uint64_t reserve)
+    : folder_(std::move(folder)), capacity_(capacity), reserve_(reserve) {
+  // Not every file system has O_TMPFILE.
+  std::string path = folder_ + "/.ringstream-spill-XXXXXX";
+  tcp::Descriptor file(mkostemp(path.data(), O_CLOEXEC));
+  if (file.get() < 0) throw IoError("cannot make a file in {}: {}", folder_, last_system_error());
+  unlink(path.c_str());
+  file_ = std::make_shared<const tcp::Descriptor>(std::move(file));
+}
+
+void SpillFile::on_disk(std::uint64_t bytes, const std::stop_token& stop, std::function<void(int file)> step) {
+  using namespace std::chrono_literals;
+  const auto returned = [this](auto time) { return overdue_.wait_for(time) == std::future_status::ready; };
+  if (overdue_.valid() && !returned(0s)) throw IoError("the disk does not answer");
+  std::packaged_task<void()> task([file = file_, step = std::move(step)] { step(file->get()); });
+  std::future<void> outcome = task.get_future();
+  std::thread(std::move(task)).detach();
+  overdue_ = std::move(outcome);
+  // Any disk does 10 MB/s.
+  const auto give_up = std::chrono::steady_clock::now() + 10s + std::chrono::microseconds(bytes / 10);
+  while (!returned(20ms)) {
+    if (stop.stop_requested() || std::chrono::steady_clock::now() >= give_up) throw IoError("the disk does not answer");
+  }
+  overdue_.get();
+}
+
+SpillFile::Place SpillFile::write(const SharedMessage& message, const std::stop_token& stop) {
+  if (kept_.empty() && end_ > 0) truncate(stop);
+  std::vector<std::uint64_t> head = spilled_head_of(*message);
+  Place place{.offset = end_, .bytes = std::span(head).size_bytes() + message->size()};
+  // Each still takes some 200 bytes of memory.
+  constexpr std::size_t most_messages = 1'000'000;
+  if (kept_.size() == most_messages) throw IoError("it holds {} messages", most_messages);
+  if (used_bytes_ + place.bytes > capacity_) throw IoError("--spill-size is {} bytes", capacity_);
+  const std::uint64_t room = reserve_ + used_bytes_ + 2 * place.bytes;
+  on_disk(place.bytes, stop, [message, head = std::move(head), room, offset = end_](int file) mutable {
+    require_free_bytes(file, room);
+    write_spilled(file, offset, std::as_bytes(std::span(head)));
+    offset += std::span(head).size_bytes();
+    for (const Bytes part : message->parts) write_spilled(file, std::exchange(offset, offset + part.size()), part);
+  });
+  place.checksum = spilled_checksum_of(*message);
   end_ += place.bytes;
   used_bytes_ += place.bytes;
-  ++messages_;
+  kept_.emplace_hint(kept_.end(), place.offset, end_);
   return place;
 }
 
-SharedMessage SpillFile::read(const Place& place) const {
+SharedMessage SpillFile::read(const Place& place, const std::stop_token& stop) {
   const Buffer stored = Buffer::allocate(place.bytes);
-  for (std::size_t done = 0; done < stored.size();) {
-    const ssize_t count =
-        pread(file_.get(), stored.data() + done, stored.size() - done, static_cast<off_t>(place.offset + done));
-    if (count < 0 && errno == EINTR) continue;
-    if (count <= 0) throw IoError("{}", count < 0 ? last_system_error() : "the file was cut short");
-    done += static_cast<std::size_t>(count);
-  }
+  on_disk(place.bytes, stop, [stored, offset = place.offset](int file) { read_spilled(file, offset, stored.bytes()); });
   std::optional<WireMessage> message = spilled_message_in(stored);
   if (!message || spilled_checksum_of(*message) != place.checksum) throw IoError("the file was damaged");
   return std::make_shared<const WireMessage>(std::move(*message));
 }
 
-void SpillFile::release(const Place& place) {
-  used_bytes_ -= place.bytes;
-  if (--messages_ == 0 && ftruncate(file_.get(), 0) == 0) {
-    end_ = 0;
-    return;
+void SpillFile::release(std::span<const Place> places, const std::stop_token& stop) {
+  if (places.empty()) return;
+  std::uint64_t bytes = 0;
+  // From one kept message to the next, since a hole frees only the blocks that it covers whole.
+  std::map<std::uint64_t, std::uint64_t> holes;
+  for (const Place& place : places) {
+    bytes += place.bytes;
+    const auto next = kept_.erase(kept_.find(place.offset));
+    holes[next == kept_.begin() ? 0 : std::prev(next)->second] = next == kept_.end() ? end_ : next->first;
   }
-  // Where there are no holes, the room comes back once all is released.
-  std::ignore = fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(place.offset),
-                          static_cast<off_t>(place.bytes));
+  if (kept_.empty()) return truncate(stop);
+  on_disk(0, stop, [holes = std::move(holes)](int file) {
+    for (const auto& [from, to] : holes) {
+      constexpr int punch = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE;
+      if (fallocate(file, punch, static_cast<off_t>(from), static_cast<off_t>(to - from)) != 0)
+        throw IoError("{}", last_system_error());
+    }
+  });
+  used_bytes_ -= bytes;
+}
+
+void SpillFile::truncate(const std::stop_token& stop) {
+  on_disk(0, stop, [](int file) {
+    if (ftruncate(file, 0) != 0) throw IoError("{}", last_system_error());
+  });
+  used_bytes_ = end_ = 0;
 }
 
 bool folder_is_in_memory(const std::string& folder) {

@@ -1,6 +1,9 @@
 #pragma once
 
-#include <optional>
+#include <functional>
+#include <future>
+#include <map>
+#include <stop_token>
 #include <string>
 
 #include "transport/message.hpp"
@@ -9,6 +12,9 @@
 namespace ringstream {
 
 /// Keeps messages in a file without a name, which so ends with the process. For one thread at a time.
+///
+/// No call waits long for a disk that hangs, or beyond a stop: the disk is left to another thread, and is taken to have
+/// failed until that returns.
 class SpillFile {
  public:
   struct Place {
@@ -24,21 +30,27 @@ class SpillFile {
   [[nodiscard]] std::uint64_t used_bytes() const { return used_bytes_; }
 
   // These throw `IoError`, also for a lack of room and for bytes that have changed.
-  Place write(const WireMessage& message);
-  [[nodiscard]] SharedMessage read(const Place& place) const;
-  void release(const Place& place);
+  Place write(const SharedMessage& message, const std::stop_token& stop);
+  SharedMessage read(const Place& place, const std::stop_token& stop);
+  /// The places are gone even if it throws.
+  void release(std::span<const Place> places, const std::stop_token& stop);
 
  private:
-  void require_room(std::uint64_t bytes) const;
-  void write_at(std::uint64_t offset, Bytes bytes) const;
+  /// `step` is given the file, and must own all else that it uses.
+  void on_disk(std::uint64_t bytes, const std::stop_token& stop, std::function<void(int file)> step);
+  void truncate(const std::stop_token& stop);
 
   std::string folder_;
   std::uint64_t capacity_;
   std::uint64_t reserve_;
-  tcp::Descriptor file_;
+  std::shared_ptr<const tcp::Descriptor> file_;
+  /// The last step, if it has not returned in time.
+  std::future<void> overdue_;
+  /// Where each message ends, by its offset.
+  std::map<std::uint64_t, std::uint64_t> kept_;
   std::uint64_t end_ = 0;
+  /// With what was released and could not be given back to the disk.
   std::uint64_t used_bytes_ = 0;
-  std::size_t messages_ = 0;
 };
 
 /// Whether its files take memory rather than a disk.

@@ -10,7 +10,8 @@ Link::Link(const SourceOptions& source, std::size_t index, Intake& intake, Metri
       metrics_(metrics),
       socket_(source, fmt::format("link {}", index),
               {.connection_changed = [this](bool up) { set_connected(up); },
-               .message_refused = [this] { metrics_.message_ignored(name_of(BadMessage::Reason::too_large)); }}),
+               .message_refused = [this] { metrics_.message_ignored(name_of(BadMessage::Reason::too_large)); },
+               .message_cut_short = [this] { metrics_.message_ignored(name_of(BadMessage::Reason::truncated)); }}),
       thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
 Link::~Link() { request_stop(); }

@@ -99,8 +99,6 @@ def test_older_senders_are_read_and_answered_as_libzmq_does(program, listener, v
             assert relay.stop() == 0
             answers.append(bytearray(connection.makefile("rb").read()))
     if version.startswith("3"):
-        # libzmq names its own version, and we the peer's.
-        del answers[0][10], answers[1][10]
         assert answers[0] == answers[1]
     else:
         assert answers[1] == SIGNATURE == answers[0][:10]
@@ -115,6 +113,16 @@ def test_half_a_message_is_not_joined_to_the_next_connections(by_hand, listener)
     with listener.accept()[0] as second:
         second.sendall(handshake(b"PUSH") + framed([images[2], end]))
         assert counts(by_hand.collect().end) == {"reduced": 2, "missing": 1}
+    assert by_hand.metric("ringstream_messages_ignored_total", reason="truncated") == 1
+
+
+def test_a_sender_may_wait_for_our_version_and_leave_out_its_kind(by_hand, listener):
+    with listener.accept()[0] as connection:
+        connection.settimeout(PATIENCE)
+        connection.sendall(GREETING[:10])
+        assert connection.makefile("rb").read(11) == SIGNATURE + b"\3"
+        connection.sendall(GREETING[10:] + b"\4\6\5READY" + framed(v1_series(SMALL)))
+        assert counts(by_hand.collect().end) == {"reduced": 3}
 
 
 @pytest.mark.parametrize("ended", [False, True], ids=["open series", "closed series"])

@@ -77,8 +77,10 @@ def test_what_has_arrived_outlives_the_recorder(program, detector, tmp_path, how
 
 def test_a_busy_disk_does_not_hold_back_the_detector(program, detector, tmp_path):
     os.mkfifo(tmp_path / "disk")
+    detector.sndhwm = 1
+    detector.bind("tcp://127.0.0.1:*")
     # Far more than the sockets and the pipe hold.
-    sent = [[number.to_bytes(2) * 20_000] for number in range(2500)] + [streams.v1_end()]
+    sent = [[bytes([number]) * 400_000] for number in range(250)] + [streams.v1_end()]
     with (
         recorder(program, detector, tmp_path / "disk", "--overwrite", "--series", 1) as process,
         (tmp_path / "disk").open("rb") as disk,

@@ -84,7 +84,8 @@ def test_memory_stays_within_the_buffers_with_both_peers_stalled(program):
         for _ in range(3):
             eventually(lambda: relay.value("buffer_used_bytes") >= 40e6)
             assert take(writer, 100) == [image] * 100
-        assert 40e6 < peak_resident_bytes(relay.process) - idle < 40e6 + 20e6 + 10e6
+        read_ahead = 34e6
+        assert 40e6 < peak_resident_bytes(relay.process) - idle < 40e6 + 20e6 + read_ahead + 10e6
         assert service.recv_multipart() == image
 
 

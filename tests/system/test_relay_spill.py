@@ -96,8 +96,21 @@ def test_hung_disk_holds_back_neither_the_writer_nor_the_service(program, tmp_pa
         assert "it is too slow" in relay.log()
         copy = reader(relay.context, relay.copy)
         assert all(take(copy, 3) == series([number], 20_000_000) for number in range(5, 12))
-        stall.unlink()
         assert relay.stop() == 0
+
+
+def test_disk_that_hangs_with_starts_on_it_costs_only_those(program, tmp_path):
+    stall = tmp_path / "stall"
+    environment = preloading("mock_disk.c", tmp_path) | {"DISK_STALL": str(stall), "DISK_JOURNAL": ""}
+    with Relay(program, "--start-buffer-size", "100kB", "--spill", tmp_path, environment=environment) as relay:
+        relay.send(*series([1, 2]))
+        eventually(lambda: relay.value("spill_used_bytes") > 600_000)
+        stall.touch()
+        relay.send(*series([3]))
+        relay.reaches("received_messages_total", 9)
+        assert take(reader(relay.context, relay.copy), 3) == series([3])
+        assert relay.value("copy_forgotten_series_total") == 2
+        assert "the disk does not answer" in relay.log()
 
 
 @pytest.mark.parametrize("damage", ["a byte", "the head", "cut short"])

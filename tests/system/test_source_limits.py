@@ -89,6 +89,20 @@ def test_recorder_refuses_it_and_reports_the_gap(program, sender, tmp_path):
     assert read_recording(tmp_path / "a.rsr")[1] == SERIES
 
 
+def test_recorder_reports_a_message_that_was_cut_short(program, tmp_path):
+    sender = RawSender("bound", tmp_path)
+    flags = ["--source", sender.endpoint, *sender.flags, "--series", 1, "-o", tmp_path / "a.rsr"]
+    with running(program, "record", *flags) as process:
+        with sender.greeted() as first:
+            first.sendall(framed(SERIES)[:30])
+            first.shutdown(socket.SHUT_WR)
+            read_until_closed(first)
+        with sender.greeted() as second:
+            second.sendall(framed(SERIES))
+            assert "1 messages were refused or cut short" in process.communicate(timeout=PATIENCE)[1]
+    assert process.returncode == 1
+
+
 def test_relay_refuses_empty_parts_without_end(program, tmp_path):
     sender = RawSender("bound", tmp_path)
     with Relay(program, *sender.flags, source=sender.endpoint) as relay, sender.offending(PARTS_WITHOUT_END):
@@ -110,6 +124,7 @@ def test_one_senders_offence_or_silence_costs_no_other_sender(program, tmp_path)
             honest.sendall(stream[30:])
             assert take(reader(relay.context, relay.writer), len(SERIES)) == SERIES
         eventually(lambda: "Its last message was cut short" in relay.log())
+        assert relay.value("source_errors_total") == 2
         assert "but it does not speak ZeroMQ's protocol" in relay.log()
         assert (relay.value("received_messages_total"), relay.value("source_connected")) == (len(SERIES), 1)
 

@@ -153,6 +153,24 @@ def test_source_may_name_the_address_to_connect_from(program, local, seen):
     assert address == seen
 
 
+@pytest.mark.parametrize("address", ["lo:0;[::1]", "[localhost]", "[127.0.0.1]", "[::1%lo]", "bound [lo]"])
+def test_ipv6_addresses_mean_what_they_do_in_libzmq(program, address):
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        pytest.skip("no IPv6 loopback")
+    port = unused_ports(1)[0]
+    binds = address.startswith("bound")
+    with Relay(program, *["--source-bind"] * binds, source=f"tcp://{address.split()[-1]}:{port}") as relay:
+        relay.detector.ipv6 = True
+        if binds:
+            relay.detector.connect(f"tcp://[::1]:{port}")
+        else:
+            for host in ("127.0.0.1", "[::1]"):
+                relay.detector.bind(f"tcp://{host}:{port}")
+        relay.reaches("source_connected", 1)
+
+
 def test_name_server_that_hangs_holds_up_neither_a_stop_nor_a_later_connection(program, tmp_path):
     stall = tmp_path / "stall"
     stall.touch()
