@@ -59,7 +59,7 @@ class CudaEngine final : public Engine {
   [[nodiscard]] std::string description() const override { return device_->name; }
   [[nodiscard]] Memory memory() const override { return Memory::device; }
 
-  /// One copies to the card while one computes; the others stage, which takes a core for about 10 GB/s.
+  /// One copies to the card while one computes. The others stage what is not pinned, at about 10 GB/s a core.
   [[nodiscard]] std::size_t useful_workers() const override { return 4; }
 
   [[nodiscard]] std::size_t useful_batch(const Plan& plan) const override {

@@ -95,7 +95,7 @@ class Pipeline::Stages {
       EntryQueue::Taken taken = queue.take(planner.largest_batch());
       HangWatch::Step planning(watch, "building a plan");
       if (taken.other) {
-        line.fill(place, std::visit([this](auto& entry) { return pass_on(entry); }, *taken.other), 1);
+        line.fill(place, std::visit([&](auto& entry) { return pass_on(entry, taken.overdue); }, *taken.other), 1);
         queue.end_turn();
         continue;
       }
@@ -153,8 +153,11 @@ class Pipeline::Stages {
   }
 
   template <typename Other>
-  Job pass_on(Other& entry) {
-    if constexpr (std::is_same_v<Other, SeriesStart>) planner.begin(entry);
+  Job pass_on(Other& entry, [[maybe_unused]] bool overdue) {
+    if constexpr (std::is_same_v<Other, SeriesStart>) {
+      if (overdue) return OverdueStart{std::move(entry)};
+      planner.begin(entry);
+    }
     if constexpr (std::is_same_v<Other, NewRequest>) planner.use(entry);
     if constexpr (std::is_same_v<Other, Frame>) {
       throw std::logic_error("frames are taken in runs");

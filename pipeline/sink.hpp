@@ -26,6 +26,8 @@ class Sink {
   virtual ~Sink() = default;
 
   virtual void begin(const SeriesStart& start) = 0;
+  /// In its place, for a series whose frames will all be dropped because time is up. It must be quick.
+  virtual void begin_overdue(const SeriesStart& start) { begin(start); }
   /// Before the first patterns of a series, and again if its settings change.
   virtual void use_recipe(const std::shared_ptr<const Recipe>& recipe, std::uint64_t config) = 0;
   /// `frames` are those just reduced. Arrays may share an engine's pooled memory: copy what is kept for long.

@@ -80,6 +80,7 @@ struct Metrics::Instruments {
 
   Family<Counter>& series = by_reason("series_total", "Series that have ended.", {"end", "superseded", "shutdown"});
   Counter& incomplete = counter("series_incomplete_total", "Series that ended without all their announced frames.");
+  Counter& joined_late = counter("series_joined_late_total", "Series whose start did not come.");
   Gauge& series_open = gauge("series_open", "1 while a series is open.");
 
   Gauge& buffer_capacity = gauge("buffer_capacity_bytes", "The size of the frame buffer.");
@@ -165,7 +166,10 @@ void Metrics::message_published(std::size_t bytes) {
 
 void Metrics::subscribers_counted(std::size_t count) { instruments_->subscribers.Set(static_cast<double>(count)); }
 
-void Metrics::series_began() { instruments_->series_open.Set(1); }
+void Metrics::series_began(bool joined_late) {
+  instruments_->series_open.Set(1);
+  if (joined_late) instruments_->joined_late.Increment();
+}
 
 void Metrics::series_ended(const SeriesEnd& end) {
   instruments_->series_open.Set(0);

@@ -30,7 +30,7 @@ class Metrics : public PipelineObserver {
   void link_changed(bool connected);
   void message_published(std::size_t bytes);
   void subscribers_counted(std::size_t count);
-  void series_began();
+  void series_began(bool joined_late);
   void series_ended(const SeriesEnd& end);
 
   void recipe_compiled(Seconds took) override;

@@ -5,7 +5,7 @@
 namespace ringstream {
 
 void SeriesLog::begin(const SeriesStart& start) {
-  metrics_.series_began();
+  metrics_.series_began(start.joined_late);
   if (start.joined_late) {
     log::warning("series {} was joined late, so the detector's {} unknown", start.id.series,
                  start.header->channels.empty() ? "mask and settings are" : "settings are");

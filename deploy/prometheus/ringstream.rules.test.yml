@@ -48,6 +48,32 @@ tests:
     alert_rule_test:
       - {eval_time: 11m, alertname: RingstreamLosingFrames, exp_alerts: []}
 
+  - name: a series lacks its last frames
+    interval: 15s
+    input_series:
+      - {series: 'ringstream_series_incomplete_total{job="ringstream"}', values: 0x40 1x80}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: RingstreamSeriesIncomplete, exp_alerts: []}
+      - eval_time: 11m
+        alertname: RingstreamSeriesIncomplete
+        exp_alerts:
+          - exp_labels: {job: ringstream, severity: warning}
+            exp_annotations: {summary: "A series lacked its start or some of its announced frames"}
+      - {eval_time: 17m, alertname: RingstreamSeriesIncomplete, exp_alerts: []}
+
+  - name: a series lacks its start
+    interval: 15s
+    input_series:
+      - {series: 'ringstream_series_joined_late_total{job="ringstream"}', values: 0x40 1x80}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: RingstreamSeriesIncomplete, exp_alerts: []}
+      - eval_time: 11m
+        alertname: RingstreamSeriesIncomplete
+        exp_alerts:
+          - exp_labels: {job: ringstream, severity: warning}
+            exp_annotations: {summary: "A series lacked its start or some of its announced frames"}
+      - {eval_time: 17m, alertname: RingstreamSeriesIncomplete, exp_alerts: []}
+
   - name: the detector drops frames
     interval: 15s
     input_series:

@@ -16,6 +16,14 @@ groups:
         annotations:
           summary: Frames were dropped, rejected or missing in the last 5 minutes
 
+      - alert: RingstreamSeriesIncomplete
+        expr: >-
+          increase(ringstream_series_incomplete_total[5m]) > 0
+          or increase(ringstream_series_joined_late_total[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A series lacked its start or some of its announced frames
+
       - alert: RingstreamDetectorDropping
         expr: increase(ringstream_detector_frames_dropped_total[5m]) > 0
         labels: {severity: critical}

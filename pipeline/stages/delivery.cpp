@@ -61,13 +61,22 @@ void Delivery::tell_annotators(Call call) {
   for (const auto& annotator : hooks_.annotators) attempt("joining beamline values", [&] { call(*annotator); });
 }
 
-void Delivery::operator()(const SeriesStart& start) {
+void Delivery::begin_counting(const SeriesStart& start) {
   end_ = {.id = start.id, .expected = start.expected};
   lost_a_frame_ = false;
   first_refusal_.reset();
   last_refusal_.clear();
   tell_annotators([&](FrameAnnotator& annotator) { annotator.begin(start); });
+}
+
+void Delivery::operator()(const SeriesStart& start) {
+  begin_counting(start);
   tell_sinks([&](Sink& sink) { sink.begin(start); });
+}
+
+void Delivery::operator()(const OverdueStart& overdue) {
+  begin_counting(overdue.start);
+  tell_sinks([&](Sink& sink) { sink.begin_overdue(overdue.start); });
 }
 
 void Delivery::operator()(ReducedBatch batch) {

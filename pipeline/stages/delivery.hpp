@@ -12,6 +12,7 @@ class Delivery {
   explicit Delivery(const PipelineHooks& hooks) : hooks_(hooks) {}
 
   void operator()(const SeriesStart& start);
+  void operator()(const OverdueStart& overdue);
   void operator()(ReducedBatch batch);
   void operator()(const LostRun& run);
   void operator()(const Unplaced& unplaced);
@@ -27,6 +28,7 @@ class Delivery {
   template <typename Call>
   void tell_annotators(Call call);
 
+  void begin_counting(const SeriesStart& start);
   void switch_recipe(const ReducedBatch& batch);
   void finish_recipe();
   void deliver_rows(ReducedBatch& batch, std::size_t first, std::size_t count);

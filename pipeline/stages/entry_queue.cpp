@@ -6,6 +6,8 @@ namespace ringstream::stages {
 namespace {
 
 constexpr std::size_t reserve_for_other_entries = std::size_t{256} << 20U;
+/// A shutdown must end each of them, at over 100 microseconds apiece.
+constexpr std::size_t most_waiting_series = 10'000;
 /// With less, the batches' fixed costs take enough of the machine to slow four links of sparse frames by a tenth.
 constexpr std::size_t bytes_worth_a_worker = std::size_t{16} << 20U;
 constexpr std::size_t frames_worth_a_worker = 64;
@@ -16,6 +18,7 @@ std::size_t other_entry_bytes(const Entry& entry) {
     bytes += sizeof(SeriesHeader) + start->header->fields_json.size() + start->header->user_data_json.size();
     for (const ChannelHeader& channel : start->header->channels)
       bytes += channel.mask ? channel.mask->values.size() : 0;
+    bytes = std::max(bytes, reserve_for_other_entries / most_waiting_series);
   }
   return bytes;
 }
@@ -118,7 +121,9 @@ EntryQueue::Taken EntryQueue::take(std::size_t most) {
     return taken;
   }
   const std::size_t shares = std::clamp<std::size_t>(worthwhile_batches(), 1, workers_ - busy_workers_);
-  const std::size_t wanted = std::min(most, (waiting_frames_ + shares - 1) / shares);
+  // Frames that are only counted need no plan, and without one `most` is 1.
+  constexpr std::size_t most_dropped = 1024;
+  const std::size_t wanted = std::min(taken.overdue ? most_dropped : most, (waiting_frames_ + shares - 1) / shares);
   taken.frames.reserve(wanted);
   while (taken.frames.size() < wanted) {
     auto* frame = std::get_if<Frame>(&entries_.front());

@@ -40,7 +40,12 @@ struct ReducedBatch {
   std::optional<Refusal> refusal;
 };
 
+/// A series that was reached too late in a shutdown for any of its frames to be reduced.
+struct OverdueStart {
+  SeriesStart start;
+};
+
 /// What waits for the sinks.
-using Job = std::variant<SeriesStart, ReducedBatch, LostRun, Unplaced, Ending, NewRequest>;
+using Job = std::variant<SeriesStart, OverdueStart, ReducedBatch, LostRun, Unplaced, Ending, NewRequest>;
 
 }  // namespace ringstream::stages

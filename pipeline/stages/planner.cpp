@@ -17,6 +17,18 @@ constexpr std::size_t plausible_pixels = 20'000'000;
 
 Shape recipe_shape(const Recipe& recipe) { return recipe.plans().front().plan->shape; }
 
+/// Bounds the memory of a batch's results, several of which may wait for a slow sink.
+std::size_t frames_that_fit(const Recipe& recipe) {
+  constexpr std::size_t most_bins_in_a_batch = std::size_t{3} << 20U;
+  std::size_t bins = 1;
+  for (const ChannelPlan& channel : recipe.plans()) {
+    for (const Integration& integration : channel.plan->integrations) bins += integration.matrix->bins;
+  }
+  // Engines work on eight frames at a time.
+  const std::size_t frames = most_bins_in_a_batch / bins;
+  return frames < 8 ? std::max<std::size_t>(frames, 1) : frames / 8 * 8;
+}
+
 /// The number of `channels` if that of the recipe's `plan` is not among them.
 std::size_t channel_index(const std::vector<std::string>& channels, const Recipe& recipe, const ChannelPlan& plan) {
   if (plan.channel.empty() || (recipe.plans().size() == 1 && channels.front().empty())) return 0;
@@ -202,7 +214,8 @@ std::optional<Refusal> Planner::adopt_shape(Shape shape) {
     refused_shapes_.emplace_back(shape, Refusal{.reason = misfit ? "wrong_shape" : "no_plan", .detail = error.what()});
     return refused_shapes_.back().second;
   }
-  largest_batch_ = std::max<std::size_t>(1, engine_->useful_batch(*recipe_->plans().front().plan));
+  largest_batch_ =
+      std::clamp<std::size_t>(engine_->useful_batch(*recipe_->plans().front().plan), 1, frames_that_fit(*recipe_));
   if (auto warnings = recipe_->warnings(*series_.header); warnings != last_warnings_) {
     for (const std::string& warning : warnings) log::warning("series {}: {}", series_.id.series, warning);
     last_warnings_ = std::move(warnings);

@@ -66,6 +66,11 @@ void Saver::begin(const SeriesStart& start) {
   appending_ = target_.append;
 }
 
+void Saver::begin_overdue(const SeriesStart& start) {
+  const std::scoped_lock lock(target_mutex_);
+  progress_ = {.series = start.id.series, .overdue = target_.enabled};
+}
+
 void Saver::use_recipe(const std::shared_ptr<const Recipe>& recipe, std::uint64_t config) {
   if (!progress_.queued) return;
   std::shared_ptr<const nexus::SavedRecipe> saved = packer_.pack(recipe);
@@ -101,6 +106,7 @@ void Saver::lose(const LostFrame& frame) {
 
 void Saver::end(SeriesEnd& end) {
   if (progress_.refused) end.file_error = "the disk is too slow: the series is not saved";
+  if (progress_.overdue) end.file_error = "the service was stopping: the series has no results, and is not saved";
   if (!progress_.queued) return;
   push_skipped();
   std::optional<std::string> shortfall;

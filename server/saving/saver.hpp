@@ -26,6 +26,7 @@ class Saver final : public Sink {
   Saver(const SaveFolder& folder, SaverOptions options, std::shared_ptr<SaveReport> report);
 
   void begin(const SeriesStart& start) override;
+  void begin_overdue(const SeriesStart& start) override;
   void use_recipe(const std::shared_ptr<const Recipe>& recipe, std::uint64_t config) override;
   void add(std::span<const FrameInfo> frames, std::span<const Patterns> patterns) override;
   void lose(const LostFrame& frame) override;
@@ -46,6 +47,8 @@ class Saver final : public Sink {
     bool queued = false;
     /// Enabled, but there was no room for it at all.
     bool refused = false;
+    /// Enabled, but a file for each such series would hold up the shutdown.
+    bool overdue = false;
     std::string last_complaint;
     std::uint64_t unsaved = 0;
     nexus::SkippedFrames skipped;

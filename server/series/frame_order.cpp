@@ -56,6 +56,11 @@ std::uint64_t FrameOrder::skip_gap() {
   return skipped;
 }
 
+bool FrameOrder::holds_one_far_ahead() const {
+  constexpr std::uint64_t far = 16;
+  return held_.size() == 1 && held_.begin()->first - next_ > far;
+}
+
 FrameOrder::Time FrameOrder::stuck_since() const { return std::max(last_progress_, held_.begin()->second.since); }
 
 }  // namespace ringstream

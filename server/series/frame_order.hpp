@@ -26,6 +26,7 @@ class FrameOrder {
   [[nodiscard]] Time stuck_since() const;
 
   [[nodiscard]] bool holding() const { return !held_.empty(); }
+  [[nodiscard]] bool holds_one_far_ahead() const;
   /// Every lower number is dealt with.
   [[nodiscard]] std::uint64_t next() const { return next_; }
   [[nodiscard]] std::optional<std::uint64_t> first() const { return first_; }

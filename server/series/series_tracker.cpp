@@ -8,6 +8,7 @@ namespace ringstream {
 namespace {
 
 constexpr std::size_t closed_series_kept = 4096;
+constexpr std::chrono::seconds lone_frame_wait{5};
 
 double seconds_of(const Ticks& ticks, const SeriesHeader& header, const Ticks& origin = {}) {
   const auto rate = [&header](const Ticks& reading) {
@@ -35,8 +36,13 @@ SeriesTracker::SeriesTracker(SeriesOutput& output, std::size_t links, Time::dura
       link_wait_(links > 1 ? wait : Time::duration::zero()),
       held_by_link_(links) {}
 
+bool SeriesTracker::precedes_running_series(const SeriesId& id) const {
+  return front_is_open_ && !series_.front().ended && id.number < series_.front().id.number;
+}
+
 SeriesTracker::Series& SeriesTracker::add_series(const SeriesId& id, Time now) {
-  const bool seen_before = std::ranges::any_of(closed_, [&id](const Closed& closed) { return id.fits(closed.id); });
+  const auto fits = [&id](const Closed& closed) { return id.fits(closed.id); };
+  const bool seen_before = precedes_running_series(id) || std::ranges::any_of(closed_, fits);
   return series_.emplace_back(Series{.id = id, .seen_before = seen_before, .first_heard = now});
 }
 
@@ -83,19 +89,22 @@ SeriesTracker::Series& SeriesTracker::series_for_image(const SeriesId& id, std::
 
 bool SeriesTracker::shows_restart(const SeriesId& id, std::uint64_t number, Time now) {
   const int signs = std::exchange(signs_of_restart_, 0);
-  if (!id.unique.empty()) return false;
   if (front_is_open_ && signs == 0 && now - series_.front().last_heard < restart_pause) return false;
   const auto about_to_open = [this](const Series& series) { return !is_open(series) && series.would_open(); };
   if (std::ranges::any_of(series_, about_to_open)) return false;
 
+  const auto fits = [&id](const Closed& one) { return id.fits(one.id); };
   if (front_is_open_ && id.fits(series_.front().id)) {
-    if (series_.front().order.objection(number, std::nullopt) != "duplicate") return false;
+    if (!id.unique.empty() || series_.front().order.objection(number, std::nullopt) != "duplicate") return false;
+  } else if (const auto closed = std::find_if(closed_.rbegin(), closed_.rend(), fits); closed == closed_.rend()) {
+    if (!precedes_running_series(id)) return false;
   } else {
-    const auto fits = [&id](const Closed& one) { return id.fits(one.id); };
-    const auto closed = std::find_if(closed_.rbegin(), closed_.rend(), fits);
-    if (closed == closed_.rend() || now - closed->time < restart_pause) return false;
-    if (!front_is_open_) return true;
-    if (number >= closed->next && (!closed->expected || number < *closed->expected)) return false;
+    if (now - closed->time < restart_pause) return false;
+    if (!front_is_open_) return id.unique.empty();
+    const bool continues = number >= closed->next && (!closed->expected || number < *closed->expected);
+    // Stray images with a higher series number have displaced it, and stopped.
+    const bool displaced = continues && !closed->ended && series_.front().joined_late;
+    if (!displaced && (continues || !id.unique.empty())) return false;
   }
   // The open series may only be waiting for a trigger, so a stray image or two must not cost it its header.
   constexpr int convincing_signs = 3;
@@ -193,7 +202,9 @@ std::optional<SeriesTracker::Step> SeriesTracker::next_step() const {
   }
   if (front_is_open_) {
     const FrameOrder& order = series_.front().order;
-    if (order.holding()) consider({order.stuck_since() + gap_wait_, Step::Kind::skip_gap});
+    // Its number may be wrong, and following it would make every frame before it late.
+    const auto wait = order.holds_one_far_ahead() ? std::max<Time::duration>(gap_wait_, lone_frame_wait) : gap_wait_;
+    if (order.holding()) consider({order.stuck_since() + wait, Step::Kind::skip_gap});
     if (const auto due = closing_time()) consider({*due, Step::Kind::close});
   }
   return earliest;
@@ -242,14 +253,14 @@ void SeriesTracker::shut_down() {
 void SeriesTracker::open_front() {
   Series& series = series_.front();
   front_is_open_ = true;
-  const bool joined_late = !series.header;
-  if (joined_late) {
+  series.joined_late = !series.header;
+  if (series.joined_late) {
     series.header = std::make_shared<SeriesHeader>();
     series.order.skip_gap();
   }
   output_.begin({.id = {.series = series.id.number},
                  .expected = series.expected(),
-                 .joined_late = joined_late,
+                 .joined_late = series.joined_late,
                  .header = series.header});
   for (const Misfit& image : std::exchange(series.misfits, {})) output_.reject_in_series(image);
   release_frames();
@@ -265,7 +276,7 @@ void SeriesTracker::close_front(std::string_view reason) {
                .missing = series.order.missing(),
                .lacks_first_frames = series.order.first().value_or(0) != 0});
   if (closed_.size() == closed_series_kept) closed_.pop_front();
-  closed_.push_back({std::move(series.id), last_message_, series.order.next(), series.expected()});
+  closed_.push_back({std::move(series.id), last_message_, series.order.next(), series.expected(), series.ended});
   series_.pop_front();
   front_is_open_ = false;
   for (Series& waiting : series_) waiting.seen_before |= waiting.id.fits(closed_.back().id);

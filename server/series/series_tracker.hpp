@@ -52,8 +52,9 @@ class SeriesTracker {
     SeriesId id;
     /// Null until its start comes.
     std::shared_ptr<const SeriesHeader> header;
-    /// A series of this id has been closed, so without a start these are its stragglers.
+    /// A series of this id has been closed, or a later one runs, so without a start these are its stragglers.
     bool seen_before = false;
+    bool joined_late = false;
     bool ended = false;
     Time first_heard;
     Time last_heard;
@@ -76,6 +77,7 @@ class SeriesTracker {
     /// Its leftovers would have numbers from `next` up to `expected`.
     std::uint64_t next = 0;
     std::optional<std::uint64_t> expected;
+    bool ended = false;
   };
 
   struct Step {
@@ -87,6 +89,7 @@ class SeriesTracker {
   };
 
   [[nodiscard]] bool is_open(const Series& series) const { return front_is_open_ && &series == &series_.front(); }
+  [[nodiscard]] bool precedes_running_series(const SeriesId& id) const;
   Series& add_series(const SeriesId& id, Time now);
   Series& series_for_image(const SeriesId& id, std::uint64_t number, Time now);
   bool shows_restart(const SeriesId& id, std::uint64_t number, Time now);

@@ -149,25 +149,36 @@ void Intake::shut_down() {
 }
 
 void Intake::begin(SeriesStart start) {
-  stride_watch_.begin_series();
+  stride_watch_.begin_series(!start.joined_late, start.expected);
   pipeline_.begin(std::move(start));
 }
 
+void Intake::end(Ending ending) {
+  stride_watch_.end_series(ending.reason == "end");
+  report_sharing();
+  pipeline_.end(std::move(ending));
+}
+
 void Intake::watch_stride(std::uint64_t number) {
-  const auto before = stride_watch_.shared_among();
   stride_watch_.note(number);
-  const auto connections = stride_watch_.shared_among();
-  if (connections == before) return;
-  metrics_.source_judged(connections.has_value());
-  if (!connections) {
+  report_sharing();
+}
+
+void Intake::report_sharing() {
+  const bool shared = stride_watch_.shared();
+  if (std::exchange(source_shared_, shared) == shared) return;
+  metrics_.source_judged(shared);
+  if (!shared) {
     sharing_log_.write(log::Level::info, "frames come without gaps again, so the source is no longer shared");
     return;
   }
+  const auto connections = stride_watch_.shared_among();
+  const std::string sign = connections ? fmt::format("exactly {} of every {} frames come here", links_, *connections)
+                                       : "one short series after the other comes only in part";
   sharing_log_.write(log::Level::warning,
-                     fmt::format("another consumer shares the source: exactly {} of every {} frames come here. If it "
-                                 "is the file writer, RAW DATA IS BEING LOST; stop this service, and put "
-                                 "`ringstream relay` in between",
-                                 links_, *connections));
+                     fmt::format("another consumer shares the source: {}. If it is the file writer, RAW DATA IS BEING "
+                                 "LOST; stop this service, and put `ringstream relay` in between",
+                                 sign));
 }
 
 void Intake::lose(const LostFrame& frame) {

@@ -38,6 +38,7 @@ class Intake final : private SeriesOutput {
   [[nodiscard]] Clock::time_point now() const { return Clock::now() - time_blocked_; }
   void log_rejection(const Misfit& image);
   void watch_stride(std::uint64_t number);
+  void report_sharing();
 
   void begin(SeriesStart start) override;
   void submit(Frame frame) override;
@@ -45,7 +46,7 @@ class Intake final : private SeriesOutput {
   void skip(std::uint64_t count) override;
   void reject_in_series(const Misfit& image) override;
   void reject_stray(const Misfit& image) override;
-  void end(Ending ending) override { pipeline_.end(std::move(ending)); }
+  void end(Ending ending) override;
 
   Pipeline& pipeline_;
   Metrics& metrics_;
@@ -61,6 +62,7 @@ class Intake final : private SeriesOutput {
   std::condition_variable progressed_;
   SeriesTracker tracker_;
   StrideWatch stride_watch_;
+  bool source_shared_ = false;
   std::size_t paused_links_ = 0;
   bool stopping_ = false;
   /// No link can deliver while the pipeline holds us back, so that time does not count towards any wait.

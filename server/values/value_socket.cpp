@@ -58,7 +58,8 @@ ValueSocket::ValueSocket(const ValueSocketOptions& options, std::function<void(s
       socket.connect(options.endpoint);
     }
   } catch (const zmq::error_t& error) {
-    if (error.num() == EADDRINUSE) throw IoError("cannot listen for values at {}: {}", options.endpoint, error.what());
+    if (error.num() == EADDRINUSE)
+      throw IoError("cannot listen for values at {}: the port is in use", options.endpoint);
     throw InputError("values_source '{}': {}; expected an endpoint such as tcp://127.0.0.1:5601", options.endpoint,
                      error.what());
   }

@@ -99,6 +99,36 @@ def test_shutdown_ends_in_time_under_load_with_every_consumer_stalled(program, p
         assert file["entry/series/end_reason"][0] == b"shutdown"
 
 
+def test_shutdown_makes_no_plan_and_no_file_for_series_that_it_has_no_time_for(program, tmp_path):
+    header = {"x_pixel_size": 75e-6, "y_pixel_size": 75e-6, "beam_center_x": 2, "beam_center_y": 3}
+    header |= {"detector_distance": 0.05, "x_pixels_in_detector": SHAPE[1], "y_pixels_in_detector": SHAPE[0]}
+    flags = ["--save", tmp_path, "--lossless", "tcp://127.0.0.1:*", "--lossless-buffer-size", "1B", "--threads", 1]
+    with Service(program, *flags, "--drain-timeout", 0, "--verbose") as service:
+        for number in range(1, 101):
+            service.send(*v1_series(FRAMES[:1], number, header | {"wavelength": 1 + number / 100}))
+        eventually(lambda: service.metric("ringstream_frames_received_total") == 100)
+        service.process.terminate()
+        ends = [service.collect().end for _ in range(100)]
+        assert service.process.wait(PATIENCE) == 0
+        # Those that were under way.
+        assert 1 <= service.log().count("built the plan") <= 3
+    assert 1 <= len(list(tmp_path.iterdir())) <= 3
+    assert [end["series"] for end in ends] == list(range(1, 101))
+    assert all(counts(end) == {"dropped": 1} and "is not saved" in end["file_error"] for end in ends[3:])
+
+
+def test_no_more_series_wait_than_a_shutdown_can_end_in_time(program, poni):
+    with lossless_service(program, poni, "--lossless-buffer-size", "1B", "--drain-timeout", 0) as service:
+        service.subscriber.close()
+        image = FRAMES[0, :1, :8]
+        for number in range(1, 10_051):
+            service.send(v1_start(number), v1_image(image, 0, number, image.tobytes(), "<"), v1_end(number))
+        eventually(lambda: service.metric("ringstream_frames_received_total") > 9000)
+        time.sleep(0.5)
+        assert service.metric("ringstream_frames_received_total") < 10_010
+        assert service.stop() == 0
+
+
 def test_consumer_gets_the_end_at_shutdown(program, poni):
     with lossless_service(program, poni) as service:
         consumer = reader(service.context, lossless_endpoint(service))

@@ -239,3 +239,31 @@ def test_signal_under_overload_ends_the_series_and_closes_its_file(program, poni
     with h5py.File(end["file"]) as file:
         assert len(file["entry/frames/status"]) == end["received"]
         assert file["entry/series/end_reason"][0] == b"shutdown"
+
+
+@pytest.mark.parametrize("length", [1, 2, 3])
+def test_second_consumer_is_reported_for_the_shortest_series(program, poni, length):
+    with Service(program, "--poni", poni) as service, service.context.socket(zmq.PULL) as other:
+        eventually(lambda: service.metric("ringstream_source_links_connected") == 1)
+        other.connect(service.source)
+        eventually(lambda: service.send([b"?"]) or other.poll(10))
+        service.send(*(message for series in range(1, 61) for message in whole(series, length)))
+        eventually(lambda: "another consumer shares the source" in service.log())
+        assert service.metric("ringstream_source_shared") == 1
+        counted = ("ringstream_series_incomplete_total", "ringstream_series_joined_late_total")
+        eventually(lambda: sum(map(service.metric, counted)) >= 24)
+
+
+def test_leftover_of_a_series_from_before_the_services_start_costs_no_frame(program, poni):
+    with Service(program, "--poni", poni) as service:
+        end = service.reduce([start(8, 20), *images(7, [55]), *images(8, range(20)), v1_end(8)]).end
+        assert (end["series"], end["complete"], counts(end)) == (8, True, {"reduced": 20})
+        assert service.metric("ringstream_frames_rejected_total", reason="stale") == 1
+
+
+def test_one_wrong_frame_number_costs_a_slow_series_no_other_frame(service):
+    number = new_series()
+    service.send(start(number, 100), *images(number, [0, 90]))
+    time.sleep(0.5)
+    end = service.reduce([*images(number, range(2, 100)), v1_end(number)]).end
+    assert counts(end) == {"reduced": 99, "rejected": 1, "missing": 1}

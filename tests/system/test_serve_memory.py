@@ -18,7 +18,7 @@ from tests.support.streams import v1_end, v1_image, v1_series, v1_start, v2_arra
 pytestmark = pytest.mark.measures_memory
 
 BUFFER = 32 << 20
-# For the links' 32 messages, a batch's results and the allocator.
+# For a link's message, a batch's results and the allocator.
 SLACK = 10 << 20
 GEOMETRY = {"x_pixel_size": 75e-6, "y_pixel_size": 75e-6, "beam_center_x": 2, "beam_center_y": 3}
 GEOMETRY |= {"detector_distance": 0.05, "wavelength": 0.9}
@@ -76,6 +76,21 @@ def test_memory_stays_under_the_limit(program, tmp_path, mock_decoder, overload,
     assert len(series["radial"]["frame"]) == series.end["reduced"]
 
 
+def test_results_that_wait_for_a_stalled_consumer_are_bounded(program, tmp_path):
+    frame = poisson_frames(1, (200, 200))[0]
+    flags = ["--poni", write_poni(tmp_path / "calib.poni", frame.shape), "--cake", "1000x360", "--errors", "poisson"]
+    flags += ["--threads", 2, "--lossless", "tcp://127.0.0.1:*", "--lossless-buffer-size", "1MB"]
+    with Service(program, *flags) as service:
+        service.subscriber.close()
+        before = resident_bytes(service.process)
+        service.send(v1_start(1), *flood(frame, range(300)))
+        eventually(lambda: service.metric("ringstream_lossless_wait_seconds_total") > 2)
+        eventually(lambda: service.metric("ringstream_frames_received_total") == 300)
+        # Four batches of eight frames, and one frame in the consumer's backlog.
+        assert json.loads(service.request("GET", "/api/status")[1])["buffered_frames"] >= 300 - 33
+        assert peak_resident_bytes(service.process) - before < 640 << 20
+
+
 @pytest.fixture(scope="module")
 def service(program):
     """Without a calibration, so that the stream alone says how large frames are."""
@@ -115,6 +130,7 @@ EXCESSES = {
     "JSON part": (lambda n: claiming([16, 8], n, note="x" * 2**20), "too_large", "1048576"),
     "JSON nesting": (lambda n: claiming([16, 8], n, note=json.loads("[" * 99 + "]" * 99)), "too_large", "64"),
     "CBOR nesting": (lambda n: raw_image(n, "note", b"\x9f" * 100_000), "too_large", "over 4096 deep"),
+    "CBOR keys": (lambda n: v2_image(FRAMES[0], 0, n, **{f"key{k}": k for k in range(1024)}), "too_large", "1024"),
     "CBOR string": (lambda n: raw_image(n, "note", b"\x5b" + struct.pack(">Q", 2**31)), "truncated", "ends"),
     "CBOR array": (lambda n: raw_image(n, "note", b"\x9b" + struct.pack(">Q", 2**31)), "too_large", "2147483648"),
 }

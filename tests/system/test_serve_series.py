@@ -7,7 +7,7 @@ import cbor2
 import hdf5plugin
 import lz4.block
 import numpy as np
-import pyFAI
+import pyFAI.detectors
 import pytest
 
 from tests.support.data import assert_same, poisson_frames

@@ -202,11 +202,79 @@ TEST(SeriesTracker, UniqueIdIsNeverTakenForANewSeries) {
   EXPECT_EQ(rig.news(), "[1 end] (stale)");
 }
 
+TEST(SeriesTracker, LeftoversOfAnEarlierSeriesThatWasNeverSeenAreStale) {
+  for (const std::size_t links : {1, 2}) {
+    TrackerRig rig(links);
+    rig.send_start(8, 3);
+    rig.pass(tracker_wait);
+    rig.send_images(7, {55, 56, 57, 58});
+    rig.send_end(7);
+    rig.pass(tracker_wait);
+    rig.send_images(8, {0, 1, 2});
+    rig.send_end(8);
+    EXPECT_EQ(rig.news(), "[8 (stale) (stale) (stale) (stale) 0 1 2 end]");
+  }
+}
+
+TEST(SeriesTracker, EarlierNumberThatWasNeverSeenIsARestartAfterAPause) {
+  for (const std::string unique : {"", "new"}) {
+    TrackerRig rig(1);
+    rig.send_start(8);
+    rig.pass(SeriesTracker::restart_pause);
+    for (const std::uint64_t number : {0, 1, 2, 3}) {
+      rig.tracker.image({.series = {1, unique}, .frame = {.info = {.number = number}}}, rig.now);
+    }
+    EXPECT_EQ(rig.news(), "[8 (stale) (stale) superseded] [1? 2 3");
+  }
+}
+
+TEST(SeriesTracker, SeriesThatAStrayImageHasDisplacedIsJoinedAgain) {
+  TrackerRig rig(1);
+  rig.send_start(8, 100);
+  rig.send_images(9, {55});
+  rig.send_images(8, {0});
+  rig.pass(SeriesTracker::restart_pause);
+  rig.send_images(8, {1, 2, 3, 4});
+  EXPECT_EQ(rig.news(), "[8 superseded] [9? 55 (stale) (stale) (stale) superseded] [8? 3 4");
+}
+
+TEST(SeriesTracker, LoneFrameFarAheadIsFollowedOnlyWithASecondOrAfterSeconds) {
+  TrackerRig rig(1);
+  rig.send_start(1, 1000);
+  rig.send_images(1, {0, 990});
+  for (const std::uint64_t number : {1, 2}) {
+    rig.pass(4s);
+    rig.send_image(1, number);
+  }
+  EXPECT_EQ(rig.news(), "[1 0 1 2");
+  rig.send_images(1, {500, 501});
+  rig.pass(tracker_wait);
+  EXPECT_EQ(rig.news(), "500 501");
+  rig.pass(5s);
+  EXPECT_EQ(rig.news(), "990");
+}
+
+TEST(StrideWatch, NeitherAbortsNorSheddingNorLostEndsTearSeries) {
+  StrideWatch watch(1);
+  const auto send_series = [&watch](bool has_start, bool has_frame, bool has_end) {
+    for (int series = 0; series < 24; ++series) {
+      watch.begin_series(has_start, 1);
+      if (has_frame) watch.note(0);
+      watch.end_series(has_end);
+    }
+    return watch.shared();
+  };
+  EXPECT_FALSE(send_series(true, false, true));
+  EXPECT_FALSE(send_series(true, true, false));
+  EXPECT_TRUE(send_series(false, true, true));
+  EXPECT_FALSE(send_series(true, true, true));
+}
+
 TEST(StrideWatch, ShortSeriesAddUp) {
   StrideWatch watch(1);
   for (std::uint64_t series = 0; series < 6; ++series) {
     EXPECT_EQ(watch.shared_among(), std::nullopt);
-    watch.begin_series();
+    watch.begin_series(true, 10);
     for (std::uint64_t number = series % 2; number < 10; number += 2) watch.note(number);
   }
   EXPECT_EQ(watch.shared_among(), 2U);
