@@ -123,7 +123,6 @@ bool ReceiverSession::read_head() {
 void ReceiverSession::obey(std::string_view command) {
   const std::string_view name = take_counted(command, 1);
   if (ready()) {
-    has_heartbeats_ = has_heartbeats_ || name == "PING";
     // A peer that does not read gets no more answers.
     if (outgoing_.size() < longest_command) outgoing_ += answer_to_heartbeat(name, command);
     return;

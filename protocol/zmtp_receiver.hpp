@@ -54,7 +54,6 @@ class ReceiverSession {
   std::string& outgoing() { return outgoing_; }
   /// The handshake is done.
   [[nodiscard]] bool ready() const { return stage_ == Stage::ready; }
-  [[nodiscard]] bool has_heartbeats() const { return has_heartbeats_; }
 
  private:
   /// Version 3 has a `handshake` of commands; the older ones send an `identity`.
@@ -73,7 +72,6 @@ class ReceiverSession {
 
   const Options options_;
   Stage stage_ = Stage::signature;
-  bool has_heartbeats_ = false;
   bool version_1_frames_ = false;
   /// As the peer's version spells it.
   std::string subscription_;

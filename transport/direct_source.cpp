@@ -59,7 +59,7 @@ class DirectSource final : public SourceConnection {
     return has_message;
   }
 
-  /// Reads ahead a little, since a new sender's first heartbeat and a connection's end lie behind its messages.
+  /// Reads ahead a little, since a sender's heartbeats and a connection's end lie behind its messages.
   void look() override {
     constexpr std::size_t messages_ahead = 32;
     tend();

@@ -1,5 +1,6 @@
 #include "transport/source_peer.hpp"
 
+#include <sys/socket.h>
 #include <sys/uio.h>
 
 #include <algorithm>
@@ -36,7 +37,6 @@ SourcePeer::SourcePeer(tcp::Socket socket, const SourceOptions& options, SourceR
 
 void SourcePeer::read(std::size_t messages) {
   try {
-    if (messages_.size() < messages) answers_.still_reading();
     while (!ended_ && !idle_ && messages_.size() < messages) {
       std::optional<SourceMessage> message = exchange_bytes();
       if (!message) break;
@@ -85,14 +85,14 @@ std::optional<SourceMessage> SourcePeer::exchange_bytes() {
   return std::nullopt;
 }
 
-/// False if the connection has failed.
+/// False if the connection has failed. Nothing is sent unasked, not even to keep a sender's heartbeats content: once a
+/// sender has closed its socket, any bytes from us make its machine discard what it has yet to send.
 bool SourcePeer::send_answers() {
   std::string& outgoing = session_.outgoing();
-  const std::size_t unsent = outgoing.size();
-  if (unsent == 0) return true;
-  if (!answers_.send(outgoing)) return false;
-  if (outgoing.size() == unsent) return true;
-  if (session_.has_heartbeats()) answers_.answer_heartbeats_unasked();
+  if (outgoing.empty()) return true;
+  const ssize_t count = send(socket_.descriptor.get(), outgoing.data(), outgoing.size(), MSG_NOSIGNAL);
+  if (count < 0) return errno == EAGAIN || errno == EINTR;
+  outgoing.erase(0, static_cast<std::size_t>(count));
   accepted_ = true;
   // From each answer, however late our caller let it come: upon the last one the peer starts sending.
   deadline_ = Clock::now() + peer_handshake_timeout;
@@ -117,7 +117,6 @@ pollfd SourcePeer::interest(Clock::time_point& until) {
   if (std::exchange(awaited_bytes_, bytes) != bytes) tcp::readable_from(socket_, bytes);
   // Should a kernel never report so many bytes, this only slows the link.
   if (bytes > 1) until = std::min(until, Clock::now() + std::chrono::milliseconds(10));
-  if (session_.has_heartbeats()) until = std::min(until, Clock::now() + Answers::reading_interval);
   if (!session_.ready()) until = std::min(until, deadline_);
   const int writing = session_.outgoing().empty() ? 0 : POLLOUT;
   return {.fd = socket_.descriptor.get(), .events = static_cast<short>(POLLIN | POLLRDHUP | writing)};

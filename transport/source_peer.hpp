@@ -5,8 +5,8 @@
 #include <deque>
 
 #include "protocol/zmtp_receiver.hpp"
-#include "transport/answers.hpp"
 #include "transport/source_connection.hpp"
+#include "transport/tcp.hpp"
 
 namespace ringstream {
 
@@ -44,7 +44,6 @@ class SourcePeer {
   tcp::Socket socket_;
   SourceReporter& reporter_;
   zmtp::ReceiverSession session_;
-  Answers answers_{socket_.descriptor};
   std::deque<SourceMessage> messages_;
   /// Until the handshake is done: when to give it up.
   Clock::time_point deadline_;

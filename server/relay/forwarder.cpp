@@ -16,7 +16,8 @@ std::optional<SpillFile> open_spill_file(const RelaySettings& settings) {
   try {
     if (const auto& folder = settings.spill_folder) {
       const bool beside_rescue = settings.rescue_folder && folders_share_a_disk(*folder, *settings.rescue_folder);
-      return SpillFile(*folder, settings.spill_bytes, beside_rescue ? settings.buffer_bytes : 0);
+      return SpillFile(*folder, settings.spill_bytes, beside_rescue ? settings.buffer_bytes : 0,
+                       settings.spill_timeout);
     }
   } catch (const IoError& error) {
     cause = error.what();

@@ -48,6 +48,7 @@ std::span<const SettingKey> relay_keys() {
         {"spill", SettingKey::Kind::path, "DIR",
          "Where further starts and ends wait (default: that of --rescue, $TMPDIR or /var/tmp)"},
         {"spill_size", value, "SIZE", "The most that they take there (default: 64GiB)"},
+        {"spill_timeout", value, "SECONDS", "Give them up if that disk hangs for this long (default: 120)"},
         {"http", value, "HOST:PORT", "Metrics and health (default: 127.0.0.1:8601)"},
         {"drain_timeout", value, "SECONDS", "Time at shutdown for delivering to the writer (default: 30)"},
         {"rescue", SettingKey::Kind::path, "DIR",
@@ -70,6 +71,7 @@ RelaySettings read_relay_settings(const SettingsTable& settings) {
                      .start_buffer_bytes = read_size(settings, "start_buffer_size", 1024 * mebibyte),
                      .spill_folder = read_writable_folder(settings, "spill"),
                      .spill_bytes = read_size(settings, "spill_size", 65536 * mebibyte),
+                     .spill_timeout = read_seconds(settings, "spill_timeout", 120, 86400),
                      .drain_timeout = read_seconds(settings, "drain_timeout", 30, 3600),
                      .rescue_folder = read_writable_folder(settings, "rescue")};
   if (!read.spill_folder) read.spill_folder = default_spill_folder(read.rescue_folder);

@@ -20,6 +20,7 @@ struct RelaySettings {
   std::size_t start_buffer_bytes = 0;
   std::optional<std::string> spill_folder;
   std::size_t spill_bytes = 0;
+  std::chrono::steady_clock::duration spill_timeout{};
   std::string http_host;
   std::uint16_t http_port = 0;
   std::chrono::steady_clock::duration drain_timeout{};

@@ -74,8 +74,9 @@ void require_free_bytes(int file, std::uint64_t bytes) {
 
 }  // namespace
 
-SpillFile::SpillFile(std::string folder, std::uint64_t capacity, std::uint64_t reserve)
-    : folder_(std::move(folder)), capacity_(capacity), reserve_(reserve) {
+SpillFile::SpillFile(std::string folder, std::uint64_t capacity, std::uint64_t reserve,
+                     std::chrono::steady_clock::duration timeout)
+    : folder_(std::move(folder)), capacity_(capacity), reserve_(reserve), timeout_(timeout) {
   // Not every file system has O_TMPFILE.
   std::string path = folder_ + "/.ringstream-spill-XXXXXX";
   tcp::Descriptor file(mkostemp(path.data(), O_CLOEXEC));
@@ -84,7 +85,7 @@ SpillFile::SpillFile(std::string folder, std::uint64_t capacity, std::uint64_t r
   file_ = std::make_shared<const tcp::Descriptor>(std::move(file));
 }
 
-void SpillFile::on_disk(std::uint64_t bytes, const std::stop_token& stop, std::function<void(int file)> step) {
+void SpillFile::on_disk(const std::stop_token& stop, std::function<void(int file)> step) {
   using namespace std::chrono_literals;
   const auto returned = [this](auto time) { return overdue_.wait_for(time) == std::future_status::ready; };
   if (overdue_.valid() && !returned(0s)) throw IoError("the disk does not answer");
@@ -92,8 +93,7 @@ void SpillFile::on_disk(std::uint64_t bytes, const std::stop_token& stop, std::f
   std::future<void> outcome = task.get_future();
   std::thread(std::move(task)).detach();
   overdue_ = std::move(outcome);
-  // Any disk does 10 MB/s.
-  const auto give_up = std::chrono::steady_clock::now() + 10s + std::chrono::microseconds(bytes / 10);
+  const auto give_up = std::chrono::steady_clock::now() + timeout_;
   while (!returned(20ms)) {
     if (stop.stop_requested() || std::chrono::steady_clock::now() >= give_up) throw IoError("the disk does not answer");
   }
@@ -109,7 +109,7 @@ SpillFile::Place SpillFile::write(const SharedMessage& message, const std::stop_
   if (kept_.size() == most_messages) throw IoError("it holds {} messages", most_messages);
   if (used_bytes_ + place.bytes > capacity_) throw IoError("--spill-size is {} bytes", capacity_);
   const std::uint64_t room = reserve_ + used_bytes_ + 2 * place.bytes;
-  on_disk(place.bytes, stop, [message, head = std::move(head), room, offset = end_](int file) mutable {
+  on_disk(stop, [message, head = std::move(head), room, offset = end_](int file) mutable {
     require_free_bytes(file, room);
     write_spilled(file, offset, std::as_bytes(std::span(head)));
     offset += std::span(head).size_bytes();
@@ -124,7 +124,7 @@ SpillFile::Place SpillFile::write(const SharedMessage& message, const std::stop_
 
 SharedMessage SpillFile::read(const Place& place, const std::stop_token& stop) {
   const Buffer stored = Buffer::allocate(place.bytes);
-  on_disk(place.bytes, stop, [stored, offset = place.offset](int file) { read_spilled(file, offset, stored.bytes()); });
+  on_disk(stop, [stored, offset = place.offset](int file) { read_spilled(file, offset, stored.bytes()); });
   std::optional<WireMessage> message = spilled_message_in(stored);
   if (!message || spilled_checksum_of(*message) != place.checksum) throw IoError("the file was damaged");
   return std::make_shared<const WireMessage>(std::move(*message));
@@ -141,7 +141,7 @@ void SpillFile::release(std::span<const Place> places, const std::stop_token& st
     holes[next == kept_.begin() ? 0 : std::prev(next)->second] = next == kept_.end() ? end_ : next->first;
   }
   if (kept_.empty()) return truncate(stop);
-  on_disk(0, stop, [holes = std::move(holes)](int file) {
+  on_disk(stop, [holes = std::move(holes)](int file) {
     for (const auto& [from, to] : holes) {
       constexpr int punch = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE;
       if (fallocate(file, punch, static_cast<off_t>(from), static_cast<off_t>(to - from)) != 0)
@@ -152,7 +152,7 @@ void SpillFile::release(std::span<const Place> places, const std::stop_token& st
 }
 
 void SpillFile::truncate(const std::stop_token& stop) {
-  on_disk(0, stop, [](int file) {
+  on_disk(stop, [](int file) {
     if (ftruncate(file, 0) != 0) throw IoError("{}", last_system_error());
   });
   used_bytes_ = end_ = 0;

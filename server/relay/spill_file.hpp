@@ -13,7 +13,7 @@ namespace ringstream {
 
 /// Keeps messages in a file without a name, which so ends with the process. For one thread at a time.
 ///
-/// No call waits long for a disk that hangs, or beyond a stop: the disk is left to another thread, and is taken to have
+/// No call waits for a disk beyond the timeout or a stop: the disk is left to another thread, and is taken to have
 /// failed until that returns.
 class SpillFile {
  public:
@@ -24,7 +24,8 @@ class SpillFile {
   };
 
   /// It takes at most `capacity`, and half of what the disk has free beyond `reserve`. Throws `IoError`.
-  SpillFile(std::string folder, std::uint64_t capacity, std::uint64_t reserve);
+  SpillFile(std::string folder, std::uint64_t capacity, std::uint64_t reserve,
+            std::chrono::steady_clock::duration timeout);
 
   [[nodiscard]] const std::string& folder() const { return folder_; }
   [[nodiscard]] std::uint64_t used_bytes() const { return used_bytes_; }
@@ -37,12 +38,13 @@ class SpillFile {
 
  private:
   /// `step` is given the file, and must own all else that it uses.
-  void on_disk(std::uint64_t bytes, const std::stop_token& stop, std::function<void(int file)> step);
+  void on_disk(const std::stop_token& stop, std::function<void(int file)> step);
   void truncate(const std::stop_token& stop);
 
   std::string folder_;
   std::uint64_t capacity_;
   std::uint64_t reserve_;
+  std::chrono::steady_clock::duration timeout_;
   std::shared_ptr<const tcp::Descriptor> file_;
   /// The last step, if it has not returned in time.
   std::future<void> overdue_;

@@ -39,6 +39,8 @@ void FrameOrder::note_late(std::uint64_t number) {
 std::optional<IncomingImage> FrameOrder::pop() {
   if (held_.empty() || held_.begin()->first != next_) return std::nullopt;
   auto node = held_.extract(held_.begin());
+  last_step_ = first_ ? next_ - last_number_ : 0;
+  last_number_ = next_;
   if (!first_) first_ = next_;
   ++next_;
   last_progress_ = std::max(last_progress_, node.mapped().since);
@@ -56,9 +58,9 @@ std::uint64_t FrameOrder::skip_gap() {
   return skipped;
 }
 
-bool FrameOrder::holds_one_far_ahead() const {
+bool FrameOrder::holds_doubtful_number() const {
   constexpr std::uint64_t far = 16;
-  return held_.size() == 1 && held_.begin()->first - next_ > far;
+  return held_.size() == 1 && held_.begin()->first - next_ > far && last_step_ <= far;
 }
 
 FrameOrder::Time FrameOrder::stuck_since() const { return std::max(last_progress_, held_.begin()->second.since); }

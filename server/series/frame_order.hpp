@@ -26,7 +26,8 @@ class FrameOrder {
   [[nodiscard]] Time stuck_since() const;
 
   [[nodiscard]] bool holding() const { return !held_.empty(); }
-  [[nodiscard]] bool holds_one_far_ahead() const;
+  /// A single image far ahead, in a series that does not make such jumps all the time.
+  [[nodiscard]] bool holds_doubtful_number() const;
   /// Every lower number is dealt with.
   [[nodiscard]] std::uint64_t next() const { return next_; }
   [[nodiscard]] std::optional<std::uint64_t> first() const { return first_; }
@@ -43,6 +44,9 @@ class FrameOrder {
   std::map<std::uint64_t, Held> held_;
   std::uint64_t next_ = 0;
   std::optional<std::uint64_t> first_;
+  /// Between the last two images that were popped.
+  std::uint64_t last_step_ = 0;
+  std::uint64_t last_number_ = 0;
   Time last_progress_;
   /// The latest ranges of skipped numbers, each from its key up to its value.
   std::map<std::uint64_t, std::uint64_t> gaps_;

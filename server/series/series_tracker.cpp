@@ -37,7 +37,13 @@ SeriesTracker::SeriesTracker(SeriesOutput& output, std::size_t links, Time::dura
       held_by_link_(links) {}
 
 bool SeriesTracker::precedes_running_series(const SeriesId& id) const {
-  return front_is_open_ && !series_.front().ended && id.number < series_.front().id.number;
+  if (!front_is_open_) return false;
+  const Series& running = series_.front();
+  return !running.ended && !running.interrupted && id.number < running.id.number;
+}
+
+void SeriesTracker::interrupt() {
+  if (front_is_open_) series_.front().interrupted = true;
 }
 
 SeriesTracker::Series& SeriesTracker::add_series(const SeriesId& id, Time now) {
@@ -51,6 +57,7 @@ bool SeriesTracker::resume(const SeriesId& id, Time now) {
   for (Series& series : series_) {
     if (!series.header || !id.fits(series.id)) continue;
     series.last_heard = now;
+    series.interrupted = false;
     signs_of_restart_ = 0;
     known = true;
   }
@@ -125,6 +132,7 @@ void SeriesTracker::image(IncomingImage image, Time now) {
   Series& series = series_for_image(image.series, number, now);
   series.links_heard |= std::uint64_t{1} << image.link;
   series.last_heard = now;
+  series.interrupted = false;
   if (const auto objection = series.order.objection(number, series.expected())) {
     if (*objection == "late") series.order.note_late(number);
     reject(series, {.reason = *objection, .series = series.id.number, .frame = number});
@@ -203,7 +211,7 @@ std::optional<SeriesTracker::Step> SeriesTracker::next_step() const {
   if (front_is_open_) {
     const FrameOrder& order = series_.front().order;
     // Its number may be wrong, and following it would make every frame before it late.
-    const auto wait = order.holds_one_far_ahead() ? std::max<Time::duration>(gap_wait_, lone_frame_wait) : gap_wait_;
+    const auto wait = order.holds_doubtful_number() ? std::max<Time::duration>(gap_wait_, lone_frame_wait) : gap_wait_;
     if (order.holding()) consider({order.stuck_since() + wait, Step::Kind::skip_gap});
     if (const auto due = closing_time()) consider({*due, Step::Kind::close});
   }

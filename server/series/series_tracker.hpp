@@ -31,6 +31,8 @@ class SeriesTracker {
   /// A relay says that this series still runs, and may then resend frames whose acknowledgement was lost. They are no
   /// sign of a restart. False if no such series has started or been opened, as far back as series are remembered.
   [[nodiscard]] bool resume(const SeriesId& id, Time now);
+  /// A connection was lost, so the detector may have restarted since the open series was last heard of.
+  void interrupt();
   void image(IncomingImage image, Time now);
   /// An image too damaged to tell its number.
   void unnumbered_image(const std::optional<SeriesId>& id, std::string_view reason);
@@ -55,6 +57,7 @@ class SeriesTracker {
     /// A series of this id has been closed, or a later one runs, so without a start these are its stragglers.
     bool seen_before = false;
     bool joined_late = false;
+    bool interrupted = false;
     bool ended = false;
     Time first_heard;
     Time last_heard;

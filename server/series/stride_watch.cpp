@@ -15,9 +15,9 @@ void StrideWatch::begin_series(bool has_start, std::optional<std::uint64_t> expe
 }
 
 void StrideWatch::end_series(bool has_end) {
-  const bool has_frames = has_start_ && frames_ >= expected_;
-  whole_ = has_frames && has_end ? whole_ + 1 : 0;
-  if (has_frames || frames_ > 2 * links_) {
+  const bool whole = has_start_ && frames_ >= expected_ && has_end;
+  whole_ = whole ? whole_ + 1 : 0;
+  if (whole || frames_ > 2 * links_) {
     torn_ = without_start_or_end_ = 0;
   } else {
     ++torn_;

@@ -9,7 +9,7 @@ namespace ringstream {
 /// Tells from the frame numbers whether the source has another consumer. A PUSH socket deals its messages in turn,
 /// so with L of its K connections ours, each number is exactly K above the one L frames before it. Losses and
 /// shedding come in runs or at random, and keep no such stride. Series too short for a stride are torn instead: one
-/// after the other lacks frames, and many lack their start or end, which neither an abort nor shedding takes.
+/// after the other lacks messages, and in many that is the start or the end, which neither an abort nor shedding takes.
 class StrideWatch {
  public:
   explicit StrideWatch(std::size_t links) : links_(links) {}

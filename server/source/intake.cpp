@@ -148,15 +148,27 @@ void Intake::shut_down() {
   tracker_.shut_down();
 }
 
+void Intake::link_lost() {
+  const std::scoped_lock lock(mutex_);
+  tracker_.interrupt();
+}
+
+template <typename Call>
+void Intake::pass_on(Call call) {
+  const auto began = Clock::now();
+  call();
+  time_blocked_ += Clock::now() - began;
+}
+
 void Intake::begin(SeriesStart start) {
   stride_watch_.begin_series(!start.joined_late, start.expected);
-  pipeline_.begin(std::move(start));
+  pass_on([&] { pipeline_.begin(std::move(start)); });
 }
 
 void Intake::end(Ending ending) {
   stride_watch_.end_series(ending.reason == "end");
   report_sharing();
-  pipeline_.end(std::move(ending));
+  pass_on([&] { pipeline_.end(std::move(ending)); });
 }
 
 void Intake::watch_stride(std::uint64_t number) {
@@ -183,14 +195,12 @@ void Intake::report_sharing() {
 
 void Intake::lose(const LostFrame& frame) {
   watch_stride(frame.number);
-  pipeline_.lose(frame);
+  pass_on([&] { pipeline_.lose(frame); });
 }
 
 void Intake::submit(Frame frame) {
   watch_stride(frame.info.number);
-  const auto began = Clock::now();
-  pipeline_.submit(std::move(frame));
-  time_blocked_ += Clock::now() - began;
+  pass_on([&] { pipeline_.submit(std::move(frame)); });
 }
 
 void Intake::skip(std::uint64_t count) {
@@ -208,7 +218,7 @@ void Intake::log_rejection(const Misfit& image) {
 
 void Intake::reject_in_series(const Misfit& image) {
   log_rejection(image);
-  pipeline_.reject_unplaced(image.reason);
+  pass_on([&] { pipeline_.reject_unplaced(image.reason); });
 }
 
 void Intake::reject_stray(const Misfit& image) {

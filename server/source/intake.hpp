@@ -23,6 +23,7 @@ class Intake final : private SeriesOutput {
 
   /// A start that is `repeated` counts only if its series is unknown.
   Timeout receive(std::size_t link, SourceMessage received);
+  void link_lost();
   Timeout advance();
   /// The links are stopping, so none may wait for the others to catch up.
   void stop_pausing();
@@ -36,6 +37,9 @@ class Intake final : private SeriesOutput {
   Timeout receive_bad(std::size_t link, const BadMessage& bad);
   void wait_while_ahead(std::size_t link, std::unique_lock<std::mutex>& lock);
   [[nodiscard]] Clock::time_point now() const { return Clock::now() - time_blocked_; }
+  /// Any call of the pipeline may wait for room.
+  template <typename Call>
+  void pass_on(Call call);
   void log_rejection(const Misfit& image);
   void watch_stride(std::uint64_t number);
   void report_sharing();

@@ -65,7 +65,9 @@ bool Link::receive_one() {
 }
 
 void Link::set_connected(bool up) {
-  if (std::exchange(connected_, up) != up) metrics_.link_changed(up);
+  if (std::exchange(connected_, up) == up) return;
+  metrics_.link_changed(up);
+  if (!up) intake_.link_lost();
 }
 
 }  // namespace ringstream

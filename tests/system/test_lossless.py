@@ -117,16 +117,21 @@ def test_shutdown_makes_no_plan_and_no_file_for_series_that_it_has_no_time_for(p
     assert all(counts(end) == {"dropped": 1} and "is not saved" in end["file_error"] for end in ends[3:])
 
 
-def test_no_more_series_wait_than_a_shutdown_can_end_in_time(program, poni):
-    with lossless_service(program, poni, "--lossless-buffer-size", "1B", "--drain-timeout", 0) as service:
+def test_backlog_of_series_is_bounded_and_holding_back_the_rest_costs_no_frame(program):
+    frame, count = FRAMES[0, :2, :8], 10_600
+    flags = ["--no-radial", "--statistics", "--links", 4, "--overload", "hold", "--reorder-wait", 2]
+    with Service(program, *flags, "--lossless", "tcp://127.0.0.1:*", "--lossless-buffer-size", "100kB") as service:
         service.subscriber.close()
-        image = FRAMES[0, :1, :8]
-        for number in range(1, 10_051):
-            service.send(v1_start(number), v1_image(image, 0, number, image.tobytes(), "<"), v1_end(number))
-        eventually(lambda: service.metric("ringstream_frames_received_total") > 9000)
-        time.sleep(0.5)
-        assert service.metric("ringstream_frames_received_total") < 10_010
-        assert service.stop() == 0
+        eventually(lambda: service.metric("ringstream_source_links_connected") == 4)
+        for number in range(1, count + 1):
+            service.send(v1_start(number, {"nimages": 1, "ntrigger": 1}))
+            service.send(v1_image(frame, 0, number, frame.tobytes(), "<"), v1_end(number))
+        eventually(lambda: service.metric("ringstream_buffer_used_bytes") > 0)
+        time.sleep(3)
+        assert service.metric("ringstream_frames_received_total") < count
+        with reader(service.context, lossless_endpoint(service), rcvhwm=0):
+            eventually(lambda: service.metric("ringstream_series_total") >= count)
+        assert service.metric("ringstream_frames_reduced_total") == count
 
 
 def test_consumer_gets_the_end_at_shutdown(program, poni):

@@ -1,6 +1,7 @@
 """Starts and ends for a service that stays away: they go to the disk, and the writer never waits for that."""
 
 import os
+import time
 from pathlib import Path
 
 import numpy as np
@@ -99,18 +100,26 @@ def test_hung_disk_holds_back_neither_the_writer_nor_the_service(program, tmp_pa
         assert relay.stop() == 0
 
 
-def test_disk_that_hangs_with_starts_on_it_costs_only_those(program, tmp_path):
+@pytest.mark.parametrize("returns", [True, False], ids=["for a while", "beyond the timeout"])
+def test_disk_that_hangs_with_starts_on_it(program, tmp_path, returns):
     stall = tmp_path / "stall"
     environment = preloading("mock_disk.c", tmp_path) | {"DISK_STALL": str(stall), "DISK_JOURNAL": ""}
-    with Relay(program, "--start-buffer-size", "100kB", "--spill", tmp_path, environment=environment) as relay:
+    flags = ["--start-buffer-size", "100kB", "--spill", tmp_path, "--spill-timeout", 120 if returns else 3]
+    with Relay(program, *flags, environment=environment) as relay:
         relay.send(*series([1, 2]))
         eventually(lambda: relay.value("spill_used_bytes") > 600_000)
         stall.touch()
         relay.send(*series([3]))
         relay.reaches("received_messages_total", 9)
-        assert take(reader(relay.context, relay.copy), 3) == series([3])
-        assert relay.value("copy_forgotten_series_total") == 2
-        assert "the disk does not answer" in relay.log()
+        time.sleep(0.2)
+        copy = reader(relay.context, relay.copy)
+        if returns:
+            assert not copy.poll(500)
+            stall.unlink()
+        kept = series([1, 2, 3] if returns else [3])
+        assert take(copy, len(kept)) == kept
+        assert relay.value("copy_forgotten_series_total") == (0 if returns else 2)
+        assert ("the disk does not answer" in relay.log()) != returns
 
 
 @pytest.mark.parametrize("damage", ["a byte", "the head", "cut short"])

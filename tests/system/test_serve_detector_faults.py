@@ -267,3 +267,12 @@ def test_one_wrong_frame_number_costs_a_slow_series_no_other_frame(service):
     time.sleep(0.5)
     end = service.reduce([*images(number, range(2, 100)), v1_end(number)]).end
     assert counts(end) == {"reduced": 99, "rejected": 1, "missing": 1}
+
+
+def test_restart_to_a_lower_number_without_a_header_costs_no_frame(program, poni):
+    with Service(program, "--poni", poni) as service:
+        service.send(*whole(50, 3)[:-1])
+        eventually(lambda: service.metric("ringstream_frames_reduced_total") == 3)
+        service.restart_detector()
+        service.send(*whole(1, 20)[1:])
+        assert [counts(service.collect().end) for _ in range(2)] == [{"reduced": 3}, {"reduced": 20}]

@@ -17,7 +17,7 @@ class CopyQueueGame {
   using Kind = StreamLabel::Kind;
 
   CopyQueueGame(unsigned seed, std::uint64_t spill_bytes)
-      : random_(seed), queue_(20'000, 10'000, SpillFile(testing::TempDir(), spill_bytes, 0)) {}
+      : random_(seed), queue_(20'000, 10'000, SpillFile(testing::TempDir(), spill_bytes, 0, std::chrono::minutes(1))) {}
 
   void play() {
     for (int round = 0; round < 40; ++round) {

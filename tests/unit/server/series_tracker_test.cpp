@@ -254,7 +254,28 @@ TEST(SeriesTracker, LoneFrameFarAheadIsFollowedOnlyWithASecondOrAfterSeconds) {
   EXPECT_EQ(rig.news(), "990");
 }
 
-TEST(StrideWatch, NeitherAbortsNorSheddingNorLostEndsTearSeries) {
+TEST(SeriesTracker, EveryHundredthFrameWaitsLongOnlyOnce) {
+  TrackerRig rig(1);
+  rig.send_start(1);
+  rig.send_images(1, {0, 100});
+  rig.pass(5s);
+  rig.send_images(1, {200});
+  rig.pass(tracker_wait);
+  EXPECT_EQ(rig.news(), "[1 0 100 200");
+}
+
+TEST(SeriesTracker, EarlierNumberIsARestartAtOnceAfterALostConnection) {
+  TrackerRig rig(1);
+  rig.send_start(8);
+  rig.tracker.interrupt();
+  rig.send_images(8, {0});
+  rig.send_images(7, {55});
+  rig.tracker.interrupt();
+  rig.send_images(1, {0, 1});
+  EXPECT_EQ(rig.news(), "[8 0 (stale) superseded] [1? 0 1");
+}
+
+TEST(StrideWatch, SeriesWithoutStartsOrEndsAreTornButAbortedOnesAreNot) {
   StrideWatch watch(1);
   const auto send_series = [&watch](bool has_start, bool has_frame, bool has_end) {
     for (int series = 0; series < 24; ++series) {
@@ -265,7 +286,8 @@ TEST(StrideWatch, NeitherAbortsNorSheddingNorLostEndsTearSeries) {
     return watch.shared();
   };
   EXPECT_FALSE(send_series(true, false, true));
-  EXPECT_FALSE(send_series(true, true, false));
+  EXPECT_TRUE(send_series(true, true, false));
+  EXPECT_FALSE(send_series(true, true, true));
   EXPECT_TRUE(send_series(false, true, true));
   EXPECT_FALSE(send_series(true, true, true));
 }

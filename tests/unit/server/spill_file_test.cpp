@@ -26,7 +26,7 @@ std::uint64_t bytes_allocated_to_spill_files() {
 }
 
 TEST(SpillFile, GivesBackTheRoomOfMessagesSmallerThanABlock) {
-  SpillFile file(testing::TempDir(), 10'000'000, 0);
+  SpillFile file(testing::TempDir(), 10'000'000, 0, std::chrono::minutes(1));
   std::deque<SpillFile::Place> places;
   for (int number = 0; number < 600; ++number) {
     const Buffer text = Buffer::copy_of(bytes_of(fmt::format("{:2500}", number)));
