@@ -198,13 +198,13 @@ std::optional<SeriesTracker::Step> SeriesTracker::opening_step() const {
   return Step{at_once ? Time::min() : next->first_heard + link_wait_, Step::Kind::open, next};
 }
 
-std::optional<SeriesTracker::Step> SeriesTracker::next_step() const {
+std::optional<SeriesTracker::Step> SeriesTracker::next_step(bool spares_lone_ends) const {
   std::optional<Step> earliest = front_is_open_ ? std::nullopt : opening_step();
   const auto consider = [&earliest](const Step& step) {
     if (!earliest || step.due < earliest->due) earliest = step;
   };
   for (auto series = series_.begin(); series != series_.end(); ++series) {
-    if (is_open(*series) || series->would_open()) continue;
+    if (is_open(*series) || series->would_open() || (spares_lone_ends && !series->order.holding())) continue;
     consider({series->first_heard + link_wait_, Step::Kind::discard, series});
     break;
   }
@@ -247,8 +247,16 @@ std::optional<SeriesTracker::Time> SeriesTracker::deadline() const {
   return step ? std::optional(step->due) : std::nullopt;
 }
 
+bool SeriesTracker::is_series_ahead(std::size_t link) const {
+  constexpr std::ptrdiff_t most_series = 32;
+  const auto heard = [link](const Series& series) { return (series.links_heard >> link & 1U) != 0; };
+  return std::ssize(series_) > most_series && std::ranges::count_if(series_, heard) > most_series;
+}
+
 bool SeriesTracker::hurry() {
-  const auto step = next_step();
+  // An end that has overtaken the rest of its series holds no memory, so it is given up last.
+  auto step = next_step(true);
+  if (!step) step = next_step();
   if (step) take(*step);
   return step.has_value();
 }

@@ -48,6 +48,8 @@ class SeriesTracker {
   /// Of the images that wait for an earlier message.
   [[nodiscard]] std::size_t held_bytes() const { return held_bytes_; }
   [[nodiscard]] bool holds_from(std::size_t link) const { return held_by_link_[link] > 0; }
+  /// It has delivered for many series that are not closed yet. Each of those slows every message down.
+  [[nodiscard]] bool is_series_ahead(std::size_t link) const;
 
  private:
   struct Series {
@@ -99,7 +101,7 @@ class SeriesTracker {
   void forget(const SeriesId& id);
   void reject(Series& series, const Misfit& image);
 
-  [[nodiscard]] std::optional<Step> next_step() const;
+  [[nodiscard]] std::optional<Step> next_step(bool spares_lone_ends = false) const;
   [[nodiscard]] std::optional<Time> closing_time() const;
   [[nodiscard]] std::optional<Step> opening_step() const;
   void take(const Step& step);

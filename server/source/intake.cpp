@@ -47,23 +47,30 @@ Intake::Timeout Intake::track(std::optional<std::size_t> link, Event event) {
   return std::max(*deadline, time) - time;
 }
 
-/// Bounds the memory for reordering without losing frames: links that have run ahead pause while the others catch up.
+/// Bounds what waits for reordering without losing frames: links that have run ahead pause while the others catch up.
 void Intake::wait_while_ahead(std::size_t link, std::unique_lock<std::mutex>& lock) {
-  const auto every_link_is_ahead = [this] {
+  const auto is_ahead = [this](std::size_t one) {
+    return (tracker_.held_bytes() > most_held_bytes_ && tracker_.holds_from(one)) || tracker_.is_series_ahead(one);
+  };
+  const auto every_link_is_ahead = [&] {
     for (std::size_t other = 0; other < links_; ++other) {
-      if (!tracker_.holds_from(other)) return false;
+      if (!is_ahead(other)) return false;
     }
     return true;
   };
-  while (tracker_.held_bytes() > most_held_bytes_ && tracker_.holds_from(link)) {
+  while (is_ahead(link)) {
     const auto time = now();
-    const auto deadline = tracker_.deadline().value_or(time);
-    if (stopping_ || deadline <= time || every_link_is_ahead()) {
-      if (!tracker_.hurry()) return;
+    const auto deadline = tracker_.deadline();
+    if (!deadline) return;
+    if (*deadline <= time) {
+      tracker_.advance(time);
+      progressed_.notify_all();
+    } else if (stopping_ || every_link_is_ahead()) {
+      tracker_.hurry();
       progressed_.notify_all();
     } else {
       ++paused_links_;
-      progressed_.wait_for(lock, deadline - time);
+      progressed_.wait_for(lock, *deadline - time);
       --paused_links_;
     }
   }

@@ -117,6 +117,7 @@ def test_shutdown_makes_no_plan_and_no_file_for_series_that_it_has_no_time_for(p
     assert all(counts(end) == {"dropped": 1} and "is not saved" in end["file_error"] for end in ends[3:])
 
 
+@pytest.mark.soak
 def test_backlog_of_series_is_bounded_and_holding_back_the_rest_costs_no_frame(program):
     frame, count = FRAMES[0, :2, :8], 10_600
     flags = ["--no-radial", "--statistics", "--links", 4, "--overload", "hold", "--reorder-wait", 2]

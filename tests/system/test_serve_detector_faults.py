@@ -276,3 +276,17 @@ def test_restart_to_a_lower_number_without_a_header_costs_no_frame(program, poni
         service.restart_detector()
         service.send(*whole(1, 20)[1:])
         assert [counts(service.collect().end) for _ in range(2)] == [{"reduced": 3}, {"reduced": 20}]
+
+
+@pytest.mark.parametrize("announced", [True, False])
+def test_links_do_not_drift_apart_over_a_flood_of_series(program, poni, announced):
+    count = 1500
+    with Service(program, "--poni", poni, "--bins", BINS, "--links", 4, "--reorder-wait", 5) as service:
+        eventually(lambda: service.metric("ringstream_source_links_connected") == 4)
+        for number in range(1, count + 1):
+            service.send(start(number, 1) if announced else v1_start(number), *whole(number, 1)[1:])
+        # Without a stated length, the last series wait for stragglers.
+        ends = [service.collect().end for _ in range(count - 100)]
+    assert [(end["series"], end["reason"], end["reduced"]) for end in ends] == [
+        (number, "end", 1) for number in range(1, count - 99)
+    ]
