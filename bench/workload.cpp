@@ -6,6 +6,7 @@
 #include <cmath>
 #include <fstream>
 
+#include "core/descriptor.hpp"
 #include "core/errors.hpp"
 #include "pipeline/settings/reduction_settings.hpp"
 #include "storage/frames/frame_file.hpp"
@@ -53,9 +54,8 @@ SyntheticFrames load_frames(const std::string& workload, const Options& options)
 
 std::filesystem::path write_temporary_poni(const Geometry& geometry) {
   std::string path = std::filesystem::temp_directory_path() / "ringstream-bench-XXXXXX";
-  const int descriptor = mkstemp(path.data());
-  if (descriptor < 0) throw IoError("cannot create {}", path);
-  close(descriptor);
+  const Descriptor file(mkstemp(path.data()));
+  if (!file.valid()) throw IoError("cannot create {}: {}", path, system_error_text(errno));
   std::ofstream(path) << format_poni(geometry);
   return path;
 }

@@ -10,8 +10,8 @@
 #include <cstdlib>
 
 #include "cli/stop_signal.hpp"
+#include "core/descriptor.hpp"
 #include "core/errors.hpp"
-#include "storage/nexus/new_file.hpp"
 
 namespace ringstream::cli {
 namespace {

@@ -22,7 +22,7 @@ std::string contents_to_upload(const std::string& file) {
   if (size > largest) throw InputError("{} has {} bytes; an upload may have {} MiB", file, size, largest >> 20U);
   std::string contents(size, '\0');
   if (!std::ifstream(file, std::ios::binary).read(contents.data(), static_cast<std::streamsize>(size))) {
-    throw InputError("cannot read {}: {}", file, std::generic_category().message(errno));
+    throw InputError("cannot read {}: {}", file, system_error_text(errno));
   }
   return contents;
 }

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <stdexcept>
+#include <string>
+#include <system_error>
 #include <utility>
 
 namespace ringstream {
@@ -32,5 +34,8 @@ class DeviceError : public Error {
  public:
   using Error::Error;
 };
+
+/// The system's words for an `errno`.
+inline std::string system_error_text(int number) { return std::generic_category().message(number); }
 
 }  // namespace ringstream

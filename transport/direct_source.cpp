@@ -26,7 +26,7 @@ class DirectSource final : public SourceConnection {
  public:
   DirectSource(SourceOptions options, std::string name, SourceSocket::Observer observer)
       : options_(std::move(options)), reporter_(options_, std::move(name), std::move(observer)) {
-    if (alarm_.get() < 0) throw IoError("cannot open the source {}: out of file descriptors", endpoint());
+    if (!alarm_.valid()) throw IoError("cannot open the source {}: out of file descriptors", endpoint());
     if (options_.bind) {
       listener_ = (ipc::is_endpoint(endpoint()) ? ipc::listen : tcp::listen)(endpoint(), "the source " + endpoint());
       options_.endpoint = listener_->endpoint;
@@ -154,7 +154,7 @@ class DirectSource final : public SourceConnection {
 
   SourceOptions options_;
   SourceReporter reporter_;
-  const tcp::Descriptor alarm_{eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)};
+  const Descriptor alarm_{eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)};
   std::optional<tcp::Socket> listener_;
   std::future<tcp::Socket> dialled_;
   /// No connection is made or accepted before.

@@ -29,20 +29,18 @@ struct LocalAddress {
   socklen_t length;
 };
 
-tcp::Descriptor local_socket() {
-  return tcp::Descriptor(::socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-}
+Descriptor local_socket() { return Descriptor(::socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)); }
 
 /// A socket's file outlives its process. Another user's cannot be tried, and is taken over as libzmq does.
 void remove_if_abandoned(const std::string& path) {
   std::error_code ignored;
   if (path.starts_with('@') || !std::filesystem::is_socket(path, ignored)) return;
   LocalAddress address(path);
-  const tcp::Descriptor probe = local_socket();
+  const Descriptor probe = local_socket();
   if (connect(probe.get(), address.get(), address.length) != 0 && errno != EAGAIN) unlink(path.c_str());
 }
 
-std::string chosen_endpoint(const tcp::Descriptor& socket) {
+std::string chosen_endpoint(const Descriptor& socket) {
   LocalAddress address("");
   address.length = sizeof address.bytes;
   getsockname(socket.get(), address.get(), &address.length);
@@ -60,15 +58,15 @@ bool may_be_connected_to(const std::string& endpoint) {
 tcp::Socket listen(const std::string& endpoint, const std::string& name) {
   const auto unusable = [&name](int error) {
     return InputError("cannot bind {}: {}; expected ipc://PATH in a folder that can be written to", name,
-                      std::generic_category().message(error));
+                      system_error_text(error));
   };
   if (!may_be_connected_to(endpoint)) throw unusable(ENAMETOOLONG);
   const std::string path = endpoint.substr(ipc_scheme.size());
   const bool any = path == "*";
   remove_if_abandoned(path);
   LocalAddress address(any ? std::string_view() : path);
-  tcp::Descriptor socket = local_socket();
-  if (socket.get() < 0 || bind(socket.get(), address.get(), address.length) != 0 ||
+  Descriptor socket = local_socket();
+  if (!socket.valid() || bind(socket.get(), address.get(), address.length) != 0 ||
       ::listen(socket.get(), SOMAXCONN) != 0) {
     if (errno == EADDRINUSE) throw IoError("cannot bind {}: the path is in use", name);
     throw unusable(errno);
@@ -80,9 +78,9 @@ tcp::Socket listen(const std::string& endpoint, const std::string& name) {
 tcp::Socket begin_connecting(const std::string& endpoint) {
   if (!may_be_connected_to(endpoint)) throw IoError("the path is too long");
   LocalAddress address(std::string_view(endpoint).substr(ipc_scheme.size()));
-  tcp::Descriptor socket = local_socket();
-  if (socket.get() < 0 || connect(socket.get(), address.get(), address.length) != 0) {
-    throw IoError("{}", std::generic_category().message(errno));
+  Descriptor socket = local_socket();
+  if (!socket.valid() || connect(socket.get(), address.get(), address.length) != 0) {
+    throw IoError("{}", system_error_text(errno));
   }
   return {std::move(socket), endpoint};
 }

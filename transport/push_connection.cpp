@@ -4,7 +4,6 @@
 
 #include <array>
 #include <random>
-#include <system_error>
 
 #include "core/errors.hpp"
 #include "protocol/text.hpp"
@@ -20,7 +19,7 @@ std::string unique_connection_mark() {
 }
 
 void throw_unless_transient(int error) {
-  if (error != EAGAIN && error != EINTR) throw IoError("{}", std::generic_category().message(error));
+  if (error != EAGAIN && error != EINTR) throw IoError("{}", system_error_text(error));
 }
 
 }  // namespace

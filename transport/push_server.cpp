@@ -21,7 +21,7 @@ class PushServer::Loop {
       : options_(std::move(options)),
         supply_(supply),
         listener_(tcp::listen(options_.endpoint, fmt::format("{} for the {}", options_.endpoint, options_.consumer))) {
-    if (alarm_.get() < 0) throw IoError("cannot serve the {}: there are too many open files", options_.consumer);
+    if (!alarm_.valid()) throw IoError("cannot serve the {}: there are too many open files", options_.consumer);
     thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
   }
 
@@ -189,7 +189,7 @@ class PushServer::Loop {
   const Options options_;
   Supply& supply_;
   const tcp::Socket listener_;
-  const tcp::Descriptor alarm_{eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)};
+  const Descriptor alarm_{eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)};
   std::atomic<bool> wants_waking_ = false;
   std::atomic<std::size_t> consumer_count_ = 0;
   std::atomic<Clock::time_point> last_turn_ = Clock::now();

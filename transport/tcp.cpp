@@ -13,7 +13,6 @@
 #include <array>
 #include <cctype>
 #include <memory>
-#include <system_error>
 
 #include "core/errors.hpp"
 
@@ -108,7 +107,7 @@ void bind_local_end(const Descriptor& socket, std::string_view local, int family
   const auto [address, failure] = resolve(local, AI_PASSIVE, family);
   set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
   if (address && bind(socket.get(), address->ai_addr, address->ai_addrlen) == 0) return;
-  const std::string cause = address ? std::generic_category().message(errno) : std::string(failure);
+  const std::string cause = address ? system_error_text(errno) : std::string(failure);
   throw IoError("cannot connect from {}: {}", local, cause);
 }
 
@@ -126,11 +125,11 @@ Socket listen(const std::string& endpoint, const std::string& name) {
   const auto [address, failure] = resolve(route.local.empty() ? route.remote : "", AI_PASSIVE);
   if (!address) throw unusable(failure);
   Descriptor socket = socket_for(*address);
-  if (socket.get() < 0) throw unusable(std::generic_category().message(errno));
+  if (!socket.valid()) throw unusable(system_error_text(errno));
   set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
   if (bind(socket.get(), address->ai_addr, address->ai_addrlen) != 0 || ::listen(socket.get(), SOMAXCONN) != 0) {
     if (errno == EADDRINUSE) throw IoError("cannot bind {}: the port is in use", name);
-    throw unusable(std::generic_category().message(errno));
+    throw unusable(system_error_text(errno));
   }
   std::string bound = endpoint_by(getsockname, socket);
   return {std::move(socket), std::move(bound)};
@@ -138,7 +137,7 @@ Socket listen(const std::string& endpoint, const std::string& name) {
 
 std::optional<Socket> accept(const Socket& listener) {
   Descriptor socket(accept4(listener.descriptor.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
-  if (socket.get() < 0) return std::nullopt;
+  if (!socket.valid()) return std::nullopt;
   set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
   std::string peer = endpoint_by(getpeername, socket);
   return Socket{std::move(socket), std::move(peer)};
@@ -161,9 +160,9 @@ Socket begin_connecting(const std::string& endpoint) {
   const auto [address, failure] = resolve(route.remote, 0);
   if (!address) throw IoError("{}", failure);
   Descriptor socket = socket_for(*address);
-  if (socket.get() >= 0 && !route.local.empty()) bind_local_end(socket, route.local, address->ai_family);
-  if (socket.get() < 0 || (connect(socket.get(), address->ai_addr, address->ai_addrlen) != 0 && errno != EINPROGRESS)) {
-    throw IoError("{}", std::generic_category().message(errno));
+  if (socket.valid() && !route.local.empty()) bind_local_end(socket, route.local, address->ai_family);
+  if (!socket.valid() || (connect(socket.get(), address->ai_addr, address->ai_addrlen) != 0 && errno != EINPROGRESS)) {
+    throw IoError("{}", system_error_text(errno));
   }
   set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
   return Socket{std::move(socket), endpoint};

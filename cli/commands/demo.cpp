@@ -11,6 +11,7 @@
 #include "cli/command.hpp"
 #include "cli/stop_signal.hpp"
 #include "client/watch/watcher.hpp"
+#include "core/descriptor.hpp"
 #include "core/errors.hpp"
 #include "core/log.hpp"
 #include "pipeline/engine_choice.hpp"
@@ -25,9 +26,8 @@ class DemoCalibration {
  public:
   explicit DemoCalibration(const Geometry& geometry)
       : path_(std::filesystem::temp_directory_path() / "ringstream-demo-XXXXXX.poni") {
-    const int file = mkstemps(path_.data(), 5);
-    if (file < 0) throw IoError("cannot make {}: {}", path_, std::generic_category().message(errno));
-    close(file);
+    const Descriptor file(mkstemps(path_.data(), 5));
+    if (!file.valid()) throw IoError("cannot make {}: {}", path_, system_error_text(errno));
     std::ofstream(path_) << format_poni(geometry);
   }
   ~DemoCalibration() { unlink(path_.c_str()); }
@@ -41,13 +41,11 @@ class DemoCalibration {
 };
 
 bool loopback_port_is_free(std::uint16_t port) {
-  const int probe = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  const Descriptor probe(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
   const int on = 1;
-  setsockopt(probe, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+  setsockopt(probe.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
   const sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  const bool free = bind(probe, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
-  close(probe);
-  return free;
+  return bind(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
 }
 
 /// On the service's default ports where they are free, and else on any.

@@ -49,7 +49,7 @@ void write_simulated_poni(const std::string& path, const Geometry& geometry, boo
   std::ofstream file(path);
   file << mark << '\n' << format_poni(geometry);
   file.close();
-  if (!file) throw InputError("cannot write {}: {}", path, std::generic_category().message(errno));
+  if (!file) throw InputError("cannot write {}: {}", path, system_error_text(errno));
 }
 
 /// A player gives `header` what it knows of the detector.

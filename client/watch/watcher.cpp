@@ -5,7 +5,6 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
-#include <system_error>
 
 #include "client/watch/dashboard.hpp"
 #include "client/watch/json_lines.hpp"
@@ -32,7 +31,7 @@ SubscriberOptions subscription_for(const Options& options) {
 bool write_output(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) return true;
   if (errno == EPIPE) return false;
-  throw IoError("cannot write to standard output: {}", std::generic_category().message(errno));
+  throw IoError("cannot write to standard output: {}", system_error_text(errno));
 }
 
 /// Returns how many of the message's frames are within the limit.

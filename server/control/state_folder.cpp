@@ -12,26 +12,19 @@
 #include "core/errors.hpp"
 #include "core/text_file.hpp"
 #include "pipeline/pipeline.hpp"
+#include "protocol/text.hpp"
 
 namespace ringstream::control {
 namespace {
 
 constexpr int state_version = 1;
 
-bool write_and_sync(const Descriptor& file, std::string_view contents) {
-  while (!contents.empty()) {
-    const ssize_t written = ::write(file.get(), contents.data(), contents.size());
-    if (written < 0 && errno != EINTR) return false;
-    contents.remove_prefix(static_cast<std::size_t>(std::max<ssize_t>(written, 0)));
-  }
-  return ::fsync(file.get()) == 0;
-}
-
 void replace_file(const std::filesystem::path& path, std::string_view contents) {
   const std::string draft = path.string() + ".new";
   ::unlink(draft.c_str());
   const Descriptor file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-  if (!file.valid() || !write_and_sync(file, contents) || ::rename(draft.c_str(), path.c_str()) != 0) {
+  if (!file.valid() || !file.write_at(0, bytes_of(contents)) || ::fsync(file.get()) != 0 ||
+      ::rename(draft.c_str(), path.c_str()) != 0) {
     const int cause = errno;
     ::unlink(draft.c_str());
     throw IoError("cannot write {}: {}; nothing was changed", path.string(), system_error_text(cause));

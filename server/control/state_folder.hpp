@@ -5,8 +5,8 @@
 #include <set>
 #include <string>
 
+#include "core/descriptor.hpp"
 #include "server/control/merge_patch.hpp"
-#include "storage/nexus/new_file.hpp"
 
 namespace ringstream::control {
 

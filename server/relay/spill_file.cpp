@@ -4,10 +4,10 @@
 #include <linux/magic.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
+#include <unistd.h>
 
 #include <cstdlib>
 #include <optional>
-#include <system_error>
 #include <thread>
 
 #include "core/errors.hpp"
@@ -15,8 +15,6 @@
 
 namespace ringstream {
 namespace {
-
-std::string last_system_error() { return std::generic_category().message(errno); }
 
 /// A message is stored as the number of its parts, their sizes, and the parts.
 std::vector<std::uint64_t> spilled_head_of(const WireMessage& message) {
@@ -45,29 +43,13 @@ std::optional<WireMessage> spilled_message_in(const Buffer& stored) {
   return message;
 }
 
-void write_spilled(int file, std::uint64_t offset, Bytes bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count = pwrite(file, bytes.data(), bytes.size(), static_cast<off_t>(offset));
-    if (count < 0 && errno == EINTR) continue;
-    if (count <= 0) throw IoError("{}", last_system_error());
-    offset += static_cast<std::size_t>(count);
-    bytes = bytes.subspan(static_cast<std::size_t>(count));
-  }
+void require_disk_success(bool succeeded) {
+  if (!succeeded) throw IoError("{}", system_error_text(errno));
 }
 
-void read_spilled(int file, std::uint64_t offset, std::span<std::byte> bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count = pread(file, bytes.data(), bytes.size(), static_cast<off_t>(offset));
-    if (count < 0 && errno == EINTR) continue;
-    if (count <= 0) throw IoError("{}", count < 0 ? last_system_error() : "the file was cut short");
-    offset += static_cast<std::size_t>(count);
-    bytes = bytes.subspan(static_cast<std::size_t>(count));
-  }
-}
-
-void require_free_bytes(int file, std::uint64_t bytes) {
+void require_free_bytes(const Descriptor& file, std::uint64_t bytes) {
   struct statfs disk{};
-  if (fstatfs(file, &disk) != 0) throw IoError("{}", last_system_error());
+  require_disk_success(fstatfs(file.get(), &disk) == 0);
   const std::uint64_t free = disk.f_bavail * static_cast<std::uint64_t>(disk.f_bsize);
   if (free < bytes) throw IoError("the disk has only {} bytes free", free);
 }
@@ -79,17 +61,17 @@ SpillFile::SpillFile(std::string folder, std::uint64_t capacity, std::uint64_t r
     : folder_(std::move(folder)), capacity_(capacity), reserve_(reserve), timeout_(timeout) {
   // Not every file system has O_TMPFILE.
   std::string path = folder_ + "/.ringstream-spill-XXXXXX";
-  tcp::Descriptor file(mkostemp(path.data(), O_CLOEXEC));
-  if (file.get() < 0) throw IoError("cannot make a file in {}: {}", folder_, last_system_error());
+  Descriptor file(mkostemp(path.data(), O_CLOEXEC));
+  if (!file.valid()) throw IoError("cannot make a file in {}: {}", folder_, system_error_text(errno));
   unlink(path.c_str());
-  file_ = std::make_shared<const tcp::Descriptor>(std::move(file));
+  file_ = std::make_shared<const Descriptor>(std::move(file));
 }
 
-void SpillFile::on_disk(const std::stop_token& stop, std::function<void(int file)> step) {
+void SpillFile::on_disk(const std::stop_token& stop, std::function<void(const Descriptor& file)> step) {
   using namespace std::chrono_literals;
   const auto returned = [this](auto time) { return overdue_.wait_for(time) == std::future_status::ready; };
   if (overdue_.valid() && !returned(0s)) throw IoError("the disk does not answer");
-  std::packaged_task<void()> task([file = file_, step = std::move(step)] { step(file->get()); });
+  std::packaged_task<void()> task([file = file_, step = std::move(step)] { step(*file); });
   std::future<void> outcome = task.get_future();
   std::thread(std::move(task)).detach();
   overdue_ = std::move(outcome);
@@ -109,11 +91,13 @@ SpillFile::Place SpillFile::write(const SharedMessage& message, const std::stop_
   if (kept_.size() == most_messages) throw IoError("it holds {} messages", most_messages);
   if (used_bytes_ + place.bytes > capacity_) throw IoError("--spill-size is {} bytes", capacity_);
   const std::uint64_t room = reserve_ + used_bytes_ + 2 * place.bytes;
-  on_disk(stop, [message, head = std::move(head), room, offset = end_](int file) mutable {
+  on_disk(stop, [message, head = std::move(head), room, offset = end_](const Descriptor& file) mutable {
     require_free_bytes(file, room);
-    write_spilled(file, offset, std::as_bytes(std::span(head)));
-    offset += std::span(head).size_bytes();
-    for (const Bytes part : message->parts) write_spilled(file, std::exchange(offset, offset + part.size()), part);
+    const auto append = [&](Bytes bytes) {
+      require_disk_success(file.write_at(std::exchange(offset, offset + bytes.size()), bytes));
+    };
+    append(std::as_bytes(std::span(head)));
+    for (const Bytes part : message->parts) append(part);
   });
   place.checksum = spilled_checksum_of(*message);
   end_ += place.bytes;
@@ -124,7 +108,11 @@ SpillFile::Place SpillFile::write(const SharedMessage& message, const std::stop_
 
 SharedMessage SpillFile::read(const Place& place, const std::stop_token& stop) {
   const Buffer stored = Buffer::allocate(place.bytes);
-  on_disk(stop, [stored, offset = place.offset](int file) { read_spilled(file, offset, stored.bytes()); });
+  on_disk(stop, [stored, offset = place.offset](const Descriptor& file) {
+    const std::optional<std::size_t> count = file.read_at(offset, stored.bytes());
+    require_disk_success(count.has_value());
+    if (*count < stored.size()) throw IoError("the file was cut short");
+  });
   std::optional<WireMessage> message = spilled_message_in(stored);
   if (!message || spilled_checksum_of(*message) != place.checksum) throw IoError("the file was damaged");
   return std::make_shared<const WireMessage>(std::move(*message));
@@ -141,20 +129,17 @@ void SpillFile::release(std::span<const Place> places, const std::stop_token& st
     holes[next == kept_.begin() ? 0 : std::prev(next)->second] = next == kept_.end() ? end_ : next->first;
   }
   if (kept_.empty()) return truncate(stop);
-  on_disk(stop, [holes = std::move(holes)](int file) {
+  on_disk(stop, [holes = std::move(holes)](const Descriptor& file) {
     for (const auto& [from, to] : holes) {
       constexpr int punch = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE;
-      if (fallocate(file, punch, static_cast<off_t>(from), static_cast<off_t>(to - from)) != 0)
-        throw IoError("{}", last_system_error());
+      require_disk_success(fallocate(file.get(), punch, static_cast<off_t>(from), static_cast<off_t>(to - from)) == 0);
     }
   });
   used_bytes_ -= bytes;
 }
 
 void SpillFile::truncate(const std::stop_token& stop) {
-  on_disk(stop, [](int file) {
-    if (ftruncate(file, 0) != 0) throw IoError("{}", last_system_error());
-  });
+  on_disk(stop, [](const Descriptor& file) { require_disk_success(ftruncate(file.get(), 0) == 0); });
   used_bytes_ = end_ = 0;
 }
 

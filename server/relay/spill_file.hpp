@@ -6,8 +6,8 @@
 #include <stop_token>
 #include <string>
 
+#include "core/descriptor.hpp"
 #include "transport/message.hpp"
-#include "transport/tcp.hpp"
 
 namespace ringstream {
 
@@ -37,15 +37,15 @@ class SpillFile {
   void release(std::span<const Place> places, const std::stop_token& stop);
 
  private:
-  /// `step` is given the file, and must own all else that it uses.
-  void on_disk(const std::stop_token& stop, std::function<void(int file)> step);
+  /// `step` must own all that it uses but the file.
+  void on_disk(const std::stop_token& stop, std::function<void(const Descriptor& file)> step);
   void truncate(const std::stop_token& stop);
 
   std::string folder_;
   std::uint64_t capacity_;
   std::uint64_t reserve_;
   std::chrono::steady_clock::duration timeout_;
-  std::shared_ptr<const tcp::Descriptor> file_;
+  std::shared_ptr<const Descriptor> file_;
   /// The last step, if it has not returned in time.
   std::future<void> overdue_;
   /// Where each message ends, by its offset.

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "core/buffer.hpp"
+#include "core/descriptor.hpp"
 #include "storage/hdf5/missing_data.hpp"
 #include "storage/hdf5/read_limit.hpp"
 
@@ -22,29 +23,13 @@ namespace ringstream::hdf5 {
 class OpenFile {
  public:
   explicit OpenFile(const char* file_name) : name(file_name), descriptor(::open(file_name, O_RDONLY | O_CLOEXEC)) {
-    if (descriptor >= 0) ::fstat(descriptor, &status);
-  }
-  ~OpenFile() {
-    if (descriptor >= 0) ::close(descriptor);
-  }
-  OpenFile(const OpenFile&) = delete;
-  OpenFile& operator=(const OpenFile&) = delete;
-
-  /// Returns how many bytes there were before the file's end, or -1.
-  [[nodiscard]] ssize_t read(std::uint64_t offset, std::span<std::byte> into) const {
-    std::size_t done = 0;
-    while (done < into.size()) {
-      const ssize_t got =
-          ::pread(descriptor, into.data() + done, into.size() - done, static_cast<off_t>(offset + done));
-      if (got == 0) break;
-      if (got < 0 && errno != EINTR) return -1;
-      if (got > 0) done += static_cast<std::size_t>(got);
-    }
-    return static_cast<ssize_t>(done);
+    if (descriptor.valid()) ::fstat(descriptor.get(), &status);
   }
 
   std::string name;
-  int descriptor;
+  Descriptor descriptor;
+  /// HDF5 asks for its address.
+  int number = descriptor.get();
   struct stat status{};
 };
 
@@ -69,7 +54,7 @@ void report_driver_error(const char* cause) {
 H5FD_t* driver_open(const char* name, unsigned flags, hid_t /*access*/, haddr_t /*largest*/) {
   if ((flags & H5F_ACC_RDWR) != 0 || ReadLimit::forbids(name)) return nullptr;
   auto file = std::make_shared<OpenFile>(name);
-  if (file->descriptor >= 0) return new DriverFile{{}, std::move(file)};
+  if (file->descriptor.valid()) return new DriverFile{{}, std::move(file)};
   report_driver_error(std::strerror(errno));
   return nullptr;
 }
@@ -81,13 +66,13 @@ herr_t driver_read(H5FD_t* from, H5FD_mem_t kind, hid_t /*transfer*/, haddr_t ad
     return 0;
   }
   const std::span bytes(static_cast<std::byte*>(into), size);
-  const ssize_t got = file->read(address, bytes);
+  const std::optional<std::size_t> got = file->descriptor.read_at(address, bytes);
   // HDF5 reads metadata in blocks that may reach past the end. Data must not turn into zeros that way.
-  if (got < 0 || (kind == H5FD_MEM_DRAW && static_cast<std::size_t>(got) < size)) {
-    report_driver_error(got < 0 ? std::strerror(errno) : "the file ends before its data do");
+  if (!got || (kind == H5FD_MEM_DRAW && *got < size)) {
+    report_driver_error(got ? "the file ends before its data do" : std::strerror(errno));
     return -1;
   }
-  std::fill(bytes.begin() + got, bytes.end(), std::byte{0});
+  std::ranges::fill(bytes.subspan(*got), std::byte{0});
   return 0;
 }
 
@@ -126,7 +111,7 @@ hid_t register_read_driver() {
     return static_cast<haddr_t>(driver_file(file).file->status.st_size);
   };
   driver.get_handle = [](H5FD_t* file, hid_t, void** handle) {
-    *handle = &driver_file(file).file->descriptor;
+    *handle = &driver_file(file).file->number;
     return 0;
   };
   driver.read = driver_read;
@@ -137,10 +122,10 @@ hid_t register_read_driver() {
 }  // namespace
 
 void ChunkExtent::read(std::span<std::byte> into) const {
-  const ssize_t got = file->read(offset, into.first(size));
-  if (got == static_cast<ssize_t>(size)) return;
+  const std::optional<std::size_t> got = file->descriptor.read_at(offset, into.first(size));
+  if (got == size) return;
   throw MissingData(MissingData::Reason::unreadable,
-                    fmt::format("{}: {}", file->name, got < 0 ? std::strerror(errno) : "it ends before its data do"));
+                    fmt::format("{}: {}", file->name, got ? "it ends before its data do" : std::strerror(errno)));
 }
 
 Handle read_driver_access() {
@@ -177,7 +162,7 @@ std::optional<ChunkExtent> find_chunk(Id dataset, std::span<const std::uint64_t>
   check(status, "cannot find a chunk");
   if (!extent.file) throw Failure("HDF5 {} did not ask our driver for a chunk", library_version());
   struct stat now{};
-  if (::fstat(extent.file->descriptor, &now) != 0 || extent.size > static_cast<std::size_t>(now.st_size)) {
+  if (::fstat(extent.file->descriptor.get(), &now) != 0 || extent.size > static_cast<std::size_t>(now.st_size)) {
     throw Failure("a chunk claims {} bytes, more than its file holds", extent.size);
   }
   extent.filter_mask = filter_mask;

@@ -8,17 +8,8 @@
 #include <algorithm>
 #include <cerrno>
 #include <csignal>
-#include <system_error>
-
-#include "core/errors.hpp"
 
 namespace ringstream {
-
-Descriptor::~Descriptor() {
-  if (valid()) ::close(number_);
-}
-
-std::string system_error_text(int number) { return std::generic_category().message(number); }
 
 std::optional<NewFile> NewFile::create_in(const Descriptor& folder, const std::string& name, std::string path) {
   // A limit on file size must fail the write, not end the process.
@@ -54,25 +45,13 @@ NewFile NewFile::create(const std::string& path, bool overwrite) {
 }
 
 void NewFile::write(std::uint64_t offset, Bytes bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = ::pwrite(file_.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
-    if (written < 0 && errno == EINTR) continue;
-    if (written <= 0) throw IoError("cannot write {}: {}", path_, system_error_text(written < 0 ? errno : ENOSPC));
-    offset += static_cast<std::size_t>(written);
-    bytes = bytes.subspan(static_cast<std::size_t>(written));
-  }
+  if (!file_.write_at(offset, bytes)) throw IoError("cannot write {}: {}", path_, system_error_text(errno));
 }
 
 void NewFile::read(std::uint64_t offset, std::span<std::byte> bytes) const {
-  while (!bytes.empty()) {
-    const ssize_t count = ::pread(file_.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
-    if (count < 0 && errno == EINTR) continue;
-    if (count < 0) throw IoError("cannot read {}: {}", path_, system_error_text(errno));
-    if (count == 0) break;
-    offset += static_cast<std::size_t>(count);
-    bytes = bytes.subspan(static_cast<std::size_t>(count));
-  }
-  std::fill(bytes.begin(), bytes.end(), std::byte{});
+  const std::optional<std::size_t> count = file_.read_at(offset, bytes);
+  if (!count) throw IoError("cannot read {}: {}", path_, system_error_text(errno));
+  std::ranges::fill(bytes.subspan(*count), std::byte{});
 }
 
 void NewFile::keep_writers_out() {

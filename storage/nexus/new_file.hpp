@@ -7,31 +7,10 @@
 #include <utility>
 
 #include "core/buffer.hpp"
+#include "core/descriptor.hpp"
+#include "core/errors.hpp"
 
 namespace ringstream {
-
-/// Owns a file descriptor.
-class Descriptor {
- public:
-  /// A negative number makes an empty one.
-  explicit Descriptor(int number = -1) : number_(number) {}
-  Descriptor(Descriptor&& other) noexcept : number_(other.release()) {}
-  Descriptor& operator=(Descriptor&& other) noexcept {
-    std::swap(number_, other.number_);
-    return *this;
-  }
-  ~Descriptor();
-
-  [[nodiscard]] bool valid() const { return number_ >= 0; }
-  [[nodiscard]] int get() const { return number_; }
-  int release() { return std::exchange(number_, -1); }
-
- private:
-  int number_;
-};
-
-/// The system's words for an `errno`.
-std::string system_error_text(int number);
 
 /// A file that we made. Failures throw `IoError`, with its path.
 class NewFile {

@@ -50,8 +50,6 @@ std::uint32_t recorded_checksum(const RecordedMessageHead& head, Bytes sizes) {
   return static_cast<std::uint32_t>(sum);
 }
 
-std::string recording_errno_text() { return std::generic_category().message(errno); }
-
 [[noreturn]] void refuse_existing_recording(const std::string& path) {
   throw InputError("{} exists already; choose another name, or replace it with --overwrite", path);
 }
@@ -68,13 +66,13 @@ void RecordingWriter::check_target(const std::string& path, bool overwrite) {
   const bool exists = access(path.c_str(), F_OK) == 0;
   if (exists && !overwrite) refuse_existing_recording(path);
   const std::filesystem::path written = exists ? path : (std::filesystem::path(path).parent_path() / ".").string();
-  if (access(written.c_str(), W_OK) != 0) throw InputError("cannot write {}: {}", path, recording_errno_text());
+  if (access(written.c_str(), W_OK) != 0) throw InputError("cannot write {}: {}", path, system_error_text(errno));
 }
 
 RecordingWriter::RecordingWriter(std::string path, bool overwrite)
     : path_(std::move(path)), file_(std::fopen(path_.c_str(), overwrite ? "wbe" : "wbxe")) {
   if (!file_ && errno == EEXIST) refuse_existing_recording(path_);
-  if (!file_) throw InputError("cannot write {}: {}", path_, recording_errno_text());
+  if (!file_) throw InputError("cannot write {}: {}", path_, system_error_text(errno));
   const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
   write(bytes_of_head(
       RecordingHead{.magic = recording_magic, .version = recording_version, .began_unix_ns = now.count()}));
@@ -83,13 +81,13 @@ RecordingWriter::RecordingWriter(std::string path, bool overwrite)
 
 void RecordingWriter::write(Bytes bytes) {
   if (!bytes.empty() && std::fwrite(bytes.data(), bytes.size(), 1, file_.get()) != 1) {
-    throw IoError("cannot write {}: {}; the messages so far can be replayed", path_, recording_errno_text());
+    throw IoError("cannot write {}: {}; the messages so far can be replayed", path_, system_error_text(errno));
   }
 }
 
 void RecordingWriter::flush() {
   if (std::fflush(file_.get()) != 0) {
-    throw IoError("cannot write {}: {}; the messages so far can be replayed", path_, recording_errno_text());
+    throw IoError("cannot write {}: {}; the messages so far can be replayed", path_, system_error_text(errno));
   }
 }
 
@@ -109,14 +107,14 @@ void RecordingWriter::close() {
   // A pipe cannot be synchronised, and need not be.
   const bool synchronised = fsync(fileno(file_.get())) == 0 || errno == EINVAL;
   if (!synchronised || std::fclose(file_.release()) != 0) {
-    throw IoError("cannot finish {}: {}", path_, recording_errno_text());
+    throw IoError("cannot finish {}: {}", path_, system_error_text(errno));
   }
 }
 
 RecordingReader::RecordingReader(std::string path) : path_(std::move(path)), file_(std::fopen(path_.c_str(), "rbe")) {
   struct stat status{};
   if (!file_ || fstat(fileno(file_.get()), &status) != 0) {
-    throw InputError("cannot read {}: {}", path_, recording_errno_text());
+    throw InputError("cannot read {}: {}", path_, system_error_text(errno));
   }
   size_ = status.st_size;
   RecordingHead head;
