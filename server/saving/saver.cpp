@@ -50,7 +50,7 @@ void Saver::begin(const SeriesStart& start) {
   if (!target_.enabled) return;
   // Starts and ends have a reserve, so that a buffer that is full for a moment does not cost a whole series.
   if (thread_.queued_bytes() >= options_.buffer_bytes + options_.buffer_bytes / 4) {
-    progress_.refused = true;
+    progress_.fate = Fate::refused;
     report_slowness("it is not saved");
     return;
   }
@@ -62,25 +62,25 @@ void Saver::begin(const SeriesStart& start) {
   light.header = std::move(header);
   thread_.push([light = std::move(light), target = target_](SeriesWriter& writer) { writer.begin(light, target); },
                bytes);
-  progress_.queued = true;
+  progress_.fate = Fate::queued;
   appending_ = target_.append;
 }
 
 void Saver::begin_overdue(const SeriesStart& start) {
   const std::scoped_lock lock(target_mutex_);
-  progress_ = {.series = start.id.series, .overdue = target_.enabled};
+  progress_ = {.series = start.id.series, .fate = target_.enabled ? Fate::overdue : Fate::unwanted};
 }
 
 void Saver::use_recipe(const std::shared_ptr<const Recipe>& recipe, std::uint64_t config) {
-  if (!progress_.queued) return;
+  if (progress_.fate != Fate::queued) return;
   std::shared_ptr<const nexus::SavedRecipe> saved = packer_.pack(recipe);
   const std::size_t bytes = std::exchange(last_recipe_, saved).lock() == saved ? 0 : saved_recipe_bytes(*saved);
   push([saved = std::move(saved), config](nexus::NexusFile& file) { file.use_recipe(saved, config); }, bytes);
 }
 
 void Saver::add(std::span<const FrameInfo> frames, std::span<const Patterns> patterns) {
-  if (progress_.refused) report_->unsaved(frames.size());
-  if (!progress_.queued) return;
+  if (progress_.fate == Fate::refused) report_->unsaved(frames.size());
+  if (progress_.fate != Fate::queued) return;
   // Without frames these are the series' last sums, which come once.
   if (!frames.empty() && !has_room()) {
     skip(frames.front().number, frames.back().number, frames.size());
@@ -94,7 +94,7 @@ void Saver::add(std::span<const FrameInfo> frames, std::span<const Patterns> pat
 }
 
 void Saver::lose(const LostFrame& frame) {
-  if (!progress_.queued) return;
+  if (progress_.fate != Fate::queued) return;
   if (!has_room()) {
     skip(frame.number, frame.number, 1);
     return;
@@ -105,9 +105,10 @@ void Saver::lose(const LostFrame& frame) {
 }
 
 void Saver::end(SeriesEnd& end) {
-  if (progress_.refused) end.file_error = "the disk is too slow: the series is not saved";
-  if (progress_.overdue) end.file_error = "the service was stopping: the series has no results, and is not saved";
-  if (!progress_.queued) return;
+  if (progress_.fate == Fate::refused) end.file_error = "the disk is too slow: the series is not saved";
+  if (progress_.fate == Fate::overdue)
+    end.file_error = "the service was stopping: the series has no results, and is not saved";
+  if (progress_.fate != Fate::queued) return;
   push_skipped();
   std::optional<std::string> shortfall;
   if (progress_.unsaved > 0) {

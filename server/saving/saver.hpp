@@ -41,14 +41,19 @@ class Saver final : public Sink {
   void close_file();
 
  private:
+  enum class Fate : std::uint8_t {
+    unwanted,
+    queued,
+    /// There was no room for it at all.
+    refused,
+    /// A file for each such series would hold up the shutdown.
+    overdue,
+  };
+
   /// Of the running series.
   struct Progress {
     std::uint64_t series = 0;
-    bool queued = false;
-    /// Enabled, but there was no room for it at all.
-    bool refused = false;
-    /// Enabled, but a file for each such series would hold up the shutdown.
-    bool overdue = false;
+    Fate fate = Fate::unwanted;
     std::string last_complaint;
     std::uint64_t unsaved = 0;
     nexus::SkippedFrames skipped;
