@@ -23,15 +23,16 @@ RecordReport record_stream(const RecordOptions& options, const std::stop_token& 
   RecordingWriter::check_target(options.path, options.overwrite);
   RecordReport report;
   const auto count_gap = [&report] { ++report.refused; };
-  SourceSocket socket(options.source, "the recorder", {.message_refused = count_gap, .message_cut_short = count_gap});
+  const auto socket = SourceSocket::open(options.source, "the recorder",
+                                         {.message_refused = count_gap, .message_cut_short = count_gap});
   RecordingThread writer(options.path, options.overwrite);
-  log::info("recording {} to {}", socket.endpoint(), options.path);
+  log::info("recording {} to {}", socket->endpoint(), options.path);
 
   const auto began = std::chrono::steady_clock::now();
   // Once it is time to stop, what has already reached this machine is still saved: nobody else will get it.
   int left_to_drain = RecordingThread::most_waiting;
   while (left_to_drain > 0 && (!options.series || report.ended_series < *options.series)) {
-    auto message = socket.wait(std::chrono::milliseconds(50)) ? socket.receive() : std::nullopt;
+    auto message = socket->wait(std::chrono::milliseconds(50)) ? socket->receive() : std::nullopt;
     const auto arrival = std::chrono::steady_clock::now() - began;
     const bool time_is_up = options.seconds && std::chrono::duration<double>(arrival).count() >= *options.seconds;
     if (time_is_up || stop.stop_requested()) left_to_drain = message ? left_to_drain - 1 : 0;

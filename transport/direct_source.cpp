@@ -8,6 +8,7 @@
 
 #include "core/errors.hpp"
 #include "transport/ipc.hpp"
+#include "transport/receivers.hpp"
 #include "transport/source_peer.hpp"
 
 namespace ringstream {
@@ -22,7 +23,7 @@ std::future<tcp::Socket> dial(const std::string& endpoint) {
   return socket;
 }
 
-class DirectSource final : public SourceConnection {
+class DirectSource final : public SourceSocket {
  public:
   DirectSource(SourceOptions options, std::string name, SourceSocket::Observer observer)
       : options_(std::move(options)), reporter_(options_, std::move(name), std::move(observer)) {
@@ -46,7 +47,7 @@ class DirectSource final : public SourceConnection {
     return peer->take();
   }
 
-  bool wait(std::optional<SourceSocket::Duration> timeout) override {
+  bool wait(std::optional<Duration> timeout) override {
     const auto deadline = timeout ? Clock::now() + *timeout : Clock::time_point::max();
     // A socket shows nothing of messages that were read together with the last one.
     bool has_message = !caught_up_ && next_with_message() != peers_.end();
@@ -170,8 +171,8 @@ class DirectSource final : public SourceConnection {
 
 }  // namespace
 
-std::unique_ptr<SourceConnection> make_direct_source(const SourceOptions& options, const std::string& name,
-                                                     const SourceSocket::Observer& observer) {
+std::unique_ptr<SourceSocket> make_direct_source(const SourceOptions& options, const std::string& name,
+                                                 const SourceSocket::Observer& observer) {
   return std::make_unique<DirectSource>(options, name, observer);
 }
 

@@ -5,7 +5,7 @@
 #include <deque>
 
 #include "protocol/zmtp_receiver.hpp"
-#include "transport/source_connection.hpp"
+#include "transport/source_reporter.hpp"
 #include "transport/tcp.hpp"
 
 namespace ringstream {

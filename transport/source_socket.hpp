@@ -30,8 +30,6 @@ struct SourceMessage : WireMessage {
   bool repeated = false;
 };
 
-class SourceConnection;
-
 /// The socket on which a detector's stream arrives. It logs what happens to the connection, and reconnects whatever the
 /// cause. For one thread at a time, but for `wake`.
 class SourceSocket {
@@ -51,26 +49,22 @@ class SourceSocket {
   };
 
   /// `name` is for the log. Throws `InputError` if the endpoint is unusable, and `IoError` if it is in use.
-  SourceSocket(const SourceOptions& options, const std::string& name, const Observer& observer);
-  ~SourceSocket();
-  SourceSocket(const SourceSocket&) = delete;
-  SourceSocket& operator=(const SourceSocket&) = delete;
+  static std::unique_ptr<SourceSocket> open(const SourceOptions& options, const std::string& name,
+                                            const Observer& observer);
+  virtual ~SourceSocket() = default;
 
   /// With the port that was bound.
-  [[nodiscard]] const std::string& endpoint() const;
+  [[nodiscard]] virtual const std::string& endpoint() const = 0;
   /// Never waits.
-  std::optional<SourceMessage> receive();
+  virtual std::optional<SourceMessage> receive() = 0;
   /// Returns whether a message is there. It may return early without one.
-  bool wait(std::optional<Duration> timeout);
+  virtual bool wait(std::optional<Duration> timeout) = 0;
   /// Follows the connection for a caller that takes no messages just now.
-  void look();
+  virtual void look() = 0;
   /// Ends the present or the next `wait`. For one other thread.
-  void wake();
+  virtual void wake() = 0;
   /// Changes while a message is on its way. Through libzmq it does so only for TCP.
-  [[nodiscard]] std::uint64_t arrived_bytes() const;
-
- private:
-  std::unique_ptr<SourceConnection> connection_;
+  [[nodiscard]] virtual std::uint64_t arrived_bytes() const = 0;
 };
 
 }  // namespace ringstream

@@ -4,7 +4,8 @@
 
 #include "core/errors.hpp"
 #include "protocol/zmtp.hpp"
-#include "transport/source_connection.hpp"
+#include "transport/receivers.hpp"
+#include "transport/source_reporter.hpp"
 #include "transport/tcp.hpp"
 
 namespace ringstream {
@@ -38,7 +39,7 @@ std::size_t pinned_bytes(std::span<const Bytes> parts) {
   return blocks * block;
 }
 
-class ZmqSource final : public SourceConnection {
+class ZmqSource final : public SourceSocket {
  public:
   ZmqSource(SourceOptions options, std::string name, SourceSocket::Observer observer)
       : options_(std::move(options)), reporter_(options_, std::move(name), std::move(observer)) {
@@ -88,7 +89,7 @@ class ZmqSource final : public SourceConnection {
     return message;
   }
 
-  bool wait(std::optional<SourceSocket::Duration> timeout) override {
+  bool wait(std::optional<Duration> timeout) override {
     std::array<zmq_pollitem_t, 3> items{{{socket_.handle(), 0, ZMQ_POLLIN, 0},
                                          {events_.handle(), 0, ZMQ_POLLIN, 0},
                                          {wake_receiver_.handle(), 0, ZMQ_POLLIN, 0}}};
@@ -136,7 +137,6 @@ class ZmqSource final : public SourceConnection {
     bool after_handshake = false;
   };
 
-  static constexpr std::int64_t longest_message = SourceSocket::longest_message;
   static constexpr Clock::duration look_interval = std::chrono::milliseconds(200);
 
   void open() {
@@ -200,8 +200,8 @@ class ZmqSource final : public SourceConnection {
 
 }  // namespace
 
-std::unique_ptr<SourceConnection> make_zmq_source(const SourceOptions& options, const std::string& name,
-                                                  const SourceSocket::Observer& observer) {
+std::unique_ptr<SourceSocket> make_zmq_source(const SourceOptions& options, const std::string& name,
+                                              const SourceSocket::Observer& observer) {
   return std::make_unique<ZmqSource>(options, name, observer);
 }
 

@@ -35,10 +35,10 @@ Forwarder::Forwarder(const RelaySettings& settings)
       writer_({.endpoint = settings.writer, .consumer = "writer", .links = settings.writer_links}, writer_queue_),
       copy_({.endpoint = settings.copy, .consumer = "service", .links = most_copy_links, .drop_silent = true},
             copy_queue_),
-      source_(std::in_place, settings.source, "the relay",
-              SourceSocket::Observer{.connection_changed = [this](bool up) { source_connected_ = up; },
-                                     .message_refused = [this] { ++refused_; },
-                                     .message_cut_short = [this] { ++refused_; }}),
+      source_(SourceSocket::open(settings.source, "the relay",
+                                 {.connection_changed = [this](bool up) { source_connected_ = up; },
+                                  .message_refused = [this] { ++refused_; },
+                                  .message_cut_short = [this] { ++refused_; }})),
       source_endpoint_(source_->endpoint()),
       thread_([this](const std::stop_token& stop) { run(stop); }) {}
 

@@ -80,7 +80,7 @@ class Forwarder {
   Clock::time_point last_heard_;
   std::uint64_t bytes_heard_ = 0;
   bool source_cut_off_ = false;
-  std::optional<SourceSocket> source_;
+  std::unique_ptr<SourceSocket> source_;
   const std::string source_endpoint_;
   std::jthread thread_;
 };

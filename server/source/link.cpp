@@ -8,16 +8,17 @@ Link::Link(const SourceOptions& source, std::size_t index, Intake& intake, Metri
     : index_(index),
       intake_(intake),
       metrics_(metrics),
-      socket_(source, fmt::format("link {}", index),
-              {.connection_changed = [this](bool up) { set_connected(up); },
-               .message_refused = [this] { metrics_.message_ignored(name_of(BadMessage::Reason::too_large)); },
-               .message_cut_short = [this] { metrics_.message_ignored(name_of(BadMessage::Reason::truncated)); }}),
+      socket_(SourceSocket::open(
+          source, fmt::format("link {}", index),
+          {.connection_changed = [this](bool up) { set_connected(up); },
+           .message_refused = [this] { metrics_.message_ignored(name_of(BadMessage::Reason::too_large)); },
+           .message_cut_short = [this] { metrics_.message_ignored(name_of(BadMessage::Reason::truncated)); }})),
       thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
 Link::~Link() { request_stop(); }
 
 void Link::request_stop() {
-  if (thread_.request_stop()) socket_.wake();
+  if (thread_.request_stop()) socket_->wake();
 }
 
 template <typename Step>
@@ -36,7 +37,7 @@ void Link::run(const std::stop_token& stop) {
       // Bounded, so that a flood cannot hide the connection's state.
       constexpr int burst = 256;
       for (int taken = 0; taken < burst && !stop.stop_requested() && receive_one();) ++taken;
-      if (!socket_.wait(timeout_)) timeout_ = intake_.advance();
+      if (!socket_->wait(timeout_)) timeout_ = intake_.advance();
     });
   }
   intake_.stop_pausing();
@@ -51,14 +52,14 @@ void Link::take_what_has_arrived() {
   for (auto heard = Intake::Clock::now(); Intake::Clock::now() < give_up;) {
     if (receive_one()) {
       heard = Intake::Clock::now();
-    } else if (!socket_.wait(silence) && Intake::Clock::now() >= heard + silence) {
+    } else if (!socket_->wait(silence) && Intake::Clock::now() >= heard + silence) {
       return;
     }
   }
 }
 
 bool Link::receive_one() {
-  std::optional<SourceMessage> message = socket_.receive();
+  std::optional<SourceMessage> message = socket_->receive();
   if (!message) return false;
   timeout_ = intake_.receive(index_, std::move(*message));
   return true;

@@ -11,7 +11,7 @@ namespace ringstream {
 /// One socket to the source, with a thread that feeds the intake from it.
 class Link {
  public:
-  /// Throws as `SourceSocket` does.
+  /// Throws as `SourceSocket::open` does.
   Link(const SourceOptions& source, std::size_t index, Intake& intake, Metrics& metrics);
   /// Stops, and waits for that.
   ~Link();
@@ -19,7 +19,7 @@ class Link {
   Link& operator=(const Link&) = delete;
 
   /// With the port that was bound.
-  [[nodiscard]] const std::string& endpoint() const { return socket_.endpoint(); }
+  [[nodiscard]] const std::string& endpoint() const { return socket_->endpoint(); }
   /// The link still takes what has reached it, for a moment at most.
   void request_stop();
 
@@ -37,7 +37,7 @@ class Link {
   log::Throttle error_log_;
   Intake::Timeout timeout_;
   bool connected_ = false;
-  SourceSocket socket_;
+  const std::unique_ptr<SourceSocket> socket_;
   std::jthread thread_;
 };
 

@@ -17,7 +17,8 @@ std::span<const SettingKey> source_keys() {
       SettingKey{"source_timeout", Kind::value, "SECONDS",
                  "Give up a sender whose machine has not answered for this long (default: 25)"},
       SettingKey{"receiver", Kind::value, "direct|libzmq",
-                 "What reads the source. libzmq is slower, and limits only each part of a message (default: direct)"},
+                 "What reads the source. libzmq copies each frame once more, and limits only each part of a message "
+                 "(default: direct)"},
   };
   return keys;
 }

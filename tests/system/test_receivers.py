@@ -97,7 +97,7 @@ def test_older_senders_are_read_and_answered_as_libzmq_does(program, listener, v
             connection.sendall(OLD_SENDERS[version](kind, sent))
             assert take(reader(relay.context, relay.writer), len(sent)) == sent
             assert relay.stop() == 0
-            answers.append(bytearray(connection.makefile("rb").read()))
+            answers.append(connection.makefile("rb").read())
     if version.startswith("3"):
         assert answers[0] == answers[1]
     else:

@@ -1,4 +1,4 @@
-#include "transport/source_connection.hpp"
+#include "transport/source_reporter.hpp"
 
 namespace ringstream {
 

@@ -5,19 +5,6 @@
 
 namespace ringstream {
 
-/// One way of being a `SourceSocket`, whose functions these are.
-class SourceConnection {
- public:
-  virtual ~SourceConnection() = default;
-
-  [[nodiscard]] virtual const std::string& endpoint() const = 0;
-  virtual std::optional<SourceMessage> receive() = 0;
-  virtual bool wait(std::optional<SourceSocket::Duration> timeout) = 0;
-  virtual void look() = 0;
-  virtual void wake() = 0;
-  [[nodiscard]] virtual std::uint64_t arrived_bytes() const = 0;
-};
-
 /// Tells the log and the observer what happens to a connection.
 class SourceReporter {
  public:
@@ -53,13 +40,5 @@ class SourceReporter {
   log::Throttle state_log_;
   log::Throttle error_log_;
 };
-
-/// Through libzmq, with an I/O thread of its own.
-std::unique_ptr<SourceConnection> make_zmq_source(const SourceOptions& options, const std::string& name,
-                                                  const SourceSocket::Observer& observer);
-
-/// Reads the connections itself, on the caller's thread.
-std::unique_ptr<SourceConnection> make_direct_source(const SourceOptions& options, const std::string& name,
-                                                     const SourceSocket::Observer& observer);
 
 }  // namespace ringstream
