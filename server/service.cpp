@@ -1,7 +1,6 @@
 #include "server/service.hpp"
 
 #include <fmt/ranges.h>
-#include <malloc.h>
 
 #include <atomic>
 #include <list>
@@ -242,14 +241,5 @@ std::optional<std::string> Service::failure() const { return running_->failure()
 void Service::reload() { running_->reload(); }
 
 void Service::stop() { running_->stop(); }
-
-void keep_freed_memory() {
-#ifdef __GLIBC__
-  // The greatest threshold that glibc takes; and a pad as large as a thread's heap, which keeps such heaps mapped.
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);
-  mallopt(M_TOP_PAD, 64 << 20);
-  mallopt(M_TRIM_THRESHOLD, 256 << 20);
-#endif
-}
 
 }  // namespace ringstream

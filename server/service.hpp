@@ -73,8 +73,4 @@ class Service {
   std::unique_ptr<Running> running_;
 };
 
-/// Makes the process keep freed memory. ZeroMQ allocates each message anew, and faulting in fresh pages for it costs
-/// more than receiving it. This affects the whole process, so a `Service` does not do it itself.
-void keep_freed_memory();
-
 }  // namespace ringstream

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "transport/message.hpp"
+#include "transport/message_memory.hpp"
 
 namespace ringstream {
 
@@ -22,7 +23,7 @@ struct SourceOptions {
   /// Else a message of over 1024 parts is refused, as none of a stream has them.
   bool keeps_all_parts = true;
   /// Each part is read straight into this memory.
-  std::function<Buffer(std::size_t bytes)> allocate = Buffer::allocate;
+  std::function<Buffer(std::size_t bytes)> allocate = allocate_message_part;
 };
 
 struct SourceMessage : WireMessage {

@@ -10,7 +10,7 @@
 #include "core/errors.hpp"
 #include "core/log.hpp"
 #include "pipeline/engine_choice.hpp"
-#include "server/service.hpp"
+#include "transport/message_memory.hpp"
 
 namespace ringstream::cli {
 namespace {

@@ -17,6 +17,7 @@
 #include "pipeline/engine_choice.hpp"
 #include "server/service.hpp"
 #include "simulate/simulated_detector.hpp"
+#include "transport/message_memory.hpp"
 
 namespace ringstream::cli {
 namespace {

@@ -5,7 +5,7 @@
 #include "cli/supervisor.hpp"
 #include "core/log.hpp"
 #include "core/log_output.hpp"
-#include "server/service.hpp"
+#include "transport/message_memory.hpp"
 
 namespace ringstream::cli {
 namespace {

@@ -8,6 +8,7 @@
 #include "core/log_output.hpp"
 #include "server/service.hpp"
 #include "server/service_settings.hpp"
+#include "transport/message_memory.hpp"
 
 namespace ringstream::cli {
 namespace {

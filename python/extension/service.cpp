@@ -2,6 +2,7 @@
 #include "client/token.hpp"
 #include "python/extension/bindings.hpp"
 #include "server/operators.hpp"
+#include "transport/message_memory.hpp"
 
 namespace ringstream::python {
 namespace {

@@ -3,6 +3,7 @@
 #include "core/arena.hpp"
 #include "core/errors.hpp"
 #include "core/log.hpp"
+#include "transport/message_memory.hpp"
 
 namespace ringstream {
 
@@ -18,7 +19,7 @@ std::function<Buffer(std::size_t)> make_link_memory(Engine& engine, const Servic
   }
   return [arena = std::make_shared<Arena>(std::move(block))](std::size_t size) {
     std::optional<Buffer> near = size > small_part ? arena->allocate(size) : std::nullopt;
-    return near ? std::move(*near) : Buffer::allocate(size);
+    return near ? std::move(*near) : allocate_message_part(size);
   };
 }
 

@@ -89,6 +89,21 @@ def test_memory_stays_within_the_buffers_with_both_peers_stalled(program):
         assert service.recv_multipart() == image
 
 
+@pytest.mark.measures_memory
+def test_buffer_filled_by_small_and_then_by_huge_images_takes_its_size_once(program):
+    buffer, huge = 420_000_000, 70_000_000
+    with Relay(program, "--buffer-size", f"{buffer + huge}B", "--copy-buffer-size", "1MB") as relay:
+        idle = resident_bytes(relay.process)
+        writer = stalled_reader(relay.context, relay.writer)
+        for size in (1_000_000, huge):
+            image = bulky_series(1, size)[1]
+            for _ in range(buffer // size):
+                relay.detector.send_multipart(image, copy=False)
+            eventually(lambda: relay.value("buffer_used_bytes") >= 0.8 * buffer)
+            assert all(writer.recv_multipart() == image for _ in range(buffer // size))
+        assert peak_resident_bytes(relay.process) - idle < buffer + 2 * huge + 20e6
+
+
 def test_writer_that_restarts_gets_all_that_its_machine_had_not_acknowledged(program):
     sent = bulky_series(100)
     with Relay(program) as relay:
