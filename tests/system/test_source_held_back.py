@@ -41,7 +41,7 @@ def test_heartbeats_behind_a_few_messages_are_answered(full_relay):
         assert sender.makefile("rb").read(len(PONG)) == PONG
 
 
-def test_sender_with_heartbeats_may_close_with_messages_still_on_its_machine(full_relay):
+def test_sender_that_has_closed_is_sent_no_heartbeat_that_it_did_not_ask_for(full_relay):
     sent = [[bytes([number]) * 10_000] for number in range(100)]
     with greeted(full_relay) as sender:
         sender.sendall(PING)
