@@ -48,6 +48,12 @@ struct SeriesHeader {
   std::string fields_json;
   /// V2's `user_data` or V1's appendix, as JSON, or empty. An appendix that is not JSON becomes a JSON string.
   std::string user_data_json;
+
+  [[nodiscard]] std::size_t held_bytes() const {
+    std::size_t bytes = sizeof *this + fields_json.size() + user_data_json.size();
+    for (const ChannelHeader& channel : channels) bytes += channel.mask ? channel.mask->values.size() : 0;
+    return bytes;
+  }
 };
 
 }  // namespace ringstream

@@ -15,9 +15,7 @@ constexpr std::size_t frames_worth_a_worker = 64;
 std::size_t other_entry_bytes(const Entry& entry) {
   std::size_t bytes = sizeof entry;
   if (const auto* start = std::get_if<SeriesStart>(&entry)) {
-    bytes += sizeof(SeriesHeader) + start->header->fields_json.size() + start->header->user_data_json.size();
-    for (const ChannelHeader& channel : start->header->channels)
-      bytes += channel.mask ? channel.mask->values.size() : 0;
+    bytes += start->header->held_bytes();
     bytes = std::max(bytes, reserve_for_other_entries / most_waiting_series);
   }
   return bytes;

@@ -20,7 +20,9 @@ std::optional<std::string_view> FrameOrder::objection(std::uint64_t number,
 
 void FrameOrder::add(IncomingImage image, Time now) {
   const std::uint64_t number = image.frame.info.number;
-  held_.emplace(number, Held{std::move(image), now});
+  const auto above = held_.lower_bound(number);
+  const std::uint64_t reached = above == held_.begin() ? next_ : std::prev(above)->first + 1;
+  held_.emplace_hint(above, number, Held{std::move(image), now, number - reached});
 }
 
 bool FrameOrder::was_skipped(std::uint64_t number) const {
@@ -60,7 +62,7 @@ std::uint64_t FrameOrder::skip_gap() {
 
 bool FrameOrder::holds_doubtful_number() const {
   constexpr std::uint64_t far = 16;
-  return held_.size() == 1 && held_.begin()->first - next_ > far && last_step_ <= far;
+  return held_.size() == 1 && held_.begin()->second.distance > far && last_step_ <= far;
 }
 
 FrameOrder::Time FrameOrder::stuck_since() const { return std::max(last_progress_, held_.begin()->second.since); }

@@ -26,7 +26,7 @@ class FrameOrder {
   [[nodiscard]] Time stuck_since() const;
 
   [[nodiscard]] bool holding() const { return !held_.empty(); }
-  /// A single image far ahead, in a series that does not make such jumps all the time.
+  /// A single image that came far ahead, in a series that does not make such jumps all the time.
   [[nodiscard]] bool holds_doubtful_number() const;
   /// Every lower number is dealt with.
   [[nodiscard]] std::uint64_t next() const { return next_; }
@@ -37,6 +37,8 @@ class FrameOrder {
   struct Held {
     IncomingImage image;
     Time since;
+    /// From the nearest lower number that had come before it.
+    std::uint64_t distance = 0;
   };
 
   [[nodiscard]] bool was_skipped(std::uint64_t number) const;

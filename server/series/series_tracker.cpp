@@ -30,11 +30,7 @@ void put_default_channel_first(std::vector<ChannelImage>& channels, const Series
 }  // namespace
 
 SeriesTracker::SeriesTracker(SeriesOutput& output, std::size_t links, Time::duration wait)
-    : output_(output),
-      links_(links),
-      gap_wait_(wait),
-      link_wait_(links > 1 ? wait : Time::duration::zero()),
-      held_by_link_(links) {}
+    : output_(output), gap_wait_(wait), link_wait_(links > 1 ? wait : Time::duration::zero()), links_(links) {}
 
 bool SeriesTracker::precedes_running_series(const SeriesId& id) const {
   if (!front_is_open_) return false;
@@ -51,6 +47,19 @@ SeriesTracker::Series& SeriesTracker::add_series(const SeriesId& id, Time now) {
   const bool seen_before = precedes_running_series(id) || std::ranges::any_of(closed_, fits);
   return series_.emplace_back(Series{.id = id, .seen_before = seen_before, .first_heard = now});
 }
+
+void SeriesTracker::hear(Series& series, std::size_t link, Time now) {
+  series.last_heard = last_message_ = now;
+  series.links_heard |= std::uint64_t{1} << link;
+  links_[link].series = &series;
+  links_[link].paused = false;
+  // A link keeps its order, so an end that it has brought before an earlier series is a stray one.
+  for (Series& other : series_) {
+    other.seen_before |= !other.would_open() && other.was_heard_on(link) && series.id.number < other.id.number;
+  }
+}
+
+void SeriesTracker::note_pause(std::size_t link) { links_[link].paused = true; }
 
 bool SeriesTracker::resume(const SeriesId& id, Time now) {
   bool known = false;
@@ -76,9 +85,12 @@ void SeriesTracker::start(StartMessage start, std::size_t link, Time now) {
   Series& series = overtaken != series_.end() ? *overtaken : add_series(start.series, now);
   series.id = start.series;
   series.header = std::make_shared<SeriesHeader>(std::move(start.header));
-  series.last_heard = last_message_ = now;
+  series.start_heard = now;
+  series.start_link = link;
+  held_bytes_ += series.header->held_bytes();
+  ++links_[link].held;
   signs_of_restart_ = 0;
-  series.links_heard |= std::uint64_t{1} << link;
+  hear(series, link, now);
   advance(now);
 }
 
@@ -94,9 +106,15 @@ SeriesTracker::Series& SeriesTracker::series_for_image(const SeriesId& id, std::
   return latest != nullptr ? *latest : add_series(id, now);
 }
 
+bool SeriesTracker::was_just_displaced(const SeriesId& id) const {
+  return front_is_open_ && series_.front().joined_late && !closed_.empty() && !closed_.back().ended &&
+         id.fits(closed_.back().id) && !id.fits(series_.front().id);
+}
+
 bool SeriesTracker::shows_restart(const SeriesId& id, std::uint64_t number, Time now) {
   const int signs = std::exchange(signs_of_restart_, 0);
-  if (front_is_open_ && signs == 0 && now - series_.front().last_heard < restart_pause) return false;
+  const bool may_return = was_just_displaced(id) && closed_.back().continues_with(number);
+  if (front_is_open_ && signs == 0 && !may_return && now - series_.front().last_heard < restart_pause) return false;
   const auto about_to_open = [this](const Series& series) { return !is_open(series) && series.would_open(); };
   if (std::ranges::any_of(series_, about_to_open)) return false;
 
@@ -105,10 +123,12 @@ bool SeriesTracker::shows_restart(const SeriesId& id, std::uint64_t number, Time
     if (!id.unique.empty() || series_.front().order.objection(number, std::nullopt) != "duplicate") return false;
   } else if (const auto closed = std::find_if(closed_.rbegin(), closed_.rend(), fits); closed == closed_.rend()) {
     if (!precedes_running_series(id)) return false;
-  } else {
+    // Leftovers are a series' last frames.
+    if (number == 0 && now - series_.front().last_heard >= restart_pause) return true;
+  } else if (!may_return) {
     if (now - closed->time < restart_pause) return false;
     if (!front_is_open_) return id.unique.empty();
-    const bool continues = number >= closed->next && (!closed->expected || number < *closed->expected);
+    const bool continues = closed->continues_with(number);
     // Stray images with a higher series number have displaced it, and stopped.
     const bool displaced = continues && !closed->ended && series_.front().joined_late;
     if (!displaced && (continues || !id.unique.empty())) return false;
@@ -130,15 +150,14 @@ void SeriesTracker::image(IncomingImage image, Time now) {
   last_message_ = now;
   if (shows_restart(image.series, number, now)) forget(image.series);
   Series& series = series_for_image(image.series, number, now);
-  series.links_heard |= std::uint64_t{1} << image.link;
-  series.last_heard = now;
+  hear(series, image.link, now);
   series.interrupted = false;
   if (const auto objection = series.order.objection(number, series.expected())) {
     if (*objection == "late") series.order.note_late(number);
     reject(series, {.reason = *objection, .series = series.id.number, .frame = number});
   } else {
     held_bytes_ += image.frame.held_bytes();
-    ++held_by_link_[image.link];
+    ++links_[image.link].held;
     series.order.add(std::move(image), now);
     if (is_open(series)) release_frames();
   }
@@ -167,8 +186,7 @@ void SeriesTracker::end(const SeriesId& id, std::size_t link, Time now) {
       std::ranges::find_if(series_, [&id](const Series& series) { return id.fits(series.id) && !series.ended; });
   Series& series = running != series_.end() ? *running : add_series(id, now);
   series.ended = true;
-  series.last_heard = last_message_ = now;
-  series.links_heard |= std::uint64_t{1} << link;
+  hear(series, link, now);
   advance(now);
 }
 
@@ -176,11 +194,11 @@ std::optional<SeriesTracker::Time> SeriesTracker::closing_time() const {
   const Series& series = series_.front();
   if (series.ended) {
     const bool all_here = series.expected() && series.order.next() >= *series.expected() && !series.order.holding();
-    return all_here ? Time::min() : series.last_heard + link_wait_;
+    return all_here ? Time::min() : end_of_wait(series.last_heard);
   }
   const auto successor = std::find_if(std::next(series_.begin()), series_.end(), std::mem_fn(&Series::would_open));
   if (successor == series_.end()) return std::nullopt;
-  return std::max(series.last_heard, successor->first_heard) + link_wait_;
+  return end_of_wait(std::max(series.last_heard, successor->first_heard));
 }
 
 std::optional<SeriesTracker::Step> SeriesTracker::opening_step() const {
@@ -193,9 +211,9 @@ std::optional<SeriesTracker::Step> SeriesTracker::opening_step() const {
   }
   if (next == series_.end()) return std::nullopt;
   const bool follows = !closed_.empty() && next->id.number - last_number <= 1;
-  const bool on_every_link = static_cast<std::size_t>(std::popcount(next->links_heard)) == links_;
+  const bool on_every_link = static_cast<std::size_t>(std::popcount(next->links_heard)) == links_.size();
   const bool at_once = next->header && (follows || on_every_link);
-  return Step{at_once ? Time::min() : next->first_heard + link_wait_, Step::Kind::open, next};
+  return Step{at_once ? Time::min() : end_of_wait(next->first_heard), Step::Kind::open, next};
 }
 
 std::optional<SeriesTracker::Step> SeriesTracker::next_step(bool spares_lone_ends) const {
@@ -203,22 +221,29 @@ std::optional<SeriesTracker::Step> SeriesTracker::next_step(bool spares_lone_end
   const auto consider = [&earliest](const Step& step) {
     if (!earliest || step.due < earliest->due) earliest = step;
   };
+  auto early_end = series_.end();
   for (auto series = series_.begin(); series != series_.end(); ++series) {
     if (is_open(*series) || series->would_open() || (spares_lone_ends && !series->order.holding())) continue;
-    consider({series->first_heard + link_wait_, Step::Kind::discard, series});
-    break;
+    if (series->seen_before || links_.size() == 1) {
+      consider({series->first_heard + link_wait_, Step::Kind::discard, series});
+    } else if (early_end == series_.end()) {
+      early_end = series;
+    }
   }
   if (front_is_open_) {
     const FrameOrder& order = series_.front().order;
     // Its number may be wrong, and following it would make every frame before it late.
     const auto wait = order.holds_doubtful_number() ? std::max<Time::duration>(gap_wait_, lone_frame_wait) : gap_wait_;
-    if (order.holding()) consider({order.stuck_since() + wait, Step::Kind::skip_gap});
+    if (order.holding()) consider({std::max(order.stuck_since(), progress_) + wait, Step::Kind::skip_gap});
     if (const auto due = closing_time()) consider({*due, Step::Kind::close});
   }
-  return earliest;
+  if (earliest || early_end == series_.end()) return earliest;
+  // The rest of its series may follow whatever still comes or waits.
+  const Time heard = front_is_open_ ? series_.front().last_heard : Time::min();
+  return Step{end_of_wait(std::max(early_end->first_heard, heard)), Step::Kind::discard, early_end};
 }
 
-void SeriesTracker::take(const Step& step) {
+void SeriesTracker::take(const Step& step, Time now) {
   switch (step.kind) {
     case Step::Kind::discard:
       series_.splice(series_.end(), series_, step.series);
@@ -233,13 +258,13 @@ void SeriesTracker::take(const Step& step) {
       break;
     case Step::Kind::open:
       series_.splice(series_.begin(), series_, step.series);
-      open_front();
+      open_front(now);
       break;
   }
 }
 
 void SeriesTracker::advance(Time now) {
-  for (auto step = next_step(); step && step->due <= now; step = next_step()) take(*step);
+  for (auto step = next_step(); step && step->due <= now; step = next_step()) take(*step, now);
 }
 
 std::optional<SeriesTracker::Time> SeriesTracker::deadline() const {
@@ -248,32 +273,38 @@ std::optional<SeriesTracker::Time> SeriesTracker::deadline() const {
 }
 
 bool SeriesTracker::is_series_ahead(std::size_t link) const {
-  constexpr std::ptrdiff_t most_series = 32;
-  const auto heard = [link](const Series& series) { return (series.links_heard >> link & 1U) != 0; };
+  // Series that wait for stragglers close at this many to a wait.
+  const std::ptrdiff_t most_series = std::max<std::ptrdiff_t>(32, 1024 / std::ssize(links_));
+  const auto heard = [link](const Series& series) { return series.was_heard_on(link); };
   return std::ssize(series_) > most_series && std::ranges::count_if(series_, heard) > most_series;
 }
 
-bool SeriesTracker::hurry() {
+bool SeriesTracker::hurry(Time now) {
   // An end that has overtaken the rest of its series holds no memory, so it is given up last.
   auto step = next_step(true);
   if (!step) step = next_step();
-  if (step) take(*step);
+  if (step) take(*step, now);
   return step.has_value();
 }
 
 void SeriesTracker::shut_down() {
-  advance(Time::max());
+  while (hurry(last_message_)) continue;
   if (front_is_open_) close_front("shutdown");
 }
 
-void SeriesTracker::open_front() {
+void SeriesTracker::open_front(Time now) {
   Series& series = series_.front();
   front_is_open_ = true;
   series.joined_late = !series.header;
   if (series.joined_late) {
     series.header = std::make_shared<SeriesHeader>();
     series.order.skip_gap();
+  } else {
+    held_bytes_ -= series.header->held_bytes();
+    --links_[series.start_link].held;
   }
+  const auto paused_here = [&series](const LinkState& link) { return link.paused && link.series == &series; };
+  progress_ = std::max(progress_, std::ranges::any_of(links_, paused_here) ? now : series.start_heard);
   output_.begin({.id = {.series = series.id.number},
                  .expected = series.expected(),
                  .joined_late = series.joined_late,
@@ -293,9 +324,13 @@ void SeriesTracker::close_front(std::string_view reason) {
                .lacks_first_frames = series.order.first().value_or(0) != 0});
   if (closed_.size() == closed_series_kept) closed_.pop_front();
   closed_.push_back({std::move(series.id), last_message_, series.order.next(), series.expected(), series.ended});
-  series_.pop_front();
+  progress_ = std::max(progress_, series.last_heard);
+  for (Series& waiting : series_) {
+    const bool passed_over = !waiting.would_open() && waiting.id.number < closed_.back().id.number;
+    waiting.seen_before |= passed_over || waiting.id.fits(closed_.back().id);
+  }
+  erase(series_.begin());
   front_is_open_ = false;
-  for (Series& waiting : series_) waiting.seen_before |= waiting.id.fits(closed_.back().id);
 }
 
 void SeriesTracker::discard_last() {
@@ -305,14 +340,21 @@ void SeriesTracker::discard_last() {
     series.order.skip_gap();
     output_.reject_stray({.reason = "stale", .series = series.id.number, .frame = pop_from(series)->frame.info.number});
   }
-  series_.pop_back();
+  erase(std::prev(series_.end()));
+}
+
+void SeriesTracker::erase(std::list<Series>::const_iterator series) {
+  for (LinkState& link : links_) {
+    if (link.series == &*series) link.series = nullptr;
+  }
+  series_.erase(series);
 }
 
 std::optional<IncomingImage> SeriesTracker::pop_from(Series& series) {
   std::optional<IncomingImage> image = series.order.pop();
   if (image) {
     held_bytes_ -= image->frame.held_bytes();
-    --held_by_link_[image->link];
+    --links_[image->link].held;
   }
   return image;
 }

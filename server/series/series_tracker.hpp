@@ -12,7 +12,8 @@ namespace ringstream {
 /// I/O or a clock of its own: the caller states the time, and calls `advance` when `deadline` has come.
 ///
 /// On one link a start or an end takes effect at once. Several links let messages overtake each other, so there a
-/// series waits briefly for its start, for its last frames, and for the series before it.
+/// series waits briefly for its start, for its last frames, and for the series before it. No such wait runs out while
+/// earlier series still come, since one link may have a long backlog.
 ///
 /// A restarted detector counts its series anew, and the header that would say so is lost if the link comes up too
 /// late. So after a pause, images with a used number and no unique id can begin a series of their own.
@@ -38,16 +39,19 @@ class SeriesTracker {
   void unnumbered_image(const std::optional<SeriesId>& id, std::string_view reason);
   void end(const SeriesId& id, std::size_t link, Time now);
 
+  /// The caller stops reading this link for now, so its silence says nothing about what follows its last message.
+  void note_pause(std::size_t link);
+
   void advance(Time now);
   [[nodiscard]] std::optional<Time> deadline() const;
   /// Ends the earliest wait now. False if nothing is waited for.
-  bool hurry();
+  bool hurry(Time now);
   /// Ends every wait, and then the open series.
   void shut_down();
 
-  /// Of the images that wait for an earlier message.
+  /// Of the images and starts that wait for an earlier message.
   [[nodiscard]] std::size_t held_bytes() const { return held_bytes_; }
-  [[nodiscard]] bool holds_from(std::size_t link) const { return held_by_link_[link] > 0; }
+  [[nodiscard]] bool holds_from(std::size_t link) const { return links_[link].held > 0; }
   /// It has delivered for many series that are not closed yet. Each of those slows every message down.
   [[nodiscard]] bool is_series_ahead(std::size_t link) const;
 
@@ -63,6 +67,8 @@ class SeriesTracker {
     bool ended = false;
     Time first_heard;
     Time last_heard;
+    Time start_heard;
+    std::size_t start_link = 0;
     /// A bit for each.
     std::uint64_t links_heard = 0;
     FrameOrder order;
@@ -70,6 +76,7 @@ class SeriesTracker {
     std::vector<Misfit> misfits;
     std::optional<Ticks> time_origin;
 
+    [[nodiscard]] bool was_heard_on(std::size_t link) const { return (links_heard >> link & 1U) != 0; }
     [[nodiscard]] bool would_open() const { return header || (!seen_before && order.holding()); }
     [[nodiscard]] std::optional<std::uint64_t> expected() const {
       return header ? header->expected_frames : std::nullopt;
@@ -79,10 +86,21 @@ class SeriesTracker {
   struct Closed {
     SeriesId id;
     Time time;
-    /// Its leftovers would have numbers from `next` up to `expected`.
     std::uint64_t next = 0;
     std::optional<std::uint64_t> expected;
     bool ended = false;
+
+    [[nodiscard]] bool continues_with(std::uint64_t number) const {
+      return number >= next && (!expected || number < *expected);
+    }
+  };
+
+  struct LinkState {
+    /// Images and starts.
+    std::size_t held = 0;
+    /// That of its last message, unless it is gone.
+    const Series* series = nullptr;
+    bool paused = false;
   };
 
   struct Step {
@@ -97,22 +115,25 @@ class SeriesTracker {
   [[nodiscard]] bool precedes_running_series(const SeriesId& id) const;
   Series& add_series(const SeriesId& id, Time now);
   Series& series_for_image(const SeriesId& id, std::uint64_t number, Time now);
+  void hear(Series& series, std::size_t link, Time now);
+  [[nodiscard]] bool was_just_displaced(const SeriesId& id) const;
   bool shows_restart(const SeriesId& id, std::uint64_t number, Time now);
   void forget(const SeriesId& id);
   void reject(Series& series, const Misfit& image);
 
   [[nodiscard]] std::optional<Step> next_step(bool spares_lone_ends = false) const;
+  [[nodiscard]] Time end_of_wait(Time since) const { return std::max(since, progress_) + link_wait_; }
   [[nodiscard]] std::optional<Time> closing_time() const;
   [[nodiscard]] std::optional<Step> opening_step() const;
-  void take(const Step& step);
-  void open_front();
+  void take(const Step& step, Time now);
+  void open_front(Time now);
   void close_front(std::string_view reason);
   void discard_last();
+  void erase(std::list<Series>::const_iterator series);
   void release_frames();
   std::optional<IncomingImage> pop_from(Series& series);
 
   SeriesOutput& output_;
-  const std::size_t links_;
   const Time::duration gap_wait_;
   const Time::duration link_wait_;
 
@@ -121,10 +142,12 @@ class SeriesTracker {
   bool front_is_open_ = false;
   std::deque<Closed> closed_;
   Time last_message_;
+  /// When the last message came that precedes all that waits. No wait counts from earlier.
+  Time progress_;
   /// Images in a row that followed a pause in the open series, and that only a restart explains.
   int signs_of_restart_ = 0;
   std::size_t held_bytes_ = 0;
-  std::vector<std::size_t> held_by_link_;
+  std::vector<LinkState> links_;
 };
 
 }  // namespace ringstream

@@ -59,6 +59,7 @@ void Intake::wait_while_ahead(std::size_t link, std::unique_lock<std::mutex>& lo
     return true;
   };
   while (is_ahead(link)) {
+    tracker_.note_pause(link);
     const auto time = now();
     const auto deadline = tracker_.deadline();
     if (!deadline) return;
@@ -66,7 +67,7 @@ void Intake::wait_while_ahead(std::size_t link, std::unique_lock<std::mutex>& lo
       tracker_.advance(time);
       progressed_.notify_all();
     } else if (stopping_ || every_link_is_ahead()) {
-      tracker_.hurry();
+      tracker_.hurry(time);
       progressed_.notify_all();
     } else {
       ++paused_links_;

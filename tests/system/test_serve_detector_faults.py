@@ -261,7 +261,7 @@ def test_leftover_of_a_series_from_before_the_services_start_costs_no_frame(prog
         assert service.metric("ringstream_frames_rejected_total", reason="stale") == 1
 
 
-def test_one_wrong_frame_number_costs_a_slow_series_no_other_frame(service):
+def test_one_wrong_frame_number_costs_a_series_that_pauses_no_other_frame(service):
     number = new_series()
     service.send(start(number, 100), *images(number, [0, 90]))
     time.sleep(0.5)
@@ -290,3 +290,24 @@ def test_links_do_not_drift_apart_over_a_flood_of_series(program, poni, announce
     assert [(end["series"], end["reason"], end["reduced"]) for end in ends] == [
         (number, "end", 1) for number in range(1, count - 99)
     ]
+
+
+@pytest.mark.parametrize(("count", "length", "announced"), [(4000, 1, True), (3000, 1, False), (150, 100, True)])
+def test_backlog_in_the_relay_comes_out_whole_over_several_links(program, poni, count, length, announced):
+    with Relay(program) as relay, reader(relay.context, relay.writer, rcvhwm=0):
+        for number in range(1, count + 1):
+            relay.send(start(number, length) if announced else v1_start(number), *whole(number, length)[1:])
+        relay.reaches("received_messages_total", count * (length + 2))
+        with Service(program, "--poni", poni, "--bins", BINS, "--links", 4, source=relay.copy) as service:
+            eventually(lambda: service.metric("ringstream_frames_reduced_total") == count * length)
+            eventually(lambda: service.metric("ringstream_series_total", reason="end") == count)
+            assert service.metric("ringstream_series_incomplete_total") == 0
+            assert service.metric("ringstream_series_joined_late_total") == 0
+
+
+def test_stray_image_of_a_later_series_costs_the_running_one_two_frames(program, poni):
+    with Service(program, "--poni", poni) as service:
+        service.send(*whole(8, 20)[:4], *images(9, [0]), *whole(8, 20)[4:])
+        ends = [service.collect().end for _ in range(3)]
+        assert [(end["series"], end["reduced"]) for end in ends] == [(8, 3), (9, 1), (8, 15)]
+        assert service.metric("ringstream_frames_rejected_total", reason="stale") == 2

@@ -221,21 +221,49 @@ TEST(SeriesTracker, EarlierNumberThatWasNeverSeenIsARestartAfterAPause) {
     TrackerRig rig(1);
     rig.send_start(8);
     rig.pass(SeriesTracker::restart_pause);
-    for (const std::uint64_t number : {0, 1, 2, 3}) {
+    for (const std::uint64_t number : {4, 5, 6, 7}) {
       rig.tracker.image({.series = {1, unique}, .frame = {.info = {.number = number}}}, rig.now);
     }
-    EXPECT_EQ(rig.news(), "[8 (stale) (stale) superseded] [1? 2 3");
+    EXPECT_EQ(rig.news(), "[8 (stale) (stale) superseded] [1? 6 7");
   }
+}
+
+TEST(SeriesTracker, FirstFrameOfAnEarlierNumberNeedsNoOtherSignAfterAPause) {
+  TrackerRig rig(1);
+  rig.send_start(8);
+  rig.send_images(7, {0});
+  rig.pass(SeriesTracker::restart_pause);
+  rig.send_images(1, {0, 1});
+  EXPECT_EQ(rig.news(), "[8 (stale) superseded] [1? 0 1");
 }
 
 TEST(SeriesTracker, SeriesThatAStrayImageHasDisplacedIsJoinedAgain) {
   TrackerRig rig(1);
   rig.send_start(8, 100);
   rig.send_images(9, {55});
-  rig.send_images(8, {0});
-  rig.pass(SeriesTracker::restart_pause);
-  rig.send_images(8, {1, 2, 3, 4});
-  EXPECT_EQ(rig.news(), "[8 superseded] [9? 55 (stale) (stale) (stale) superseded] [8? 3 4");
+  rig.send_images(8, {0, 1, 2, 3});
+  EXPECT_EQ(rig.news(), "[8 superseded] [9? 55 (stale) (stale) superseded] [8? 2 3");
+}
+
+TEST(SeriesTracker, LeftoversAmongASeriesThatWasJoinedLateLeaveItAlone) {
+  TrackerRig rig(1);
+  rig.send_start(8, 100);
+  for (const std::uint64_t number : {0, 1, 2}) {
+    rig.send_image(9, number);
+    rig.send_images(8, {2 * number, 2 * number + 1});
+  }
+  EXPECT_EQ(rig.news(), "[8 superseded] [9? 0 (stale) (stale) 1 (stale) (stale) 2 (stale) (stale)");
+}
+
+TEST(SeriesTracker, WrongNumberStaysDoubtfulWhileTheSeriesNearsIt) {
+  TrackerRig rig(1);
+  rig.send_start(1, 100);
+  rig.send_images(1, {0, 20});
+  for (std::uint64_t number = 1; number < 19; ++number) {
+    rig.pass(2 * tracker_wait);
+    rig.send_image(1, number);
+  }
+  EXPECT_EQ(rig.news(), "[1 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18");
 }
 
 TEST(SeriesTracker, LoneFrameFarAheadIsFollowedOnlyWithASecondOrAfterSeconds) {
@@ -273,6 +301,88 @@ TEST(SeriesTracker, EarlierNumberIsARestartAtOnceAfterALostConnection) {
   rig.tracker.interrupt();
   rig.send_images(1, {0, 1});
   EXPECT_EQ(rig.news(), "[8 0 (stale) superseded] [1? 0 1");
+}
+
+TEST(SeriesTracker, EndWithoutASeriesIsForgottenWhileShortSeriesKeepComing) {
+  TrackerRig rig(2);
+  rig.send_end(9);
+  for (std::uint64_t series = 1; series < 9; ++series) {
+    rig.send_start(series, 0, 0);
+    rig.send_end(series, 1);
+    rig.pass(tracker_wait / 2);
+  }
+  rig.news();
+  rig.send_start(9, 1);
+  rig.pass(2 * tracker_wait);
+  EXPECT_EQ(rig.news(), "[9");
+}
+
+TEST(SeriesTracker, OnOneLinkNoEndComesBeforeItsStart) {
+  TrackerRig rig(1);
+  rig.send_start(1);
+  rig.send_images(1, {0, 2});
+  rig.send_end(2);
+  rig.send_start(2);
+  rig.send_images(2, {0});
+  EXPECT_EQ(rig.news(), "[1 0 2 superseded missing=1] [2 0");
+}
+
+TEST(SeriesTracker, StartThatWaitsCountsWithItsMask) {
+  TrackerRig rig(2);
+  const auto mask = std::make_shared<Mask>();
+  mask->values.resize(1'000'000);
+  rig.tracker.start({.series = {1}, .header = {.channels = {{.mask = mask}}}}, 1, rig.now);
+  EXPECT_GT(rig.tracker.held_bytes(), 1'000'000U);
+  EXPECT_TRUE(rig.tracker.holds_from(1));
+  rig.pass(tracker_wait);
+  EXPECT_EQ(rig.tracker.held_bytes(), 0U);
+  EXPECT_FALSE(rig.tracker.holds_from(1));
+}
+
+/// As a relay deals out its backlog: each link has one long run, cut anywhere. The first takes many waits to read, and
+/// meanwhile the others are paused, anywhere.
+TEST(SeriesTracker, BacklogOnOneLinkIsWaitedForWhileItMakesProgress) {
+  for (unsigned seed = 0; seed < 200; ++seed) {
+    std::mt19937 random(seed);
+    constexpr std::size_t links = 3;
+    constexpr std::uint64_t series_count = 30;
+    TrackerRig rig(links);
+    std::vector<std::function<void(std::size_t)>> messages;
+    std::vector<std::string> wanted;
+    for (std::uint64_t series = 1; series <= series_count; ++series) {
+      messages.emplace_back([=, &rig](std::size_t link) { rig.send_start(series, 3, link); });
+      for (const std::uint64_t number : {0, 1, 2}) {
+        messages.emplace_back([=, &rig](std::size_t link) { rig.send_image(series, number, link); });
+      }
+      messages.emplace_back([=, &rig](std::size_t link) { rig.send_end(series, link); });
+      wanted.push_back(fmt::format("[{} 0 1 2 end]", series));
+    }
+    const auto read = [&](std::size_t link, std::size_t from, std::size_t to, auto pace) {
+      for (std::size_t index = from; index < to; ++index, rig.pass(pace)) messages[index](link);
+    };
+    const std::size_t second = 40 + random() % 5;
+    const std::size_t paused_at = 70 + random() % 5;
+    const std::size_t third = 100 + random() % 5;
+    read(0, 0, 1, 0ms);
+    read(1, second, paused_at, 0ms);
+    rig.tracker.note_pause(1);
+    read(2, third, messages.size(), 0ms);
+    read(0, 1, second, tracker_wait / 4);
+    read(1, paused_at, third, tracker_wait / 4);
+    ASSERT_EQ(rig.news(), fmt::format("{}", fmt::join(wanted, " "))) << "seed " << seed;
+  }
+}
+
+TEST(SeriesTracker, PausedLinkGetsAWholeWaitForWhatItHasYetToRead) {
+  TrackerRig rig(2);
+  rig.send_start(1, {}, 0);
+  rig.send_start(2, 1, 1);
+  rig.tracker.note_pause(1);
+  rig.send_start(3, 1, 0);
+  rig.pass(3 * tracker_wait);
+  rig.pass(tracker_wait - 1ms);
+  rig.send_image(2, 0, 1);
+  EXPECT_EQ(rig.news(), "[1 superseded] [2 0");
 }
 
 TEST(StrideWatch, SeriesWithoutStartsOrEndsAreTornButAbortedOnesAreNot) {
@@ -351,7 +461,7 @@ TEST(SeriesTracker, EveryImageComesOutOnceWhateverIsSent) {
       const auto event = random() % 24;
       if (event == 0) rig.send_start(series, random() % 12, link);
       if (event == 1) rig.send_end(series, link);
-      if (event == 2) rig.tracker.hurry();
+      if (event == 2) rig.tracker.hurry(rig.now);
       if (event == 3 || event == 4) rig.pass(random() % 150 * 1ms);
       if (event == 4 && seed % 2 == 0) rig.pass(SeriesTracker::restart_pause);
       if (event == 5) rig.tracker.unnumbered_image(SeriesId{series}, "malformed");
