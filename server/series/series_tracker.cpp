@@ -61,6 +61,11 @@ void SeriesTracker::hear(Series& series, std::size_t link, Time now) {
 
 void SeriesTracker::note_pause(std::size_t link) { links_[link].paused = true; }
 
+bool SeriesTracker::pauses_a_link(const Series& series) const {
+  return std::ranges::any_of(links_,
+                             [&series](const LinkState& link) { return link.paused && link.series == &series; });
+}
+
 bool SeriesTracker::resume(const SeriesId& id, Time now) {
   bool known = false;
   for (Series& series : series_) {
@@ -87,8 +92,7 @@ void SeriesTracker::start(StartMessage start, std::size_t link, Time now) {
   series.header = std::make_shared<SeriesHeader>(std::move(start.header));
   series.start_heard = now;
   series.start_link = link;
-  held_bytes_ += series.header->held_bytes();
-  ++links_[link].held;
+  links_[link].held_bytes += series.header->held_bytes();
   signs_of_restart_ = 0;
   hear(series, link, now);
   advance(now);
@@ -106,14 +110,16 @@ SeriesTracker::Series& SeriesTracker::series_for_image(const SeriesId& id, std::
   return latest != nullptr ? *latest : add_series(id, now);
 }
 
-bool SeriesTracker::was_just_displaced(const SeriesId& id) const {
-  return front_is_open_ && series_.front().joined_late && !closed_.empty() && !closed_.back().ended &&
-         id.fits(closed_.back().id) && !id.fits(series_.front().id);
+bool SeriesTracker::continues_after_stray(const SeriesId& id, std::uint64_t number) const {
+  if (closed_.size() < (front_is_open_ ? 1U : 2U)) return false;
+  const bool after_stray = front_is_open_ ? series_.front().may_be_stray() : closed_.back().may_be_stray;
+  const Closed& displaced = *std::prev(closed_.end(), front_is_open_ ? 1 : 2);
+  return after_stray && !displaced.ended && id.fits(displaced.id) && displaced.continues_with(number);
 }
 
 bool SeriesTracker::shows_restart(const SeriesId& id, std::uint64_t number, Time now) {
   const int signs = std::exchange(signs_of_restart_, 0);
-  const bool may_return = was_just_displaced(id) && closed_.back().continues_with(number);
+  const bool may_return = continues_after_stray(id, number);
   if (front_is_open_ && signs == 0 && !may_return && now - series_.front().last_heard < restart_pause) return false;
   const auto about_to_open = [this](const Series& series) { return !is_open(series) && series.would_open(); };
   if (std::ranges::any_of(series_, about_to_open)) return false;
@@ -123,8 +129,6 @@ bool SeriesTracker::shows_restart(const SeriesId& id, std::uint64_t number, Time
     if (!id.unique.empty() || series_.front().order.objection(number, std::nullopt) != "duplicate") return false;
   } else if (const auto closed = std::find_if(closed_.rbegin(), closed_.rend(), fits); closed == closed_.rend()) {
     if (!precedes_running_series(id)) return false;
-    // Leftovers are a series' last frames.
-    if (number == 0 && now - series_.front().last_heard >= restart_pause) return true;
   } else if (!may_return) {
     if (now - closed->time < restart_pause) return false;
     if (!front_is_open_) return id.unique.empty();
@@ -156,8 +160,7 @@ void SeriesTracker::image(IncomingImage image, Time now) {
     if (*objection == "late") series.order.note_late(number);
     reject(series, {.reason = *objection, .series = series.id.number, .frame = number});
   } else {
-    held_bytes_ += image.frame.held_bytes();
-    ++links_[image.link].held;
+    links_[image.link].held_bytes += image.frame.held_bytes();
     series.order.add(std::move(image), now);
     if (is_open(series)) release_frames();
   }
@@ -232,10 +235,13 @@ std::optional<SeriesTracker::Step> SeriesTracker::next_step(bool spares_lone_end
   }
   if (front_is_open_) {
     const FrameOrder& order = series_.front().order;
+    // The frames that a paused link has yet to read come only once the gap is given up.
+    const bool more_behind_gap = order.holding() && pauses_a_link(series_.front());
     // Its number may be wrong, and following it would make every frame before it late.
-    const auto wait = order.holds_doubtful_number() ? std::max<Time::duration>(gap_wait_, lone_frame_wait) : gap_wait_;
+    const bool doubtful = order.holds_doubtful_number() && !more_behind_gap;
+    const auto wait = doubtful ? std::max<Time::duration>(gap_wait_, lone_frame_wait) : gap_wait_;
     if (order.holding()) consider({std::max(order.stuck_since(), progress_) + wait, Step::Kind::skip_gap});
-    if (const auto due = closing_time()) consider({*due, Step::Kind::close});
+    if (const auto due = closing_time(); due && !more_behind_gap) consider({*due, Step::Kind::close});
   }
   if (earliest || early_end == series_.end()) return earliest;
   // The rest of its series may follow whatever still comes or waits.
@@ -250,6 +256,7 @@ void SeriesTracker::take(const Step& step, Time now) {
       discard_last();
       break;
     case Step::Kind::skip_gap:
+      if (pauses_a_link(series_.front())) series_.front().last_heard = now;
       output_.skip(series_.front().order.skip_gap());
       release_frames();
       break;
@@ -300,11 +307,9 @@ void SeriesTracker::open_front(Time now) {
     series.header = std::make_shared<SeriesHeader>();
     series.order.skip_gap();
   } else {
-    held_bytes_ -= series.header->held_bytes();
-    --links_[series.start_link].held;
+    links_[series.start_link].held_bytes -= series.header->held_bytes();
   }
-  const auto paused_here = [&series](const LinkState& link) { return link.paused && link.series == &series; };
-  progress_ = std::max(progress_, std::ranges::any_of(links_, paused_here) ? now : series.start_heard);
+  progress_ = std::max(progress_, pauses_a_link(series) ? now : series.start_heard);
   output_.begin({.id = {.series = series.id.number},
                  .expected = series.expected(),
                  .joined_late = series.joined_late,
@@ -323,7 +328,8 @@ void SeriesTracker::close_front(std::string_view reason) {
                .missing = series.order.missing(),
                .lacks_first_frames = series.order.first().value_or(0) != 0});
   if (closed_.size() == closed_series_kept) closed_.pop_front();
-  closed_.push_back({std::move(series.id), last_message_, series.order.next(), series.expected(), series.ended});
+  closed_.push_back({std::move(series.id), last_message_, series.order.next(), series.expected(), series.ended,
+                     series.may_be_stray()});
   progress_ = std::max(progress_, series.last_heard);
   for (Series& waiting : series_) {
     const bool passed_over = !waiting.would_open() && waiting.id.number < closed_.back().id.number;
@@ -352,10 +358,7 @@ void SeriesTracker::erase(std::list<Series>::const_iterator series) {
 
 std::optional<IncomingImage> SeriesTracker::pop_from(Series& series) {
   std::optional<IncomingImage> image = series.order.pop();
-  if (image) {
-    held_bytes_ -= image->frame.held_bytes();
-    --links_[image->link].held;
-  }
+  if (image) links_[image->link].held_bytes -= image->frame.held_bytes();
   return image;
 }
 

@@ -49,9 +49,8 @@ class SeriesTracker {
   /// Ends every wait, and then the open series.
   void shut_down();
 
-  /// Of the images and starts that wait for an earlier message.
-  [[nodiscard]] std::size_t held_bytes() const { return held_bytes_; }
-  [[nodiscard]] bool holds_from(std::size_t link) const { return links_[link].held > 0; }
+  /// Of its images and starts that wait for an earlier message.
+  [[nodiscard]] std::size_t held_bytes(std::size_t link) const { return links_[link].held_bytes; }
   /// It has delivered for many series that are not closed yet. Each of those slows every message down.
   [[nodiscard]] bool is_series_ahead(std::size_t link) const;
 
@@ -77,6 +76,8 @@ class SeriesTracker {
     std::optional<Ticks> time_origin;
 
     [[nodiscard]] bool was_heard_on(std::size_t link) const { return (links_heard >> link & 1U) != 0; }
+    /// Once open: it is no more than an image or two without a start.
+    [[nodiscard]] bool may_be_stray() const { return joined_late && order.next() - order.first().value_or(0) <= 2; }
     [[nodiscard]] bool would_open() const { return header || (!seen_before && order.holding()); }
     [[nodiscard]] std::optional<std::uint64_t> expected() const {
       return header ? header->expected_frames : std::nullopt;
@@ -89,6 +90,7 @@ class SeriesTracker {
     std::uint64_t next = 0;
     std::optional<std::uint64_t> expected;
     bool ended = false;
+    bool may_be_stray = false;
 
     [[nodiscard]] bool continues_with(std::uint64_t number) const {
       return number >= next && (!expected || number < *expected);
@@ -96,8 +98,7 @@ class SeriesTracker {
   };
 
   struct LinkState {
-    /// Images and starts.
-    std::size_t held = 0;
+    std::size_t held_bytes = 0;
     /// That of its last message, unless it is gone.
     const Series* series = nullptr;
     bool paused = false;
@@ -116,7 +117,8 @@ class SeriesTracker {
   Series& add_series(const SeriesId& id, Time now);
   Series& series_for_image(const SeriesId& id, std::uint64_t number, Time now);
   void hear(Series& series, std::size_t link, Time now);
-  [[nodiscard]] bool was_just_displaced(const SeriesId& id) const;
+  [[nodiscard]] bool continues_after_stray(const SeriesId& id, std::uint64_t number) const;
+  [[nodiscard]] bool pauses_a_link(const Series& series) const;
   bool shows_restart(const SeriesId& id, std::uint64_t number, Time now);
   void forget(const SeriesId& id);
   void reject(Series& series, const Misfit& image);
@@ -146,7 +148,6 @@ class SeriesTracker {
   Time progress_;
   /// Images in a row that followed a pause in the open series, and that only a restart explains.
   int signs_of_restart_ = 0;
-  std::size_t held_bytes_ = 0;
   std::vector<LinkState> links_;
 };
 

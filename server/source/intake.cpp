@@ -31,26 +31,27 @@ Intake::Intake(const ServiceSettings& settings, Pipeline& pipeline, Metrics& met
     : pipeline_(pipeline),
       metrics_(metrics),
       links_(settings.links),
-      most_held_bytes_(settings.buffer_bytes / 4),
+      most_held_bytes_(settings.buffer_bytes / 4 / settings.links),
       tracker_(*this, settings.links, settings.reorder_wait),
-      stride_watch_(settings.links) {}
+      stride_watch_(settings.links),
+      clock_(settings.links) {}
 
 template <typename Event>
 Intake::Timeout Intake::track(std::optional<std::size_t> link, Event event) {
   std::unique_lock lock(mutex_);
-  event(now());
+  event(clock_.now());
   if (paused_links_ > 0) progressed_.notify_all();
   if (link) wait_while_ahead(*link, lock);
   const auto deadline = tracker_.deadline();
   if (!deadline) return std::nullopt;
-  const auto time = now();
+  const auto time = clock_.now();
   return std::max(*deadline, time) - time;
 }
 
 /// Bounds what waits for reordering without losing frames: links that have run ahead pause while the others catch up.
 void Intake::wait_while_ahead(std::size_t link, std::unique_lock<std::mutex>& lock) {
   const auto is_ahead = [this](std::size_t one) {
-    return (tracker_.held_bytes() > most_held_bytes_ && tracker_.holds_from(one)) || tracker_.is_series_ahead(one);
+    return tracker_.held_bytes(one) > most_held_bytes_ || tracker_.is_series_ahead(one);
   };
   const auto every_link_is_ahead = [&] {
     for (std::size_t other = 0; other < links_; ++other) {
@@ -60,7 +61,8 @@ void Intake::wait_while_ahead(std::size_t link, std::unique_lock<std::mutex>& lo
   };
   while (is_ahead(link)) {
     tracker_.note_pause(link);
-    const auto time = now();
+    clock_.put_down(link);
+    const auto time = clock_.now();
     const auto deadline = tracker_.deadline();
     if (!deadline) return;
     if (*deadline <= time) {
@@ -88,6 +90,7 @@ Intake::Timeout Intake::receive(std::size_t link, SourceMessage received) {
     for (const Bytes& part : parts) timeout = receive(link, {{.parts = {part}, .storage = received.storage}});
     return timeout;
   }
+  const WaitClock::InHand in_hand(clock_, link, arrived);
   StreamMessage message = parse_stream_message(parts);
   metrics_.message_received(bytes, Clock::now() - arrived);
   if (auto* image = std::get_if<ImageMessage>(&message)) {
@@ -165,7 +168,7 @@ template <typename Call>
 void Intake::pass_on(Call call) {
   const auto began = Clock::now();
   call();
-  time_blocked_ += Clock::now() - began;
+  clock_.leave_out(began);
 }
 
 void Intake::begin(SeriesStart start) {

@@ -8,6 +8,7 @@
 #include "server/series/series_tracker.hpp"
 #include "server/series/stride_watch.hpp"
 #include "server/service_settings.hpp"
+#include "server/source/wait_clock.hpp"
 
 namespace ringstream {
 
@@ -36,7 +37,6 @@ class Intake final : private SeriesOutput {
   Timeout receive_image(IncomingImage image);
   Timeout receive_bad(std::size_t link, const BadMessage& bad);
   void wait_while_ahead(std::size_t link, std::unique_lock<std::mutex>& lock);
-  [[nodiscard]] Clock::time_point now() const { return Clock::now() - time_blocked_; }
   /// Any call of the pipeline may wait for room.
   template <typename Call>
   void pass_on(Call call);
@@ -55,6 +55,7 @@ class Intake final : private SeriesOutput {
   Pipeline& pipeline_;
   Metrics& metrics_;
   const std::size_t links_;
+  /// For each link, so that those far ahead leave room for the one whose turn it is.
   const std::size_t most_held_bytes_;
   log::Throttle rejection_log_;
   log::Throttle junk_log_;
@@ -69,8 +70,7 @@ class Intake final : private SeriesOutput {
   bool source_shared_ = false;
   std::size_t paused_links_ = 0;
   bool stopping_ = false;
-  /// No link can deliver while the pipeline holds us back, so that time does not count towards any wait.
-  Clock::duration time_blocked_{};
+  WaitClock clock_;
 };
 
 }  // namespace ringstream

@@ -14,7 +14,17 @@ from tests.support.data import assert_same, poisson_frames, write_poni
 from tests.support.relay import Relay, reader
 from tests.support.service import PATIENCE, Service
 from tests.support.serving import counts, eventually, new_series, pyfai_patterns
-from tests.support.streams import filtered_chunk, v1_end, v1_image, v1_series, v1_start, v2_message, v2_series
+from tests.support.streams import (
+    filtered_chunk,
+    v1_end,
+    v1_image,
+    v1_series,
+    v1_start,
+    v2_array,
+    v2_image,
+    v2_message,
+    v2_series,
+)
 
 SHAPE, BINS = (24, 40), 12
 FRAMES = poisson_frames(8, SHAPE)
@@ -303,6 +313,22 @@ def test_backlog_in_the_relay_comes_out_whole_over_several_links(program, poni, 
             eventually(lambda: service.metric("ringstream_series_total", reason="end") == count)
             assert service.metric("ringstream_series_incomplete_total") == 0
             assert service.metric("ringstream_series_joined_late_total") == 0
+
+
+def test_shed_backlog_whose_masks_pause_the_links_loses_no_further_frame(program):
+    shape, count, length = (512, 1028), 120, 5
+    mask = {"threshold_1": v2_array(np.zeros(shape, "uint32"))}
+    image = {"threshold_1": v2_array(np.ones(shape, "uint16"))}
+    with Relay(program, "--copy-buffer-size", "2MB") as relay, reader(relay.context, relay.writer, rcvhwm=0):
+        for number in range(1, count + 1):
+            relay.send(v2_message("start", number, channels=["threshold_1"], number_of_images=length, pixel_mask=mask))
+            relay.send(*(v2_image(image, frame, number) for frame in range(length)), v2_message("end", number))
+        relay.reaches("received_messages_total", count * (length + 2))
+        flags = ["--no-radial", "--statistics", "--links", 4, "--buffer-size", "128MB", "--overload", "hold"]
+        with Service(program, *flags, source=relay.copy) as service:
+            eventually(lambda: service.metric("ringstream_series_total", reason="end") == count)
+            shed = relay.value("copy_shed_images_total")
+            assert shed > 0 and service.metric("ringstream_frames_reduced_total") == count * length - shed
 
 
 def test_stray_image_of_a_later_series_costs_the_running_one_two_frames(program, poni):

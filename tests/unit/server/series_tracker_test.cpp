@@ -30,6 +30,11 @@ class TrackerRig : public SeriesOutput {
   }
   void send_end(std::uint64_t series, std::size_t link = 0) { tracker.end({series}, link, now); }
   void pass(SeriesTracker::Time::duration time) { tracker.advance(now += time); }
+  [[nodiscard]] std::size_t held_bytes(std::size_t links) const {
+    std::size_t bytes = 0;
+    for (std::size_t link = 0; link < links; ++link) bytes += tracker.held_bytes(link);
+    return bytes;
+  }
   std::string news() { return fmt::format("{}", fmt::join(std::exchange(words_, {}), " ")); }
 
   void begin(SeriesStart start) override {
@@ -221,20 +226,11 @@ TEST(SeriesTracker, EarlierNumberThatWasNeverSeenIsARestartAfterAPause) {
     TrackerRig rig(1);
     rig.send_start(8);
     rig.pass(SeriesTracker::restart_pause);
-    for (const std::uint64_t number : {4, 5, 6, 7}) {
+    for (const std::uint64_t number : {0, 1, 2, 3}) {
       rig.tracker.image({.series = {1, unique}, .frame = {.info = {.number = number}}}, rig.now);
     }
-    EXPECT_EQ(rig.news(), "[8 (stale) (stale) superseded] [1? 6 7");
+    EXPECT_EQ(rig.news(), "[8 (stale) (stale) superseded] [1? 2 3");
   }
-}
-
-TEST(SeriesTracker, FirstFrameOfAnEarlierNumberNeedsNoOtherSignAfterAPause) {
-  TrackerRig rig(1);
-  rig.send_start(8);
-  rig.send_images(7, {0});
-  rig.pass(SeriesTracker::restart_pause);
-  rig.send_images(1, {0, 1});
-  EXPECT_EQ(rig.news(), "[8 (stale) superseded] [1? 0 1");
 }
 
 TEST(SeriesTracker, SeriesThatAStrayImageHasDisplacedIsJoinedAgain) {
@@ -243,6 +239,34 @@ TEST(SeriesTracker, SeriesThatAStrayImageHasDisplacedIsJoinedAgain) {
   rig.send_images(9, {55});
   rig.send_images(8, {0, 1, 2, 3});
   EXPECT_EQ(rig.news(), "[8 superseded] [9? 55 (stale) (stale) superseded] [8? 2 3");
+  rig.send_images(10, {0});
+  rig.send_end(10);
+  rig.send_images(8, {4, 5, 6, 7});
+  EXPECT_EQ(rig.news(), "superseded] [10? 0 end] (stale) (stale) [8? 6 7");
+}
+
+TEST(SeriesTracker, LeftoversInARowDisplaceNoSeriesThatIsUnderWay) {
+  TrackerRig rig(1);
+  rig.send_start(8, 20);
+  rig.send_images(9, {0, 1, 2});
+  rig.send_images(8, {17, 18, 19});
+  rig.send_end(8);
+  rig.send_images(9, {3});
+  EXPECT_EQ(rig.news(), "[8 superseded] [9? 0 1 2 (stale) (stale) (stale) 3");
+}
+
+TEST(SeriesTracker, LinkThatIsPausedAtAGapKeepsTheRestOfItsSeries) {
+  for (const std::uint64_t after_gap : {2, 50}) {
+    TrackerRig rig(3);
+    rig.send_start(1, 100, 0);
+    rig.pass(tracker_wait);
+    rig.send_start(2, 100, 1);
+    rig.send_images(1, {0, after_gap});
+    rig.tracker.note_pause(0);
+    rig.pass(tracker_wait);
+    rig.send_images(1, {after_gap + 1});
+    EXPECT_EQ(rig.news(), fmt::format("[1 0 {} {}", after_gap, after_gap + 1));
+  }
 }
 
 TEST(SeriesTracker, LeftoversAmongASeriesThatWasJoinedLateLeaveItAlone) {
@@ -332,11 +356,9 @@ TEST(SeriesTracker, StartThatWaitsCountsWithItsMask) {
   const auto mask = std::make_shared<Mask>();
   mask->values.resize(1'000'000);
   rig.tracker.start({.series = {1}, .header = {.channels = {{.mask = mask}}}}, 1, rig.now);
-  EXPECT_GT(rig.tracker.held_bytes(), 1'000'000U);
-  EXPECT_TRUE(rig.tracker.holds_from(1));
+  EXPECT_GT(rig.tracker.held_bytes(1), 1'000'000U);
   rig.pass(tracker_wait);
-  EXPECT_EQ(rig.tracker.held_bytes(), 0U);
-  EXPECT_FALSE(rig.tracker.holds_from(1));
+  EXPECT_EQ(rig.tracker.held_bytes(1), 0U);
 }
 
 /// As a relay deals out its backlog: each link has one long run, cut anywhere. The first takes many waits to read, and
@@ -462,16 +484,17 @@ TEST(SeriesTracker, EveryImageComesOutOnceWhateverIsSent) {
       if (event == 0) rig.send_start(series, random() % 12, link);
       if (event == 1) rig.send_end(series, link);
       if (event == 2) rig.tracker.hurry(rig.now);
+      if (event == 3) rig.tracker.note_pause(link);
       if (event == 3 || event == 4) rig.pass(random() % 150 * 1ms);
       if (event == 4 && seed % 2 == 0) rig.pass(SeriesTracker::restart_pause);
       if (event == 5) rig.tracker.unnumbered_image(SeriesId{series}, "malformed");
       if (event > 5) rig.send_image(series, random() % 16, link, event == 6 ? "truncated" : "");
       images_in += event >= 5;
-      ASSERT_TRUE(rig.tracker.held_bytes() == 0 || rig.tracker.deadline()) << "nothing is held without a deadline";
+      ASSERT_TRUE(rig.held_bytes(links) == 0 || rig.tracker.deadline()) << "nothing is held without a deadline";
     }
     rig.tracker.shut_down();
     EXPECT_EQ(rig.images_out, images_in);
-    EXPECT_EQ(rig.tracker.held_bytes(), 0U);
+    EXPECT_EQ(rig.held_bytes(links), 0U);
     EXPECT_FALSE(rig.open);
   }
 }

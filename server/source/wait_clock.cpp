@@ -1,0 +1,21 @@
+#include "server/source/wait_clock.hpp"
+
+#include <algorithm>
+
+namespace ringstream {
+
+WaitClock::Clock::time_point WaitClock::now(Clock::time_point real) {
+  // Under load some link always has an image in hand, but never the same one for this long.
+  constexpr std::chrono::milliseconds long_busy{10};
+  Clock::time_point oldest = real;
+  for (const Mark& mark : marks_) oldest = std::min(oldest, mark.since.load(std::memory_order_relaxed));
+  leave_out(real - oldest > long_busy ? oldest : real, real);
+  return real - left_out_;
+}
+
+void WaitClock::leave_out(Clock::time_point began, Clock::time_point real) {
+  left_out_ += real - std::max(began, last_reading_);
+  last_reading_ = real;
+}
+
+}  // namespace ringstream
