@@ -484,12 +484,12 @@ TEST(SeriesTracker, EveryImageComesOutOnceWhateverIsSent) {
       if (event == 0) rig.send_start(series, random() % 12, link);
       if (event == 1) rig.send_end(series, link);
       if (event == 2) rig.tracker.hurry(rig.now);
-      if (event == 3) rig.tracker.note_pause(link);
       if (event == 3 || event == 4) rig.pass(random() % 150 * 1ms);
       if (event == 4 && seed % 2 == 0) rig.pass(SeriesTracker::restart_pause);
       if (event == 5) rig.tracker.unnumbered_image(SeriesId{series}, "malformed");
       if (event > 5) rig.send_image(series, random() % 16, link, event == 6 ? "truncated" : "");
       images_in += event >= 5;
+      rig.tracker.note_pause(random() % links);
       ASSERT_TRUE(rig.held_bytes(links) == 0 || rig.tracker.deadline()) << "nothing is held without a deadline";
     }
     rig.tracker.shut_down();
