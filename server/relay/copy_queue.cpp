@@ -119,6 +119,8 @@ bool CopyQueue::forget_oldest_series() {
       boundaries_.take(oldest);
       return true;
     }
+    // What follows a start that has come back may still be on its way, or delivered.
+    if (entry.was_lent) continue;
     if (boundaries_.first_start_after(ticket) == no_ticket && spilled_.first_start_after(ticket) == no_ticket) continue;
     forget_series(ticket);
     return true;

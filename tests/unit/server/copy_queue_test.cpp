@@ -19,13 +19,19 @@ class CopyQueueGame {
   CopyQueueGame(unsigned seed, std::uint64_t spill_bytes)
       : random_(seed), queue_(20'000, 10'000, SpillFile(testing::TempDir(), spill_bytes, 0, std::chrono::minutes(1))) {}
 
-  void play() {
+  /// The service first stays away until `reached`, which is up to the disk's thread.
+  void play(bool (*reached)(const CopyQueue::Counts&)) {
+    const auto give_up = std::chrono::steady_clock::now() + std::chrono::seconds(60);
+    while (!reached(counts())) {
+      ASSERT_LT(std::chrono::steady_clock::now(), give_up);
+      push();
+      visit(0);
+    }
     for (int round = 0; round < 40; ++round) {
       for (auto pushes = random_() % 60; pushes > 0; --pushes) push();
       visit(random_() % 50);
     }
     push();
-    const auto give_up = std::chrono::steady_clock::now() + std::chrono::seconds(60);
     while (!queue_.empty() && std::chrono::steady_clock::now() < give_up) visit(50);
     ASSERT_TRUE(queue_.empty());
   }
@@ -48,7 +54,6 @@ class CopyQueueGame {
   }
 
   [[nodiscard]] CopyQueue::Counts counts() const { return queue_.counts(); }
-  [[nodiscard]] bool used_the_disk() const { return used_the_disk_; }
 
  private:
   struct Sent {
@@ -74,7 +79,6 @@ class CopyQueueGame {
   /// The service connects, takes some messages, and leaves without acknowledging the last few.
   void visit(std::size_t tries) {
     std::this_thread::sleep_for(std::chrono::microseconds(300));
-    used_the_disk_ = used_the_disk_ || counts().spilled_bytes > 0;
     const std::uint64_t forgotten = counts().series_forgotten;
     const SharedMessage opening = queue_.opening();
     std::deque<std::uint64_t> lent;
@@ -102,29 +106,43 @@ class CopyQueueGame {
   CopyQueue queue_;
   std::vector<Sent> sent_;
   std::vector<std::uint64_t> delivered_;
-  bool used_the_disk_ = false;
 };
 
 TEST(CopyQueue, ShedsOnlyImagesWhileTheDiskHasRoom) {
   for (unsigned seed = 0; seed < 5; ++seed) {
     SCOPED_TRACE(seed);
     CopyQueueGame game(seed, 10'000'000);
-    game.play();
+    game.play([](const CopyQueue::Counts& counts) { return counts.spilled_bytes > 0; });
     game.check();
-    EXPECT_TRUE(game.used_the_disk());
     EXPECT_GT(game.counts().shed, 0U);
     EXPECT_EQ(game.counts().series_forgotten, 0U);
   }
+}
+
+TEST(CopyQueue, KeepsAStartThatCameBackWhileItsEndIsOnItsWay) {
+  using Kind = StreamLabel::Kind;
+  CopyQueue queue(1, 1, std::nullopt);
+  const auto push = [&queue](Kind kind, std::uint64_t series) {
+    const Buffer text = Buffer::copy_of(bytes_of("message"));
+    queue.push(std::make_shared<WireMessage>(WireMessage{.parts = {text.bytes()}, .storage = text}),
+               {.kind = kind, .series = series});
+  };
+  push(Kind::start, 1);
+  push(Kind::end, 1);
+  const std::uint64_t start = queue.lend().value().ticket;
+  ASSERT_TRUE(queue.lend());
+  queue.take_back(start);
+  push(Kind::start, 2);
+  EXPECT_EQ(queue.counts().series_forgotten, 0U);
+  EXPECT_EQ(queue.lend().value().ticket, start);
 }
 
 TEST(CopyQueue, ForgetsOnlyWholeSeriesWhenItHasNot) {
   for (unsigned seed = 0; seed < 5; ++seed) {
     SCOPED_TRACE(seed);
     CopyQueueGame game(seed, 8000);
-    game.play();
+    game.play([](const CopyQueue::Counts& counts) { return counts.spilled_bytes > 0 && counts.series_forgotten > 0; });
     game.check();
-    EXPECT_TRUE(game.used_the_disk());
-    EXPECT_GT(game.counts().series_forgotten, 0U);
   }
 }
 
