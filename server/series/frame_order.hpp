@@ -32,6 +32,8 @@ class FrameOrder {
   [[nodiscard]] std::uint64_t next() const { return next_; }
   [[nodiscard]] std::optional<std::uint64_t> first() const { return first_; }
   [[nodiscard]] std::uint64_t missing() const { return missing_; }
+  /// How many of its numbers have come.
+  [[nodiscard]] std::uint64_t count() const { return next_ - first_.value_or(next_) - missing_ + held_.size(); }
 
  private:
   struct Held {

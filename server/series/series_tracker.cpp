@@ -53,9 +53,10 @@ void SeriesTracker::hear(Series& series, std::size_t link, Time now) {
   series.links_heard |= std::uint64_t{1} << link;
   links_[link].series = &series;
   links_[link].paused = false;
-  // A link keeps its order, so an end that it has brought before an earlier series is a stray one.
+  // A link keeps its order, so an end, or an image or two, that it has brought before an earlier series are strays.
   for (Series& other : series_) {
-    other.seen_before |= !other.would_open() && other.was_heard_on(link) && series.id.number < other.id.number;
+    if (!other.was_heard_on(link) || other.id.number <= series.id.number) continue;
+    other.seen_before |= !other.would_open() || (is_open(series) && other.may_be_stray());
   }
 }
 
@@ -256,9 +257,7 @@ void SeriesTracker::take(const Step& step, Time now) {
       discard_last();
       break;
     case Step::Kind::skip_gap:
-      if (pauses_a_link(series_.front())) series_.front().last_heard = now;
-      output_.skip(series_.front().order.skip_gap());
-      release_frames();
+      skip_front_gap(now);
       break;
     case Step::Kind::close:
       close_front(series_.front().ended ? "end" : "superseded");
@@ -297,6 +296,19 @@ bool SeriesTracker::hurry(Time now) {
 void SeriesTracker::shut_down() {
   while (hurry(last_message_)) continue;
   if (front_is_open_) close_front("shutdown");
+}
+
+void SeriesTracker::skip_front_gap(Time now) {
+  Series& series = series_.front();
+  const auto is_blocked = [&series](const LinkState& link) {
+    return link.paused && link.series == &series && link.held_bytes > 0;
+  };
+  const auto blocked = std::ranges::count_if(links_, is_blocked);
+  if (pauses_a_link(series)) series.last_heard = now;
+  output_.skip(series.order.skip_gap());
+  release_frames();
+  // What a freed link has yet to read may fill the next gap.
+  if (std::ranges::count_if(links_, is_blocked) < blocked) progress_ = now;
 }
 
 void SeriesTracker::open_front(Time now) {

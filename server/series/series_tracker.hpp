@@ -76,8 +76,8 @@ class SeriesTracker {
     std::optional<Ticks> time_origin;
 
     [[nodiscard]] bool was_heard_on(std::size_t link) const { return (links_heard >> link & 1U) != 0; }
-    /// Once open: it is no more than an image or two without a start.
-    [[nodiscard]] bool may_be_stray() const { return joined_late && order.next() - order.first().value_or(0) <= 2; }
+    /// It is no more than an image or two without a start.
+    [[nodiscard]] bool may_be_stray() const { return (joined_late || !header) && order.count() <= 2; }
     [[nodiscard]] bool would_open() const { return header || (!seen_before && order.holding()); }
     [[nodiscard]] std::optional<std::uint64_t> expected() const {
       return header ? header->expected_frames : std::nullopt;
@@ -128,6 +128,7 @@ class SeriesTracker {
   [[nodiscard]] std::optional<Time> closing_time() const;
   [[nodiscard]] std::optional<Step> opening_step() const;
   void take(const Step& step, Time now);
+  void skip_front_gap(Time now);
   void open_front(Time now);
   void close_front(std::string_view reason);
   void discard_last();

@@ -269,6 +269,54 @@ TEST(SeriesTracker, LinkThatIsPausedAtAGapKeepsTheRestOfItsSeries) {
   }
 }
 
+TEST(SeriesTracker, LinkThatIsPausedAtAGapGetsAWaitBeforeTheFramesOfAnotherLink) {
+  TrackerRig rig(3);
+  rig.send_start(1, 100, 0);
+  rig.pass(tracker_wait);
+  rig.send_images(1, {10, 12});
+  rig.tracker.note_pause(0);
+  rig.send_image(1, 20, 1);
+  rig.pass(tracker_wait);
+  EXPECT_EQ(rig.news(), "[1 10 12");
+  rig.pass(tracker_wait - 1ms);
+  rig.send_image(1, 13, 0);
+  rig.pass(tracker_wait);
+  EXPECT_EQ(rig.news(), "13 20");
+}
+
+TEST(SeriesTracker, TwoStrayImagesFarApartAreStillOnlyTwo) {
+  TrackerRig rig(1);
+  rig.send_start(8, 100);
+  rig.send_images(9, {55, 60});
+  rig.pass(tracker_wait);
+  rig.send_images(8, {0, 1, 2, 3});
+  EXPECT_EQ(rig.news(), "[8 superseded] [9? 55 60 (stale) (stale) superseded missing=4] [8? 2 3");
+}
+
+TEST(SeriesTracker, StrayImageOnOneOfSeveralLinksCostsNoLaterSeries) {
+  TrackerRig rig(2);
+  rig.send_start(8, 2, 0);
+  rig.send_image(8, 0, 1);
+  rig.send_image(9999, 55, 0);
+  rig.send_image(8, 1, 0);
+  rig.send_end(8, 1);
+  rig.send_start(9, 1, 1);
+  rig.pass(3 * tracker_wait);
+  rig.send_image(9, 0, 0);
+  EXPECT_EQ(rig.news(), "[8 0 1 end] [9 (stale) 0");
+}
+
+TEST(SeriesTracker, LeftoverBehindTheFirstImageOfASeriesCostsItNothing) {
+  TrackerRig rig(2);
+  rig.send_start(8, 2, 0);
+  rig.send_image(8, 0, 1);
+  rig.send_image(9, 0, 0);
+  rig.send_image(8, 1, 0);
+  rig.send_end(8, 1);
+  rig.send_start(9, 1, 1);
+  EXPECT_EQ(rig.news(), "[8 0 1 end] [9 0");
+}
+
 TEST(SeriesTracker, LeftoversAmongASeriesThatWasJoinedLateLeaveItAlone) {
   TrackerRig rig(1);
   rig.send_start(8, 100);
