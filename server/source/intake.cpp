@@ -34,13 +34,22 @@ Intake::Intake(const ServiceSettings& settings, Pipeline& pipeline, Metrics& met
       most_held_bytes_(settings.buffer_bytes / 4 / settings.links),
       tracker_(*this, settings.links, settings.reorder_wait),
       stride_watch_(settings.links),
-      clock_(settings.links) {}
+      clock_(settings.links + 1) {}
+
+template <typename Event>
+void Intake::apply(Event event) {
+  // One event can close a thousand series, and meanwhile no link can bring what is waited for.
+  const auto began = Clock::now();
+  const WaitClock::InHand lock_held(clock_, links_, began);
+  event(clock_.now(began));
+  clock_.now();
+  if (paused_links_ > 0) progressed_.notify_all();
+}
 
 template <typename Event>
 Intake::Timeout Intake::track(std::optional<std::size_t> link, Event event) {
   std::unique_lock lock(mutex_);
-  event(clock_.now());
-  if (paused_links_ > 0) progressed_.notify_all();
+  apply(event);
   if (link) wait_while_ahead(*link, lock);
   const auto deadline = tracker_.deadline();
   if (!deadline) return std::nullopt;
@@ -66,11 +75,9 @@ void Intake::wait_while_ahead(std::size_t link, std::unique_lock<std::mutex>& lo
     const auto deadline = tracker_.deadline();
     if (!deadline) return;
     if (*deadline <= time) {
-      tracker_.advance(time);
-      progressed_.notify_all();
+      apply([this](Clock::time_point due) { tracker_.advance(due); });
     } else if (stopping_ || every_link_is_ahead()) {
-      tracker_.hurry(time);
-      progressed_.notify_all();
+      apply([this](Clock::time_point early) { tracker_.hurry(early); });
     } else {
       ++paused_links_;
       progressed_.wait_for(lock, *deadline - time);

@@ -34,6 +34,9 @@ class Intake final : private SeriesOutput {
  private:
   template <typename Event>
   Timeout track(std::optional<std::size_t> link, Event event);
+  /// Under the lock: lets `event` change the tracker.
+  template <typename Event>
+  void apply(Event event);
   Timeout receive_image(IncomingImage image);
   Timeout receive_bad(std::size_t link, const BadMessage& bad);
   void wait_while_ahead(std::size_t link, std::unique_lock<std::mutex>& lock);
@@ -70,6 +73,7 @@ class Intake final : private SeriesOutput {
   bool source_shared_ = false;
   std::size_t paused_links_ = 0;
   bool stopping_ = false;
+  /// Has a mark for each link, and a last one for whoever holds the lock.
   WaitClock clock_;
 };
 

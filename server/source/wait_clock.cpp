@@ -9,12 +9,17 @@ WaitClock::Clock::time_point WaitClock::now(Clock::time_point real) {
   constexpr std::chrono::milliseconds long_busy{10};
   Clock::time_point oldest = real;
   for (const Mark& mark : marks_) oldest = std::min(oldest, mark.since.load(std::memory_order_relaxed));
-  leave_out(real - oldest > long_busy ? oldest : real, real);
+  settle(real - oldest > long_busy ? oldest : real, real);
   return real - left_out_;
 }
 
 void WaitClock::leave_out(Clock::time_point began, Clock::time_point real) {
-  left_out_ += real - std::max(began, last_reading_);
+  if (began > last_reading_) now(began);
+  settle(began, real);
+}
+
+void WaitClock::settle(Clock::time_point counts_until, Clock::time_point real) {
+  left_out_ += real - std::max(counts_until, last_reading_);
   last_reading_ = real;
 }
 

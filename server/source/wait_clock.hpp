@@ -42,6 +42,8 @@ class WaitClock {
     std::atomic<Clock::time_point> since = Clock::time_point::max();
   };
 
+  void settle(Clock::time_point counts_until, Clock::time_point real);
+
   std::vector<Mark> marks_;
   Clock::duration left_out_{};
   /// Earlier time is settled.

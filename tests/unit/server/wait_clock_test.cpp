@@ -23,5 +23,14 @@ TEST(WaitClock, StandsStillOnlyWhileALinkIsLongBusyOrHeldBack) {
   EXPECT_EQ(clock.now(zero + 1s), zero + 355ms);
 }
 
+TEST(WaitClock, HoldingBackMakesNoBusyTimeBeforeItCount) {
+  WaitClock clock(1);
+  const WaitClock::Clock::time_point zero{1h};
+  EXPECT_EQ(clock.now(zero), zero);
+  const WaitClock::InHand message(clock, 0, zero);
+  clock.leave_out(zero + 300ms, zero + 301ms);
+  EXPECT_EQ(clock.now(zero + 400ms), zero);
+}
+
 }  // namespace
 }  // namespace ringstream
