@@ -30,8 +30,9 @@ std::string binning_refusal(const BinningRequest& request) {
   return refusal([&] { check_binning(request); });
 }
 
-const Geometry plain{
-    .detector = {.pixel_height = 1e-4, .pixel_width = 1e-4}, .distance = 0.1, .poni1 = 1e-3, .poni2 = 2e-3};
+Geometry plain_geometry() {
+  return {.detector = {.pixel_height = 1e-4, .pixel_width = 1e-4}, .distance = 0.1, .poni1 = 1e-3, .poni2 = 2e-3};
+}
 
 TEST(FrameShape, MismatchGivesBothShapesAndTheLikelyCause) {
   EXPECT_EQ(shape_refusal("Eiger2 4M", 2162, 2068), "accepted");
@@ -81,6 +82,7 @@ TEST(Binning, WrongRequestsAreExplained) {
 TEST(Binning, OnlyUnitsThatNeedTheWavelengthAskForIt) {
   ThreadPool pool(1);
   const Mask clear({.rows = 20, .columns = 30});
+  const Geometry plain = plain_geometry();
   PixelMap map(plain, clear.shape, false, pool);
   EXPECT_EQ(map.bin({.radial = {.unit = "2th_deg", .bins = 7}}, clear).matrix->bins, 7);
   EXPECT_THAT(refusal([&] { map.bin({.radial = {.unit = "d_A", .bins = 7}}, clear); }), HasSubstr("wavelength"));
@@ -91,6 +93,7 @@ TEST(Binning, OnlyUnitsThatNeedTheWavelengthAskForIt) {
 TEST(Binning, AMatrixThatIsTooLargeIsRefused) {
   ThreadPool pool(2);
   const Mask clear({.rows = 200, .columns = 200});
+  const Geometry plain = plain_geometry();
   PixelMap map(plain, clear.shape, false, pool);
   EXPECT_THAT(refusal([&] { map.bin({.radial = {.unit = "r_m", .bins = max_bins}}, clear); }),
               HasSubstr("weights allowed"));
