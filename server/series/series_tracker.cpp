@@ -56,7 +56,8 @@ void SeriesTracker::hear(Series& series, std::size_t link, Time now) {
   // A link keeps its order, so an end, or an image or two, that it has brought before an earlier series are strays.
   for (Series& other : series_) {
     if (!other.was_heard_on(link) || other.id.number <= series.id.number) continue;
-    other.seen_before |= !other.would_open() || (is_open(series) && other.may_be_stray());
+    other.seen_before |= !other.header && !other.order.holding();
+    other.out_of_turn |= is_open(series);
   }
 }
 
@@ -147,7 +148,9 @@ bool SeriesTracker::shows_restart(const SeriesId& id, std::uint64_t number, Time
 void SeriesTracker::forget(const SeriesId& id) {
   if (front_is_open_) close_front(series_.front().ended ? "end" : "superseded");
   std::erase_if(closed_, [&id](const Closed& closed) { return id.fits(closed.id); });
-  for (Series& waiting : series_) waiting.seen_before &= !id.fits(waiting.id);
+  for (Series& waiting : series_) {
+    if (id.fits(waiting.id)) waiting.seen_before = waiting.out_of_turn = false;
+  }
 }
 
 void SeriesTracker::image(IncomingImage image, Time now) {
@@ -228,7 +231,7 @@ std::optional<SeriesTracker::Step> SeriesTracker::next_step(bool spares_lone_end
   auto early_end = series_.end();
   for (auto series = series_.begin(); series != series_.end(); ++series) {
     if (is_open(*series) || series->would_open() || (spares_lone_ends && !series->order.holding())) continue;
-    if (series->seen_before || links_.size() == 1) {
+    if (series->is_stale() || links_.size() == 1) {
       consider({series->first_heard + link_wait_, Step::Kind::discard, series});
     } else if (early_end == series_.end()) {
       early_end = series;

@@ -61,6 +61,8 @@ class SeriesTracker {
     std::shared_ptr<const SeriesHeader> header;
     /// A series of this id has been closed, or a later one runs, so without a start these are its stragglers.
     bool seen_before = false;
+    /// A link went on with the open series after bringing some of this one.
+    bool out_of_turn = false;
     bool joined_late = false;
     bool interrupted = false;
     bool ended = false;
@@ -78,7 +80,8 @@ class SeriesTracker {
     [[nodiscard]] bool was_heard_on(std::size_t link) const { return (links_heard >> link & 1U) != 0; }
     /// It is no more than an image or two without a start.
     [[nodiscard]] bool may_be_stray() const { return (joined_late || !header) && order.count() <= 2; }
-    [[nodiscard]] bool would_open() const { return header || (!seen_before && order.holding()); }
+    [[nodiscard]] bool is_stale() const { return seen_before || (out_of_turn && may_be_stray()); }
+    [[nodiscard]] bool would_open() const { return header || (!is_stale() && order.holding()); }
     [[nodiscard]] std::optional<std::uint64_t> expected() const {
       return header ? header->expected_frames : std::nullopt;
     }

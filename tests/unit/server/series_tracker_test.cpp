@@ -317,6 +317,21 @@ TEST(SeriesTracker, LeftoverBehindTheFirstImageOfASeriesCostsItNothing) {
   EXPECT_EQ(rig.news(), "[8 0 1 end] [9 0");
 }
 
+TEST(SeriesTracker, ThirdImageShowsThatThoseBeforeALeftoverWereNoStrays) {
+  TrackerRig rig(2);
+  rig.send_start(8, 3, 0);
+  rig.send_image(8, 0, 1);
+  rig.send_image(9, 0, 0);
+  rig.send_image(8, 1, 0);
+  rig.send_images(9, {1, 2});
+  rig.pass(tracker_wait - 1ms);
+  rig.send_image(8, 2, 1);
+  rig.pass(tracker_wait - 1ms);
+  rig.send_end(8, 1);
+  rig.send_start(9, 3, 1);
+  EXPECT_EQ(rig.news(), "[8 0 1 2 end] [9 0 1 2");
+}
+
 TEST(SeriesTracker, LeftoversAmongASeriesThatWasJoinedLateLeaveItAlone) {
   TrackerRig rig(1);
   rig.send_start(8, 100);
