@@ -106,6 +106,11 @@ void DetectorWatch::run(const std::stop_token& stop) {
 
 void DetectorWatch::switch_stream_on(const Simplon& detector) {
   if (detector.stream_enabled()) return;
+  try {
+    // The first look must precede the frames that follow at once.
+    count_dropped(detector);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next look says why, and the stream matters more
+  }
   const char* const format = source_.ends_with(":9999") ? "legacy" : "";
   detector.enable_stream(source_.ends_with(":31001") ? "cbor" : format);
   log::info("switched the detector's stream on");

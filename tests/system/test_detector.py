@@ -40,6 +40,8 @@ class ControlUnit(BaseHTTPRequestHandler):
         value = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["value"]
         self.server.writes.append((self.path, value))
         self.server.values[self.path] = value
+        if (self.path, value) == (MODE, "enabled"):
+            self.server.values[DROPPED] += self.server.drops_when_enabled
         self.send_response(200)
         self.end_headers()
 
@@ -51,7 +53,7 @@ class ControlUnit(BaseHTTPRequestHandler):
 def unit():
     with ThreadingHTTPServer(("127.0.0.1", 0), ControlUnit) as server:
         server.address, server.writes = f"127.0.0.1:{server.server_port}", []
-        server.mask_released = threading.Event()
+        server.mask_released, server.drops_when_enabled = threading.Event(), 0
         server.values = {
             "/detector/api/version": "1.8.0",
             "/detector/api/1.8.0/config/x_pixels_in_detector": SHAPE[1],
@@ -95,6 +97,12 @@ def test_drops_add_up_across_armings_and_a_restarted_detector_is_switched_on_aga
         eventually(lambda: service.metric("ringstream_detector_up") == 0)
         unit.values = values | {MODE: "disabled"}
         eventually(lambda: service.metric("ringstream_detector_stream_enabled") == 1)
+
+
+def test_drops_that_follow_the_switching_on_at_once_are_counted(program, tmp_path, unit):
+    unit.drops_when_enabled = 2
+    with saving_service(program, tmp_path, "--detector", unit.address) as service:
+        eventually(lambda: service.metric("ringstream_detector_frames_dropped_total") == 2)
 
 
 @pytest.mark.parametrize("listens", [False, True], ids=["refusing", "silent"])
