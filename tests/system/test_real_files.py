@@ -41,6 +41,7 @@ def test_calibrated_frames_equal_pyfai(program, device, shared_data, tmp_path, n
     assert_like_pyfai(result, folder / "frame.h5", folder / "calib.poni", mask, flip)
 
 
+@pytest.mark.large
 def test_a_lone_eiger_data_file_equals_pyfai(program, device, shared_data, tmp_path):
     path = shared_data / "frames/eiger4m_crystal.h5"
     poni = write_poni(tmp_path / "a.poni", (2167, 2070), Distance=0.2)

@@ -216,6 +216,7 @@ def test_ordinary_losses_are_no_sign_of_a_second_consumer(service, kept):
     assert "another consumer" not in service.log() and not service.wait_for("status/")["source_shared"]
 
 
+@pytest.mark.large
 def test_relay_that_sheds_for_a_slow_service_is_no_sign_of_a_second_consumer(program, poni):
     flags = ["--poni", poni, "--cake", "100x90", "--threads", 1, "--overload", "hold", "--buffer-size", "1B"]
     with (
@@ -289,6 +290,7 @@ def test_restart_to_a_lower_number_without_a_header_costs_no_frame(program, poni
 
 
 @pytest.mark.parametrize("announced", [True, False])
+@pytest.mark.large
 def test_links_do_not_drift_apart_over_a_flood_of_series(program, poni, announced):
     count = 1500
     with Service(program, "--poni", poni, "--bins", BINS, "--links", 4, "--reorder-wait", 5) as service:
@@ -302,7 +304,10 @@ def test_links_do_not_drift_apart_over_a_flood_of_series(program, poni, announce
     ]
 
 
-@pytest.mark.parametrize(("count", "length", "announced"), [(4000, 1, True), (3000, 1, False), (150, 100, True)])
+@pytest.mark.parametrize(
+    ("count", "length", "announced"),
+    [pytest.param(4000, 1, True, marks=pytest.mark.large), (3000, 1, False), (150, 100, True)],
+)
 def test_backlog_in_the_relay_comes_out_whole_over_several_links(program, poni, count, length, announced):
     with Relay(program) as relay, reader(relay.context, relay.writer, rcvhwm=0):
         for number in range(1, count + 1):

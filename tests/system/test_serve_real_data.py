@@ -73,6 +73,7 @@ def test_eiger_1m_capture_equals_pyfai(shared_data, eiger_1m, name):
     assert_as_pyfai(series["radial"], geometry, decode_capture(messages), 300)
 
 
+@pytest.mark.large
 def test_16m_capture_is_reduced_despite_its_placeholder_mask(program, shared_data, device, tmp_path):
     poni = write_poni(tmp_path / "calib.poni", (4362, 4148), Distance=0.3)
     messages = read_capture(shared_data, "v2_eiger2_16m_placeholder_mask")
@@ -129,6 +130,7 @@ def stream_behenate(program, device, shared_data, _folder=None):
     return sample / "calib.poni", *stream_stored_frame(program, device, sample / "frame.h5", *flags)
 
 
+@pytest.mark.large
 def test_crystal_equals_pyfai(program, shared_data, device, tmp_path):
     poni, frame, both = stream_crystal(program, device, shared_data, tmp_path)
     geometry = pyFAI.load(str(poni))
