@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <limits>
+#include <utility>
 
 namespace ringstream {
 namespace {
@@ -51,13 +52,13 @@ SeriesTracker::Series& SeriesTracker::add_series(const SeriesId& id, Time now) {
 void SeriesTracker::hear(Series& series, std::size_t link, Time now) {
   series.last_heard = last_message_ = now;
   series.links_heard |= std::uint64_t{1} << link;
-  links_[link].series = &series;
+  const Series* const previous = std::exchange(links_[link].series, &series);
   links_[link].paused = false;
   // A link keeps its order, so an end, or an image or two, that it has brought before an earlier series are strays.
   for (Series& other : series_) {
     if (!other.was_heard_on(link) || other.id.number <= series.id.number) continue;
     other.seen_before |= !other.header && !other.order.holding();
-    other.out_of_turn |= is_open(series);
+    if (is_open(series) && (&other == previous || other.times_out_of_turn == 0)) ++other.times_out_of_turn;
   }
 }
 
@@ -149,7 +150,9 @@ void SeriesTracker::forget(const SeriesId& id) {
   if (front_is_open_) close_front(series_.front().ended ? "end" : "superseded");
   std::erase_if(closed_, [&id](const Closed& closed) { return id.fits(closed.id); });
   for (Series& waiting : series_) {
-    if (id.fits(waiting.id)) waiting.seen_before = waiting.out_of_turn = false;
+    if (!id.fits(waiting.id)) continue;
+    waiting.seen_before = false;
+    waiting.times_out_of_turn = 0;
   }
 }
 

@@ -61,8 +61,8 @@ class SeriesTracker {
     std::shared_ptr<const SeriesHeader> header;
     /// A series of this id has been closed, or a later one runs, so without a start these are its stragglers.
     bool seen_before = false;
-    /// A link went on with the open series after bringing some of this one.
-    bool out_of_turn = false;
+    /// How often a link went on with the open series after bringing some of this one.
+    std::uint64_t times_out_of_turn = 0;
     bool joined_late = false;
     bool interrupted = false;
     bool ended = false;
@@ -80,7 +80,10 @@ class SeriesTracker {
     [[nodiscard]] bool was_heard_on(std::size_t link) const { return (links_heard >> link & 1U) != 0; }
     /// It is no more than an image or two without a start.
     [[nodiscard]] bool may_be_stray() const { return (joined_late || !header) && order.count() <= 2; }
-    [[nodiscard]] bool is_stale() const { return seen_before || (out_of_turn && may_be_stray()); }
+    /// Strays come one or two at a time; more than that is a series with a leftover behind its first images.
+    [[nodiscard]] bool is_stale() const {
+      return seen_before || (!header && times_out_of_turn > 0 && order.count() <= 2 * times_out_of_turn);
+    }
     [[nodiscard]] bool would_open() const { return header || (!is_stale() && order.holding()); }
     [[nodiscard]] std::optional<std::uint64_t> expected() const {
       return header ? header->expected_frames : std::nullopt;

@@ -306,6 +306,19 @@ TEST(SeriesTracker, StrayImageOnOneOfSeveralLinksCostsNoLaterSeries) {
   EXPECT_EQ(rig.news(), "[8 0 1 end] [9 (stale) 0");
 }
 
+TEST(SeriesTracker, StraysBetweenTheImagesOfASeriesDoNotAddUpToAnother) {
+  TrackerRig rig(2);
+  rig.send_start(8, 100, 0);
+  rig.send_image(8, 0, 1);
+  for (std::uint64_t number = 1; number <= 3; ++number) {
+    rig.send_image(9999, 54 + number, 0);
+    rig.send_image(8, number, 0);
+  }
+  rig.pass(3 * tracker_wait);
+  rig.send_image(8, 4, 1);
+  EXPECT_EQ(rig.news(), "[8 0 1 2 3 (stale) (stale) (stale) 4");
+}
+
 TEST(SeriesTracker, LeftoverBehindTheFirstImageOfASeriesCostsItNothing) {
   TrackerRig rig(2);
   rig.send_start(8, 2, 0);
