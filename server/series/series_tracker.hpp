@@ -55,6 +55,8 @@ class SeriesTracker {
   [[nodiscard]] bool is_series_ahead(std::size_t link) const;
 
  private:
+  static constexpr std::uint64_t strays_in_a_row = 2;
+
   struct Series {
     SeriesId id;
     /// Null until its start comes.
@@ -79,10 +81,10 @@ class SeriesTracker {
 
     [[nodiscard]] bool was_heard_on(std::size_t link) const { return (links_heard >> link & 1U) != 0; }
     /// It is no more than an image or two without a start.
-    [[nodiscard]] bool may_be_stray() const { return (joined_late || !header) && order.count() <= 2; }
+    [[nodiscard]] bool may_be_stray() const { return (joined_late || !header) && order.count() <= strays_in_a_row; }
     /// Strays come one or two at a time; more than that is a series with a leftover behind its first images.
     [[nodiscard]] bool is_stale() const {
-      return seen_before || (!header && times_out_of_turn > 0 && order.count() <= 2 * times_out_of_turn);
+      return seen_before || (!header && times_out_of_turn > 0 && order.count() <= strays_in_a_row * times_out_of_turn);
     }
     [[nodiscard]] bool would_open() const { return header || (!is_stale() && order.holding()); }
     [[nodiscard]] std::optional<std::uint64_t> expected() const {
