@@ -45,10 +45,13 @@ def grouped(number):
 
 
 def held_by(page):
-    """What the page holds once its garbage is collected."""
+    """What the page holds once its garbage is collected. It draws on meanwhile, so the least reading is the truest."""
     session = page.context.new_cdp_session(page)
-    session.send("HeapProfiler.collectGarbage")
-    return session.send("Runtime.getHeapUsage") | session.send("Memory.getDOMCounters")
+    readings = []
+    for _ in range(4):
+        session.send("HeapProfiler.collectGarbage")
+        readings.append(session.send("Runtime.getHeapUsage") | session.send("Memory.getDOMCounters"))
+    return min(readings, key=lambda reading: reading["usedSize"])
 
 
 @pytest.fixture
