@@ -7,7 +7,8 @@ import subprocess
 import time
 from pathlib import Path
 
-from tests.support.service import PATIENCE, unused_ports
+from tests.support.ports import unused_ports
+from tests.support.service import PATIENCE
 from tests.support.simulator import running
 
 DEPLOY = Path(__file__).parents[2] / "deploy"

@@ -14,7 +14,8 @@ import ringstream
 import zmq
 
 from tests.python.live import Live
-from tests.support.service import PATIENCE, unused_ports
+from tests.support.ports import unused_ports
+from tests.support.service import PATIENCE
 from tests.support.streams import v2_series
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -10,7 +10,8 @@ from ringstream import Loss, Patterns, Restart, SeriesEnd, SeriesStart
 
 from tests.python.live import Live
 from tests.python.samples import assert_identical
-from tests.support.service import PATIENCE, unused_ports
+from tests.support.ports import unused_ports
+from tests.support.service import PATIENCE
 from tests.support.streams import v2_series
 
 

@@ -9,8 +9,9 @@ import pytest
 import zmq
 
 from tests.support.data import poisson_frames
+from tests.support.ports import unused_ports
 from tests.support.relay import patient_socket, reader, take
-from tests.support.service import PATIENCE, Service, unused_ports
+from tests.support.service import PATIENCE, Service
 from tests.support.simulator import running
 from tests.support.streams import v1_series
 

@@ -15,8 +15,9 @@ import pytest
 import yaml
 import zmq
 
+from tests.support.ports import unused_ports
 from tests.support.saving import FRAMES, saving_service, whole_series
-from tests.support.service import PATIENCE, unused_ports
+from tests.support.service import PATIENCE
 from tests.support.serving import eventually, new_series
 from tests.support.simulator import running
 from tests.support.streams import filtered_chunk

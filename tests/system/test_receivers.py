@@ -9,8 +9,9 @@ import pytest
 import zmq
 
 from tests.support.data import poisson_frames, write_poni
+from tests.support.ports import unused_ports
 from tests.support.relay import Relay, reader, take
-from tests.support.service import PATIENCE, Service, unused_ports
+from tests.support.service import PATIENCE, Service
 from tests.support.serving import counts, eventually
 from tests.support.streams import v1_series, v2_series
 from tests.support.zmtp import GREETING, framed, handshake, read_until_closed

@@ -14,9 +14,10 @@ import pytest
 import zmq
 
 from tests.support.data import poisson_frames
+from tests.support.ports import unused_ports
 from tests.support.process import peak_resident_bytes, resident_bytes
 from tests.support.relay import Relay, patient_socket, reader, stalled_reader, take
-from tests.support.service import PATIENCE, unused_ports
+from tests.support.service import PATIENCE
 from tests.support.serving import eventually
 from tests.support.simulator import running, simulate
 from tests.support.streams import v1_end, v1_image, v1_series, v1_start, v2_series

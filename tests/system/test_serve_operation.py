@@ -15,7 +15,8 @@ import numpy as np
 import pytest
 
 from tests.support.data import poisson_frames, write_poni
-from tests.support.service import PATIENCE, Service, unused_ports
+from tests.support.ports import unused_ports
+from tests.support.service import PATIENCE, Service
 from tests.support.serving import counts, eventually, new_series
 from tests.support.streams import filtered_chunk, v1_end, v1_image, v1_series, v1_start, v2_image, v2_message, v2_series
 

@@ -14,7 +14,8 @@ import pyFAI
 import pytest
 
 from tests.support.data import assert_same, poisson_frames, write_poni
-from tests.support.service import PATIENCE, Service, unused_ports
+from tests.support.ports import unused_ports
+from tests.support.service import PATIENCE, Service
 from tests.support.serving import counts, eventually, pyfai_patterns
 from tests.support.simulator import running, v1_pixels, v2_pixels
 

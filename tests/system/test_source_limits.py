@@ -7,9 +7,10 @@ import struct
 import pytest
 
 from tests.support.data import poisson_frames
+from tests.support.ports import unused_ports
 from tests.support.process import peak_mapped_bytes
 from tests.support.relay import Relay, reader, take
-from tests.support.service import PATIENCE, Service, unused_ports
+from tests.support.service import PATIENCE, Service
 from tests.support.serving import counts, eventually
 from tests.support.simulator import read_recording, running
 from tests.support.streams import v1_series

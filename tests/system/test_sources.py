@@ -11,9 +11,10 @@ import pytest
 import zmq
 
 from tests.support.data import poisson_frames, write_poni
+from tests.support.ports import unused_ports
 from tests.support.process import preloading
 from tests.support.relay import Relay, patient_socket, reader, take
-from tests.support.service import PATIENCE, Service, unused_ports
+from tests.support.service import PATIENCE, Service
 from tests.support.serving import counts, eventually
 from tests.support.simulator import read_recording, running
 from tests.support.streams import v1_series

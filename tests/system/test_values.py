@@ -9,8 +9,9 @@ import pytest
 import zmq
 
 from tests.support import nxazint
+from tests.support.ports import unused_ports
 from tests.support.saving import FRAMES, call, end, image, saving_service, start, whole_series
-from tests.support.service import PATIENCE, unused_ports
+from tests.support.service import PATIENCE
 from tests.support.serving import eventually
 from tests.support.streams import v1_end, v1_image, v1_start, v2_image
 
