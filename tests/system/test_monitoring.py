@@ -81,9 +81,9 @@ def test_every_dashboard_query_returns_data(service, tmp_path):
     address = f"127.0.0.1:{unused_ports(1)[0]}"
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
-    def values(query):
+    def values(query, **options):
         try:
-            url = f"http://{address}/api/v1/query?{urllib.parse.urlencode({'query': query})}"
+            url = f"http://{address}/api/v1/query?{urllib.parse.urlencode({'query': query} | options)}"
             with direct.open(url, timeout=PATIENCE) as response:
                 return [float(sample["value"][1]) for sample in json.load(response)["data"]["result"]]
         except urllib.error.URLError as error:
@@ -95,11 +95,13 @@ def test_every_dashboard_query_returns_data(service, tmp_path):
     with running("prometheus", *flags, f"--web.listen-address={address}", stderr=subprocess.DEVNULL):
         eventually(lambda: time.sleep(0.2) or values("ringstream_frames_reduced_total"))
         service.reduce(whole_series(new_series(), 50))
-        reduced = service.metric("ringstream_frames_reduced_total")
-        eventually(lambda: values("ringstream_frames_reduced_total") == [reduced])
+        reduced = "ringstream_frames_reduced_total"
+        # A later scrape that times out makes every series stale, so the queries are for this one's time.
+        when_all_are_counted = f"timestamp({reduced}) and {reduced} == {service.metric(reduced)}"
+        [scraped] = eventually(lambda: values(when_all_are_counted))
         queries = dashboard_queries()
         assert len(queries) > 30
-        assert [query for query in queries if not any(map(math.isfinite, values(query)))] == []
+        assert [query for query in queries if not any(map(math.isfinite, values(query, time=scraped)))] == []
 
 
 def test_the_dashboard_s_panels_fill_its_grid_once():
