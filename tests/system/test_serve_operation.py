@@ -142,8 +142,8 @@ def test_prometheus_scrapes_the_service(service, tmp_path):
     address = f"127.0.0.1:{unused_ports(1)[0]}"
     flags = [f"--config.file={config}", f"--storage.tsdb.path={tmp_path}/data", f"--web.listen-address={address}"]
 
-    def query(expression):
-        url = f"http://{address}/api/v1/query?{urllib.parse.urlencode({'query': expression})}"
+    def query(expression, **options):
+        url = f"http://{address}/api/v1/query?{urllib.parse.urlencode({'query': expression} | options)}"
         try:
             with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=10) as answer:
                 return [float(sample["value"][1]) for sample in json.load(answer)["data"]["result"]]
@@ -152,9 +152,11 @@ def test_prometheus_scrapes_the_service(service, tmp_path):
 
     with subprocess.Popen(["prometheus", *flags], stderr=subprocess.DEVNULL) as prometheus:
         try:
-            eventually(lambda: query("up") == [1])
-            assert query("ringstream_frames_reduced_total") == [service.metric("ringstream_frames_reduced_total")]
-            assert query("histogram_quantile(0.5, ringstream_frame_latency_seconds_bucket)")[0] > 0
+            # A later scrape that times out makes every series stale, so the queries are for this one's time.
+            [scraped] = eventually(lambda: query("timestamp(up) and up == 1"))
+            reduced = service.metric("ringstream_frames_reduced_total")
+            assert query("ringstream_frames_reduced_total", time=scraped) == [reduced]
+            assert query("histogram_quantile(0.5, ringstream_frame_latency_seconds_bucket)", time=scraped)[0] > 0
         finally:
             prometheus.terminate()
 
@@ -220,7 +222,7 @@ def test_toml_file_configures_and_a_flag_wins(program, tmp_path):
     write_poni(tmp_path / "calib.poni", SHAPE)
     config = tmp_path / "beamline.toml"
     config.write_text(
-        'poni = "calib.poni"\nbins = 10\nlinks = 2\nbuffer_size = "1.5 MiB"\n'
+        'poni = "calib.poni"\nbins = 10\nlinks = 2\nreorder_wait = 20\nbuffer_size = "1.5 MiB"\n'
         '[reductions.angle]\nunit = "2th_deg"\nbins = 25\n'
     )
     with Service(program, "--config", config, "--bins", 30) as service:
