@@ -43,7 +43,7 @@ def test_chained_operators_are_published_and_saved(sample, device, tmp_path):
         patient(lambda batch: batch.data.get() * batch.arrays["radial"] ** 2, "kratky", input="radial"),
         patient(lambda batch: batch.data, "same", input="kratky"),
     ]
-    with Live(sample, device, operators, save=tmp_path) as live:
+    with Live(sample, device, operators, save=tmp_path, save_wait=60) as live:
         series = live.reduce(v2_series(sample.frames, series=7, saturation_value=1000))
         assert live.count("totals", "done") == 6 and live.count("totals", "failed", "slow", "skipped") == 0
 
@@ -134,7 +134,7 @@ def test_whatever_comes_from_uncorrected_frames_says_so(sample, tmp_path, caplog
         patient(lambda batch: batch.data, "second", input="first"),
     ]
     frames = np.concatenate([sample.frames] * 2)[:8]
-    settings = {"save": tmp_path, "sum_frames": 2, "reductions": {"whole": {"sum_frames": 100}}}
+    settings = {"save": tmp_path, "save_wait": 60, "sum_frames": 2, "reductions": {"whole": {"sum_frames": 100}}}
     with (
         Live(sample, operators=operators, **settings) as live,
         ringstream.subscribe(live.server.publish, events=True, timeout=PATIENCE) as subscription,
@@ -204,12 +204,20 @@ def test_a_stuck_operator_is_left_behind_and_taken_up_again(sample, capfd):
 
 
 def test_an_operator_within_its_timeout_yields_to_a_filling_buffer(sample, capfd):
-    release = threading.Event()
-    operators = [Operator(lambda batch: release.wait(PATIENCE) and None, "stuck", timeout=10 * PATIENCE)]
-    frames = np.concatenate([sample.frames] * 8)
+    entered, release = threading.Event(), threading.Event()
+
+    def stuck(batch):
+        entered.set()
+        release.wait(PATIENCE)
+
+    operators = [Operator(stuck, timeout=10 * PATIENCE)]
+    messages = v2_series(np.concatenate([sample.frames] * 8))
     size = f"{int(1.6 * 8 * sum(map(len, sample.chunks))) // 1000}kB"
     with Live(sample, operators=operators, overload="shed", buffer_size=size) as live:
-        assert live.reduce(v2_series(frames)).end["complete"]
+        # Batches that pass before the operator's thread has had its turn would leave too few frames to fill the buffer.
+        live.send(messages[:2])
+        assert entered.wait(PATIENCE)
+        assert live.reduce(messages[2:]).end["complete"]
         release.set()
     assert "operator stuck does not keep up" in capfd.readouterr().err
 

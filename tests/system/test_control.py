@@ -55,7 +55,8 @@ def test_changes_apply_between_frames_and_each_saved_frame_has_its_revision(prog
         (lambda: call(service, "PUT", "/api/uploads/mask", (tmp_path / "mask.npy").read_bytes()), moved, 25, mask),
         (lambda: call(service, "POST", "/api/config/reload"), moved, 25, mask),
     ]
-    with saving_service(program, tmp_path, "--bins", 40, "--input-folder", tmp_path, device=device) as service:
+    flags = ["--bins", 40, "--input-folder", tmp_path, "--save-wait", 60]
+    with saving_service(program, tmp_path, *flags, device=device) as service:
         service.send(start(1, len(steps)))
         published = []
         for number, (change, poni, bins, masked) in enumerate(steps):
