@@ -78,15 +78,21 @@ def pixels_of(page, panel, colour, tolerance=12):
     return json.loads(found)
 
 
+def await_drawing(page):
+    """Captions change at once, but plots only with the screen's next frame."""
+    page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
+
+
 def summit(page, colour=ACCENT):
     """The highest point of the curve of that colour."""
+    await_drawing(page)
     return eventually(lambda: pixels_of(page, "pattern", colour))[0]
 
 
 def reading(page, panel, x, y):
     """What the cursor says there."""
     page.mouse.move(x, y)
-    page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
+    await_drawing(page)
     cells = page.locator(f"#{panel} .readout:visible > *").all_inner_texts()
     return dict(zip(cells[::2], cells[1::2], strict=True))
 
@@ -270,6 +276,9 @@ def test_an_uploaded_calibration_and_mask_are_used(page, service, poni, tmp_path
     radial = service.reduce(v2_series(rings(moved, RING)))["radial"]
     assert radial["radial"][np.nanargmax(radial["intensity"])] == pytest.approx(RING, abs=0.05)
     assert np.isnan(radial["intensity"][0, radial["radial"] < 1.8]).all()
+    # The preview does not wait for the reduction, so it can come before the pattern and the panels' final layout.
+    expect(page.locator("#pattern .caption")).to_contain_text("frame 0")
+    await_drawing(page)
     masked = eventually(lambda: pixels_of(page, "detector", MASK, 2))
     assert reading(page, "detector", *np.mean(masked, axis=0))["counts"] == "masked"
     assert number(reading(page, "pattern", *min(pixels_of(page, "pattern", ACCENT)))["q"]) > 1.8
