@@ -239,25 +239,25 @@ def test_sigterm_names_and_saves_what_the_writer_did_not_take(program, tmp_path)
 
 
 def test_sigterm_in_an_endless_stream_says_that_it_cut_the_source_off(program):
-    with Relay(program, "--drain-timeout", 0, "--buffer-size", "1MB") as relay:
-        relay.detector.sndtimeo, done = 50, threading.Event()
+    def flood(connection):
+        # Messages so small that what the kernel holds of them outlasts a pause of this thread.
+        messages = framed([[b"x"]]) * 1_000_000
+        with connection, contextlib.suppress(ConnectionError):
+            connection.sendall(handshake(b"PUSH"))
+            while True:
+                connection.sendall(messages)
 
-        def flood():
-            while not done.is_set():
-                if relay.detector.poll(50, zmq.POLLOUT):
-                    with contextlib.suppress(zmq.Again):
-                        relay.detector.send(bytes(1000))
-
-        sender = threading.Thread(target=flood)
-        sender.start()
-        try:
+    with socket.create_server(("127.0.0.1", 0)) as detector:
+        detector.settimeout(PATIENCE)
+        source = f"tcp://127.0.0.1:{detector.getsockname()[1]}"
+        with Relay(program, "--drain-timeout", 0, "--buffer-size", "1MB", source=source) as relay:
+            sender = threading.Thread(target=flood, args=[detector.accept()[0]])
+            sender.start()
             relay.reaches("pushing_back", 1)
             assert relay.stop() == 1
-        finally:
-            done.set()
-            sender.join()
-        assert "the source was still sending" in relay.log()
-        assert "with --rescue they would have been saved" in relay.log()
+            assert "the source was still sending" in relay.log()
+            assert "with --rescue they would have been saved" in relay.log()
+    sender.join()
 
 
 def claim_too_much(connection):
