@@ -1,7 +1,7 @@
 """Starts and ends for a service that stays away: they go to the disk, and the writer never waits for that."""
 
+import contextlib
 import os
-import time
 from pathlib import Path
 
 import numpy as np
@@ -23,10 +23,25 @@ def series(numbers, start_bytes=300_000):
     return messages
 
 
+def proc_entries(relay, folder, matches):
+    """Descriptors and threads may go while they are looked at."""
+    found = []
+    for path in Path(f"/proc/{relay.process.pid}", folder).iterdir():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if matches(path):
+                found.append(path)
+    return found
+
+
 def spill_file(relay):
-    found = [path for path in Path(f"/proc/{relay.process.pid}/fd").iterdir() if "-spill-" in str(path.resolve())]
+    found = proc_entries(relay, "fd", lambda path: "-spill-" in os.readlink(path))
     assert len(found) == 1
     return found[0]
+
+
+def disk_calls(relay):
+    """Each call under way has a thread, which inherits the name of the one that waits for it."""
+    return len(proc_entries(relay, "task", lambda path: (path / "comm").read_text() == "spill\n")) - 1
 
 
 def test_service_that_stays_away_hears_of_every_series(program, tmp_path):
@@ -107,11 +122,11 @@ def test_disk_that_hangs_with_starts_on_it(program, tmp_path, returns):
     flags = ["--start-buffer-size", "100kB", "--spill", tmp_path, "--spill-timeout", 120 if returns else 3]
     with Relay(program, *flags, environment=environment) as relay:
         relay.send(*series([1, 2]))
-        eventually(lambda: relay.value("spill_used_bytes") > 600_000)
+        eventually(lambda: relay.value("spill_used_bytes") > 600_000 and disk_calls(relay) == 0)
         stall.touch()
         relay.send(*series([3]))
         relay.reaches("received_messages_total", 9)
-        time.sleep(0.2)
+        eventually(lambda: disk_calls(relay) == 1)
         copy = reader(relay.context, relay.copy)
         if returns:
             assert not copy.poll(500)
@@ -126,7 +141,7 @@ def test_disk_that_hangs_with_starts_on_it(program, tmp_path, returns):
 def test_start_that_the_disk_has_damaged_is_not_passed_on(program, tmp_path, damage):
     with Relay(program, "--start-buffer-size", "100kB", "--spill", tmp_path) as relay:
         relay.send(*series([1])[:2])
-        eventually(lambda: relay.value("spill_used_bytes") > 0)
+        eventually(lambda: relay.value("spill_used_bytes") > 0 and relay.value("copy_buffer_used_bytes") > 0)
         with spill_file(relay).open("r+b", buffering=0) as file:
             if damage == "cut short":
                 file.truncate(1000)
