@@ -65,11 +65,14 @@ def test_backlog_is_bounded_also_when_the_message_size_was_not_foreseen(program)
         assert counts(service.reduce([v1_end()]).end) == {"reduced": 120}
 
 
-def topics_until_status(subscriber, reduced):
+def topics_until_status_after(subscriber, series):
     topics = set()
-    while (message := decode(subscriber.recv_multipart()))["topic"] != "status/" or message["reduced"] < reduced:
-        topics.add(message["topic"])
-    return topics - {"status/"}
+    while True:
+        message = decode(subscriber.recv_multipart())
+        if message["topic"] != "status/":
+            topics.add(message["topic"])
+        elif message["last_end"] and message["last_end"]["series"] == series:
+            return topics
 
 
 def test_only_subscribed_topics_are_sent(service):
@@ -79,9 +82,10 @@ def test_only_subscribed_topics_are_sent(service):
         subscriber.connect(service.publish)
         for request in (b"\1pattern/", b"\1series/end/", b"\1live/", b"\0live/", b"\1status/"):
             subscriber.send(request)
-        reduced = decode(subscriber.recv_multipart())["reduced"]
-        service.reduce(v1_series(FRAMES, new_series()))
-        assert topics_until_status(subscriber, reduced + 10) == {"pattern/radial/", "series/end/"}
+        assert decode(subscriber.recv_multipart())["topic"] == "status/"
+        end = service.reduce(v1_series(FRAMES, new_series())).end
+        assert counts(end) == {"reduced": 10}
+        assert topics_until_status_after(subscriber, end["series"]) == {"pattern/radial/", "series/end/"}
 
 
 def test_heartbeats_are_answered_and_bytes_may_come_one_by_one(service):
