@@ -36,7 +36,12 @@ def by_hand(program, listener):
         yield service
 
 
-@pytest.mark.parametrize("series", [v1_series, v2_series])
+def announced_v1_series(frames):
+    """With its length known, it closes without waiting for stragglers."""
+    return v1_series(frames, config={"nimages": len(frames), "ntrigger": 1})
+
+
+@pytest.mark.parametrize("series", [announced_v1_series, v2_series])
 def test_both_receivers_give_the_same_bits(program, device, tmp_path, series):
     # Frames overflow the links' own memory, which is a quarter of the buffer.
     flags = ["--poni", write_poni(tmp_path / "a.poni", SHAPE), "--bins", 40, "--statistics", "--links", 2]
