@@ -76,6 +76,15 @@ def test_absent_consumer_does_not_hang_the_shutdown(program, poni):
         assert int(left[1]) == len(results_of(series))
 
 
+def has_frames_that_it_cannot_reduce(service):
+    """A stalled consumer does not stop the workers at once: they run some batches ahead of the output."""
+    begun = service.metric("ringstream_batch_wait_seconds_count")
+    idle = service.metric("ringstream_batch_reduce_seconds_count") == begun
+    time.sleep(1)
+    stuck = idle and service.metric("ringstream_batch_wait_seconds_count") == begun
+    return stuck and service.metric("ringstream_buffer_frames") + service.metric("ringstream_frames_dropped_total") > 0
+
+
 @pytest.mark.parametrize("overload", ["hold", "shed"])
 def test_shutdown_ends_in_time_under_load_with_every_consumer_stalled(program, poni, tmp_path, overload):
     flags = [*TIGHT, "--overload", overload, "--save", tmp_path, "--subscriber-buffer-size", "100MB"]
@@ -86,6 +95,7 @@ def test_shutdown_ends_in_time_under_load_with_every_consumer_stalled(program, p
     ):
         service.send(*LONG_SERIES)
         eventually(lambda: "the lossless consumer is too slow" in service.log())
+        eventually(lambda: has_frames_that_it_cannot_reduce(service))
         began = time.monotonic()
         service.process.terminate()
         end = service.collect().end
