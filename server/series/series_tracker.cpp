@@ -40,6 +40,7 @@ bool SeriesTracker::precedes_running_series(const SeriesId& id) const {
 }
 
 void SeriesTracker::interrupt() {
+  dismiss_suspects(last_message_);
   if (front_is_open_) series_.front().interrupted = true;
 }
 
@@ -70,6 +71,7 @@ bool SeriesTracker::pauses_a_link(const Series& series) const {
 }
 
 bool SeriesTracker::resume(const SeriesId& id, Time now) {
+  dismiss_suspects(now);
   bool known = false;
   for (Series& series : series_) {
     if (!series.header || !id.fits(series.id)) continue;
@@ -87,6 +89,7 @@ bool SeriesTracker::resume(const SeriesId& id, Time now) {
 }
 
 void SeriesTracker::start(StartMessage start, std::size_t link, Time now) {
+  dismiss_suspects(now);
   const auto overtaken = std::ranges::find_if(series_, [&](const Series& series) {
     return series.id.fits(start.series) && !series.header && !is_open(series);
   });
@@ -156,10 +159,45 @@ void SeriesTracker::forget(const SeriesId& id) {
   }
 }
 
-void SeriesTracker::image(IncomingImage image, Time now) {
-  const std::uint64_t number = image.frame.info.number;
+void SeriesTracker::restart_with(const IncomingImage& proof, Time now) {
+  std::vector<IncomingImage> first_images;
+  for (Suspect& suspect : std::exchange(suspects_, {})) {
+    // Beginning at a higher number would make the frames below it late.
+    if (suspect.image.series.fits(proof.series) && suspect.image.frame.info.number < proof.frame.info.number) {
+      first_images.push_back(std::move(suspect.image));
+    } else {
+      suspects_.push_back(std::move(suspect));
+    }
+  }
+  dismiss_suspects(now);
   last_message_ = now;
-  if (shows_restart(image.series, number, now)) forget(image.series);
+  forget(proof.series);
+  for (IncomingImage& image : first_images) admit(std::move(image), now);
+}
+
+/// They were strays. Each keeps its own time, so that no later start takes it for an image that has overtaken it.
+void SeriesTracker::dismiss_suspects(Time now) {
+  if (suspects_.empty()) return;
+  for (Suspect& suspect : std::exchange(suspects_, {})) admit(std::move(suspect.image), suspect.heard);
+  advance(now);
+}
+
+void SeriesTracker::image(IncomingImage image, Time now) {
+  if (shows_restart(image.series, image.frame.info.number, now)) {
+    restart_with(image, now);
+  } else if (signs_of_restart_ > 0) {
+    last_message_ = now;
+    suspects_.push_back({std::move(image), now});
+    return advance(now);
+  } else {
+    dismiss_suspects(now);
+  }
+  admit(std::move(image), now);
+  advance(now);
+}
+
+void SeriesTracker::admit(IncomingImage image, Time now) {
+  const std::uint64_t number = image.frame.info.number;
   Series& series = series_for_image(image.series, number, now);
   hear(series, image.link, now);
   series.interrupted = false;
@@ -171,7 +209,6 @@ void SeriesTracker::image(IncomingImage image, Time now) {
     series.order.add(std::move(image), now);
     if (is_open(series)) release_frames();
   }
-  advance(now);
 }
 
 void SeriesTracker::unnumbered_image(const std::optional<SeriesId>& id, std::string_view reason) {
@@ -192,6 +229,7 @@ void SeriesTracker::reject(Series& series, const Misfit& image) {
 }
 
 void SeriesTracker::end(const SeriesId& id, std::size_t link, Time now) {
+  dismiss_suspects(now);
   const auto running =
       std::ranges::find_if(series_, [&id](const Series& series) { return id.fits(series.id) && !series.ended; });
   Series& series = running != series_.end() ? *running : add_series(id, now);
@@ -231,6 +269,7 @@ std::optional<SeriesTracker::Step> SeriesTracker::next_step(bool spares_lone_end
   const auto consider = [&earliest](const Step& step) {
     if (!earliest || step.due < earliest->due) earliest = step;
   };
+  if (!suspects_.empty()) consider({suspects_.back().heard + restart_pause, Step::Kind::dismiss});
   auto early_end = series_.end();
   for (auto series = series_.begin(); series != series_.end(); ++series) {
     if (is_open(*series) || series->would_open() || (spares_lone_ends && !series->order.holding())) continue;
@@ -271,6 +310,9 @@ void SeriesTracker::take(const Step& step, Time now) {
     case Step::Kind::open:
       series_.splice(series_.begin(), series_, step.series);
       open_front(now);
+      break;
+    case Step::Kind::dismiss:
+      dismiss_suspects(now);
       break;
   }
 }

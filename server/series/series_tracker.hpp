@@ -16,7 +16,8 @@ namespace ringstream {
 /// earlier series still come, since one link may have a long backlog.
 ///
 /// A restarted detector counts its series anew, and the header that would say so is lost if the link comes up too
-/// late. So after a pause, images with a used number and no unique id can begin a series of their own.
+/// late. So after a pause, images with a used number and no unique id can begin a series of their own. Where
+/// it takes three in a row to tell, the first two are kept meanwhile.
 class SeriesTracker {
  public:
   using Time = FrameOrder::Time;
@@ -105,6 +106,12 @@ class SeriesTracker {
     }
   };
 
+  /// An image that is either a stray or the first sign of a restart.
+  struct Suspect {
+    IncomingImage image;
+    Time heard;
+  };
+
   struct LinkState {
     std::size_t held_bytes = 0;
     /// That of its last message, unless it is gone.
@@ -113,7 +120,7 @@ class SeriesTracker {
   };
 
   struct Step {
-    enum class Kind : std::uint8_t { discard, skip_gap, close, open };
+    enum class Kind : std::uint8_t { discard, skip_gap, close, open, dismiss };
 
     Time due;
     Kind kind = Kind::discard;
@@ -128,7 +135,10 @@ class SeriesTracker {
   [[nodiscard]] bool continues_after_stray(const SeriesId& id, std::uint64_t number) const;
   [[nodiscard]] bool pauses_a_link(const Series& series) const;
   bool shows_restart(const SeriesId& id, std::uint64_t number, Time now);
+  void restart_with(const IncomingImage& proof, Time now);
   void forget(const SeriesId& id);
+  void dismiss_suspects(Time now);
+  void admit(IncomingImage image, Time now);
   void reject(Series& series, const Misfit& image);
 
   [[nodiscard]] std::optional<Step> next_step(bool spares_lone_ends = false) const;
@@ -157,6 +167,8 @@ class SeriesTracker {
   Time progress_;
   /// Images in a row that followed a pause in the open series, and that only a restart explains.
   int signs_of_restart_ = 0;
+  /// The latest of those. They are not among a link's held bytes, since pausing it would keep the third away.
+  std::vector<Suspect> suspects_;
   std::vector<LinkState> links_;
 };
 

@@ -82,8 +82,8 @@ def test_detector_restarts_within_a_series_and_reuses_its_number_without_a_heade
         continue
     restart(service)
     broken = service.reduce(whole(number, 8)[1:]).end
-    assert (broken["reason"], counts(broken)) == ("superseded", {"reduced": 6, "rejected": 2})
-    assert_reduced(service.collect(), patterns, range(2, 8))
+    assert (broken["reason"], counts(broken)) == ("superseded", {"reduced": 6})
+    assert_reduced(service.collect(), patterns, range(8))
 
 
 def test_aborted_series_is_incomplete_and_its_leftovers_harm_nothing(service, patterns):
@@ -289,6 +289,20 @@ def test_restart_to_a_lower_number_without_a_header_costs_no_frame(program, poni
         assert [counts(service.collect().end) for _ in range(2)] == [{"reduced": 3}, {"reduced": 20}]
 
 
+def test_restart_behind_a_relay_to_a_lower_number_without_a_header_costs_no_frame(program, poni, patterns):
+    with (
+        Relay(program) as relay,
+        reader(relay.context, relay.writer, rcvhwm=0),
+        Service(program, "--poni", poni, "--bins", BINS, source=relay.copy) as service,
+    ):
+        relay.send(*whole(50, 3)[:-1])
+        eventually(lambda: service.metric("ringstream_frames_reduced_total") == 3)
+        time.sleep(RESTART_PAUSE + 0.5)
+        relay.send(*whole(1, 20)[1:])
+        assert counts(service.collect().end) == {"reduced": 3}
+        assert_reduced(service.collect(), patterns, range(20))
+
+
 @pytest.mark.parametrize("announced", [True, False])
 @pytest.mark.large
 def test_links_do_not_drift_apart_over_a_flood_of_series(program, poni, announced):
@@ -336,9 +350,9 @@ def test_shed_backlog_whose_masks_pause_the_links_loses_no_further_frame(program
             assert shed > 0 and service.metric("ringstream_frames_reduced_total") == count * length - shed
 
 
-def test_stray_image_of_a_later_series_costs_the_running_one_two_frames(program, poni):
+def test_stray_image_of_a_later_series_costs_the_running_one_no_frame(program, poni):
     with Service(program, "--poni", poni) as service:
         service.send(*whole(8, 20)[:4], *images(9, [0]), *whole(8, 20)[4:])
         ends = [service.collect().end for _ in range(3)]
-        assert [(end["series"], end["reduced"]) for end in ends] == [(8, 3), (9, 1), (8, 15)]
-        assert service.metric("ringstream_frames_rejected_total", reason="stale") == 2
+        assert [(end["series"], end["reduced"]) for end in ends] == [(8, 3), (9, 1), (8, 17)]
+        assert service.metric("ringstream_frames_rejected_total") == 0

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 #include <gtest/gtest.h>
 
+#include <functional>
 #include <random>
 
 namespace ringstream {
@@ -192,7 +193,7 @@ TEST(SeriesTracker, SeriesThatWaitsForATriggerYieldsOnlyToARestart) {
   EXPECT_EQ(rig.news(), "(stale) (stale) (stale)") << "a series that has just had a frame is running";
   rig.pass(SeriesTracker::restart_pause);
   rig.send_images(1, {0, 1, 2, 3, 4});
-  EXPECT_EQ(rig.news(), "(stale) (stale) superseded] [1? 2 3 4");
+  EXPECT_EQ(rig.news(), "superseded] [1? 0 1 2 3 4");
 }
 
 TEST(SeriesTracker, UniqueIdIsNeverTakenForANewSeries) {
@@ -227,7 +228,55 @@ TEST(SeriesTracker, EarlierNumberThatWasNeverSeenIsARestartAfterAPause) {
     for (const std::uint64_t number : {0, 1, 2, 3}) {
       rig.tracker.image({.series = {1, unique}, .frame = {.info = {.number = number}}}, rig.now);
     }
-    EXPECT_EQ(rig.news(), "[8 (stale) (stale) superseded] [1? 2 3");
+    EXPECT_EQ(rig.news(), "[8 superseded] [1? 0 1 2 3");
+  }
+}
+
+TEST(SeriesTracker, SlowSeriesAfterARestartKeepsItsFirstImages) {
+  for (const std::size_t links : {1, 2}) {
+    TrackerRig rig(links);
+    rig.send_start(8);
+    rig.pass(SeriesTracker::restart_pause);
+    for (const std::uint64_t number : {0, 1, 2}) {
+      rig.send_image(1, number, number % links);
+      rig.pass(SeriesTracker::restart_pause - 1ms);
+    }
+    EXPECT_EQ(rig.news(), "[8 superseded] [1? 0 1 2");
+  }
+}
+
+TEST(SeriesTracker, StraysBeforeARestartAreNoPartOfItsSeries) {
+  using Image = std::pair<std::uint64_t, std::uint64_t>;
+  for (const auto& [series, number] : {Image{7, 0}, Image{1, 55}}) {
+    TrackerRig rig(1);
+    rig.send_start(8);
+    rig.pass(SeriesTracker::restart_pause);
+    rig.send_image(series, number);
+    rig.send_images(1, {1, 2, 3});
+    EXPECT_EQ(rig.news(), "[8 (stale) superseded] [1? 1 2 3");
+  }
+}
+
+TEST(SeriesTracker, SignOfARestartThatNoOtherFollowsIsCountedAsAStray) {
+  const std::vector<std::pair<std::function<void(TrackerRig&)>, std::string>> sequels = {
+      {[](TrackerRig& rig) { rig.pass(SeriesTracker::restart_pause); }, "[8 (stale)"},
+      {[](TrackerRig& rig) { rig.send_image(8, 0); }, "[8 (stale) 0"},
+      {[](TrackerRig& rig) { rig.send_end(8); }, "[8 (stale) end]"},
+      {[](TrackerRig& rig) { rig.send_start(1); }, "[8 (stale) superseded] [1"},
+      {[](TrackerRig& rig) { rig.tracker.interrupt(); }, "[8 (stale)"},
+      {[](TrackerRig& rig) { EXPECT_TRUE(rig.tracker.resume({8}, rig.now)); }, "[8 (stale)"},
+      {[](TrackerRig& rig) { rig.tracker.shut_down(); }, "[8 (stale) shutdown]"}};
+  for (const std::size_t links : {1, 2}) {
+    for (const auto& [sequel, expected] : sequels) {
+      TrackerRig rig(links);
+      rig.send_start(8);
+      rig.pass(SeriesTracker::restart_pause);
+      rig.send_image(1, 0);
+      rig.pass(1s);
+      sequel(rig);
+      rig.pass(3 * tracker_wait);
+      EXPECT_EQ(rig.news(), expected) << links << " links";
+    }
   }
 }
 
@@ -236,11 +285,11 @@ TEST(SeriesTracker, SeriesThatAStrayImageHasDisplacedIsJoinedAgain) {
   rig.send_start(8, 100);
   rig.send_images(9, {55});
   rig.send_images(8, {0, 1, 2, 3});
-  EXPECT_EQ(rig.news(), "[8 superseded] [9? 55 (stale) (stale) superseded] [8? 2 3");
+  EXPECT_EQ(rig.news(), "[8 superseded] [9? 55 superseded] [8? 0 1 2 3");
   rig.send_images(10, {0});
   rig.send_end(10);
   rig.send_images(8, {4, 5, 6, 7});
-  EXPECT_EQ(rig.news(), "superseded] [10? 0 end] (stale) (stale) [8? 6 7");
+  EXPECT_EQ(rig.news(), "superseded] [10? 0 end] [8? 4 5 6 7");
 }
 
 TEST(SeriesTracker, LeftoversInARowDisplaceNoSeriesThatIsUnderWay) {
@@ -288,7 +337,7 @@ TEST(SeriesTracker, TwoStrayImagesFarApartAreStillOnlyTwo) {
   rig.send_images(9, {55, 60});
   rig.pass(tracker_wait);
   rig.send_images(8, {0, 1, 2, 3});
-  EXPECT_EQ(rig.news(), "[8 superseded] [9? 55 60 (stale) (stale) superseded missing=4] [8? 2 3");
+  EXPECT_EQ(rig.news(), "[8 superseded] [9? 55 60 superseded missing=4] [8? 0 1 2 3");
 }
 
 TEST(SeriesTracker, StrayImageOnOneOfSeveralLinksCostsNoLaterSeries) {
@@ -350,6 +399,7 @@ TEST(SeriesTracker, LeftoversAmongASeriesThatWasJoinedLateLeaveItAlone) {
     rig.send_image(9, number);
     rig.send_images(8, {2 * number, 2 * number + 1});
   }
+  rig.pass(SeriesTracker::restart_pause);
   EXPECT_EQ(rig.news(), "[8 superseded] [9? 0 (stale) (stale) 1 (stale) (stale) 2 (stale) (stale)");
 }
 
