@@ -40,7 +40,7 @@ bool SeriesTracker::precedes_running_series(const SeriesId& id) const {
 }
 
 void SeriesTracker::interrupt() {
-  dismiss_suspects(last_message_);
+  dismiss_suspects();
   if (front_is_open_) series_.front().interrupted = true;
 }
 
@@ -71,7 +71,7 @@ bool SeriesTracker::pauses_a_link(const Series& series) const {
 }
 
 bool SeriesTracker::resume(const SeriesId& id, Time now) {
-  dismiss_suspects(now);
+  dismiss_suspects();
   bool known = false;
   for (Series& series : series_) {
     if (!series.header || !id.fits(series.id)) continue;
@@ -89,7 +89,7 @@ bool SeriesTracker::resume(const SeriesId& id, Time now) {
 }
 
 void SeriesTracker::start(StartMessage start, std::size_t link, Time now) {
-  dismiss_suspects(now);
+  dismiss_suspects();
   const auto overtaken = std::ranges::find_if(series_, [&](const Series& series) {
     return series.id.fits(start.series) && !series.header && !is_open(series);
   });
@@ -160,39 +160,43 @@ void SeriesTracker::forget(const SeriesId& id) {
 }
 
 void SeriesTracker::restart_with(const IncomingImage& proof, Time now) {
+  // A link keeps its order, so the new series' images are those that count up to this one.
   std::vector<IncomingImage> first_images;
-  for (Suspect& suspect : std::exchange(suspects_, {})) {
-    // Beginning at a higher number would make the frames below it late.
-    if (suspect.image.series.fits(proof.series) && suspect.image.frame.info.number < proof.frame.info.number) {
-      first_images.push_back(std::move(suspect.image));
-    } else {
-      suspects_.push_back(std::move(suspect));
-    }
+  for (std::uint64_t next = proof.frame.info.number; !suspects_.empty(); suspects_.pop_back()) {
+    IncomingImage& last = suspects_.back().image;
+    if (last.series != proof.series || last.frame.info.number >= next) break;
+    next = last.frame.info.number;
+    first_images.push_back(std::move(last));
   }
-  dismiss_suspects(now);
+  dismiss_suspects();
   last_message_ = now;
   forget(proof.series);
+  series_for_image(proof.series, proof.frame.info.number, now).kept_images = first_images.size();
   for (IncomingImage& image : first_images) admit(std::move(image), now);
 }
 
-/// They were strays. Each keeps its own time, so that no later start takes it for an image that has overtaken it.
-void SeriesTracker::dismiss_suspects(Time now) {
-  if (suspects_.empty()) return;
-  for (Suspect& suspect : std::exchange(suspects_, {})) admit(std::move(suspect.image), suspect.heard);
-  advance(now);
+void SeriesTracker::keep_suspect(IncomingImage image, Time now) {
+  last_message_ = now;
+  if (front_is_open_ && image.series.fits(series_.front().id)) series_.front().interrupted = false;
+  suspects_.push_back({std::move(image), now});
+}
+
+void SeriesTracker::dismiss_suspects() {
+  for (Suspect& stray : std::exchange(suspects_, {})) {
+    admit(std::move(stray.image), stray.heard);
+    advance(stray.heard);
+  }
 }
 
 void SeriesTracker::image(IncomingImage image, Time now) {
-  if (shows_restart(image.series, image.frame.info.number, now)) {
-    restart_with(image, now);
-  } else if (signs_of_restart_ > 0) {
-    last_message_ = now;
-    suspects_.push_back({std::move(image), now});
-    return advance(now);
+  const bool restarted = shows_restart(image.series, image.frame.info.number, now);
+  if (signs_of_restart_ > 0 && links_.size() == 1) {
+    keep_suspect(std::move(image), now);
   } else {
-    dismiss_suspects(now);
+    if (restarted) restart_with(image, now);
+    dismiss_suspects();
+    admit(std::move(image), now);
   }
-  admit(std::move(image), now);
   advance(now);
 }
 
@@ -229,7 +233,7 @@ void SeriesTracker::reject(Series& series, const Misfit& image) {
 }
 
 void SeriesTracker::end(const SeriesId& id, std::size_t link, Time now) {
-  dismiss_suspects(now);
+  dismiss_suspects();
   const auto running =
       std::ranges::find_if(series_, [&id](const Series& series) { return id.fits(series.id) && !series.ended; });
   Series& series = running != series_.end() ? *running : add_series(id, now);
@@ -312,7 +316,7 @@ void SeriesTracker::take(const Step& step, Time now) {
       open_front(now);
       break;
     case Step::Kind::dismiss:
-      dismiss_suspects(now);
+      dismiss_suspects();
       break;
   }
 }

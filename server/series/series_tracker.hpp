@@ -16,8 +16,8 @@ namespace ringstream {
 /// earlier series still come, since one link may have a long backlog.
 ///
 /// A restarted detector counts its series anew, and the header that would say so is lost if the link comes up too
-/// late. So after a pause, images with a used number and no unique id can begin a series of their own. Where
-/// it takes three in a row to tell, the first two are kept meanwhile.
+/// late. So after a pause, images with a used number and no unique id can begin a series of their own. Where it takes
+/// three in a row to tell, the first two are kept meanwhile.
 class SeriesTracker {
  public:
   using Time = FrameOrder::Time;
@@ -66,6 +66,8 @@ class SeriesTracker {
     bool seen_before = false;
     /// How often a link went on with the open series after bringing some of this one.
     std::uint64_t times_out_of_turn = 0;
+    /// Its first images, which waited for the one that showed a restart.
+    std::uint64_t kept_images = 0;
     bool joined_late = false;
     bool interrupted = false;
     bool ended = false;
@@ -81,8 +83,10 @@ class SeriesTracker {
     std::optional<Ticks> time_origin;
 
     [[nodiscard]] bool was_heard_on(std::size_t link) const { return (links_heard >> link & 1U) != 0; }
-    /// It is no more than an image or two without a start.
-    [[nodiscard]] bool may_be_stray() const { return (joined_late || !header) && order.count() <= strays_in_a_row; }
+    /// It is no more than an image or two without a start, beside those that it took to open it.
+    [[nodiscard]] bool may_be_stray() const {
+      return (joined_late || !header) && order.count() <= strays_in_a_row + kept_images;
+    }
     /// Strays come one or two at a time; more than that is a series with a leftover behind its first images.
     [[nodiscard]] bool is_stale() const {
       return seen_before || (!header && times_out_of_turn > 0 && order.count() <= strays_in_a_row * times_out_of_turn);
@@ -106,7 +110,8 @@ class SeriesTracker {
     }
   };
 
-  /// An image that is either a stray or the first sign of a restart.
+  /// An image that is either a stray or the first sign of a restart. Only one link has these: on several, a start could
+  /// take a stray for an image that has overtaken it, so there the wait for that start is all that they get.
   struct Suspect {
     IncomingImage image;
     Time heard;
@@ -137,7 +142,8 @@ class SeriesTracker {
   bool shows_restart(const SeriesId& id, std::uint64_t number, Time now);
   void restart_with(const IncomingImage& proof, Time now);
   void forget(const SeriesId& id);
-  void dismiss_suspects(Time now);
+  void keep_suspect(IncomingImage image, Time now);
+  void dismiss_suspects();
   void admit(IncomingImage image, Time now);
   void reject(Series& series, const Misfit& image);
 

@@ -233,21 +233,63 @@ TEST(SeriesTracker, EarlierNumberThatWasNeverSeenIsARestartAfterAPause) {
 }
 
 TEST(SeriesTracker, SlowSeriesAfterARestartKeepsItsFirstImages) {
+  TrackerRig rig(1);
+  rig.send_start(8);
+  rig.pass(SeriesTracker::restart_pause);
+  for (const std::uint64_t number : {0, 1, 2}) {
+    rig.send_image(1, number);
+    rig.pass(SeriesTracker::restart_pause - 1ms);
+  }
+  EXPECT_EQ(rig.news(), "[8 superseded] [1? 0 1 2");
+}
+
+TEST(SeriesTracker, OnSeveralLinksARestartKeepsTheImagesWithinTheWait) {
+  TrackerRig rig(2);
+  rig.send_start(8);
+  rig.pass(SeriesTracker::restart_pause);
+  for (const std::uint64_t number : {1, 0, 2}) rig.send_image(1, number, number % 2);
+  rig.pass(tracker_wait);
+  EXPECT_EQ(rig.news(), "[8 superseded] [1? 0 1 2");
+}
+
+TEST(SeriesTracker, StrayBeforeALostConnectionIsNoFrameOfTheNextSeries) {
   for (const std::size_t links : {1, 2}) {
     TrackerRig rig(links);
     rig.send_start(8);
     rig.pass(SeriesTracker::restart_pause);
-    for (const std::uint64_t number : {0, 1, 2}) {
-      rig.send_image(1, number, number % links);
-      rig.pass(SeriesTracker::restart_pause - 1ms);
-    }
-    EXPECT_EQ(rig.news(), "[8 superseded] [1? 0 1 2");
+    rig.send_image(1, 1);
+    rig.pass(1s);
+    rig.tracker.interrupt();
+    rig.send_start(1);
+    rig.send_images(1, {0, 1, 2});
+    rig.pass(tracker_wait);
+    EXPECT_EQ(rig.news(), "[8 (stale) superseded] [1 0 1 2");
   }
+}
+
+TEST(SeriesTracker, LeftoversThatLookLikeARestartDoNotLockTheSeriesOut) {
+  TrackerRig rig(1);
+  rig.send_start(8);
+  rig.pass(SeriesTracker::restart_pause);
+  rig.send_images(7, {50, 51, 52, 53});
+  rig.send_images(8, {0, 1, 2, 3});
+  EXPECT_EQ(rig.news(), "[8 superseded] [7? 50 51 52 53 superseded] [8? 0 1 2 3");
+}
+
+TEST(SeriesTracker, RepeatedFrameBeforeARestartCostsTheNewSeriesNothing) {
+  TrackerRig rig(1);
+  rig.send_start(8);
+  rig.send_image(8, 0);
+  rig.tracker.interrupt();
+  rig.pass(SeriesTracker::restart_pause);
+  rig.send_image(8, 0);
+  rig.send_images(1, {0, 1, 2});
+  EXPECT_EQ(rig.news(), "[8 0 (duplicate) superseded] [1? 0 1 2");
 }
 
 TEST(SeriesTracker, StraysBeforeARestartAreNoPartOfItsSeries) {
   using Image = std::pair<std::uint64_t, std::uint64_t>;
-  for (const auto& [series, number] : {Image{7, 0}, Image{1, 55}}) {
+  for (const auto& [series, number] : {Image{7, 0}, Image{1, 1}, Image{1, 55}}) {
     TrackerRig rig(1);
     rig.send_start(8);
     rig.pass(SeriesTracker::restart_pause);
