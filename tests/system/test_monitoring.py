@@ -6,20 +6,15 @@ import re
 import shutil
 import subprocess
 import time
-import urllib.error
-import urllib.parse
-import urllib.request
 from pathlib import Path
 
 import pytest
 import yaml
 import zmq
 
-from tests.support.ports import unused_ports
+from tests.support.prometheus import running_prometheus
 from tests.support.saving import FRAMES, saving_service, whole_series
-from tests.support.service import PATIENCE
 from tests.support.serving import eventually, new_series
-from tests.support.simulator import running
 from tests.support.streams import filtered_chunk
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -77,31 +72,14 @@ def test_every_dashboard_query_returns_data(service, tmp_path):
     config["rule_files"] = [str(DEPLOY / "prometheus" / name) for name in config["rule_files"]]
     config["scrape_configs"][0]["scrape_interval"] = "200ms"
     config["scrape_configs"][0]["static_configs"] = [{"targets": [f"127.0.0.1:{service.http_port}"]}]
-    (tmp_path / "prometheus.yml").write_text(yaml.safe_dump(config))
-    address = f"127.0.0.1:{unused_ports(1)[0]}"
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-    def values(query, **options):
-        try:
-            url = f"http://{address}/api/v1/query?{urllib.parse.urlencode({'query': query} | options)}"
-            with direct.open(url, timeout=PATIENCE) as response:
-                return [float(sample["value"][1]) for sample in json.load(response)["data"]["result"]]
-        except urllib.error.URLError as error:
-            if getattr(error, "code", None) == 400:
-                pytest.fail(f"Prometheus cannot parse {query}")
-            return []
-
-    flags = [f"--config.file={tmp_path}/prometheus.yml", f"--storage.tsdb.path={tmp_path}/data"]
-    with running("prometheus", *flags, f"--web.listen-address={address}", stderr=subprocess.DEVNULL):
-        eventually(lambda: time.sleep(0.2) or values("ringstream_frames_reduced_total"))
+    reduced = "ringstream_frames_reduced_total"
+    with running_prometheus(config, tmp_path) as prometheus:
+        eventually(lambda: time.sleep(0.2) or prometheus.values(reduced))
         service.reduce(whole_series(new_series(), 50))
-        reduced = "ringstream_frames_reduced_total"
-        # A later scrape that times out makes every series stale, so the queries are for this one's time.
-        when_all_are_counted = f"timestamp({reduced}) and {reduced} == {service.metric(reduced)}"
-        [scraped] = eventually(lambda: values(when_all_are_counted))
+        scraped = prometheus.time_of_scrape_with(reduced, service.metric(reduced))
         queries = dashboard_queries()
         assert len(queries) > 30
-        assert [query for query in queries if not any(map(math.isfinite, values(query, time=scraped)))] == []
+        assert [query for query in queries if not any(map(math.isfinite, prometheus.values(query, time=scraped)))] == []
 
 
 def test_the_dashboard_s_panels_fill_its_grid_once():

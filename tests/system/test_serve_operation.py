@@ -6,8 +6,6 @@ import signal
 import socket
 import subprocess
 import time
-import urllib.parse
-import urllib.request
 from collections import defaultdict
 from pathlib import Path
 
@@ -15,7 +13,7 @@ import numpy as np
 import pytest
 
 from tests.support.data import poisson_frames, write_poni
-from tests.support.ports import unused_ports
+from tests.support.prometheus import running_prometheus
 from tests.support.service import PATIENCE, Service
 from tests.support.serving import counts, eventually, new_series
 from tests.support.streams import filtered_chunk, v1_end, v1_image, v1_series, v1_start, v2_image, v2_message, v2_series
@@ -137,28 +135,12 @@ def test_prometheus_scrapes_the_service(service, tmp_path):
     assert check.returncode == 0, check.stderr
 
     job = {"job_name": "ringstream", "static_configs": [{"targets": [f"127.0.0.1:{service.http_port}"]}]}
-    config = tmp_path / "prometheus.yml"
-    config.write_text(json.dumps({"global": {"scrape_interval": "500ms"}, "scrape_configs": [job]}))
-    address = f"127.0.0.1:{unused_ports(1)[0]}"
-    flags = [f"--config.file={config}", f"--storage.tsdb.path={tmp_path}/data", f"--web.listen-address={address}"]
-
-    def query(expression, **options):
-        url = f"http://{address}/api/v1/query?{urllib.parse.urlencode({'query': expression} | options)}"
-        try:
-            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=10) as answer:
-                return [float(sample["value"][1]) for sample in json.load(answer)["data"]["result"]]
-        except OSError:
-            return []
-
-    with subprocess.Popen(["prometheus", *flags], stderr=subprocess.DEVNULL) as prometheus:
-        try:
-            # A later scrape that times out makes every series stale, so the queries are for this one's time.
-            [scraped] = eventually(lambda: query("timestamp(up) and up == 1"))
-            reduced = service.metric("ringstream_frames_reduced_total")
-            assert query("ringstream_frames_reduced_total", time=scraped) == [reduced]
-            assert query("histogram_quantile(0.5, ringstream_frame_latency_seconds_bucket)", time=scraped)[0] > 0
-        finally:
-            prometheus.terminate()
+    with running_prometheus({"global": {"scrape_interval": "500ms"}, "scrape_configs": [job]}, tmp_path) as prometheus:
+        scraped = prometheus.time_of_scrape_with("up", 1)
+        reduced = service.metric("ringstream_frames_reduced_total")
+        assert prometheus.values("ringstream_frames_reduced_total", time=scraped) == [reduced]
+        median_latency = "histogram_quantile(0.5, ringstream_frame_latency_seconds_bucket)"
+        assert prometheus.values(median_latency, time=scraped)[0] > 0
 
 
 @pytest.mark.parametrize("overload", ["shed", "hold"])
