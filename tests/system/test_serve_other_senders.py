@@ -40,13 +40,16 @@ class Eiger:
     def __init__(self, port, version):
         self.port, self.version = port, version
 
-    def put(self, module, path, value=None):
+    def accepts(self, module, path, value=None):
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)) as connection:
             body = json.dumps({} if value is None else {"value": value})
             connection.request(
                 "PUT", f"/{module}/api/{self.version}/{path}", body, {"Content-Type": "application/json"}
             )
-            assert connection.getresponse().status == 200, path
+            return connection.getresponse().status == 200
+
+    def put(self, module, path, value=None):
+        assert self.accepts(module, path, value), path
 
     def configure(self, module="detector", **values):
         for key, value in values.items():
@@ -98,7 +101,8 @@ def test_eiger_simulator(program, tmp_path):
             eiger.configure(compression=compression)
             eiger.configure("stream", header_detail=detail)
             connections = service.log().count("is connected to")
-            eiger.put("detector", "command/initialize")
+            # It closes its socket and binds the port again at once, which fails while libzmq is still closing.
+            eventually(lambda: eiger.accepts("detector", "command/initialize"))
             eventually(lambda connections=connections: service.log().count("is connected to") > connections)
             series = eiger.acquire(service)
             assert (series.end["reason"], counts(series.end)) == ("end", {"reduced": 7}), service.log()
