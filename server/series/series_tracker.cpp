@@ -162,11 +162,13 @@ void SeriesTracker::forget(const SeriesId& id) {
 void SeriesTracker::restart_with(const IncomingImage& proof, Time now) {
   // A link keeps its order, so the new series' images are those that count up to this one.
   std::vector<IncomingImage> first_images;
-  for (std::uint64_t next = proof.frame.info.number; !suspects_.empty(); suspects_.pop_back()) {
-    IncomingImage& last = suspects_.back().image;
-    if (last.series != proof.series || last.frame.info.number >= next) break;
-    next = last.frame.info.number;
-    first_images.push_back(std::move(last));
+  std::uint64_t next = proof.frame.info.number;
+  for (auto suspect = suspects_.end(); suspect != suspects_.begin();) {
+    IncomingImage& image = (--suspect)->image;
+    if (!image.series.fits(proof.series) || image.frame.info.number >= next) continue;
+    next = image.frame.info.number;
+    first_images.push_back(std::move(image));
+    suspect = suspects_.erase(suspect);
   }
   dismiss_suspects();
   last_message_ = now;

@@ -148,6 +148,43 @@ TEST(SeriesTracker, StraysBeforeARestartAreNoPartOfItsSeries) {
   }
 }
 
+TEST(SeriesTracker, StrayAmongARestartsImagesCostsOnlyItself) {
+  using Image = std::pair<std::uint64_t, std::uint64_t>;
+  for (const auto& [series, number] : {Image{7, 0}, Image{7, 5}, Image{1, 55}}) {
+    TrackerRig rig(1);
+    rig.send_start(8);
+    rig.pass(SeriesTracker::restart_pause);
+    rig.send_image(1, 0);
+    rig.send_image(series, number);
+    rig.send_images(1, {1, 2});
+    EXPECT_EQ(rig.news(), "[8 (stale) superseded] [1? 0 1 2");
+  }
+}
+
+TEST(SeriesTracker, ImageThatLacksItsUniqueIdStaysInARestartsSeries) {
+  for (const std::uint64_t lacking : {0, 1, 2}) {
+    TrackerRig rig(1);
+    rig.send_start(8);
+    rig.pass(SeriesTracker::restart_pause);
+    for (const std::uint64_t number : {0, 1, 2, 3}) {
+      const SeriesId id{.number = 1, .unique = number == lacking ? "" : "new", .lacks_unique = number == lacking};
+      rig.tracker.image({.series = id, .frame = {.info = {.number = number}}}, rig.now);
+    }
+    EXPECT_EQ(rig.news(), "[8 superseded] [1? 0 1 2 3");
+  }
+}
+
+TEST(SeriesTracker, OnSeveralLinksARestartsRepeatsAreRejectedAtOnce) {
+  TrackerRig rig(2);
+  rig.send_start(1);
+  rig.pass(tracker_wait);
+  rig.send_images(1, {0, 1, 2});
+  rig.pass(SeriesTracker::restart_pause);
+  rig.send_images(1, {0, 1, 2});
+  rig.pass(tracker_wait);
+  EXPECT_EQ(rig.news(), "[1 0 1 2 (duplicate) (duplicate) superseded] [1? 2");
+}
+
 TEST(SeriesTracker, SignOfARestartThatNoOtherFollowsIsCountedAsAStray) {
   const std::vector<std::pair<std::function<void(TrackerRig&)>, std::string>> sequels = {
       {[](TrackerRig& rig) { rig.pass(SeriesTracker::restart_pause); }, "[8 (stale)"},
