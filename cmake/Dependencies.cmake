@@ -11,9 +11,19 @@ find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(tomlplusplus REQUIRED)
-find_package(HDF5 REQUIRED COMPONENTS C)
 find_package(TIFF REQUIRED)
 find_package(ZLIB REQUIRED)
+
+# The one that scripts/hdf5 builds, where the system's is too old.
+if(ringstream_own_hdf5)
+  find_library(SZIP_LIBRARY sz REQUIRED)
+  add_library(HDF5::HDF5 STATIC IMPORTED)
+  set_target_properties(HDF5::HDF5 PROPERTIES IMPORTED_LOCATION "${ringstream_own_hdf5}"
+    INTERFACE_LINK_LIBRARIES "ZLIB::ZLIB;${SZIP_LIBRARY};Threads::Threads;${CMAKE_DL_LIBS};m")
+  target_include_directories(HDF5::HDF5 INTERFACE ${ringstream_own_hdf5_headers})
+else()
+  find_package(HDF5 1.14 REQUIRED COMPONENTS C)
+endif()
 
 # These come without a package file that works on every release of Debian and Ubuntu.
 function(ringstream_find name header)

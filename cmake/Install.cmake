@@ -53,6 +53,10 @@ if(RINGSTREAM_HAS_CUDA)
   file(REAL_PATH "${cuda_runtime}" cuda_runtime)
   install(FILES "${cuda_runtime}" DESTINATION "${archives}" COMPONENT development)
 endif()
+if(ringstream_own_hdf5)
+  install(FILES "${ringstream_own_hdf5}" DESTINATION "${archives}" COMPONENT development)
+  install(FILES build-hdf5/share/COPYING DESTINATION "${docs}" RENAME LICENSE.hdf5 COMPONENT program)
+endif()
 
 configure_package_config_file(cmake/RingstreamConfig.cmake.in package/RingstreamConfig.cmake
   INSTALL_DESTINATION "${cmake_package}" PATH_VARS archives)
