@@ -139,7 +139,11 @@ class Pipeline::Stages {
 
   void redo(const Task& task) {
     const ReducedBatch& hung = task.batch;
-    ReducedBatch batch{.frames = hung.frames, .arrivals = hung.arrivals, .recipe = hung.recipe, .config = hung.config};
+    ReducedBatch batch{.frames = hung.frames,
+                       .arrivals = hung.arrivals,
+                       .recipe = hung.recipe,
+                       .config = hung.config,
+                       .doubts = hung.doubts};
     const HangWatch::Step step(watch, "a batch on the CPU");
     EngineGuard::Workers workers;
     guard.reduce_on_spare(task.assignment, batch, workers);
@@ -185,7 +189,10 @@ class Pipeline::Stages {
   }
 
   ReducedBatch batch_of(const Planner::Assignment& assignment, std::span<Frame> frames) const {
-    ReducedBatch batch{.recipe = assignment.recipe, .config = assignment.config, .refusal = assignment.refusal};
+    ReducedBatch batch{.recipe = assignment.recipe,
+                       .config = assignment.config,
+                       .doubts = assignment.doubts,
+                       .refusal = assignment.refusal};
     hooks.observer->batch_taken(std::chrono::steady_clock::now() - frames.front().arrival.time);
     batch.frames.reserve(frames.size());
     batch.arrivals.reserve(frames.size());

@@ -37,6 +37,7 @@ struct Patterns {
   std::vector<Array> arrays;
   /// The names along a dimension that has no numeric axis, by dimension: of regions, for one.
   std::map<std::string, std::vector<std::string>> labels;
+  Doubts doubts;
 };
 
 struct SeriesStart {
@@ -70,6 +71,8 @@ struct SeriesEnd {
   std::optional<std::string> file_error;
   /// Why the series could not be reduced at all.
   std::optional<std::string> error;
+  /// Of any of its results.
+  Doubts doubts;
 };
 
 struct Status {

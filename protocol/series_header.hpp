@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/data_type.hpp"
+#include "core/doubts.hpp"
 #include "core/image.hpp"
 
 namespace ringstream {
@@ -27,6 +28,10 @@ struct SeriesHeader {
   std::optional<std::uint64_t> expected_frames;
   /// The largest valid count.
   std::optional<std::uint32_t> saturation;
+  /// The smallest valid count. Below zero, it says that negative counts are data.
+  std::optional<double> underload;
+  /// Of the detector's own pixels, which in a file may have been converted to another type since.
+  std::optional<std::uint32_t> bit_depth;
   std::vector<ChannelHeader> channels;
 
   std::optional<double> wavelength;
@@ -41,6 +46,11 @@ struct SeriesHeader {
   std::optional<double> exposure;
   std::optional<double> frame_time;
   std::optional<bool> flatfield_applied;
+  /// Whether the detector has overwritten its bad pixels, and whether with 0 rather than a marker.
+  std::optional<bool> mask_applied;
+  std::optional<bool> mask_to_zero;
+  /// What the source knows to be doubtful about the series.
+  Doubts doubts;
 
   /// The rate of Stream V1's clock, which its images do not state.
   double ticks_per_second = 1e9;

@@ -127,6 +127,9 @@ std::string repeatable_settings(const SettingsTable& top, const ReductionRequest
     record.set_texts(key, locations);
   }
   record.set_text("flip", request.flip_rows ? "ud" : "none");
+  for (const std::string_view key : {"trust", "negative_pixels"}) {
+    if (is_switched_on(top, key)) record.set_text(key, *top.text(key));
+  }
   record.set_boolean("radial", request.reductions.front().name == "radial");
   SettingsRecord reductions;
   for (const Reduction& reduction : request.reductions) reductions.set_json(reduction.name, reduction.settings_json);
@@ -141,6 +144,14 @@ std::shared_ptr<const ReductionRequest> read_reduction_request(const SettingsTab
   auto request = std::make_shared<ReductionRequest>();
   ReductionFiles files(settings, inputs);
   request->flip_rows = is_switched_on(settings, "flip") && settings.choice("flip", {"none", "ud"}) == 1;
+  if (is_switched_on(settings, "trust")) {
+    const bool header = settings.choice("trust", {"calibration", "header_wavelength"}) == 1;
+    request->trust = header ? Trust::header_wavelength : Trust::calibration;
+  }
+  if (is_switched_on(settings, "negative_pixels")) {
+    const bool data = settings.choice("negative_pixels", {"flags", "data"}) == 1;
+    request->negative_pixels = data ? NegativePixels::data : NegativePixels::flags;
+  }
 
   KeyNames used_at_top;
   for (const std::string& name : names_of_reductions(settings)) {

@@ -116,7 +116,7 @@ void Delivery::operator()(const Ending& ending) {
   end_.reason = ending.reason;
   if (counts.reduced == 0 && first_refusal_) end_.error = first_refusal_;
   end_.complete = end_.expected && counts.reduced >= *end_.expected && counts.missing == 0 && !lost_a_frame_ &&
-                  !ending.lacks_first_frames && !end_.error;
+                  !ending.lacks_first_frames && !end_.error && !end_.doubts.contains(doubt::mask);
   tell_sinks([&](Sink& sink) { sink.end(end_); });
 }
 
@@ -150,6 +150,8 @@ void Delivery::deliver_rows(ReducedBatch& batch, std::size_t first, std::size_t 
   std::vector<Patterns> outputs;
   const bool processed = attempt("post-processing", [&] {
     if (batch.recipe != recipe_) switch_recipe(batch);
+    doubts_ = batch.doubts;
+    end_.doubts.insert(doubts_.begin(), doubts_.end());
     std::vector<BatchResult> part;
     const bool whole = count == batch.frames.size();
     if (!whole) {
@@ -175,6 +177,7 @@ void Delivery::publish(std::span<const FrameInfo> frames, std::vector<Patterns>&
   for (Patterns& output : outputs) {
     output.id = end_.id;
     output.config = config_;
+    output.doubts = doubts_;
   }
   tell_sinks([&](Sink& sink) { sink.add(frames, outputs); });
 }

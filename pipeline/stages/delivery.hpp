@@ -45,6 +45,7 @@ class Delivery {
   std::optional<std::string> first_refusal_;
   std::string last_refusal_;
   std::uint64_t config_ = 0;
+  Doubts doubts_;
   std::shared_ptr<const Recipe> recipe_;
   std::unique_ptr<SeriesReducer> reducer_;
   UncorrectedFrames uncorrected_;

@@ -35,6 +35,7 @@ struct ReducedBatch {
   std::vector<Arrival> arrivals;
   std::shared_ptr<const Recipe> recipe;
   std::uint64_t config = 0;
+  Doubts doubts;
   BatchOutcome outcome;
   /// Instead of an outcome.
   std::optional<Refusal> refusal;

@@ -216,6 +216,7 @@ std::optional<Refusal> Planner::adopt_shape(Shape shape) {
   }
   largest_batch_ =
       std::clamp<std::size_t>(engine_->useful_batch(*recipe_->plans().front().plan), 1, frames_that_fit(*recipe_));
+  doubts_ = recipe_->doubts(*series_.header);
   if (auto warnings = recipe_->warnings(*series_.header); warnings != last_warnings_) {
     for (const std::string& warning : warnings) log::warning("series {}: {}", series_.id.series, warning);
     last_warnings_ = std::move(warnings);
@@ -241,7 +242,7 @@ Planner::Assignment Planner::assign(std::span<const Frame> frames) {
   if (auto refusal = find_recipe_for(sample.channels.front())) return {.refusal = std::move(refusal)};
   if (auto refusal = note_channels(sample)) return {.refusal = std::move(refusal)};
 
-  Assignment assignment{.id = series_.id, .recipe = recipe_, .config = config_};
+  Assignment assignment{.id = series_.id, .recipe = recipe_, .config = config_, .doubts = doubts_};
   for (const ChannelPlan& channel : recipe_->plans()) {
     const std::size_t index = channel_index(channels_, *recipe_, channel);
     const FrameFormat& format = sample.channels[index].format;

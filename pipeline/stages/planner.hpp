@@ -16,6 +16,7 @@ class Planner {
     RunId id;
     std::shared_ptr<const Recipe> recipe;
     std::uint64_t config = 0;
+    Doubts doubts;
     std::vector<Batch> batches;
     std::optional<Refusal> refusal;
   };
@@ -78,6 +79,7 @@ class Planner {
   SeriesStart series_;
   /// Null until a frame of this series has fitted.
   std::shared_ptr<const Recipe> recipe_;
+  Doubts doubts_;
   std::size_t largest_batch_ = 1;
   std::vector<std::pair<Shape, Refusal>> refused_shapes_;
   std::vector<std::string> last_warnings_;

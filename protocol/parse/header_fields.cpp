@@ -105,6 +105,7 @@ class HeaderFields {
     header.sensor_material = text("sensor_material");
     header.exposure = number("count_time");
     header.frame_time = number("frame_time");
+    header.mask_to_zero = flag("mask_to_zero");
     header.fields_json = fields_.dump();
   }
 
@@ -173,6 +174,7 @@ void read_v1_config(const json& fields, StartMessage& start) {
   header.pixel_width = config.number("x_pixel_size");
   header.pixel_height = config.number("y_pixel_size");
   header.flatfield_applied = config.flag("flatfield_correction_applied");
+  header.mask_applied = config.flag("pixel_mask_applied");
   header.ticks_per_second = v1_ticks_per_second(config.text("software_version"));
 }
 
@@ -193,6 +195,7 @@ void read_v2_start_fields(const json& fields, StartMessage& start) {
   header.pixel_width = config.number("pixel_size_x");
   header.pixel_height = config.number("pixel_size_y");
   header.flatfield_applied = config.flag("flatfield_enabled");
+  header.mask_applied = config.flag("pixel_mask_enabled");
   read_v2_channels(config, header);
 }
 

@@ -16,19 +16,19 @@ bool header_contradicts(std::optional<double> stated, double calibrated, double 
   return stated && *stated > 0 && std::abs(*stated - calibrated) > tolerance * calibrated;
 }
 
-void warn_of_calibration(const Geometry& geometry, const SeriesHeader& header, std::vector<std::string>& warnings) {
-  if (geometry.wavelength && header_contradicts(header.wavelength, *geometry.wavelength, header_wavelength_tolerance)) {
-    warnings.push_back(
-        fmt::format("the header's wavelength is {:.5g} A but the calibration's is {:.5g} A; the calibration is used",
-                    *header.wavelength * 1e10, *geometry.wavelength * 1e10));
+void doubt_calibration(const Geometry& geometry, Trust trust, const SeriesHeader& header, Doubts& doubts) {
+  if (trust == Trust::unstated && geometry.wavelength &&
+      header_contradicts(header.wavelength, *geometry.wavelength, header_wavelength_tolerance)) {
+    doubts[doubt::wavelength] = fmt::format("the header's wavelength is {:.5g} A but the calibration's is {:.5g} A",
+                                            *header.wavelength * 1e10, *geometry.wavelength * 1e10);
   }
   // Beamlines state either the distance along the beam or the shortest one, which differ on a tilted detector.
   const double along_beam = geometry.distance / std::abs(std::cos(geometry.rot1) * std::cos(geometry.rot2));
-  if (header_contradicts(header.distance, geometry.distance, header_distance_tolerance) &&
+  if (trust != Trust::calibration &&
+      header_contradicts(header.distance, geometry.distance, header_distance_tolerance) &&
       header_contradicts(header.distance, along_beam, header_distance_tolerance)) {
-    warnings.push_back(
-        fmt::format("the header's distance is {:.5g} m but the calibration's is {:.5g} m; the calibration is used",
-                    *header.distance, geometry.distance));
+    doubts[doubt::distance] = fmt::format("the header's distance is {:.5g} m but the calibration's is {:.5g} m",
+                                          *header.distance, geometry.distance);
   }
 }
 
@@ -58,9 +58,20 @@ bool may_have_channel(const SeriesHeader& header, const std::string& channel) {
   return channel.empty() || header.channels.empty() || std::ranges::any_of(header.channels, fits);
 }
 
+Doubts header_doubts(const ReductionRequest& request, const SeriesHeader& header) {
+  Doubts doubts = header.doubts;
+  if (request.geometry) doubt_calibration(*request.geometry, request.trust, header, doubts);
+  // The user's own mask is then what leaves the bad pixels out.
+  if (request.mask) doubts.erase(doubt::mask);
+  return doubts;
+}
+
 std::vector<std::string> header_warnings(const ReductionRequest& request, const SeriesHeader& header, Shape frame) {
   std::vector<std::string> warnings;
-  if (request.geometry) warn_of_calibration(*request.geometry, header, warnings);
+  for (const auto& [kind, text] : header_doubts(request, header)) {
+    const bool of_calibration = kind == doubt::wavelength || kind == doubt::distance;
+    warnings.push_back(text + (of_calibration ? "; the calibration is used" : ""));
+  }
   if (header.flatfield_applied.value_or(false)) warn_of_second_flat(request, warnings);
   for (const ChannelHeader& channel : header.channels) {
     if (!channel.mask || channel.mask->shape == frame) continue;

@@ -14,6 +14,9 @@ std::shared_ptr<const Mask> detector_mask(const SeriesHeader& header, const std:
 /// Whether the series may have the channel: a header that names none rules none out.
 bool may_have_channel(const SeriesHeader& header, const std::string& channel);
 
+/// See `Recipe::doubts`.
+Doubts header_doubts(const ReductionRequest& request, const SeriesHeader& header);
+
 /// Where the header contradicts the request, or holds what cannot be used.
 std::vector<std::string> header_warnings(const ReductionRequest& request, const SeriesHeader& header, Shape frame);
 

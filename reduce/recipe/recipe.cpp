@@ -11,8 +11,12 @@ namespace ringstream {
 namespace {
 
 std::optional<Geometry> geometry_for_series(const ReductionRequest& request, const SeriesHeader& header, Shape frame) {
-  if (request.geometry || !needs_geometry(request)) return request.geometry;
-  return geometry_from_header(header, frame);
+  if (!request.geometry) {
+    return needs_geometry(request) ? std::optional(geometry_from_header(header, frame)) : std::nullopt;
+  }
+  Geometry geometry = *request.geometry;
+  if (request.trust == Trust::header_wavelength && header.wavelength) geometry.wavelength = header.wavelength;
+  return geometry;
 }
 
 void check_series_fits(const ReductionRequest& request, const SeriesHeader& header, Shape frame) {
@@ -94,6 +98,8 @@ class CompiledRecipe final : public Recipe {
     return true;
   }
 
+  [[nodiscard]] Doubts doubts(const SeriesHeader& header) const override { return header_doubts(*request_, header); }
+
   [[nodiscard]] std::vector<std::string> warnings(const SeriesHeader& header) const override {
     std::vector<std::string> all = header_warnings(*request_, header, tables_.shape);
     all.insert(all.end(), compiled_.warnings.begin(), compiled_.warnings.end());
@@ -126,9 +132,9 @@ class CompiledRecipe final : public Recipe {
   }
 
   [[nodiscard]] bool has_geometry_of(const SeriesHeader& header) const {
-    if (!request_->geometry || !request_->geometry->wavelength) {
-      if (header.wavelength != provenance_.wavelength) return false;
-    }
+    const auto calibrated = request_->geometry ? request_->geometry->wavelength : std::nullopt;
+    const bool from_header = !calibrated || (request_->trust == Trust::header_wavelength && header.wavelength);
+    if ((from_header ? header.wavelength : calibrated) != provenance_.wavelength) return false;
     if (request_->geometry || tables_.geometry_text.empty()) return true;
     try {
       return format_poni(geometry_from_header(header, tables_.shape)) == tables_.geometry_text;

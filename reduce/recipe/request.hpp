@@ -149,6 +149,12 @@ struct Reduction {
   std::string settings_json;
 };
 
+/// What holds where a header contradicts the calibration.
+enum class Trust : std::uint8_t { unstated, calibration, header_wavelength };
+
+/// What a negative integer is, whatever the file and the detector's model say.
+enum class NegativePixels : std::uint8_t { unstated, flags, data };
+
 struct ReductionRequest {
   /// If absent, each series' header gives it.
   std::optional<Geometry> geometry;
@@ -157,6 +163,8 @@ struct ReductionRequest {
   UserImage<std::uint8_t> mask;
   /// The calibration, the mask and label images describe the frame upside down.
   bool flip_rows = false;
+  Trust trust = Trust::unstated;
+  NegativePixels negative_pixels = NegativePixels::unstated;
   /// Never empty. Names are unique, and a channel's statistics have one cut.
   std::vector<Reduction> reductions;
   /// Settings that give this request again.
