@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -17,6 +18,20 @@ struct ChannelHeader {
   std::string name;
   /// The detector's own mask, or null.
   std::shared_ptr<const Mask> mask;
+};
+
+/// In NeXus's frame, from the sample: z is along the beam, y is up, and x is to the left as the beam sees it.
+using LabVector = std::array<double, 3>;
+
+/// Where a flat detector is. The default directions are those of one that stands upright and faces the beam.
+struct DetectorPose {
+  /// The first pixel's outer corner.
+  LabVector corner{};
+  /// Unit vectors towards the next column and the next row.
+  LabVector fast{-1, 0, 0};
+  LabVector slow{0, -1, 0};
+
+  friend bool operator==(const DetectorPose&, const DetectorPose&) = default;
 };
 
 /// What a detector, or a file, says about a series. Lengths are in metres and times in seconds.
@@ -39,6 +54,12 @@ struct SeriesHeader {
   /// In pixels from the first pixel's outer corner.
   std::optional<double> beam_column;
   std::optional<double> beam_row;
+  /// Takes the place of the beam centre, for a detector that is turned, tilted or mirrored.
+  std::optional<DetectorPose> pose;
+  /// Between the beam and the detector's normal, in radians. May be known where the pose is not.
+  std::optional<double> tilt;
+  /// Why the header cannot stand in for a calibration, whatever else it states. Usually empty.
+  std::string geometry_error;
   std::optional<double> pixel_width;
   std::optional<double> pixel_height;
   std::optional<double> sensor_thickness;
