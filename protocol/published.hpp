@@ -73,6 +73,8 @@ struct SeriesEnd {
   std::optional<std::string> error;
   /// Of any of its results.
   Doubts doubts;
+  /// Those of the reduced frames whose results are NaN, because an operator's correction was lacking.
+  std::uint64_t uncorrected = 0;
 };
 
 struct Status {

@@ -169,6 +169,7 @@ Patterns unpack_patterns(const PackedMap& map, std::span<const Buffer> parts) {
   map.read("unit", patterns.unit);
   map.read("config", patterns.config);
   map.read("labels", patterns.labels);
+  map.read("doubts", patterns.doubts);
   const auto described = map.required<std::vector<Packed>>("arrays");
   if (described.size() != parts.size()) {
     throw InputError("it describes {} arrays and has {}", described.size(), parts.size());
@@ -227,6 +228,8 @@ SeriesEnd unpack_end(const PackedMap& map) {
   map.read("file", end.file);
   map.read("file_error", end.file_error);
   map.read("error", end.error);
+  map.read("doubts", end.doubts);
+  map.read("uncorrected", end.uncorrected);
   return end;
 }
 

@@ -109,6 +109,7 @@ void pack_fields(MsgpackWriter& out, const Patterns& patterns) {
   out.field("name", patterns.name);
   out.field("unit", patterns.unit);
   out.field("config", patterns.config);
+  out.field("doubts", patterns.doubts);
   out.key("arrays");
   out.list(patterns.arrays.size());
   for (const Array& array : patterns.arrays) {
@@ -164,6 +165,8 @@ void pack_fields(MsgpackWriter& out, const SeriesEnd& end) {
   out.field("file", end.file);
   out.field("file_error", end.file_error);
   out.field("error", end.error);
+  out.field("doubts", end.doubts);
+  out.field("uncorrected", end.uncorrected);
 }
 
 void pack_fields(MsgpackWriter& out, const Status& status) {
