@@ -6,6 +6,7 @@
 #include "pipeline/rows.hpp"
 #include "pipeline/thread_name.hpp"
 #include "protocol/topics.hpp"
+#include "reduce/recipe/request.hpp"
 #include "server/instruments.hpp"
 
 namespace ringstream {
@@ -90,8 +91,27 @@ void Publisher::begin(const SeriesStart& start) {
   send(series_start_topic, start);
 }
 
+void Publisher::use_request(const ReductionRequest& request) {
+  const std::scoped_lock lock(mutex_);
+  requested_names_.emplace();
+  for (const Reduction& reduction : request.reductions) requested_names_->insert(reduction.name);
+}
+
+void Publisher::use_recipe(const std::shared_ptr<const Recipe>& recipe, std::uint64_t /*config*/) {
+  const std::scoped_lock lock(mutex_);
+  delivered_names_.clear();
+  for (const OutputDescription& output : recipe->outputs()) delivered_names_.insert(output.name);
+}
+
 void Publisher::add(std::span<const FrameInfo> /*frames*/, std::span<const Patterns> patterns) {
   for (const Patterns& output : patterns) publish_rows(output);
+  if (patterns.empty()) return;
+  // Only once their successors are there, so that a reduction that goes on is never without a result.
+  const auto outdated = [&](const auto& entry) { return entry.second.patterns.config != patterns.front().config; };
+  const std::scoped_lock lock(mutex_);
+  if (std::ranges::none_of(newest_, outdated)) return;
+  send_live(Clock::time_point::max());
+  std::erase_if(newest_, outdated);
 }
 
 void Publisher::publish_rows(const Patterns& patterns) {
@@ -112,6 +132,7 @@ void Publisher::publish_rows(const Patterns& patterns) {
     if (!last_row) continue;
     Newest& newest = newest_[patterns.name];
     newest.patterns = std::move(*last_row);
+    newest.of_operator = !delivered_names_.contains(patterns.name);
     const bool was_waiting = std::exchange(newest.unsent, true);
     send_live(Clock::now());
     if (newest.unsent && !was_waiting) {
@@ -209,17 +230,24 @@ Status Publisher::with_history(Status status) const {
   return status;
 }
 
+bool Publisher::is_turned_on(const Newest& newest) const {
+  return newest.of_operator || !requested_names_ || requested_names_->contains(newest.patterns.name);
+}
+
 std::optional<Patterns> Publisher::latest(const std::string& name) const {
   const std::scoped_lock lock(mutex_);
   const auto found = newest_.find(name);
-  return found == newest_.end() ? std::nullopt : std::optional(found->second.patterns);
+  if (found == newest_.end() || !is_turned_on(found->second)) return std::nullopt;
+  return found->second.patterns;
 }
 
 std::vector<std::string> Publisher::latest_names() const {
   const std::scoped_lock lock(mutex_);
   std::vector<std::string> names;
   names.reserve(newest_.size());
-  for (const auto& [name, newest] : newest_) names.push_back(name);
+  for (const auto& [name, newest] : newest_) {
+    if (is_turned_on(newest)) names.push_back(name);
+  }
   return names;
 }
 

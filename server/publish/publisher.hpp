@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <set>
 #include <thread>
 
 #include "core/log.hpp"
@@ -34,10 +35,13 @@ class Publisher final : public Sink {
   void close();
 
   void begin(const SeriesStart& start) override;
-  void use_recipe(const std::shared_ptr<const Recipe>& /*recipe*/, std::uint64_t /*config*/) override {}
+  void use_recipe(const std::shared_ptr<const Recipe>& recipe, std::uint64_t config) override;
   void add(std::span<const FrameInfo> frames, std::span<const Patterns> patterns) override;
   void lose(const LostFrame& /*frame*/) override {}
   void end(SeriesEnd& end) override;
+
+  /// Hears of changed settings as they are accepted, which may be long before the next frame.
+  void use_request(const ReductionRequest& request);
 
   [[nodiscard]] const std::string& instance() const { return instance_; }
   [[nodiscard]] std::string endpoint() const;
@@ -45,7 +49,7 @@ class Publisher final : public Sink {
   [[nodiscard]] std::size_t subscribers() const;
   /// Adds `topics` and `last_end`.
   [[nodiscard]] Status with_history(Status status) const;
-  /// The newest frame of each output.
+  /// The newest frame of each output that is turned on.
   [[nodiscard]] std::optional<Patterns> latest(const std::string& name) const;
   [[nodiscard]] std::vector<std::string> latest_names() const;
 
@@ -54,6 +58,7 @@ class Publisher final : public Sink {
 
   struct Newest {
     Patterns patterns;
+    bool of_operator = false;
     bool unsent = false;
     Clock::time_point next_turn;
   };
@@ -69,6 +74,7 @@ class Publisher final : public Sink {
   void send(std::string_view topic, Body body);
   /// Returns the next turn of those that still wait.
   Clock::time_point send_live(Clock::time_point due_by);
+  [[nodiscard]] bool is_turned_on(const Newest& newest) const;
 
   const ServiceSettings settings_;
   Metrics& metrics_;
@@ -89,6 +95,9 @@ class Publisher final : public Sink {
   std::uint64_t series_changes_ = 0;
   std::optional<SeriesEnd> last_end_;
   std::map<std::string, Newest> newest_;
+  /// The reductions of the frames that are being delivered, and those asked for since the last change.
+  std::set<std::string> delivered_names_;
+  std::optional<std::set<std::string>> requested_names_;
   std::jthread clock_;
 };
 
