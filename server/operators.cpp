@@ -49,6 +49,7 @@ OperatorService::OperatorService(const SettingsTable& settings, const std::vecto
 OperatorService::~OperatorService() { stop(); }
 
 void OperatorService::stop() {
+  stopping_since_ = std::min(stopping_since_.load(), Clock::now());
   service_->stop();
   for (const auto& queue : graph_.queues) queue->close();
 }
@@ -70,8 +71,15 @@ void OperatorService::install(ServiceParts& parts, const std::vector<OperatorSpe
     counters[index].frames_by_outcome[static_cast<std::size_t>(outcome)]->Increment(static_cast<double>(frames));
     counters[index].seconds->Increment(took.count());
   };
+  auto& uncorrected = prometheus::BuildCounter()
+                          .Name("ringstream_operator_uncorrected_frames_total")
+                          .Help("Frames whose results are NaN because an operator's correction was lacking")
+                          .Register(parts.metrics)
+                          .Add({});
+  graph_.count_uncorrected = [&uncorrected](std::size_t frames) { uncorrected.Increment(static_cast<double>(frames)); };
   // Calls that are each in time can still be too slow together. A source that is held back loses nothing by that.
   graph_.must_go_on = [this, settings = read_service_settings(parts.settings)](OperatorGraph::Seconds timeout) {
+    if (Clock::now() - settings.drain_timeout > stopping_since_.load()) return true;
     const Service* service = started_;
     if (service == nullptr || settings.overload == Overload::hold) return false;
     const PipelineState state = service->pipeline_state();

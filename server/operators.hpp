@@ -26,12 +26,16 @@ class OperatorService {
   void stop();
 
  private:
+  using Clock = OperatorQueue::Clock;
+
   void install(ServiceParts& parts, const std::vector<OperatorSpec>& specs);
 
   OperatorGraph graph_;
   std::shared_ptr<Engine> engine_;
   /// Frames may arrive while `service_` is still being made.
   std::atomic<const Service*> started_ = nullptr;
+  /// A stop waits for operators no longer than for the frames.
+  std::atomic<Clock::time_point> stopping_since_ = Clock::time_point::max();
   std::unique_ptr<Service> service_;
 };
 

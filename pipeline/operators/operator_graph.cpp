@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <limits>
 
 namespace ringstream {
 namespace {
@@ -20,6 +21,43 @@ Array spread_over_batch(Array array, std::span<const std::size_t> rows, std::siz
   return array;
 }
 
+/// NaN, or the integer farthest from zero, as saved files have for what is absent.
+template <typename T>
+constexpr T blank_value() {
+  using Limits = std::numeric_limits<T>;
+  if constexpr (Limits::has_quiet_NaN) return Limits::quiet_NaN();
+  return Limits::is_signed ? Limits::min() : Limits::max();
+}
+
+template <typename T>
+void fill_blank(const Buffer& values) {
+  std::ranges::fill(values.as<T>(), blank_value<T>());
+}
+
+/// Everything that is made from these results, such as peaks and normalized patterns, is then blank too.
+void blank_result(BatchResult& result) {
+  for (const IntegrationResult& arrays : result.integrations) {
+    for (const Buffer& values : {arrays.intensity, arrays.sigma}) fill_blank<float>(values);
+    for (const Buffer& values :
+         {arrays.signal, arrays.normalization, arrays.variance, arrays.minimum, arrays.maximum}) {
+      fill_blank<double>(values);
+    }
+  }
+  std::ranges::fill(result.statistics, FrameStatistics{.total = blank_value<double>(),
+                                                       .maximum = blank_value<double>(),
+                                                       .flagged = blank_value<std::uint64_t>(),
+                                                       .above_cut = blank_value<std::uint64_t>()});
+}
+
+/// An operator can make a plausible number of NaN: the place of the greatest value, for one.
+void blank_rows(Patterns& patterns) {
+  for (Array& array : patterns.arrays) {
+    if (!array.per_frame()) continue;
+    array.data = Buffer::allocate(array.data.size());
+    visit_type(array.type, [&](auto zero) { fill_blank<decltype(zero)>(array.data); });
+  }
+}
+
 /// One batch's way through the graph.
 class OperatorRun {
  public:
@@ -36,6 +74,7 @@ class OperatorRun {
     if (corrected != nullptr && !can_integrate(corrected->output.front())) corrected = nullptr;
     BatchOutcome outcome = corrected != nullptr ? reduce_corrected(*corrected) : reduce_batch(work_);
     if (corrector != graph_.queues.end()) outcome.uncorrected = corrected == nullptr;
+    if (outcome.uncorrected.value_or(false)) blank_uncorrected(outcome);
 
     start_on_patterns(outcome);
     for (std::size_t index = 0; index < steps_.size(); ++index) {
@@ -43,6 +82,7 @@ class OperatorRun {
       if (spec(index).integrate) patterns.arrays.push_back(flag_column("applied", corrected != nullptr));
       if (patterns.arrays.empty()) continue;
       if (outcome.uncorrected && follows_integration(index)) {
+        if (*outcome.uncorrected) blank_rows(patterns);
         patterns.arrays.push_back(flag_column(uncorrected_array, *outcome.uncorrected));
       }
       outcome.extra.push_back(std::move(patterns));
@@ -156,9 +196,27 @@ class OperatorRun {
     for (std::size_t row = 0; row < job.input.rows.size(); ++row) {
       batch.chunks[job.input.rows[row]] = frames.data.bytes().subspan(row * size, size);
     }
+    for (std::size_t plan = 1; plan < batches.size(); ++plan) {
+      if (is_corrected(plan)) batches[plan] = batch;
+    }
     BatchOutcome outcome = reduce_batch({work_.id, work_.frames, work_.recipe, batches, work_.engine, work_.worker});
-    outcome.results.front().faults = job.input.faults;
+    for (std::size_t plan = 0; plan < batches.size(); ++plan) {
+      if (is_corrected(plan)) outcome.results[plan].faults = job.input.faults;
+    }
     return outcome;
+  }
+
+  /// The first channel has two plans if one reduction names it and another takes it by default.
+  [[nodiscard]] bool is_corrected(std::size_t plan) const {
+    return work_.batches[plan].chunks.front().data() == work_.batches.front().chunks.front().data();
+  }
+
+  /// The frames were integrated only to learn which of them are damaged.
+  void blank_uncorrected(BatchOutcome& outcome) const {
+    for (std::size_t plan = 0; plan < outcome.results.size(); ++plan) {
+      if (is_corrected(plan)) blank_result(outcome.results[plan]);
+    }
+    graph_.count_uncorrected(std::ranges::count(outcome.results.front().faults, ChunkFault::none));
   }
 
   Patterns to_publish(std::size_t index) {

@@ -21,12 +21,13 @@ struct OperatorGraph {
   std::vector<std::shared_ptr<OperatorQueue>> queues;
   /// Hears of each batch of each operator, which it is told by its place among `queues`.
   std::function<void(std::size_t index, OperatorOutcome outcome, std::size_t frames, Seconds took)> count;
+  std::function<void(std::size_t frames)> count_uncorrected;
   /// Whether waiting any longer for an operator with this timeout would harm the built-in reductions.
   std::function<bool(Seconds timeout)> must_go_on;
 };
 
-/// A `BatchHook`. An operator that is to be integrated also gives the array `applied`: 0 for each frame that was
-/// integrated as it came, for want of its result. Whatever comes from the integration then has `uncorrected_array`.
+/// A `BatchHook`. An operator that is to be integrated also gives the array `applied`: 0 for each frame whose
+/// results are NaN for want of its correction. Whatever comes from the integration then has `uncorrected_array`.
 BatchOutcome reduce_with_operators(const OperatorGraph& graph, const BatchWork& work);
 
 }  // namespace ringstream

@@ -42,7 +42,7 @@ OperatorOutcome OperatorQueue::give_up(const std::shared_ptr<Ticket>& ticket, st
   slow_log_.write(log::Level::warning,
                   fmt::format("operator {} {}; series {} goes on without it from frame {}{}", spec_.name, why,
                               ticket->job.id.series, ticket->job.frames.front().number,
-                              spec_.integrate ? ", and frames are integrated uncorrected" : ""));
+                              spec_.integrate ? ", and the uncorrected frames' results are NaN" : ""));
   return *ticket->outcome;
 }
 
@@ -71,7 +71,7 @@ void OperatorQueue::finish(const std::optional<std::string>& error) {
   failure_log_.write(log::Level::error,
                      fmt::format("operator {} failed on series {}, frame {}{}: {}", spec_.name, ticket->job.id.series,
                                  ticket->job.frames.front().number,
-                                 spec_.integrate ? ", so frames are integrated uncorrected" : "", *error));
+                                 spec_.integrate ? ", so the uncorrected frames' results are NaN" : "", *error));
 }
 
 void OperatorQueue::close() {

@@ -116,7 +116,8 @@ void Delivery::operator()(const Ending& ending) {
   end_.reason = ending.reason;
   if (counts.reduced == 0 && first_refusal_) end_.error = first_refusal_;
   end_.complete = end_.expected && counts.reduced >= *end_.expected && counts.missing == 0 && !lost_a_frame_ &&
-                  !ending.lacks_first_frames && !end_.error && !end_.doubts.contains(doubt::mask);
+                  !ending.lacks_first_frames && !end_.error && end_.uncorrected == 0 &&
+                  !end_.doubts.contains(doubt::mask);
   tell_sinks([&](Sink& sink) { sink.end(end_); });
 }
 
@@ -170,6 +171,7 @@ void Delivery::deliver_rows(ReducedBatch& batch, std::size_t first, std::size_t 
   }
   publish(frames, outputs);
   end_.counts.reduced += count;
+  if (batch.outcome.uncorrected.value_or(false)) end_.uncorrected += count;
   hooks_.observer->frames_delivered(arrivals, std::chrono::steady_clock::now() - began);
 }
 

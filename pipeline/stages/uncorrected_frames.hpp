@@ -12,7 +12,7 @@ namespace ringstream::stages {
 class UncorrectedFrames {
  public:
   void note(std::span<const FrameInfo> frames, bool uncorrected);
-  /// Once any frame was noted, adds the array `uncorrected`: 1 for a row that is, or sums, such a frame.
+  /// Once any frame was noted, adds the array `uncorrected`: 1 for such a frame, and for a sum that lacks one.
   void mark(Patterns& patterns) const;
 
  private:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
@@ -19,6 +19,8 @@ from ringstream._device import Device
 from ringstream._errors import InputError
 from ringstream._view import View
 
+# Seconds. Frames are NaN without their correction, so that is worth waiting for, as while its kernels compile.
+USUAL_TIMEOUT, CORRECTION_TIMEOUT = 1.0, 30.0
 # The service adds arrays of these names.
 RESERVED_NAMES = ("frame", "time", "exposure", "applied", "uncorrected")
 
@@ -74,10 +76,11 @@ class Operator:
         name: Its results' name; by default the function's.
         input: "frames", or the name of a reduction or of an earlier operator.
         integrate: Its result is corrected frames, which the reductions take in place of the detector's. Give pixels
-            that are to be left out the value NaN. Frames for which it gives nothing in time are integrated as they
-            came: its own ``applied`` is 0 for them, and every reduction's ``uncorrected`` is 1.
+            that are to be left out the value NaN. Frames for which it gives nothing in time have results of NaN:
+            its own ``applied`` is 0 for them, and every reduction's ``uncorrected`` is 1.
         publish: Whether its result is published and saved; by default yes, unless it is integrated.
-        timeout: The seconds for which a batch waits for one call.
+        timeout: The seconds for which a batch waits for one call. By default 30 if the integration depends on it,
+            and otherwise 1.
     """
 
     function: Callable[[Batch], Any]
@@ -86,15 +89,30 @@ class Operator:
     input: str = "frames"
     integrate: bool = False
     publish: bool | None = None
-    timeout: float = 1.0
+    timeout: float | None = None
 
 
-def spec_of(operator: Operator) -> _core.OperatorSpec:
+def _name_of(operator: Operator) -> str:
     if not callable(operator.function):
         raise InputError(f"an operator is a {type(operator.function).__name__}; expected a function of a batch")
-    name = operator.name or str(getattr(operator.function, "__name__", type(operator.function).__name__))
-    publish = not operator.integrate if operator.publish is None else bool(operator.publish)
-    return _core.OperatorSpec(name, operator.input, bool(operator.integrate), publish, float(operator.timeout))
+    return operator.name or str(getattr(operator.function, "__name__", type(operator.function).__name__))
+
+
+def specs_of(operators: Sequence[Operator]) -> list[_core.OperatorSpec]:
+    specs: list[_core.OperatorSpec] = []
+    corrected_from: set[str] = set()
+    # Backwards, since an operator comes after the one that it reads.
+    for operator in reversed(operators):
+        name = _name_of(operator)
+        timeout = USUAL_TIMEOUT
+        if operator.integrate or name in corrected_from:
+            corrected_from.add(operator.input)
+            timeout = CORRECTION_TIMEOUT
+        if operator.timeout is not None:
+            timeout = float(operator.timeout)
+        publish = not operator.integrate if operator.publish is None else bool(operator.publish)
+        specs.insert(0, _core.OperatorSpec(name, operator.input, bool(operator.integrate), publish, timeout))
+    return specs
 
 
 class OperatorLoop:

@@ -14,7 +14,7 @@ from ringstream import _core
 from ringstream._client import Client
 from ringstream._device import Device
 from ringstream._errors import DeviceError
-from ringstream._operators import Batch, Operator, OperatorLoop, spec_of
+from ringstream._operators import Batch, Operator, OperatorLoop, specs_of
 from ringstream._options import FilePath, settings_json
 
 OperatorLike: TypeAlias = Operator | Callable[[Batch], Any]
@@ -118,5 +118,5 @@ def serve(
         chain = [_as_operator(given) for given in operators]
     json = settings_json(settings if source is None else settings | {"source": source})
     file = None if config is None else os.fspath(config)
-    service = _core.Service.start(file, json, [spec_of(operator) for operator in chain])
+    service = _core.Service.start(file, json, specs_of(chain))
     return Server(service, chain, _core.token_of_service(file, json))
