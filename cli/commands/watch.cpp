@@ -61,7 +61,7 @@ Command describe_watch() {
           .keys = {{"name", Kind::value, "NAME", "The reduction to show (default radial)"},
                    {"format", Kind::value, "FORMAT", "screen, json or text (default: screen on a terminal, else json)"},
                    {"log", Kind::boolean, "", "Draw the intensity on a logarithmic scale"},
-                   {"live", Kind::boolean, "", "In JSON, only the newest frames at screen rate instead of all"},
+                   {"live", Kind::boolean, "", "Take only the newest frames at screen rate instead of all"},
                    {"lossless", Kind::boolean, "", "ENDPOINT is the service's --lossless output"},
                    {"seconds", Kind::value, "S", "Stop after S seconds"},
                    {"frames", Kind::value, "N", "Stop after showing N frames"},

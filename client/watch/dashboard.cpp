@@ -11,6 +11,8 @@ std::string describe_series_end(const SeriesEnd& end) {
   std::string text =
       fmt::format("series {} ended ({}): {} of {} frames reduced{}", end.id.series, end.reason, end.counts.reduced,
                   end.expected.value_or(end.counts.received), end.complete ? "" : ", incomplete");
+  if (end.uncorrected > 0) text += fmt::format("; {} are NaN for want of an operator's correction", end.uncorrected);
+  for (const auto& [kind, reason] : end.doubts) text += "; " + reason;
   for (const std::optional<std::string>& error : {end.error, end.file_error}) {
     if (error) text += "; " + *error;
   }
@@ -44,6 +46,8 @@ void Dashboard::take(const Received& received) {
   const auto& body = received.message.body;
   if (const auto* patterns = std::get_if<Patterns>(&body)) {
     run_ = patterns->id;
+    const Patterns& before = view_.patterns();
+    doubts_are_new_ = patterns->id.run != before.id.run || patterns->doubts != before.doubts;
     view_.take(*patterns);
   } else if (const auto* start = std::get_if<SeriesStart>(&body)) {
     run_ = start->id;
@@ -80,14 +84,32 @@ std::string Dashboard::counts_line() const {
 
 std::string Dashboard::series_line() const {
   if (end_ && (!run_ || run_->run == end_->id.run)) {
-    return " " + styled(end_->complete ? Style::dim : Style::warning, describe_series_end(*end_));
+    return " " +
+           styled(end_->complete && end_->doubts.empty() ? Style::dim : Style::warning, describe_series_end(*end_));
   }
   if (!run_) return {};
   const bool announced = start_ && start_->id.run == run_->run;
   std::string line = fmt::format(" series {}", run_->series);
-  if (view_.frame()) line += fmt::format("  frame {}", *view_.frame());
+  if (view_.frame() && view_.patterns().id.run == run_->run) line += fmt::format("  frame {}", *view_.frame());
   if (announced && start_->expected) line += fmt::format(" of {}", *start_->expected);
   return announced ? line + styled(Style::dim, "  " + harmless(start_->header->detector)) : line;
+}
+
+Lines Dashboard::doubt_lines() const {
+  Lines lines;
+  for (const auto& [kind, reason] : view_.patterns().doubts) {
+    lines.push_back(fmt::format("series {} is in doubt: {}", view_.patterns().id.series, harmless(reason)));
+  }
+  return lines;
+}
+
+std::string Dashboard::age_line() const {
+  const Patterns& shown = view_.patterns();
+  if (!view_.frame()) return {};
+  if (run_ && run_->run != shown.id.run) {
+    return fmt::format("shown is frame {} of the earlier series {}", *view_.frame(), shown.id.series);
+  }
+  return status_ && status_->config > shown.config ? "shown is a result of earlier settings" : "";
 }
 
 std::string Dashboard::waiting_line() const {
@@ -102,7 +124,10 @@ std::string Dashboard::waiting_line() const {
 }
 
 Lines Dashboard::draw(Shape size) const {
-  Lines lines{title_line(), counts_line(), series_line(), ""};
+  Lines lines{title_line(), counts_line(), series_line()};
+  for (const std::string& doubt : doubt_lines()) lines.push_back(" " + styled(Style::bad, doubt));
+  const std::string age = age_line();
+  lines.push_back(age.empty() ? "" : " " + styled(Style::warning, age));
   const std::size_t room = size.rows - std::min(size.rows, lines.size() + 1);
   Lines body = view_.frame() ? view_.draw({.rows = room, .columns = size.columns}) : Lines{" " + waiting_line()};
   body.resize(room);
@@ -116,6 +141,9 @@ std::string Dashboard::report_line(const Received& received) const {
   std::string text = received.restarted ? "the service has restarted\n" : "";
   for (const Loss& loss : received.losses)
     text += fmt::format("lost {} messages of {}\n", loss.messages, harmless(loss.topic));
+  if (doubts_are_new_ && std::holds_alternative<Patterns>(received.message.body)) {
+    for (const std::string& doubt : doubt_lines()) text += doubt + "\n";
+  }
   if (const auto* end = std::get_if<SeriesEnd>(&received.message.body)) return text + describe_series_end(*end) + "\n";
   const auto* status = std::get_if<Status>(&received.message.body);
   if (status == nullptr) return text;
@@ -123,7 +151,7 @@ std::string Dashboard::report_line(const Received& received) const {
   text += fmt::format("{:<8} {:>7} frames/s  reduced {}  rejected {}  dropped {}  missing {}", harmless(status->state),
                       rate_ ? fmt::format("{:.1f}", *rate_) : "-", counts.reduced, counts.rejected, counts.dropped,
                       counts.missing);
-  if (const std::string peak = view_.peak(); !peak.empty()) text += "  highest at " + peak;
+  if (const std::string peak = view_.peak(); !peak.empty() && age_line().empty()) text += "  highest at " + peak;
   return text + "\n";
 }
 

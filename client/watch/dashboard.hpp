@@ -13,6 +13,9 @@ class Dashboard {
   explicit Dashboard(const Options& options) : options_(options), view_(options.logarithmic) {}
 
   void take(const Received& received);
+  /// For a curve's history, which `take` alone would fill with only the frames that are drawn.
+  void take_every_frame(const Patterns& patterns) { view_.remember(patterns); }
+  [[nodiscard]] bool shows_curve() const { return view_.is_curve(); }
 
   [[nodiscard]] Lines draw(Shape size) const;
   /// For a message that has been taken: lines of plain text, or none.
@@ -25,6 +28,9 @@ class Dashboard {
   [[nodiscard]] std::string title_line() const;
   [[nodiscard]] std::string counts_line() const;
   [[nodiscard]] std::string series_line() const;
+  [[nodiscard]] Lines doubt_lines() const;
+  /// Empty unless the pattern is of an earlier series or earlier settings.
+  [[nodiscard]] std::string age_line() const;
   [[nodiscard]] std::string waiting_line() const;
 
   Options options_;
@@ -37,6 +43,7 @@ class Dashboard {
   std::optional<RunId> run_;
   std::optional<SeriesStart> start_;
   std::optional<SeriesEnd> end_;
+  bool doubts_are_new_ = false;
   std::uint64_t lost_ = 0;
   std::uint64_t restarts_ = 0;
 };

@@ -102,12 +102,24 @@ class JsonLine {
     out_ += ']';
   }
 
+  void put(const Doubts& doubts) {
+    out_ += '{';
+    for (const auto& [kind, text] : doubts) {
+      if (out_.back() != '{') out_ += ',';
+      put(kind);
+      out_ += ':';
+      put(text);
+    }
+    out_ += '}';
+  }
+
   std::string& out_;
 };
 
 void add_pattern_line(std::string& out, const Patterns& patterns, std::size_t row) {
   JsonLine line(out, "pattern");
   line.run(patterns.id).field("name", patterns.name).field("unit", patterns.unit).field("config", patterns.config);
+  line.field("doubts", patterns.doubts);
   for (const Array& array : patterns.arrays) line.array(array, row);
   for (const auto& [dimension, labels] : patterns.labels) line.field(dimension, labels);
   line.end();
@@ -125,7 +137,8 @@ void add_end_line(std::string& out, const SeriesEnd& end) {
   JsonLine line(out, "end");
   line.run(end.id).field("reason", end.reason).field("expected", end.expected).field("first_frame", end.first_frame);
   line.counts(end.counts).field("complete", end.complete).field("file", end.file);
-  line.field("file_error", end.file_error).field("error", end.error).end();
+  line.field("file_error", end.file_error).field("error", end.error);
+  line.field("doubts", end.doubts).field("uncorrected", end.uncorrected).end();
 }
 
 }  // namespace

@@ -43,8 +43,20 @@ void PatternView::take(const Patterns& patterns) {
   }
   curve_scale_.follow(values);
   colour_scale_.follow(colour_range(values));
-  history_.push_front(std::move(values));
+  if (dimensions_ == 1) history_.push_front(values);
   if (history_.size() > longest_history) history_.pop_back();
+  newest_ = std::move(values);
+}
+
+void PatternView::remember(const Patterns& patterns) {
+  const Array* intensity = find_array(patterns, "intensity");
+  if (history_.empty() || patterns.config != patterns_.config || intensity == nullptr) return;
+  std::vector<double>& highest = history_.front();
+  if (intensity->shape != std::vector{frame_count(patterns), highest.size()}) return;
+  for (std::size_t row = 0; row < intensity->shape.front(); ++row) {
+    std::ranges::transform(highest, values_of(*intensity, row), highest.begin(),
+                           [](double one, double other) { return std::fmax(one, other); });
+  }
 }
 
 const Array* PatternView::axis(std::size_t from_last) const {
@@ -66,7 +78,7 @@ std::string PatternView::axis_title(std::size_t from_last) const {
 
 std::string PatternView::peak() const {
   if (dimensions_ != 1) return {};
-  const std::vector<double>& values = history_.front();
+  const std::vector<double>& values = newest_;
   const auto highest = std::ranges::max_element(values, {}, [](double value) { return std::fmax(value, -HUGE_VAL); });
   const std::vector<double> centres = axis_values(0);
   if (centres.size() != values.size() || std::isnan(*highest)) return {};
@@ -96,7 +108,7 @@ Lines PatternView::draw_curve_and_history(Shape size) const {
   const std::string where = peak();
   Lines lines{plot_title(fmt::format("intensity{} against {}{}{}", logarithmic_ ? " (log)" : "", axis_title(0),
                                      where.empty() ? "" : ", highest at ", where))};
-  append_lines(lines, draw_curve(history_.front(), curve_scale_, {size.rows - history_rows - 3, size.columns}));
+  append_lines(lines, draw_curve(newest_, curve_scale_, {size.rows - history_rows - 3, size.columns}));
   append_lines(lines, draw_axis(axis_values(0), size.columns));
   std::vector<std::vector<double>> recent(2 * history_rows);
   std::copy_n(history_.begin(), std::min(history_.size(), recent.size()), recent.begin());
@@ -105,7 +117,7 @@ Lines PatternView::draw_curve_and_history(Shape size) const {
 }
 
 Lines PatternView::draw_2d(Shape size) const {
-  const std::span<const double> values = history_.front();
+  const std::span<const double> values = newest_;
   const std::size_t width = find_array(patterns_, "intensity")->shape.back();
   std::vector<std::vector<double>> top_down;
   for (auto end = values.end(); end != values.begin(); end -= static_cast<std::ptrdiff_t>(width)) {

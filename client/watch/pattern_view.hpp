@@ -14,7 +14,11 @@ class PatternView {
   explicit PatternView(bool logarithmic) : logarithmic_(logarithmic) {}
 
   void take(const Patterns& patterns);
+  /// Raises the history's newest row to the highest value of each bin in these frames.
+  void remember(const Patterns& patterns);
 
+  [[nodiscard]] const Patterns& patterns() const { return patterns_; }
+  [[nodiscard]] bool is_curve() const { return dimensions_ == 1; }
   [[nodiscard]] std::optional<std::uint64_t> frame() const { return frame_; }
   /// Where a curve is highest, as "20.11 q_nm^-1"; empty for anything else.
   [[nodiscard]] std::string peak() const;
@@ -36,6 +40,7 @@ class PatternView {
   std::optional<std::uint64_t> frame_;
   /// Of one frame's intensity; 0 if there is none to draw.
   std::size_t dimensions_ = 0;
+  std::vector<double> newest_;
   /// Newest first.
   std::deque<std::vector<double>> history_;
   Scale curve_scale_{logarithmic_};

@@ -11,6 +11,7 @@
 #include "client/watch/terminal.hpp"
 #include "core/errors.hpp"
 #include "core/log.hpp"
+#include "protocol/topics.hpp"
 
 namespace ringstream::watch {
 namespace {
@@ -48,6 +49,30 @@ std::size_t count_watched(const Received& received, const Limits& limits, Seen& 
   return frames;
 }
 
+/// Takes every frame while a curve is shown, so that its history misses no brief event. Cakes would be too much.
+class HistoryFeed {
+ public:
+  explicit HistoryFeed(const Options& options) : options_(options) {}
+
+  void feed(Dashboard& dashboard) {
+    if (!dashboard.shows_curve()) {
+      subscriber_.reset();
+      return;
+    }
+    if (!subscriber_)
+      subscriber_.emplace(options_.endpoint, SubscriberOptions{.topics = {pattern_topic(options_.name)}});
+    for (const auto until = WatchClock::now() + watch_tick; WatchClock::now() < until;) {
+      const auto received = subscriber_->receive(std::chrono::milliseconds(0));
+      if (!received) break;
+      if (const auto* patterns = std::get_if<Patterns>(&received->message.body)) dashboard.take_every_frame(*patterns);
+    }
+  }
+
+ private:
+  const Options& options_;
+  std::optional<Subscriber> subscriber_;
+};
+
 }  // namespace
 
 bool can_draw() {
@@ -70,6 +95,7 @@ Seen Watcher::run(const Limits& limits, const std::stop_token& stop) {
   };
 
   Dashboard dashboard(options_);
+  HistoryFeed history(options_);
   std::optional<Terminal> terminal;
   if (options_.format == Format::screen) terminal.emplace();
   auto next_drawing = began;
@@ -86,6 +112,7 @@ Seen Watcher::run(const Limits& limits, const std::stop_token& stop) {
       dashboard.take(received);
       if (!terminal) print(dashboard.report_line(received));
     }
+    if (terminal && !options_.live) history.feed(dashboard);
     if (terminal && WatchClock::now() >= next_drawing) {
       print(terminal->update(dashboard.draw(Terminal::size())));
       next_drawing = WatchClock::now() + watch_tick;

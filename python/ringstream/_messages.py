@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, TypeAlias, TypeVar
 
 import msgpack
@@ -33,7 +33,11 @@ class SeriesStart:
 
 @dataclass(frozen=True)
 class SeriesEnd:
-    """Comes after a series' last patterns. The counts are the service's: received = reduced + rejected + dropped."""
+    """Comes after a series' last patterns. The counts are the service's: received = reduced + rejected + dropped.
+
+    `doubts` joins those of all its `Patterns`. `uncorrected` counts the reduced frames that are NaN because an
+    operator's correction was lacking.
+    """
 
     series: int
     run: str
@@ -49,6 +53,8 @@ class SeriesEnd:
     file: str | None
     file_error: str | None
     error: str | None
+    doubts: dict[str, str] = field(default_factory=dict, hash=False)
+    uncorrected: int = 0
 
 
 @dataclass(frozen=True)
@@ -71,7 +77,7 @@ Boundary = TypeVar("Boundary", SeriesStart, SeriesEnd)
 
 
 def _boundary(kind: type[Boundary], keys: Mapping[str, Any]) -> Boundary:
-    values: dict[str, Any] = {field.name: keys.get(field.name) for field in fields(kind)}
+    values: dict[str, Any] = {known.name: keys.get(known.name) for known in fields(kind)}
     return kind(**values)
 
 
@@ -88,7 +94,12 @@ def patterns_of(keys: Mapping[str, Any], values: Iterable[Any]) -> Patterns:
         series=keys["series"],
         run=keys["run"],
         config=keys.get("config"),
+        doubts=keys.get("doubts") or {},
     )
+
+
+def _series_end(keys: Mapping[str, Any]) -> SeriesEnd:
+    return _boundary(SeriesEnd, {"doubts": {}, "uncorrected": 0, **keys})
 
 
 class MessageReader:
@@ -104,6 +115,7 @@ class MessageReader:
         self._lost_since_patterns = 0
         self._warned_of_name = False
         self._warned_run: str | None = None
+        self._doubted: tuple[str | None, dict[str, str]] | None = None
 
     def read(self, parts: Sequence[Any]) -> list[Event]:
         try:
@@ -125,7 +137,7 @@ class MessageReader:
         elif topic == SERIES_START:
             body = _boundary(SeriesStart, keys)
         elif topic == SERIES_END:
-            body = _boundary(SeriesEnd, keys)
+            body = _series_end(keys)
 
         events = self._follow_instance(keys["instance"])
         if topic == STATUS:
@@ -137,14 +149,20 @@ class MessageReader:
         if isinstance(body, Patterns):
             body, self._lost_since_patterns = replace(body, lost=self._lost_since_patterns), 0
             self._warn_of_uncorrected(body)
+            self._warn_of_doubts(body)
         return [*events, body]
+
+    def _warn_of_doubts(self, patterns: Patterns) -> None:
+        previous, self._doubted = self._doubted, (patterns.run, dict(patterns.doubts))
+        if patterns.doubts and previous != self._doubted:
+            log.warning("series %s is in doubt: %s", patterns.series, "; ".join(patterns.doubts.values()))
 
     def _warn_of_uncorrected(self, patterns: Patterns) -> None:
         if "uncorrected" not in patterns or patterns.run == self._warned_run or not patterns.uncorrected.any():
             return
         self._warned_run = patterns.run
         log.warning(
-            "series %s: frame %d of '%s' lacks the operator's correction; patterns.uncorrected marks each such frame",
+            "series %s: frame %d of '%s' lacks the operator's correction; patterns.uncorrected marks each such row",
             patterns.series,
             patterns.frame[patterns.uncorrected.argmax()],
             self._name,
@@ -174,7 +192,7 @@ class MessageReader:
             losses = self._losses(topic, sent.get(topic, 0))
             events += losses
             if losses and topic == SERIES_END and keys.get("last_end"):
-                events.append(_boundary(SeriesEnd, keys["last_end"]))
+                events.append(_series_end(keys["last_end"]))
 
         names = [topic.split("/")[1] for topic in sent if topic.startswith("pattern/")]
         if names and self._name not in names and not self._warned_of_name:

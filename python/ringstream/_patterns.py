@@ -24,6 +24,8 @@ class Patterns:
         run: A name for the series that never repeats.
         config: The revision of the settings.
         lost: The messages of this reduction that the subscriber missed just before this one.
+        doubts: Why the results may be wrong: a sentence for each of "wavelength", "distance" and "mask" that is in
+            doubt. Empty if all is well.
     """
 
     name: str
@@ -36,6 +38,7 @@ class Patterns:
     run: str | None = None
     config: int | None = None
     lost: int = 0
+    doubts: dict[str, str] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> Any:
         return self.arrays[name]
@@ -55,7 +58,8 @@ class Patterns:
 
     def __repr__(self) -> str:
         shapes = ", ".join(f"{name}{list(array.shape)}" for name, array in self.arrays.items())
-        return f"<Patterns '{self.name}': {shapes}>"
+        doubted = f"; in doubt: {', '.join(self.doubts)}" if self.doubts else ""
+        return f"<Patterns '{self.name}': {shapes}{doubted}>"
 
     def by_frame(self, name: str) -> bool:
         """Whether that array has a row for each frame."""

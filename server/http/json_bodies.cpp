@@ -38,6 +38,8 @@ nlohmann::json series_end_json(const SeriesEnd& end) {
   document["file"] = value_or_null(end.file);
   document["file_error"] = value_or_null(end.file_error);
   document["error"] = value_or_null(end.error);
+  document["doubts"] = end.doubts;
+  document["uncorrected"] = end.uncorrected;
   return document;
 }
 
@@ -78,6 +80,7 @@ std::string status_json(const Status& status, const StatusDetails& details) {
   document["last_end"] = status.last_end ? series_end_json(*status.last_end) : nlohmann::json();
   document["source"] = details.source;
   document["source_shared"] = status.source_shared;
+  document["source_left"] = value_or_null(details.source_left);
   document["links"] = details.links;
   document["links_connected"] = details.connected_links;
   document["publish"] = details.publish;
@@ -90,9 +93,9 @@ std::string status_json(const Status& status, const StatusDetails& details) {
 }
 
 std::string patterns_json(const Patterns& patterns, const std::string& instance) {
-  nlohmann::json document{{"version", published_version}, {"instance", instance},     {"series", patterns.id.series},
-                          {"run", patterns.id.run},       {"name", patterns.name},    {"unit", patterns.unit},
-                          {"config", patterns.config},    {"labels", patterns.labels}};
+  nlohmann::json document{{"version", published_version}, {"instance", instance},      {"series", patterns.id.series},
+                          {"run", patterns.id.run},       {"name", patterns.name},     {"unit", patterns.unit},
+                          {"config", patterns.config},    {"labels", patterns.labels}, {"doubts", patterns.doubts}};
   auto& descriptions = document["arrays"] = nlohmann::json::array();
   for (const Array& array : patterns.arrays) {
     descriptions.push_back({{"name", array.name},

@@ -15,6 +15,8 @@ struct StatusDetails {
   std::size_t connected_links = 0;
   std::string publish;
   PipelineState pipeline;
+  /// Why the service has left its source, and where the messages are that it took.
+  std::optional<std::string> source_left;
 };
 
 std::string status_json(const Status& status, const StatusDetails& details);
