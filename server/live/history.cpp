@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <numeric>
+
+#include "pipeline/hooks.hpp"
 
 namespace ringstream::live {
 namespace {
@@ -28,19 +31,48 @@ const Array* curve_axis(const Patterns& patterns) {
   return fits && !axis->data.empty() ? axis : nullptr;
 }
 
-/// Averages neighbours, passing over NaN, until at most `most_columns` are left.
-template <typename T>
-Buffer narrowed_columns(std::span<const T> values) {
+/// Joins neighbours until at most `most_columns` are left.
+template <typename T, typename Join>
+std::vector<T> narrowed_columns(std::span<const T> values, const Join& join) {
   const std::size_t group = (values.size() + HistoryKeeper::most_columns - 1) / HistoryKeeper::most_columns;
-  if (group <= 1) return Buffer::copy_of(values);
-  const Buffer narrow = Buffer::allocate((values.size() + group - 1) / group * sizeof(T));
-  for (std::size_t first = 0; T & mean : narrow.as<T>()) {
-    Spread spread;
-    for (const T value : values.subspan(first, std::min(group, values.size() - first))) spread.add(value);
-    mean = static_cast<T>(spread.sum / static_cast<double>(spread.count));
-    first += group;
+  std::vector<T> narrow;
+  narrow.reserve(HistoryKeeper::most_columns);
+  for (std::size_t first = 0; first < values.size(); first += group) {
+    narrow.push_back(join(values.subspan(first, std::min(group, values.size() - first))));
   }
   return narrow;
+}
+
+// These pass over NaN. Unlike std::fmin and std::fmax they are vectorized, and they meet every bin of every frame.
+constexpr auto lower_value = [](float kept, float value) { return value < kept || std::isnan(kept) ? value : kept; };
+constexpr auto higher_value = [](float kept, float value) { return value > kept || std::isnan(kept) ? value : kept; };
+
+void widen_row(HistoryRow& row, std::span<const float> lowest, std::span<const float> highest) {
+  if (row.highest.empty()) {
+    row.lowest.assign(lowest.begin(), lowest.end());
+    row.highest.assign(highest.begin(), highest.end());
+    return;
+  }
+  std::ranges::transform(row.lowest, lowest, row.lowest.begin(), lower_value);
+  std::ranges::transform(row.highest, highest, row.highest.begin(), higher_value);
+}
+
+double mean_of_filled_bins(std::span<const float> curve) {
+  const auto filled = [](float value) { return std::isfinite(value); };
+  const double sum = std::transform_reduce(curve.begin(), curve.end(), 0.0, std::plus(),
+                                           [&](float value) { return filled(value) ? double{value} : 0.0; });
+  return sum / static_cast<double>(std::ranges::count_if(curve, filled));
+}
+
+/// Null in place of the rows of frames that lack an operator's correction.
+std::vector<HistoryRow*> corrected_rows(const Patterns& patterns, std::span<HistoryRow* const> rows) {
+  std::vector<HistoryRow*> corrected(rows.begin(), rows.end());
+  if (const Array* const flags = array_named(patterns, uncorrected_array)) {
+    for (std::size_t index = 0; index < rows.size(); ++index) {
+      if (flags->data.as<const std::uint8_t>()[index] != 0) corrected[index] = nullptr;
+    }
+  }
+  return corrected;
 }
 
 bool is_bookkeeping(std::string_view name) {
@@ -66,10 +98,11 @@ HistoryKeeper::HistoryKeeper(const Patterns& sample, bool row_per_frame, std::si
   if (!axis) return;
   full_axis_ = Buffer::copy_of(axis->data.as<const double>());
   history_.axis = *axis;
-  history_.axis.data = narrowed_columns(full_axis_.as<const double>());
+  const auto middle = [](std::span<const double> group) { return (group.front() + group.back()) / 2; };
+  history_.axis.data = Buffer::copy_of<double>(narrowed_columns(full_axis_.as<const double>(), middle));
   history_.axis.shape = {history_.axis.data.size() / sizeof(double)};
   constexpr std::size_t fewest_rows = 32;
-  while (capacity_ > fewest_rows && capacity_ * history_.axis.shape[0] * sizeof(float) > bytes) capacity_ /= 2;
+  while (capacity_ > fewest_rows && capacity_ * history_.axis.shape[0] * 2 * sizeof(float) > bytes) capacity_ /= 2;
 }
 
 bool HistoryKeeper::continues_with(const Patterns& patterns) const {
@@ -92,19 +125,33 @@ void HistoryKeeper::add(const Patterns& patterns, bool with_beamline_values) {
   const std::uint64_t last = std::max(position(numbers.size() - 1), history_.first);
   while ((last - history_.first) / history_.stride >= capacity_) halve();
 
-  const std::size_t bins = full_axis_.size() / sizeof(double);
-  const auto intensity = bins > 0 ? array_named(patterns, "intensity")->data.as<const float>() : std::span<float>();
   std::vector<HistoryRow*> rows(numbers.size());
   for (std::size_t index = 0; index < numbers.size(); ++index) {
     bool fresh = false;
     rows[index] = row_at(position(index), fresh);
-    if (!fresh) continue;
-    *rows[index] = {.frame = numbers[index],
-                    .time = times->data.as<const double>()[index],
-                    .pattern = bins > 0 ? narrowed_columns(intensity.subspan(index * bins, bins)) : Buffer()};
+    if (fresh) *rows[index] = {.frame = numbers[index], .time = times->data.as<const double>()[index]};
   }
   results_ += numbers.size();
   add_trends(patterns, with_beamline_values, rows);
+  if (!full_axis_.empty()) add_curves(patterns, rows);
+}
+
+void HistoryKeeper::add_curves(const Patterns& patterns, std::span<HistoryRow* const> rows) {
+  const std::size_t bins = full_axis_.size() / sizeof(double);
+  const auto intensity = array_named(patterns, "intensity")->data.as<const float>();
+  const auto summit = [](std::span<const float> group) {
+    return std::accumulate(group.begin(), group.end(), group.front(), higher_value);
+  };
+  const Array means{.shape = {rows.size()}, .data = Buffer::allocate(rows.size() * sizeof(double))};
+  for (std::size_t index = 0; index < rows.size(); ++index) {
+    if (!rows[index]) continue;
+    std::span<const float> curve = intensity.subspan(index * bins, bins);
+    means.data.as<double>()[index] = mean_of_filled_bins(curve);
+    std::vector<float> narrow;
+    if (bins > most_columns) curve = narrow = narrowed_columns(curve, summit);
+    widen_row(*rows[index], curve, curve);
+  }
+  add_trend(means, 0, "mean intensity", rows);
 }
 
 HistoryRow* HistoryKeeper::row_at(std::uint64_t position, bool& fresh) {
@@ -126,6 +173,7 @@ void HistoryKeeper::halve() {
       joined = std::make_shared<HistoryRow>(*row);
       continue;
     }
+    widen_row(*joined, row->lowest, row->highest);
     joined->scalars.resize(std::max(joined->scalars.size(), row->scalars.size()));
     for (std::size_t trend = 0; trend < row->scalars.size(); ++trend) joined->scalars[trend].add(row->scalars[trend]);
   }
@@ -134,9 +182,14 @@ void HistoryKeeper::halve() {
   history_.epoch = next_history_epoch();
 }
 
-void HistoryKeeper::add_trends(const Patterns& patterns, bool with_beamline_values, std::span<HistoryRow* const> rows) {
+void HistoryKeeper::add_trends(const Patterns& patterns, bool with_beamline_values,
+                               std::span<HistoryRow* const> all_rows) {
+  const std::vector<HistoryRow*> corrected = corrected_rows(patterns, all_rows);
   for (const Array& array : patterns.arrays) {
     if (!array.per_frame() || is_bookkeeping(array.name)) continue;
+    // Integers hold a marker in place of NaN.
+    const bool has_nan = array.type == DataType::float32 || array.type == DataType::float64;
+    const std::span<HistoryRow* const> rows = has_nan || array.name == uncorrected_array ? all_rows : corrected;
     if (array.dims.size() == 1 && (with_beamline_values || !array.name.starts_with("value_"))) {
       add_trend(array, 0, array.name, rows);
     }

@@ -24,10 +24,12 @@ struct Spread {
 
 /// Stands for `History::stride` consecutive frame numbers.
 struct HistoryRow {
-  /// Of the first of them that was reduced; the pattern is that frame's too.
+  /// Of the first of them that was reduced.
   std::uint64_t frame = 0;
   double time = 0;
-  Buffer pattern;
+  /// Of each column over the frames, so that neither a brief peak nor a brief dip is lost. NaN if it is in all.
+  std::vector<float> lowest;
+  std::vector<float> highest;
   /// As `History::trends`, but may be shorter.
   std::vector<Spread> scalars;
 };
@@ -73,9 +75,10 @@ class HistoryKeeper {
  private:
   /// Null for a position before the last row's.
   HistoryRow* row_at(std::uint64_t position, bool& fresh);
+  void add_curves(const Patterns& patterns, std::span<HistoryRow* const> rows);
   void halve();
   void add_trend(const Array& array, std::size_t column, const std::string& name, std::span<HistoryRow* const> rows);
-  void add_trends(const Patterns& patterns, bool with_beamline_values, std::span<HistoryRow* const> rows);
+  void add_trends(const Patterns& patterns, bool with_beamline_values, std::span<HistoryRow* const> all_rows);
 
   History history_;
   Buffer full_axis_;

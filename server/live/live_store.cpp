@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "pipeline/rows.hpp"
+#include "reduce/recipe/request.hpp"
 
 namespace ringstream::live {
 namespace {
@@ -30,8 +31,22 @@ void LiveStore::begin(const SeriesStart& start) {
   }
 }
 
+void LiveStore::use_request(const ReductionRequest& request) {
+  const std::scoped_lock lock(mutex_);
+  requested_names_.emplace();
+  for (const Reduction& reduction : request.reductions) requested_names_->insert(reduction.name);
+  overview_version_ = ++changes_;
+}
+
+bool LiveStore::is_turned_on(const Kept& kept) const {
+  const bool of_operator = kept.settings_json.empty();
+  return of_operator || !requested_names_ || requested_names_->contains(kept.name);
+}
+
 void LiveStore::use_recipe(const std::shared_ptr<const Recipe>& recipe, std::uint64_t config) {
   const std::scoped_lock lock(mutex_);
+  if (overview_.start) overview_.header = overview_.start->header;
+  overview_version_ = ++changes_;
   if (recipe == overview_.recipe && config == overview_.config) return;
   std::vector<Kept> before = std::exchange(kept_, {});
   for (const OutputDescription& output : recipe->outputs()) {
@@ -47,7 +62,6 @@ void LiveStore::use_recipe(const std::shared_ptr<const Recipe>& recipe, std::uin
   }
   overview_.recipe = recipe;
   overview_.config = config;
-  overview_version_ = ++changes_;
 }
 
 void LiveStore::add(std::span<const FrameInfo> frames, std::span<const Patterns> patterns) {
@@ -57,6 +71,7 @@ void LiveStore::add(std::span<const FrameInfo> frames, std::span<const Patterns>
   for (const Patterns& one : patterns) {
     if (row_count(one) == 0) continue;
     keep(one, values_wanted);
+    note_doubts(one);
     values_wanted = values_wanted && std::ranges::none_of(one.arrays, [](const Array& array) {
                       return array.name.starts_with("value_");
                     });
@@ -75,8 +90,16 @@ void LiveStore::keep(const Patterns& patterns, bool with_beamline_values) {
   const std::size_t trends = kept->keeper->history().trends.size();
   kept->keeper->add(patterns, with_beamline_values);
   kept->newest = slice_rows(patterns, row_count(patterns) - 1, 1);
+  if (overview_.recipe) kept->wavelength = overview_.recipe->provenance().wavelength;
   kept->version = ++changes_;
   if (restart || kept->keeper->history().trends.size() != trends) overview_version_ = changes_;
+}
+
+void LiveStore::note_doubts(const Patterns& patterns) {
+  if (patterns.doubts == overview_.doubts && patterns.id.series == overview_.doubted_series) return;
+  overview_.doubts = patterns.doubts;
+  overview_.doubted_series = patterns.id.series;
+  overview_version_ = ++changes_;
 }
 
 void LiveStore::measure_rate() {
@@ -112,9 +135,11 @@ std::optional<Overview> LiveStore::overview(std::uint64_t& version) const {
   if (std::exchange(version, overview_version_) == overview_version_) return std::nullopt;
   Overview overview = overview_;
   for (const Kept& kept : kept_) {
+    if (!is_turned_on(kept)) continue;
     overview.reductions.push_back({.name = kept.name,
                                    .settings_json = kept.settings_json,
                                    .dims = intensity_dims(kept.newest),
+                                   .has_result = kept.keeper.has_value(),
                                    .trends = kept.keeper ? kept.keeper->history().trends : std::vector<Trend>()});
   }
   return overview;
@@ -122,14 +147,17 @@ std::optional<Overview> LiveStore::overview(std::uint64_t& version) const {
 
 const LiveStore::Kept* LiveStore::changed(const std::string& name, std::uint64_t& version) const {
   const auto kept = std::ranges::find(kept_, name, &Kept::name);
-  if (kept == kept_.end() || !kept->keeper) return nullptr;
+  if (kept == kept_.end() || !kept->keeper || !is_turned_on(*kept)) {
+    version = 0;
+    return nullptr;
+  }
   return std::exchange(version, kept->version) == kept->version ? nullptr : &*kept;
 }
 
-std::optional<Patterns> LiveStore::newest(const std::string& name, std::uint64_t& version) const {
+std::optional<NewestRow> LiveStore::newest(const std::string& name, std::uint64_t& version) const {
   const std::scoped_lock lock(mutex_);
   const Kept* const kept = changed(name, version);
-  return kept ? std::optional(kept->newest) : std::nullopt;
+  return kept ? std::optional(NewestRow{kept->newest, kept->wavelength}) : std::nullopt;
 }
 
 std::optional<History> LiveStore::history(const std::string& name, std::uint64_t& version) const {

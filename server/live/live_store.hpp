@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 
 #include "pipeline/sink.hpp"
 #include "server/live/history.hpp"
@@ -18,14 +19,26 @@ struct Overview {
     std::string settings_json;
     /// Of one frame's `intensity`; empty if there is none.
     std::vector<std::string> dims;
+    bool has_result = false;
     std::vector<Trend> trends;
   };
 
   std::optional<SeriesStart> start;
   std::optional<SeriesEnd> end;
   std::shared_ptr<const Recipe> recipe;
+  /// Of the series that `recipe` was last used for.
+  std::shared_ptr<const SeriesHeader> header;
   std::uint64_t config = 0;
   std::vector<Reduction> reductions;
+  /// Of the newest results, and their series.
+  Doubts doubts;
+  std::uint64_t doubted_series = 0;
+};
+
+struct NewestRow {
+  Patterns patterns;
+  /// In metres. A later series may have another.
+  std::optional<double> wavelength;
 };
 
 struct Progress {
@@ -47,9 +60,13 @@ class LiveStore final : public Sink {
   void lose(const LostFrame& frame) override;
   void end(SeriesEnd& end) override;
 
-  /// These return nothing if it is unchanged since `version`, which they update. Begin with 0.
+  /// Hears of changed settings as they are accepted, which may be long before the next frame.
+  void use_request(const ReductionRequest& request);
+
+  /// These return nothing if it is unchanged since `version`, which they update. Begin with 0. They set it back to 0
+  /// if the reduction has no result any more.
   std::optional<Overview> overview(std::uint64_t& version) const;
-  std::optional<Patterns> newest(const std::string& name, std::uint64_t& version) const;
+  std::optional<NewestRow> newest(const std::string& name, std::uint64_t& version) const;
   std::optional<History> history(const std::string& name, std::uint64_t& version) const;
   [[nodiscard]] Progress progress() const;
 
@@ -62,11 +79,14 @@ class LiveStore final : public Sink {
     bool row_per_frame = true;
     std::uint64_t version = 0;
     Patterns newest;
+    std::optional<double> wavelength;
     std::optional<HistoryKeeper> keeper;
   };
 
   void keep(const Patterns& patterns, bool with_beamline_values);
+  void note_doubts(const Patterns& patterns);
   void measure_rate();
+  [[nodiscard]] bool is_turned_on(const Kept& kept) const;
   [[nodiscard]] const Kept* changed(const std::string& name, std::uint64_t& version) const;
 
   mutable std::mutex mutex_;
@@ -74,6 +94,8 @@ class LiveStore final : public Sink {
   std::uint64_t overview_version_ = 1;
   Overview overview_;
   std::vector<Kept> kept_;
+  /// The reductions asked for since the last change.
+  std::optional<std::set<std::string>> requested_names_;
   Progress progress_;
   /// Where the present measurement of the rate began, and when the last frame came.
   std::optional<Clock::time_point> counted_from_;

@@ -54,6 +54,7 @@ void add_live_view(ServiceParts& parts) {
   const auto feed = std::make_shared<live::Feed>(
       store, previewer, [&pages](std::size_t count) { pages.Set(static_cast<double>(count)); });
   parts.hooks.sinks.push_back(store);
+  parts.changes.listeners.emplace_back([store](const ReductionRequest& request) { store->use_request(request); });
   parts.hooks.newest_frame = [previewer](NewestFrame frame) { previewer->offer(std::move(frame)); };
 
   constexpr std::string_view folder = "/page/";

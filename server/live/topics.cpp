@@ -49,6 +49,31 @@ nlohmann::json overview_series_json(const SeriesStart& start, const std::optiona
           {"ended", end ? nlohmann::json(end->reason) : nlohmann::json()}};
 }
 
+/// Without the doubts, which are taken from the results: the header may have been completed since the start.
+std::vector<std::string> overview_warnings(const Recipe& recipe, const SeriesHeader& header) {
+  std::vector<std::string> warnings = recipe.warnings(header);
+  for (const auto& doubt : recipe.doubts(header)) {
+    std::erase_if(warnings, [&](const std::string& warning) { return warning.starts_with(doubt.second); });
+  }
+  return warnings;
+}
+
+Array waterfall_table(const std::string& name, const History& history, std::size_t from,
+                      std::vector<float> HistoryRow::* field) {
+  const std::size_t rows = history.rows.size() - from;
+  const std::size_t columns = history.axis.data.size() / sizeof(double);
+  const Buffer table = Buffer::allocate(rows * columns * sizeof(float));
+  for (std::size_t index = 0; index < rows; ++index) {
+    const auto into = table.as<float>().subspan(index * columns, columns);
+    if (const auto& row = history.rows[from + index]) {
+      std::ranges::copy((*row).*field, into.begin());
+    } else {
+      std::ranges::fill(into, std::numeric_limits<float>::quiet_NaN());
+    }
+  }
+  return {.name = name, .type = DataType::float32, .shape = {rows, columns}, .data = table};
+}
+
 /// The keys and arrays that say which frames the rows stand for.
 nlohmann::json describe_history_rows(const History& history, std::size_t from, std::vector<Array>& arrays) {
   std::vector<double> frames;
@@ -59,8 +84,8 @@ nlohmann::json describe_history_rows(const History& history, std::size_t from, s
   }
   arrays.push_back(array_of("frame", frames, {frames.size()}));
   arrays.push_back(array_of("time", times, {times.size()}));
-  return {{"run", history.id.run},  {"epoch", history.epoch},   {"from", from},
-          {"first", history.first}, {"stride", history.stride}, {"by_result", history.by_result}};
+  return {{"series", history.id.series}, {"run", history.id.run},    {"epoch", history.epoch},        {"from", from},
+          {"first", history.first},      {"stride", history.stride}, {"by_result", history.by_result}};
 }
 
 }  // namespace
@@ -68,12 +93,14 @@ nlohmann::json describe_history_rows(const History& history, std::size_t from, s
 FeedMessage encode_overview(const Overview& overview) {
   nlohmann::json header{{"config", overview.config},
                         {"series", overview.start ? overview_series_json(*overview.start, overview.end) : nullptr},
+                        {"doubts", overview.doubts},
+                        {"doubted_series", overview.doubted_series},
                         {"warnings", nlohmann::json::array()},
                         {"reductions", nlohmann::json::array()}};
   if (overview.recipe) {
     header["wavelength"] = known_or_null(overview.recipe->provenance().wavelength);
     header["plane"] = detector_plane_json(*overview.recipe);
-    if (overview.start) header["warnings"] = overview.recipe->warnings(*overview.start->header);
+    if (overview.header) header["warnings"] = overview_warnings(*overview.recipe, *overview.header);
   }
   for (const Overview::Reduction& reduction : overview.reductions) {
     auto trends = nlohmann::json::array();
@@ -82,38 +109,34 @@ FeedMessage encode_overview(const Overview& overview) {
         {{"name", reduction.name},
          {"settings", nlohmann::json::parse(reduction.settings_json.empty() ? "{}" : reduction.settings_json)},
          {"dims", reduction.dims},
+         {"has_result", reduction.has_result},
          {"trends", trends}});
   }
   return encode_feed_message("overview", std::move(header));
 }
 
-FeedMessage encode_newest(const Patterns& patterns) {
+FeedMessage encode_newest(const NewestRow& newest) {
+  const Patterns& patterns = newest.patterns;
   std::vector<Array> shown = patterns.arrays;
   std::erase_if(shown, [](const Array& array) {
     return array.name.starts_with("sum_") || (array.name == "sigma" && array.dims.size() > 2);
   });
-  return encode_feed_message(
-      "newest/" + patterns.name,
-      {{"name", patterns.name}, {"series", patterns.id.series}, {"run", patterns.id.run}, {"config", patterns.config}},
-      shown);
+  return encode_feed_message("newest/" + patterns.name,
+                             {{"name", patterns.name},
+                              {"series", patterns.id.series},
+                              {"run", patterns.id.run},
+                              {"config", patterns.config},
+                              {"doubts", patterns.doubts},
+                              {"wavelength", known_or_null(newest.wavelength)}},
+                             shown);
 }
 
 FeedMessage encode_waterfall(const std::string& name, const History& history, std::size_t from) {
   std::vector<Array> arrays;
   nlohmann::json header = describe_history_rows(history, from, arrays);
-  const std::size_t rows = history.rows.size() - from;
-  const std::size_t columns = history.axis.data.size() / sizeof(double);
-  const Buffer intensity = Buffer::allocate(rows * columns * sizeof(float));
-  for (std::size_t index = 0; index < rows; ++index) {
-    const auto into = intensity.as<float>().subspan(index * columns, columns);
-    if (const auto& row = history.rows[from + index]) {
-      std::ranges::copy(row->pattern.as<const float>(), into.begin());
-    } else {
-      std::ranges::fill(into, std::numeric_limits<float>::quiet_NaN());
-    }
-  }
-  arrays.push_back({.name = "intensity", .type = DataType::float32, .shape = {rows, columns}, .data = intensity});
-  if (from == 0 && columns > 0) arrays.push_back(history.axis);
+  arrays.push_back(waterfall_table("intensity", history, from, &HistoryRow::highest));
+  if (history.stride > 1) arrays.push_back(waterfall_table("lowest", history, from, &HistoryRow::lowest));
+  if (from == 0 && !history.axis.data.empty()) arrays.push_back(history.axis);
   return encode_feed_message("waterfall/" + name, std::move(header), arrays);
 }
 

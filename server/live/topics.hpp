@@ -7,7 +7,7 @@ namespace ringstream::live {
 
 /// The feed's messages, as docs/live-view.md describes them.
 FeedMessage encode_overview(const Overview& overview);
-FeedMessage encode_newest(const Patterns& patterns);
+FeedMessage encode_newest(const NewestRow& newest);
 /// These two hold the rows from `from` on.
 FeedMessage encode_waterfall(const std::string& name, const History& history, std::size_t from);
 FeedMessage encode_trends(const std::string& name, const History& history, std::size_t from);

@@ -71,6 +71,10 @@ std::vector<FeedMessage> Updates::news_for(Subscription& subscription) {
     Topic& topic = topics_[name];
     refresh(name, topic);
     if (std::exchange(position.version, topic.version) == topic.version) continue;
+    if (topic.version == 0) {
+      position = {};
+      continue;
+    }
     const FeedMessage message = topic.history ? history_message(name, topic, position) : topic.message;
     if (message) news.push_back(message);
   }

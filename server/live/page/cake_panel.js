@@ -42,7 +42,7 @@ export class CakePanel extends Panel {
     if (this.section.hidden) this.section.classList.remove("enlarged");
     setOptions(this.control("reduction"), names, this.model.cakeName);
     this.control("reduction").hidden = names.length < 2;
-    this.setCaption(cake ? describeFrame(cake.message) : "");
+    this.setCaption(cake ? this.model.ageOf(cake.message) + describeFrame(cake.message) : "");
     if (cake) {
       setText(this.section.querySelector("h2"), cake.message.arrays.has("azimuth") ? "Cake" : "Map");
       this.plot.zoom.x.keepFor(cake.x.unit);
@@ -70,8 +70,8 @@ export class CakePanel extends Panel {
     const [column, row] = [binAt(xEdges, plot.cursor.x), binAt(yEdges, plot.cursor.y)];
     if (column < 0 || column >= columns || row < 0 || row >= rows) return null;
     return [
-      ...readPosition(x.values[column], x.unit, this.model.beam),
-      ...readPosition(y.values[row], y.unit, this.model.beam),
+      ...readPosition(x.values[column], x.unit, this.model.beamOf(message)),
+      ...readPosition(y.values[row], y.unit, this.model.beamOf(message)),
       ["I", valueOrEmpty(values[row * columns + column])],
     ];
   }

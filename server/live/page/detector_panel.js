@@ -11,18 +11,7 @@ import { Plot } from "./plot.js";
 import { bindToggle, preferences } from "./preferences.js";
 import { angleOfQ, readPosition } from "./units.js";
 
-const maskColour = [46, 116, 150];
 const mostRings = 12;
-
-function tintMasked(bytes, masked) {
-  for (let cell = 0; cell < masked.length; cell++) {
-    if (masked[cell] === 0) continue;
-    // Even one masked pixel in a square should be seen.
-    const share = 0.4 + (0.6 * masked[cell]) / 255;
-    for (let part = 0; part < 3; part++) bytes[4 * cell + part] += share * (maskColour[part] - bytes[4 * cell + part]);
-    bytes[4 * cell + 3] = 255;
-  }
-}
 
 /** Shrinks the plot's area until a pixel is as wide as it is high. */
 function keepSquare(plot, columns, rows) {
@@ -36,7 +25,6 @@ function keepSquare(plot, columns, rows) {
 
 export class DetectorPanel extends Panel {
   #heatmap = new Heatmap();
-  #tint = (bytes) => tintMasked(bytes, this.model.get("preview").arrays.get("masked").values);
 
   constructor(model) {
     super("detector", model);
@@ -54,9 +42,12 @@ export class DetectorPanel extends Panel {
     const preview = this.model.get("preview");
     if (preview) {
       const { frame, factor, rows, columns } = preview;
-      this.setCaption(`frame ${count(frame)}${factor > 1 ? ` · binned ${factor}×${factor}` : ""}`);
+      const binned = factor > 1 ? ` · binned ${factor}×${factor}` : "";
+      this.setCaption(`${this.model.ageOf(preview)}frame ${count(frame)}${binned}`);
       this.plot.zoom.x.keepFor(columns);
       this.plot.zoom.y.keepFor(rows);
+    } else {
+      this.setCaption("");
     }
     super.refresh();
   }
@@ -69,8 +60,8 @@ export class DetectorPanel extends Panel {
     }
     const { values, shape } = preview.arrays.get("counts");
     const [rows, columns] = shape;
-    const tint = preferences.mask ? this.#tint : null;
-    this.#heatmap.paint({ values, rows, columns, log: preferences.detectorLog, subject: preview, tint });
+    const masked = preferences.mask ? preview.arrays.get("masked").values : null;
+    this.#heatmap.paint({ values, rows, columns, log: preferences.detectorLog, subject: preview, masked });
     keepSquare(plot, preview.columns, preview.rows);
     plot.setScales({ range: [0, preview.columns] }, { range: [0, preview.rows], downwards: true });
     const edges = Float64Array.from({ length: columns + 1 }, (_, index) => index * preview.factor);

@@ -2,9 +2,11 @@
 
 import { colourMap, palette } from "./colours.js";
 import { element } from "./dom.js";
+import { joinRows } from "./joined_rows.js";
 import { preferences } from "./preferences.js";
 import { binAt, Scale, SteadyRange } from "./scale.js";
 
+const maskColour = [46, 116, 150];
 const sample = new Float32Array(6000);
 
 /** The range of nearly all values, from a sample, so that a few hot pixels do not darken the rest. */
@@ -37,42 +39,46 @@ function hatching(plot) {
   return hatchings.get(side);
 }
 
+/** For each column of pixels from `left` on, the first of the table's columns in it, and the end of them. */
+function columnsByPixel(plot, edges, [first, end], left, width) {
+  const [firsts, ends] = [new Int32Array(width).fill(end), new Int32Array(width)];
+  const pixelOf = (edge) => Math.round(plot.x.pixel(edges[edge])) - left;
+  for (let column = first; column < end; column++) {
+    const from = Math.min(Math.max(0, pixelOf(column)), width - 1);
+    const to = Math.min(Math.max(from + 1, pixelOf(column + 1)), width);
+    for (let x = from; x < to; x++) [firsts[x], ends[x]] = [Math.min(firsts[x], column), column + 1];
+  }
+  return { firsts, ends };
+}
+
+/** Even one masked pixel in a square should be seen. */
+function tintMasked(bytes, pixel, masked) {
+  const share = 0.4 + (0.6 * masked) / 255;
+  for (let part = 0; part < 3; part++) bytes[4 * pixel + part] += share * (maskColour[part] - bytes[4 * pixel + part]);
+  bytes[4 * pixel + 3] = 255;
+}
+
 export class Heatmap {
   #picture = element("canvas").getContext("2d");
-  #shrunk = element("canvas").getContext("2d");
   #steady = new SteadyRange();
   #levels = [0, 1];
   #painted = {};
+  /** Where the picture was made for; null once it is outdated. */
+  #view = null;
+  /** The first row of each line of the picture, and the end of the last. */
+  #bounds = [];
 
   /**
-   * `values` has `rows` of `columns`. While `subject` stays the same, only the last row has changed and others have
-   * been added, and `version` says when. `tint` may change a row of pixels.
+   * `values` has `rows` of `columns`. If a cell stands for several values, it is their highest, and `lowest` has the
+   * other end. `masked` has each cell's share from 0 to 255. Nothing has changed while `subject` and `version` last.
    */
-  paint({ values, rows, columns, log, subject, version = 0, capacity = rows, tint = null }) {
+  paint({ values, lowest = values, masked = null, rows, columns, log, subject, version = 0 }) {
     const table = colourMap(preferences.colours);
-    const last = this.#painted;
-    const alike = last.subject === subject && last.table === table && last.log === log && last.tint === tint;
-    if (alike && last.version === version) return;
-    const [low, high] = this.#steady.follow(usualRange(values, log), { subject: columns, log, margin: 0 });
-    const from = alike && low === this.#levels[0] && high === this.#levels[1] ? Math.max(0, last.rows - 1) : 0;
-    this.#levels = [low, high];
-    this.#painted = { subject, version, table, log, rows, tint };
-
-    const { canvas } = this.#picture;
-    if (canvas.width !== columns || canvas.height !== capacity) {
-      Object.assign(canvas, { width: columns, height: capacity });
-    }
-    const image = new ImageData(columns, rows - from);
-    const pixels = new Uint32Array(image.data.buffer);
-    const { start, slope } = new Scale(this.#levels, [0, 256], log);
-    for (let index = 0, source = from * columns; index < pixels.length; index++, source++) {
-      const value = values[source];
-      if (Number.isNaN(value)) continue;
-      const shade = value > low ? ((log ? Math.log(value) : value) - start) * slope : 0;
-      pixels[index] = table[shade < 255 ? shade | 0 : 255];
-    }
-    tint?.(image.data);
-    this.#picture.putImageData(image, 0, from);
+    const state = { subject, version, table, log, masked };
+    if (Object.entries(state).every(([key, value]) => this.#painted[key] === value)) return;
+    this.#levels = this.#steady.follow(usualRange(values, log), { subject: columns, log, margin: 0 });
+    this.#painted = { ...state, values, lowest, rows, columns };
+    this.#view = null;
   }
 
   /** The rows lie evenly from `yRange[0]` to `yRange[1]`; the columns may have any edges. */
@@ -90,47 +96,66 @@ export class Heatmap {
     while (first < end && !Number.isFinite(columnPixel(first))) first++;
     if (first >= end || firstRow >= endRow) return;
 
-    const [left, right, y] = [columnPixel(first), columnPixel(end), rowPixel(firstRow)];
-    const height = rowPixel(endRow) - y;
-    const strip = (context, from, to) => {
-      const [x, width] = [columnPixel(from), columnPixel(to) - columnPixel(from)];
-      const source = this.#fitted([from, firstRow, to - from, endRow - firstRow], width, Math.abs(height));
-      context.setTransform(1, 0, 0, Math.sign(height), 0, y);
-      context.drawImage(...source, x, 0, width, Math.abs(height));
-    };
-    // Halves a stretch of columns until it is even to within a pixel.
-    const stretch = (context, from, to) => {
-      const [start, width] = [columnPixel(from), columnPixel(to) - columnPixel(from)];
-      const fits = (column) => Math.abs(columnPixel(column) - start - (width * (column - from)) / (to - from)) <= 1;
-      let even = true;
-      for (let column = from + 1; even && column < to; column++) even = fits(column);
-      if (even) {
-        if (width > 0) strip(context, from, to);
-        return;
-      }
-      stretch(context, from, (from + to) >> 1);
-      stretch(context, (from + to) >> 1, to);
-    };
+    const [left, y] = [Math.max(plot.area.left, columnPixel(first)), rowPixel(firstRow)];
+    const [width, height] = [Math.min(plot.area.right, columnPixel(end)) - left, rowPixel(endRow) - y];
+    if (width <= 0 || height === 0) return;
+    const view = [plot.x.start, plot.x.slope, plot.x.log, left, width, firstRow, endRow, height].join();
+    if (view !== this.#view) {
+      const lines = Math.min(endRow - firstRow, Math.abs(height));
+      const boundOf = (_, line) => firstRow + Math.floor((line * (endRow - firstRow)) / lines);
+      this.#bounds = Array.from({ length: lines + 1 }, boundOf);
+      this.#colour(columnsByPixel(plot, xEdges, [first, end], left, width));
+      this.#view = view;
+    }
     plot.clipped((context) => {
       context.fillStyle = hatching(plot);
-      context.fillRect(left, y, right - left, height);
+      context.fillRect(left, y, width, height);
       context.imageSmoothingEnabled = false;
-      if (height !== 0) stretch(context, first, end);
+      context.setTransform(1, 0, 0, Math.sign(height), 0, y);
+      context.drawImage(this.#picture.canvas, left, 0, width, Math.abs(height));
     });
   }
 
-  /** Averages where cells are smaller than pixels, so that no narrow line is skipped, and leaves larger ones sharp. */
-  #fitted(source, width, height) {
-    const [, , columns, rows] = source;
-    if (columns <= width && rows <= height) return [this.#picture.canvas, ...source];
-    const size = [Math.min(columns, width), Math.min(rows, height)];
-    const { canvas } = this.#shrunk;
-    if (canvas.width < size[0]) canvas.width = size[0];
-    if (canvas.height < size[1]) canvas.height = size[1];
-    this.#shrunk.clearRect(0, 0, ...size);
-    this.#shrunk.imageSmoothingQuality = columns > 2 * width || rows > 2 * height ? "high" : "low";
-    this.#shrunk.drawImage(this.#picture.canvas, ...source, 0, 0, ...size);
-    return [canvas, 0, 0, ...size];
+  /** The first and the end of the rows that share their pixels with this one. */
+  rowsDrawnWith(row) {
+    const line = binAt(this.#bounds, row);
+    return line < 0 || line + 1 >= this.#bounds.length ? [row, row + 1] : this.#bounds.slice(line, line + 2);
+  }
+
+  /** Columns that share a pixel show their highest value, so that no narrow line is skipped or averaged away. */
+  #colour({ firsts, ends }) {
+    const { columns, table, log, masked } = this.#painted;
+    const [width, lines] = [firsts.length, this.#bounds.length - 1];
+    const image = new ImageData(width, lines);
+    const [pixels, bytes] = [new Uint32Array(image.data.buffer), image.data];
+    const { start, slope, low } = new Scale(this.#levels, [0, 256], log);
+    const { shown, filled } = joinRows(this.#painted, this.#bounds);
+    for (let line = 0, pixel = 0; line < lines; line++) {
+      const [firstRow, endRow] = [this.#bounds[line], this.#bounds[line + 1]];
+      for (let x = 0; x < width; x++, pixel++) {
+        let value = -Infinity;
+        let cells = 0;
+        for (let cell = line * columns + firsts[x]; cell < line * columns + ends[x]; cell++) {
+          if (shown[cell] > value) value = shown[cell];
+          cells += filled[cell];
+        }
+        if (cells > 0) {
+          const shade = value > low ? ((log ? Math.log(value) : value) - start) * slope : 0;
+          pixels[pixel] = table[shade < 255 ? shade | 0 : 255];
+          // Empty cells let the hatching through.
+          bytes[4 * pixel + 3] = 127 + (128 * cells) / ((ends[x] - firsts[x]) * (endRow - firstRow));
+        }
+        let share = 0;
+        for (let row = firstRow; masked && row < endRow; row++) {
+          for (let column = firsts[x]; column < ends[x]; column++) {
+            share = Math.max(share, masked[row * columns + column]);
+          }
+        }
+        if (share > 0) tintMasked(bytes, pixel, share);
+      }
+    }
+    Object.assign(this.#picture.canvas, { width, height: lines });
+    this.#picture.putImageData(image, 0, 0);
   }
 
   drawColourBar(plot, label) {

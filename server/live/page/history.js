@@ -1,6 +1,6 @@
 // The page's copy of a waterfall or of a reduction's trends, kept up from messages that hold the rows from `from` on.
 
-export const mostRows = 1024;
+const mostRows = 1024;
 
 export class History {
   rows = 0;
@@ -11,10 +11,12 @@ export class History {
   /** From a message that starts at the first row. */
   constructor(message) {
     const table = History.#tableOf(message);
-    const { run, first, stride, by_result: byResult, names } = message;
-    Object.assign(this, { run, first, stride, byResult, names });
+    const { series, run, first, stride, by_result: byResult, names } = message;
+    Object.assign(this, { series, run, first, stride, byResult, names });
     this.width = table.shape.slice(1).reduce((product, side) => product * side, 1);
     this.values = new table.values.constructor(mostRows * this.width);
+    // Where a waterfall's row stands for several frames, `values` are their highest.
+    this.lowest = message.arrays.has("lowest") ? new Float32Array(this.values.length) : this.values;
     this.axis = [...message.arrays.values()].find((array) => array.dims.length > 0);
   }
 
@@ -25,6 +27,7 @@ export class History {
   apply(message) {
     const table = History.#tableOf(message);
     this.values.set(table.values, message.from * this.width);
+    if (this.lowest !== this.values) this.lowest.set(message.arrays.get("lowest").values, message.from * this.width);
     this.frame.set(message.arrays.get("frame").values, message.from);
     this.time.set(message.arrays.get("time").values, message.from);
     this.rows = message.from + table.shape[0];

@@ -3,14 +3,14 @@
 import { read } from "./api.js";
 import { CakePanel } from "./cake_panel.js";
 import { DetectorPanel } from "./detector_panel.js";
-import { setPressed } from "./dom.js";
-import { downloadCurve } from "./download.js";
+import { setOptions, setPressed } from "./dom.js";
+import { downloadCurve, formatLabel, formatsFor } from "./download.js";
 import { connectFeed } from "./feed.js";
 import { Model } from "./model.js";
 import { PatternPanel } from "./pattern_panel.js";
 import { trackPeak } from "./peaks.js";
 import { Zoom } from "./plot.js";
-import { onPreference } from "./preferences.js";
+import { onPreference, prefer, preferences } from "./preferences.js";
 import { Settings } from "./settings.js";
 import { showProgress, showStatus } from "./status_bar.js";
 import { TrendsPanel } from "./trends_panel.js";
@@ -29,14 +29,18 @@ const panels = [
   new CakePanel(model),
   new TrendsPanel(model),
 ];
-const [pause, download] = ["pause", "download"].map((id) => document.getElementById(id));
+const [pause, download, format] = ["pause", "download", "format"].map((id) => document.getElementById(id));
 let linked = false;
 
 function refresh(changed = ["overview"]) {
   for (const panel of panels) {
     if (changed.includes("overview") || panel.topics.some((topic) => changed.includes(topic))) panel.refresh();
   }
-  download.disabled = !pattern.curve;
+  const { curve } = pattern;
+  const formats = curve ? formatsFor(curve) : [];
+  setOptions(format, formats, formats.includes(preferences.format) ? preferences.format : formats[0], formatLabel);
+  format.hidden = !curve;
+  download.disabled = !curve?.y.some(Number.isFinite);
 }
 
 /** A page that is paused or out of sight costs the service no pictures. */
@@ -58,7 +62,8 @@ pause.onclick = () => {
   pause.textContent = model.paused ? "Resume" : "Pause";
   refresh();
 };
-download.onclick = () => downloadCurve(pattern.curve, model.beam.wavelength);
+format.onchange = () => prefer("format", format.value);
+download.onclick = () => downloadCurve(pattern.curve, format.value);
 onPreference(refresh);
 refresh();
 

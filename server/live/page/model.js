@@ -6,7 +6,7 @@ import { preferences } from "./preferences.js";
 
 export class Model {
   /** These two go on during a pause, for the status bar. */
-  live = { reductions: [], warnings: [] };
+  live = { reductions: [], warnings: [], doubts: {} };
   progress = { reached: 0, rate: 0 };
 
   overview = this.live;
@@ -22,7 +22,9 @@ export class Model {
   /** Returns the topics that changed. */
   apply(messages) {
     const changed = [];
-    for (const message of messages) {
+    // The overview says what to forget, which must not include what came with it.
+    const isOverview = (message) => message.topic === "overview";
+    for (const message of [...messages].sort((one, other) => isOverview(other) - isOverview(one))) {
       if (message.topic === "overview") this.live = message;
       if (message.topic === "progress") this.progress = message;
       else if (this.paused) this.#held.set(message.topic, message);
@@ -43,9 +45,10 @@ export class Model {
     const { topic } = message;
     if (topic === "overview") {
       this.overview = message;
-      const names = message.reductions.map((reduction) => reduction.name);
+      const names = message.reductions.filter((reduction) => reduction.has_result).map(({ name }) => name);
       const gone = (known) => known.includes("/") && !names.includes(known.slice(known.indexOf("/") + 1));
       for (const known of [...this.#data.keys()].filter(gone)) this.#data.delete(known);
+      if (!message.series) this.#data.delete("preview");
     } else if (message.from === undefined) {
       this.#data.set(topic, message);
     } else {
@@ -73,9 +76,20 @@ export class Model {
     return this.#chosen(2, preferences.cake);
   }
 
+  /** Goes before the caption of a message or a History that is left from an earlier series. */
+  ageOf({ run, series }) {
+    return run === this.overview.series?.run ? "" : `earlier series ${series} · `;
+  }
+
+  /** The beam as it was for a `newest/` message. */
+  beamOf({ wavelength }) {
+    return { ...this.beam, wavelength: wavelength ?? NaN };
+  }
+
   /** The wavelength, and the distance along the beam to the detector's plane; NaN where unknown. */
   get beam() {
     const { wavelength, plane } = this.overview;
-    return { wavelength: wavelength ?? NaN, distance: (plane && meet(plane, [0, 0, 1])?.length) ?? NaN };
+    const tilted = Boolean(plane) && [plane.column, plane.row].some(([, , alongBeam]) => Math.abs(alongBeam) > 1e-12);
+    return { wavelength: wavelength ?? NaN, distance: (plane && meet(plane, [0, 0, 1])?.length) ?? NaN, tilted };
   }
 }

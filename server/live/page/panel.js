@@ -35,11 +35,14 @@ export class Panel {
 }
 
 /** Which frame a `newest/` message shows. */
-export function describeFrame({ arrays }) {
+export function describeFrame({ arrays, doubts }) {
   const [first, last, time] = ["frame", "last_frame", "time"].map((name) => Number(arrays.get(name)?.values[0]));
-  const frames = Number.isNaN(last) ? `frame ${count(first)}` : `frames ${count(first)} to ${count(last)}`;
-  const warning = Number(arrays.get("uncorrected")?.values[0]) > 0 ? "⚠ UNCORRECTED · " : "";
-  return warning + (Number.isNaN(time) ? frames : `${frames} · ${withUnit(time, "s", 4)}`);
+  const isSum = !Number.isNaN(last);
+  const parts = Object.keys(doubts).map((kind) => `⚠ ${kind} in doubt`);
+  if (arrays.get("uncorrected")?.values[0] > 0) parts.push(isSum ? "⚠ lacks uncorrected frames" : "⚠ UNCORRECTED");
+  parts.push(isSum ? `frames ${count(first)} to ${count(last)}` : `frame ${count(first)}`);
+  if (!Number.isNaN(time)) parts.push(withUnit(time, "s", 4));
+  return parts.join(" · ");
 }
 
 export function valueOrEmpty(value) {

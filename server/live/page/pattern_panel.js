@@ -61,7 +61,9 @@ export class PatternPanel extends Panel {
     setOptions(this.control("calibrant"), calibrants, preferences.calibrant, (name) => formula(name) || "No calibrant");
     this.control("reference").disabled = !curve && !this.#reference;
     this.control("track").disabled = !curve || !unitOf(curve.unit).toQ;
-    const about = curve ? `${describeFrame(curve.message)} · ${count(curve.x.length)} bins` : "";
+    const about = curve
+      ? `${model.ageOf(curve.message)}${describeFrame(curve.message)} · ${count(curve.x.length)} bins`
+      : "";
     this.setCaption(this.plot.onWindow ? "Drag across one peak, with background on both sides" : about);
     if (curve) this.plot.zoom.x.keepFor(curve.unit);
     this.plot.zoom.y.keepFor(`${model.patternName} ${curve?.unit}`);
@@ -103,7 +105,7 @@ export class PatternPanel extends Panel {
     plot.setScales(position, { range: this.#range.follow(extent, { subject: model.patternName, log }), log });
     drawAxes(plot, { label: axisLabel(unit) }, { label: sigma ? "intensity ± σ" : "intensity" }, { grid: true });
     drawPeakWindows(plot, unit, model);
-    drawRings(plot, unit, model.beam);
+    drawRings(plot, unit, model.beamOf(curve.message));
     if (reference) this.#drawReference(plot, reference);
     if (sigma) {
       drawBand(plot, points, (bin) => y[bin] - sigma[bin], (bin) => y[bin] + sigma[bin], `${palette.accent}55`);
@@ -116,7 +118,7 @@ export class PatternPanel extends Panel {
   #referenceIn(unit, low, high) {
     if (!this.#reference) return null;
     const { y, unit: own } = this.#reference;
-    const { beam } = this.model;
+    const beam = this.model.beamOf(this.#reference.message);
     const x = this.#reference.x.map((position) => convert(position, own, unit, beam));
     const shownAt = (bin) => (x[bin] >= low && x[bin] <= high ? y[bin] : NaN);
     return { first: 0, end: x.length, xAt: (bin) => x[bin], yAt: (bin) => y[bin], shownAt };
@@ -134,12 +136,12 @@ export class PatternPanel extends Panel {
     });
   }
 
-  #read(plot, { x, y, sigma, unit }, edges) {
+  #read(plot, { message, x, y, sigma, unit }, edges) {
     const bin = plot.cursor ? binAt(edges, plot.cursor.x) : -1;
     if (bin < 0 || bin >= x.length) return null;
     plot.clipped(() => plot.vertical(plot.x.pixel(x[bin]), palette.muted));
     drawDot(plot, x[bin], y[bin], palette.text);
     const error = sigma && Number.isFinite(sigma[bin]) ? ` ± ${significant(sigma[bin], 2)}` : "";
-    return [...readPosition(x[bin], unit, this.model.beam), ["I", valueOrEmpty(y[bin]) + error]];
+    return [...readPosition(x[bin], unit, this.model.beamOf(message)), ["I", valueOrEmpty(y[bin]) + error]];
   }
 }

@@ -16,6 +16,7 @@ function stored() {
 export const preferences = {
   pattern: "radial",
   cake: "cake",
+  format: "",
   calibrant: "",
   colours: "ember",
   patternLog: false,

@@ -32,9 +32,12 @@ function troublesOf(status) {
   const end = status.last_end;
   return [
     status.engine_error && `Reducing on the CPU, because ${status.engine_error}`,
-    status.source_shared && "Another consumer takes frames from this source; give each a copy of the stream",
+    status.source_shared &&
+    `Another consumer takes frames from this source; ${status.source_left ?? "give each a copy of the stream"}`,
     status.plan_error && `Frames cannot be reduced with these settings: ${status.plan_error}`,
     end?.error && end.error !== status.plan_error && `Series ${end.series}: ${end.error}`,
+    end?.uncorrected > 0 &&
+    `Series ${end.series}: ${count(end.uncorrected)} frames are NaN for want of an operator's correction`,
     end?.file_error && `Series ${end.series} was not saved whole: ${end.file_error}`,
   ].filter(Boolean);
 }
@@ -56,7 +59,7 @@ export function showStatus(status) {
   setNotices("status", troublesOf(status).map((text) => ["error", text]));
 }
 
-export function showProgress({ series, warnings }, { reached, rate }) {
+export function showProgress({ series, warnings, doubts, doubted_series: doubted }, { reached, rate }) {
   const ended = series?.ended && (series.ended === "end" ? "ended" : series.ended);
   const remark = ended || (series?.joined_late && "joined late");
   const label = series ? `Series ${series.series}${remark ? ` · ${remark}` : ""}` : "Series";
@@ -68,5 +71,6 @@ export function showProgress({ series, warnings }, { reached, rate }) {
   setFigure("rate", rate > 0 ? frequency(rate) : "–");
   setFigure("detector-name", series?.detector ?? "");
   document.getElementById("detector-name").hidden = !series?.detector;
+  setNotices("doubts", Object.values(doubts).map((text) => ["error", `Series ${doubted} is in doubt: ${text}`]));
   setNotices("warnings", warnings.map((text) => ["warning", text.charAt(0).toUpperCase() + text.slice(1)]));
 }

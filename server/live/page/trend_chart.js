@@ -26,7 +26,7 @@ export class TrendChart {
   refresh() {
     const data = this.trend.read();
     const rows = data?.history.rows;
-    if (rows > 0) setText(this.#latest, withUnit(data.at(rows - 1, 1), unitOf(this.trend.unit).symbol));
+    setText(this.#latest, rows > 0 ? withUnit(data.at(rows - 1, 1), unitOf(this.trend.unit).symbol) : "");
     if (data?.history.stride > 1) this.plot.invalidateLater();
     else this.plot.invalidate();
   }
@@ -46,7 +46,11 @@ export class TrendChart {
     drawAxes(plot, { whole: true }, {}, { grid: true });
     plot.text(history.label, plot.area.left - 1.2 * plot.em, plot.area.bottom + 1.1 * plot.em, { align: "right" });
     const colour = this.trend.ofPeak ? palette.peak : palette.accent;
-    if (history.stride > 1) drawBand(plot, points, least, most, `${colour}44`);
+    if (history.stride > 1) {
+      drawBand(plot, points, least, most, `${colour}44`);
+      // A spike in one row has next to no area.
+      for (const edge of [least, most]) drawLine(plot, points, edge, { colour: `${colour}aa`, width: 0.08 });
+    }
     drawLine(plot, points, mean, { colour });
     drawDot(plot, history.middleOf(history.rows - 1), mean(history.rows - 1), colour);
 

@@ -11,6 +11,8 @@ const usualCharts = 3;
 const mostCharts = 6;
 // What is worth a place before anyone has chosen.
 const telling = /^(centre|area|width|total|value_.*|.* sum)$/;
+// The shown pattern has this one, so that there is a trend before any scalar has been asked for.
+const meanIntensity = "mean intensity";
 
 /** Shows or hides trends, by their keys. */
 export function chooseTrends(keys, shown) {
@@ -29,33 +31,6 @@ function scalarTrend(model, reduction, { name, unit }) {
   const title = isValue ? name.slice("value_".length) : `${reduction.name} · ${name.replaceAll("_", " ")}`;
   const ofPeak = !isValue && "peak" in reduction.settings;
   return { key: `${reduction.name}/${name}`, title, topic, unit, read, ofPeak, usual: telling.test(name) };
-}
-
-function finiteMean(values) {
-  let [sum, taken] = [0, 0];
-  for (let index = 0; index < values.length; index++) {
-    if (!Number.isFinite(values[index])) continue;
-    sum += values[index];
-    taken++;
-  }
-  return sum / taken;
-}
-
-/** Taken from the waterfall, so that there is a trend before any scalar has been asked for. */
-function meanIntensityTrend(model, name) {
-  const topic = `waterfall/${name}`;
-  let known = { history: null, means: [] };
-  const read = () => {
-    const history = model.get(topic);
-    if (!history) return null;
-    if (known.history !== history) known = { history, means: [] };
-    const { means } = known;
-    for (let row = Math.max(0, means.length - 1); row < history.rows; row++) {
-      means[row] = finiteMean(history.values.subarray(row * history.width, (row + 1) * history.width));
-    }
-    return { history, at: (row) => means[row] };
-  };
-  return { key: topic, title: `${name} · mean intensity`, topic, unit: "", read, usual: true };
 }
 
 export class TrendsPanel extends Panel {
@@ -80,18 +55,20 @@ export class TrendsPanel extends Panel {
     const layout = JSON.stringify([overview.reductions, patternName, preferences.trends]);
     if (layout !== this.#layout) this.#arrange();
     this.#layout = layout;
-    const stride = Math.max(1, ...this.#charts.map(({ trend }) => trend.read()?.history.stride ?? 1));
-    this.setCaption(stride > 1 ? `a point for every ${count(stride)} frames` : "");
+    const histories = this.#charts.flatMap(({ trend }) => trend.read()?.history ?? []);
+    const stride = Math.max(1, ...histories.map((history) => history.stride));
+    const age = histories.map((history) => this.model.ageOf(history)).find(Boolean) ?? "";
+    this.setCaption(stride > 1 ? `${age}a point for every ${count(stride)} frames` : age.replace(/ · $/, ""));
     for (const chart of this.#charts) chart.refresh();
   }
 
   #arrange() {
     const { model } = this;
     const all = model.overview.reductions.flatMap((one) => one.trends.map((trend) => scalarTrend(model, one, trend)));
-    if (model.patternName) all.push(meanIntensityTrend(model, model.patternName));
     const choices = new Map(preferences.trends);
     const chosen = preferences.trends.flatMap(([key, on]) => all.filter((trend) => on && trend.key === key));
-    const usual = all.filter((trend) => trend.usual && !choices.has(trend.key));
+    const ofPattern = all.filter((trend) => trend.key === `${model.patternName}/${meanIntensity}`);
+    const usual = [...all.filter((trend) => trend.usual), ...ofPattern].filter((trend) => !choices.has(trend.key));
     const room = Math.min(mostCharts, Math.max(usualCharts, chosen.length));
     const picked = [...chosen, ...usual].slice(0, room);
     const shown = all.filter((trend) => picked.includes(trend));

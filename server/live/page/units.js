@@ -74,7 +74,8 @@ export function convert(value, from, to, beam) {
 export function readPosition(value, unitName, beam) {
   const unit = unitOf(unitName);
   const own = [unit.name || "position", withUnit(value, unit.symbol)];
-  if (!unit.toQ) return [own];
+  // On a tilted detector one radius has many angles.
+  if (!unit.toQ || (unit.name === "r" && beam.tilted)) return [own];
   const q = unit.toQ(value, beam);
   const angle = unit.toAngle ? unit.toAngle(value, beam) : angleOfQ(q, beam);
   const lines = [

@@ -2,10 +2,10 @@
 
 import { drawAxes, extentOf } from "./axes.js";
 import { colourMapNames } from "./colours.js";
+import { widen } from "./curve.js";
 import { setOptions } from "./dom.js";
 import { count, withUnit } from "./format.js";
 import { Heatmap } from "./heatmap.js";
-import { mostRows } from "./history.js";
 import { Panel, valueOrEmpty } from "./panel.js";
 import { Plot } from "./plot.js";
 import { bindToggle, prefer, preferences } from "./preferences.js";
@@ -37,8 +37,9 @@ export class WaterfallPanel extends Panel {
   refresh() {
     const history = this.#history;
     if (history) {
-      const thinned = history.stride > 1 ? `, one ${history.label} in ${count(history.stride)}` : "";
-      this.setCaption(`${count(history.rows)} ${history.rows === 1 ? "row" : "rows"}${thinned}`);
+      const joined = history.stride > 1 ? ` of ${count(history.stride)} ${history.label}s each` : "";
+      const rows = `${count(history.rows)} ${history.rows === 1 ? "row" : "rows"}`;
+      this.setCaption(this.model.ageOf(history) + rows + joined);
       this.plot.zoom.y.keepFor(history.run);
     } else {
       this.setCaption("");
@@ -53,11 +54,11 @@ export class WaterfallPanel extends Panel {
       plot.message("The series will build up here");
       return null;
     }
-    const { rows, width: columns, axis, version } = history;
+    const { rows, width: columns, axis, version, lowest } = history;
     const edges = edgesOf(axis.values);
     const values = history.values.subarray(0, rows * columns);
     const log = preferences.waterfallLog;
-    this.#heatmap.paint({ values, rows, columns, log, subject: history, version, capacity: mostRows });
+    this.#heatmap.paint({ values, lowest, rows, columns, log, subject: history, version });
     plot.setScales(extentOf(edges, preferences.positionLog), { range: history.extent });
     this.#heatmap.draw(plot, edges, history.extent);
     this.#heatmap.drawColourBar(plot, "intensity");
@@ -66,12 +67,20 @@ export class WaterfallPanel extends Panel {
     if (!plot.cursor) return null;
     const [column, row] = [binAt(edges, plot.cursor.x), history.rowAt(plot.cursor.y)];
     if (column < 0 || column >= columns || row < 0) return null;
-    if (Number.isNaN(history.frame[row])) return [["frame", `${count(plot.cursor.y)} was not reduced`]];
+    const [first, end] = this.#heatmap.rowsDrawnWith(row);
+    const reduced = history.frame.subarray(first, end).findIndex((frame) => !Number.isNaN(frame));
+    if (reduced < 0) return [["frame", `${count(plot.cursor.y)} was not reduced`]];
+    const drawn = { first, end };
+    const [least] = widen([Infinity, -Infinity], drawn, (one) => lowest[one * columns + column]);
+    const [, most] = widen([Infinity, -Infinity], drawn, (one) => values[one * columns + column]);
+    const joined = (end - first) * history.stride;
+    const range = least < most ? `${withUnit(least, "")} to ` : "";
     return [
-      ["frame", count(history.frame[row])],
-      ["time", withUnit(history.time[row], "s")],
+      ["frame", count(history.frame[first + reduced])],
+      ...(joined > 1 ? [["joins", `${count(joined)} ${history.label}s`]] : []),
+      ["time", withUnit(history.time[first + reduced], "s")],
       ...readPosition(axis.values[column], axis.unit, this.model.beam),
-      ["I", valueOrEmpty(values[row * columns + column])],
+      ["I", range + valueOrEmpty(least <= most ? most : NaN)],
     ];
   }
 }
