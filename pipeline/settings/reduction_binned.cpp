@@ -57,9 +57,12 @@ class BinnedReader {
   FrameNormalization frame_normalization() {
     FrameNormalization by;
     if (const SettingsTable& table = layers_.find("monitor"); is_switched_on(table, "monitor")) {
-      by.monitor = *table.text("monitor");
-      if (by.monitor == "true") table.refuse("monitor", "the name of a beamline value");
-      record_.set_text("monitor", by.monitor);
+      by.monitor = table.texts("monitor");
+      for (const std::string& name : by.monitor) {
+        if (name == "true" || name.empty()) table.refuse("monitor", "the name of a beamline value, or a list of them");
+        if (std::ranges::count(by.monitor, name) > 1) table.refuse("monitor", "each name once");
+      }
+      record_.set_one_or_more("monitor", by.monitor);
     }
     const SettingsTable& table = layers_.find("normalize_by");
     if (!is_switched_on(table, "normalize_by")) return by;

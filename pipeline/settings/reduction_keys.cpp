@@ -42,7 +42,7 @@ std::span<const ScopedKey> scoped_keys() {
       {inherited, {"flat", path, "FILE[::DATASET]", "Flat field that counts are divided by"}},
       {inherited, {"dark", path, "FILE[::DATASET]", "Dark frame that is subtracted"}},
       {inherited, {"normalization", value, "X", "Divide intensities by this number (default: 1)"}},
-      {inherited, {"monitor", value, "NAME", "Divide each frame by this beamline value"}},
+      {inherited, {"monitor", values, "NAME", "Divide each frame by this beamline value; may be repeated"}},
       {inherited,
        {"normalize_by", values, "exposure|REDUCTION.REGION", "Divide each frame by its exposure or a region's sum"}},
       {inherited, {"errors", value, "MODEL", "Add sigma: none (default), counting, poisson, azimuthal or hybrid"}},

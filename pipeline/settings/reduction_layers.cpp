@@ -40,6 +40,10 @@ void SettingsRecord::set_integer(std::string_view key, std::size_t value) { (*va
 void SettingsRecord::set_number(std::string_view key, double value) { (*values_)[key] = value; }
 void SettingsRecord::set_numbers(std::string_view key, const std::vector<double>& values) { (*values_)[key] = values; }
 
+void SettingsRecord::set_one_or_more(std::string_view key, const std::vector<std::string>& texts) {
+  (*values_)[key] = texts.size() == 1 ? nlohmann::json(texts.front()) : nlohmann::json(texts);
+}
+
 void SettingsRecord::set_range(std::string_view key, std::optional<Range> range) {
   if (range) set_numbers(key, {range->low, range->high});
 }

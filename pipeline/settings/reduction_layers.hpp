@@ -25,6 +25,8 @@ class SettingsRecord {
 
   void set_text(std::string_view key, std::string_view text);
   void set_texts(std::string_view key, const std::vector<std::string>& texts);
+  /// A list only if there are several.
+  void set_one_or_more(std::string_view key, const std::vector<std::string>& texts);
   void set_boolean(std::string_view key, bool value);
   void set_integer(std::string_view key, std::size_t value);
   void set_number(std::string_view key, double value);

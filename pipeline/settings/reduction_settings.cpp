@@ -144,6 +144,7 @@ std::shared_ptr<const ReductionRequest> read_reduction_request(const SettingsTab
   auto request = std::make_shared<ReductionRequest>();
   ReductionFiles files(settings, inputs);
   request->flip_rows = is_switched_on(settings, "flip") && settings.choice("flip", {"none", "ud"}) == 1;
+  request->flip_calibration = request->flip_rows;
   if (is_switched_on(settings, "trust")) {
     const bool header = settings.choice("trust", {"calibration", "header_wavelength"}) == 1;
     request->trust = header ? Trust::header_wavelength : Trust::calibration;

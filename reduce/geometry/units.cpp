@@ -1,6 +1,8 @@
 #include "reduce/geometry/units.hpp"
 
+#include <algorithm>
 #include <array>
+#include <cmath>
 #include <numbers>
 
 #include "core/errors.hpp"
@@ -36,6 +38,39 @@ constexpr auto known_units = std::to_array<Unit>({
     {"qoop_A^-1", Quantity::q_out_of_plane, 0.1},
 });
 
+constexpr double radians_in_turn = 2 * std::numbers::pi;
+
+/// q is in 1/nm. `largest_q` is that of backscattering.
+double q_at_position(double value, Quantity quantity, double largest_q) {
+  switch (quantity) {  // clang-format off
+    case Quantity::two_theta: return largest_q * std::sin(std::min(value, std::numbers::pi) / 2);
+    case Quantity::d: return 1e-9 * radians_in_turn / value;
+    case Quantity::d_star_squared: return radians_in_turn * std::sqrt(value);
+    case Quantity::log10_q_m: return 1e-9 * std::pow(10, value);
+    case Quantity::log_q_nm: return std::exp(value);
+    case Quantity::log1p_q_nm: return std::expm1(value);
+    case Quantity::log1p_q_angstrom: return 10 * std::expm1(value);
+    case Quantity::arcsinh_q_nm: return std::sinh(value);
+    case Quantity::arcsinh_q_angstrom: return 10 * std::sinh(value);
+    default: return value;
+  }  // clang-format on
+}
+
+double position_at_q(double q, Quantity quantity, double largest_q) {
+  switch (quantity) {  // clang-format off
+    case Quantity::two_theta: return 2 * std::asin(q / largest_q);
+    case Quantity::d: return 1e-9 * radians_in_turn / q;
+    case Quantity::d_star_squared: return q * q / (radians_in_turn * radians_in_turn);
+    case Quantity::log10_q_m: return std::log10(1e9 * q);
+    case Quantity::log_q_nm: return std::log(q);
+    case Quantity::log1p_q_nm: return std::log1p(q);
+    case Quantity::log1p_q_angstrom: return std::log1p(q / 10);
+    case Quantity::arcsinh_q_nm: return std::asinh(q);
+    case Quantity::arcsinh_q_angstrom: return std::asinh(q / 10);
+    default: return q;
+  }  // clang-format on
+}
+
 }  // namespace
 
 const Unit& find_unit(std::string_view name) {
@@ -46,6 +81,20 @@ const Unit& find_unit(std::string_view name) {
       "unknown unit '{}': expected one of {}; for an azimuth chi_deg or chi_rad; for a map qip_nm^-1, qip_A^-1, "
       "qoop_nm^-1 or qoop_A^-1",
       name, radial_unit_names());
+}
+
+double convert_position(double value, const Unit& from, const Unit& to, std::optional<double> wavelength) {
+  if (from.name == to.name) return value;
+  if (from.quantity == to.quantity) return value / from.scale * to.scale;
+  const auto either_is = [&](Quantity quantity) { return from.quantity == quantity || to.quantity == quantity; };
+  if (either_is(Quantity::radius) || !is_radial(from.quantity) || !is_radial(to.quantity)) {
+    throw InputError("{} cannot be converted to {}", from.name, to.name);
+  }
+  if (either_is(Quantity::two_theta) && !wavelength) {
+    throw InputError("converting {} to {} needs a wavelength, and the calibration has none", from.name, to.name);
+  }
+  const double largest_q = 2e-9 * radians_in_turn / wavelength.value_or(1);
+  return position_at_q(q_at_position(value / from.scale, from.quantity, largest_q), to.quantity, largest_q) * to.scale;
 }
 
 std::string radial_unit_names() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -43,6 +44,11 @@ constexpr bool needs_wavelength(Quantity quantity) {
 constexpr bool can_be_negative(Quantity quantity) {
   return !is_radial(quantity) || quantity == Quantity::log10_q_m || quantity == Quantity::log_q_nm;
 }
+
+/// The same place in another radial unit; not finite if that has no such place. The wavelength is in metres. Throws
+/// `InputError` if it is needed and absent, and between r and any other quantity, since on a tilted detector r does
+/// not follow from the scattering angle.
+double convert_position(double value, const Unit& from, const Unit& to, std::optional<double> wavelength);
 
 /// For messages.
 std::string radial_unit_names();

@@ -78,13 +78,16 @@ double frame_divisor(const Output& output, const BatchRows& batch, std::size_t r
   constexpr double absent = std::numeric_limits<double>::quiet_NaN();
   const FrameNormalization& by = binned_request_of(output).normalize_by;
   const FrameInfo& frame = batch.frame(row);
-  double divisor = by.exposure ? frame.exposure : 1;
-  if (!by.monitor.empty()) {
-    const auto found = frame.values.find(by.monitor);
-    divisor *= found == frame.values.end() ? absent : found->second;
+  double divisor = 1;
+  // Each is judged alone: without beam two monitors may both read below zero, and their product would pass.
+  const auto include = [&](double factor) { divisor *= factor > 0 ? factor : absent; };
+  if (by.exposure) include(frame.exposure);
+  for (const std::string& name : by.monitor) {
+    const auto found = frame.values.find(name);
+    include(found == frame.values.end() ? absent : found->second);
   }
   if (output.divisor) {
-    divisor *= batch.row_of<double>(output.divisor->result, &IntegrationResult::signal, row)[output.divisor->bin];
+    include(batch.row_of<double>(output.divisor->result, &IntegrationResult::signal, row)[output.divisor->bin]);
   }
   return std::isnormal(divisor) ? divisor : absent;
 }
@@ -107,8 +110,8 @@ BinnedRows normalized_rows(const Output& output, const BatchRows& batch) {
   const std::size_t bins = output.result.bins;
   rows.intensity = map_rows<float>(rows.intensity, bins,
                                    [&](double value, std::size_t row, std::size_t) { return value / divisors[row]; });
-  rows.sigma = map_rows<float>(
-      rows.sigma, bins, [&](double sigma, std::size_t row, std::size_t) { return sigma / std::abs(divisors[row]); });
+  rows.sigma = map_rows<float>(rows.sigma, bins,
+                               [&](double sigma, std::size_t row, std::size_t) { return sigma / divisors[row]; });
   rows.normalization = map_rows<double>(rows.normalization, bins,
                                         [&](double sum, std::size_t row, std::size_t) { return sum * divisors[row]; });
   return rows;

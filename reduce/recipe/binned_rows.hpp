@@ -16,7 +16,7 @@ struct BinnedRows {
   Buffer normalization;  ///< float64
 };
 
-/// What a frame is divided by; NaN if a part of it is absent, zero or not finite.
+/// What a frame is divided by; NaN if a part of it is absent, not above zero or not finite.
 double frame_divisor(const Output& output, const BatchRows& batch, std::size_t row);
 
 /// A row for each frame, divided by its `frame_divisor`.

@@ -123,7 +123,7 @@ class ReductionCompiler {
     description.solid_angle_applied = request.corrections.solid_angle;
     description.polarization = request.corrections.polarization;
     description.normalization_applied = request.corrections.normalization != 1 || request.normalize_by.any();
-    description.monitor = request.normalize_by.monitor;
+    if (!request.normalize_by.monitor.empty()) description.monitor = request.normalize_by.monitor.front();
     if (!request.corrections.polarization) unpolarized_ += (unpolarized_.empty() ? "" : ", ") + description.name;
   }
 

@@ -13,7 +13,7 @@ struct FrameGroup {
   std::uint64_t first_frame = 0;
   std::uint64_t last_frame = 0;
   double time = 0;
-  /// These two are over the frames that were summed, which leaves out those with nothing to normalize by.
+  /// These two are over the frames that were summed, which leaves out those that are NaN.
   std::uint64_t frames = 0;
   double exposure = 0;
   std::vector<double> signal;
@@ -62,6 +62,8 @@ class FrameSumMaker final : public OutputMaker {
     group.last_frame = batch.frame(row).number;
     const double divisor = frame_divisor(output_, batch, row);
     if (std::isnan(divisor)) return;
+    // Only a frame that lacks an operator's correction has no normalization.
+    if (std::isnan(batch.row_of<double>(output_.result, &IntegrationResult::normalization, row).front())) return;
     ++group.frames;
     group.exposure += batch.frame(row).exposure;
 

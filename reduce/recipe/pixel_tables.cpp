@@ -68,7 +68,7 @@ PixelTableBuilder::PixelTableBuilder(const ReductionRequest& request, std::optio
   tables_.shape = frame;
   tables_.flip_rows = request.flip_rows;
   // A header describes the frame as the detector sends it.
-  tables_.geometry_flipped = request.flip_rows && request.geometry;
+  tables_.geometry_flipped = request.flip_calibration && request.geometry;
   if (geometry_) tables_.geometry_text = format_poni(*geometry_);
 
   tables_.static_mask =

@@ -51,8 +51,9 @@ std::vector<std::string> monitor_names(const ReductionRequest& request) {
   for (const Reduction& reduction : request.reductions) {
     const auto* binned = std::get_if<BinnedRequest>(&reduction.what);
     if (!binned) continue;
-    const std::string& monitor = binned->normalize_by.monitor;
-    if (!monitor.empty() && std::ranges::find(names, monitor) == names.end()) names.push_back(monitor);
+    for (const std::string& name : binned->normalize_by.monitor) {
+      if (std::ranges::find(names, name) == names.end()) names.push_back(name);
+    }
   }
   return names;
 }

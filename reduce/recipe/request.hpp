@@ -46,8 +46,8 @@ struct RegionReference {
 
 /// What each frame is divided by: the product of all that are set.
 struct FrameNormalization {
-  /// A beamline value, or empty.
-  std::string monitor;
+  /// The names of the beamline values whose product is the monitor.
+  std::vector<std::string> monitor;
   bool exposure = false;
   std::optional<RegionReference> region;
 
@@ -80,6 +80,8 @@ struct PeakRequest {
 /// A pattern, profile, cake or map, or the peak in a pattern.
 struct BinnedRequest {
   BinningRequest binning;
+  /// The unit of the radial range or edges in `binning`, if that is not the axis's own.
+  std::string window_unit;
   Corrections corrections;
   ErrorModel errors = ErrorModel::none;
   Statistic statistic;
@@ -161,14 +163,20 @@ struct ReductionRequest {
   std::string poni_text;
   /// All the user's masks together, not yet flipped.
   UserImage<std::uint8_t> mask;
-  /// The calibration, the mask and label images describe the frame upside down.
+  /// The mask and label images describe the frame upside down.
   bool flip_rows = false;
+  /// So does the calibration.
+  bool flip_calibration = false;
+  /// The user has said that the mask is the right way up, whatever it looks like.
+  bool mask_is_upright = false;
   Trust trust = Trust::unstated;
   NegativePixels negative_pixels = NegativePixels::unstated;
   /// Never empty. Names are unique, and a channel's statistics have one cut.
   std::vector<Reduction> reductions;
   /// Settings that give this request again.
   std::string settings_json;
+  /// The settings that came with the calibration, as a JSON object. All others win over them.
+  std::string poni_settings_json = "{}";
 };
 
 /// Whether any reduction needs to know where the pixels lie.

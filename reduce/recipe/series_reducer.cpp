@@ -17,7 +17,7 @@ std::unique_ptr<OutputMaker> make_output_maker(const Output& output) {
 std::string names_of_divisors(const FrameNormalization& by) {
   std::string names = by.exposure ? "exposure time" : "";
   const auto add = [&](const std::string& name) { names += (names.empty() ? "" : " or ") + name; };
-  if (!by.monitor.empty()) add("value " + by.monitor);
+  for (const std::string& name : by.monitor) add("value " + name);
   if (by.region) add("sum of " + by.region->reduction + "." + by.region->region);
   return names;
 }
@@ -29,7 +29,8 @@ bool warn_of_frame_without_divisor(const Output& output, const BatchRows& batch)
   for (std::size_t row = 0; row < batch.size(); ++row) {
     if (!std::isnan(frame_divisor(output, batch, row))) continue;
     log::warning(
-        "'{}' cannot normalize frame {}, whose {} is unknown or zero; such frames are NaN, and left out of sums",
+        "'{}' cannot normalize frame {}, whose {} is unknown or not above zero; such frames are NaN, and left out of "
+        "sums",
         output.reduction->name, batch.frame(row).number, names_of_divisors(binned->normalize_by));
     return true;
   }
