@@ -9,6 +9,7 @@
 #include "core/descriptor.hpp"
 #include "core/errors.hpp"
 #include "pipeline/settings/reduction_settings.hpp"
+#include "reduce/engine/valid_values.hpp"
 #include "storage/frames/frame_file.hpp"
 
 namespace ringstream::bench {
@@ -67,15 +68,13 @@ std::vector<double> plain_counts(const SyntheticFrames& frames, std::size_t chun
       fault != ChunkFault::none) {
     throw InputError("frame {} cannot be decoded: {}", chunk, describe(fault));
   }
-  const double saturation = frames.header.saturation ? *frames.header.saturation : HUGE_VAL;
+  const ValidValues valid = valid_values({.format = frames.format, .saturation = frames.header.saturation});
   std::vector<double> counts;
   counts.reserve(frames.format.shape.pixels());
   visit_type(frames.format.type, [&]<typename T>(T /*zero*/) {
     for (const T value : pixels.as<T>()) {
       const auto count = static_cast<double>(value);
-      const bool flagged =
-          std::is_unsigned_v<T> ? value == std::numeric_limits<T>::max() : std::is_integral_v<T> && count < 0;
-      counts.push_back(flagged || count > saturation ? NAN : count);
+      counts.push_back(valid.contains(count) ? count : NAN);
     }
   });
   return counts;

@@ -15,6 +15,8 @@ inline constexpr const char* wavelength = "wavelength";
 inline constexpr const char* distance = "distance";
 /// The detector has not marked its bad pixels, and its mask is unknown. Such a series is not complete.
 inline constexpr const char* mask = "mask";
+/// The user's mask fits the detector's only upside down.
+inline constexpr const char* mask_flip = "mask_flip";
 }  // namespace doubt
 
 }  // namespace ringstream

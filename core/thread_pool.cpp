@@ -11,6 +11,8 @@
 #include <thread>
 #include <vector>
 
+#include "core/stop_scope.hpp"
+
 namespace ringstream {
 namespace {
 
@@ -20,6 +22,7 @@ struct Loop {
   std::atomic<std::size_t> next = 0;
   std::size_t helpers = 0;
   std::exception_ptr failure;
+  const std::stop_token* stop = StopScope::current();
 };
 
 }  // namespace
@@ -40,7 +43,11 @@ struct ThreadPool::State {
 
   void drain(Loop& loop) {
     try {
-      for (std::size_t index = loop.next++; index < loop.count; index = loop.next++) loop.body(index);
+      const StopScope scope(loop.stop);
+      for (std::size_t index = loop.next++; index < loop.count; index = loop.next++) {
+        StopScope::check();
+        loop.body(index);
+      }
     } catch (...) {
       loop.next = loop.count;
       const std::scoped_lock lock(mutex);

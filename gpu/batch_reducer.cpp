@@ -5,7 +5,6 @@
 
 #include "gpu/plain_view.hpp"
 #include "reduce/engine/allocate_result.hpp"
-#include "reduce/engine/largest_valid.hpp"
 
 namespace ringstream::gpu {
 namespace {
@@ -85,8 +84,8 @@ std::vector<FrameStatistics> read_statistics(const Buffer& downloaded, bool floa
   return all;
 }
 
-std::size_t statistics_bytes(const Batch& batch) {
-  return batch.format.type == DataType::float32 ? sizeof(FrameStatistics) : sizeof(CountStatistics);
+std::size_t statistics_bytes(const ValidValues& valid) {
+  return valid.are_counts() ? sizeof(CountStatistics) : sizeof(FrameStatistics);
 }
 
 }  // namespace
@@ -99,24 +98,35 @@ BatchReducer::BatchReducer(Device& device, const Stream& stream, FrameFeeder& fe
       sums_(device.ordinal, Memory::device),
       outputs_(device.ordinal, Memory::device),
       statistics_(device.ordinal, Memory::device),
+      unexplained_(device.ordinal, Memory::device),
       sort_scratch_(device.ordinal, Memory::device) {}
 
 BatchResult BatchReducer::reduce(const std::shared_ptr<const Plan>& plan, const Batch& batch, Memory where) {
-  const std::shared_ptr<const DevicePlan> on_card = device_.plan_for(plan, batch.format.type);
+  const ValidValues valid = valid_values(batch);
+  const std::shared_ptr<const DevicePlan> on_card = device_.plan_for(plan, valid.summed_as());
   const std::size_t count = batch.chunks.size();
   BatchResult result;
   for (const Integration& integration : plan->integrations) {
     result.integrations.push_back(allocate_result(integration, count, device_.pool_of(where)));
   }
-  const Job job{*plan, *on_card, batch, result,
-                device_.pinned_pool->allocate(plan->statistics_cut ? count * statistics_bytes(batch) : 0)};
+  const Job job{*plan,
+                *on_card,
+                batch,
+                valid,
+                result,
+                device_.pinned_pool->allocate(plan->statistics_cut ? count * statistics_bytes(valid) : 0),
+                device_.pinned_pool->allocate(valid.refuses_negatives ? count : 0)};
   Device::claim_results(where);
 
   if (!std::exchange(sums_are_zero_, false)) stream_.clear(sums_.whole());
   result.faults = feeder_.feed(batch, reduce_frames_per_pass(*on_card, batch.format),
                                [&](const DeviceFrames& frames, std::size_t first) { run_pass(job, frames, first); });
   sums_are_zero_ = true;
-  result.statistics = read_statistics(job.statistics, batch.format.type == DataType::float32);
+  result.statistics = read_statistics(job.statistics, !valid.are_counts());
+  for (std::size_t frame = 0; frame < job.unexplained.size(); ++frame) {
+    if (result.faults[frame] != ChunkFault::none || job.unexplained.data()[frame] == std::byte{}) continue;
+    result.faults[frame] = ChunkFault::negative_counts;
+  }
   return result;
 }
 
@@ -124,32 +134,37 @@ void BatchReducer::run_pass(const Job& job, const DeviceFrames& frames, std::siz
   PlainFrames plain{.frames = frames};
   if (job.on_card.needs_dense_frames) plain = plain_view(frames, job.batch, job.on_card.unmasked, dense_, stream_);
   const Buffer statistics =
-      statistics_.reserve(job.statistics.empty() ? 0 : frames.count * statistics_bytes(job.batch));
+      statistics_.reserve(job.statistics.empty() ? 0 : frames.count * statistics_bytes(job.valid));
   stream_.clear(statistics);
+  const Buffer unexplained = unexplained_.reserve(job.unexplained.empty() ? 0 : frames.count);
+  stream_.clear(unexplained);
+  std::uint8_t* const found = unexplained.empty() ? nullptr : unexplained.as<std::uint8_t>().data();
 
   const DeviceSums sums = zeroed_sums(job.on_card, frames.count);
-  if (job.batch.format.type == DataType::float32) {
+  if (!job.valid.are_counts()) {
+    if (found != nullptr) find_unexplained(plain, found, stream_.get());
     if (!statistics.empty()) {
       float_frame_statistics(plain, *job.plan.statistics_cut, statistics.as<FrameStatistics>().data(), stream_.get());
     }
-  } else if (plain.frames.compressed || !job.on_card.fused.empty() || !statistics.empty()) {
-    const FusedWork work{
-        .frames = plain.frames,
-        .matrices = job.on_card.fused.data(),
-        .matrix_count = static_cast<std::uint32_t>(job.on_card.fused.size()),
-        .first_entry = job.on_card.first_entry,
-        .entries = job.on_card.entries,
-        .extrema = job.on_card.extrema,
-        .unmasked = job.on_card.unmasked,
-        .largest_valid = threshold_at(largest_valid(job.batch.format.type, job.batch.saturation), frames.bits),
-        .cut = threshold_at(job.plan.statistics_cut.value_or(0), frames.bits),
-        .sums = sums,
-        .statistics = statistics.empty() ? nullptr : statistics.as<CountStatistics>().data()};
+  } else if (plain.frames.compressed || !job.on_card.fused.empty() || !statistics.empty() || found != nullptr) {
+    const FusedWork work{.frames = plain.frames,
+                         .matrices = job.on_card.fused.data(),
+                         .matrix_count = static_cast<std::uint32_t>(job.on_card.fused.size()),
+                         .first_entry = job.on_card.first_entry,
+                         .entries = job.on_card.entries,
+                         .extrema = job.on_card.extrema,
+                         .unmasked = job.on_card.unmasked,
+                         .largest_valid = threshold_at(job.valid.largest, frames.bits),
+                         .cut = threshold_at(job.plan.statistics_cut.value_or(0), frames.bits),
+                         .sums = sums,
+                         .statistics = statistics.empty() ? nullptr : statistics.as<CountStatistics>().data(),
+                         .unexplained = found};
     accumulate_frames(work, device_.room_for_eight_frames, stream_.get());
   }
   if (!statistics.empty()) {
-    stream_.copy(job.statistics.data() + first * statistics_bytes(job.batch), statistics.data(), statistics.size());
+    stream_.copy(job.statistics.data() + first * statistics_bytes(job.valid), statistics.data(), statistics.size());
   }
+  if (found != nullptr) stream_.copy(job.unexplained.data() + first, found, frames.count);
 
   for (std::size_t index = 0; index < job.plan.integrations.size(); ++index) {
     const Integration& integration = job.plan.integrations[index];

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "gpu/frame_feeder.hpp"
+#include "reduce/engine/valid_values.hpp"
 
 namespace ringstream::gpu {
 
@@ -16,9 +17,12 @@ class BatchReducer {
     const Plan& plan;
     const DevicePlan& on_card;
     const Batch& batch;
+    ValidValues valid;
     BatchResult& result;
-    /// In pinned memory: `CountStatistics` for each frame, or `FrameStatistics` for float frames.
+    /// In pinned memory, for each frame: `CountStatistics` if the values `are_counts`, else `FrameStatistics`.
     Buffer statistics;
+    /// In pinned memory, a byte for each frame; empty unless negatives are refused.
+    Buffer unexplained;
   };
 
   void run_pass(const Job& job, const DeviceFrames& frames, std::size_t first);
@@ -35,6 +39,7 @@ class BatchReducer {
   bool sums_are_zero_ = false;
   Workspace outputs_;
   Workspace statistics_;
+  Workspace unexplained_;
   Workspace sort_scratch_;
 };
 

@@ -90,6 +90,16 @@ class CudaWorker final : public Worker {
     return result;
   }
 
+  void carry_flags(const Batch& raw, const Buffer& dense, DataType type) override {
+    check_carrying(raw, dense, type, Memory::device);
+    const WorkerCall call(*device_, stream_);
+    const std::size_t frame_bytes = FrameFormat{raw.format.shape, type}.frame_bytes();
+    feeder_.feed(raw, dense_frames_per_pass(raw.format), [&](const DeviceFrames& frames, std::size_t first) {
+      copy_flags(plain_view(frames, raw, nullptr, dense_, stream_), dense.data() + first * frame_bytes, type,
+                 stream_.get());
+    });
+  }
+
   Buffer gather(const StridedFrames& frames) override {
     check_shape(frames.shape);
     const WorkerCall call(*device_, stream_);

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "gpu/kernels/fused.hpp"
-#include "reduce/engine/largest_valid.hpp"
 
 namespace ringstream::gpu {
 
@@ -14,10 +13,7 @@ std::size_t dense_frames_per_pass(const FrameFormat& format) {
 
 PlainFrames plain_view(const DeviceFrames& frames, const Batch& batch, const std::uint32_t* unmasked, Workspace& dense,
                        const Stream& stream) {
-  PlainFrames plain{.frames = frames,
-                    .floating = batch.format.type == DataType::float32,
-                    .largest_valid = largest_valid(batch.format.type, batch.saturation),
-                    .unmasked = unmasked};
+  PlainFrames plain{.frames = frames, .valid = valid_values(batch), .unmasked = unmasked};
   if (frames.compressed) {
     const std::span pixels = dense.array<std::uint8_t>(frames.count * batch.format.frame_bytes());
     decompress_frames(frames, pixels.data(), stream.get());

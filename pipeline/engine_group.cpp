@@ -21,6 +21,9 @@ class MemberWorker final : public Worker {
                         Memory where) override {
     return worker_->sparsify(plan, batch, cut, where);
   }
+  void carry_flags(const Batch& raw, const Buffer& dense, DataType type) override {
+    worker_->carry_flags(raw, dense, type);
+  }
   Buffer gather(const StridedFrames& frames) override { return worker_->gather(frames); }
   Buffer copy(Bytes bytes, Memory from, Memory to) override { return worker_->copy(bytes, from, to); }
   [[nodiscard]] std::uintptr_t stream() const override { return worker_->stream(); }

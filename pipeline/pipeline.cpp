@@ -172,12 +172,14 @@ class Pipeline::Stages {
 
   static NewestFrame newest_of(const Planner::Assignment& assignment, const Frame& last) {
     const Batch& batch = assignment.batches.front();
-    NewestFrame newest{
-        .id = assignment.id,
-        .number = last.info.number,
-        .recipe = assignment.recipe,
-        .batch = {.format = batch.format, .saturation = batch.saturation, .chunks = {batch.chunks.back()}},
-        .storage = {last.storage}};
+    NewestFrame newest{.id = assignment.id,
+                       .number = last.info.number,
+                       .recipe = assignment.recipe,
+                       .batch = {.format = batch.format,
+                                 .saturation = batch.saturation,
+                                 .chunks = {batch.chunks.back()},
+                                 .meaning = batch.meaning},
+                       .storage = {last.storage}};
     for (const ChannelImage& image : last.channels) {
       if (!image.joined.empty()) newest.storage.push_back(image.joined);
     }

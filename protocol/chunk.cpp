@@ -69,6 +69,7 @@ std::string_view name_of(ChunkFault fault) {
     case ChunkFault::truncated: return "truncated";
     case ChunkFault::wrong_size: return "wrong_size";
     case ChunkFault::bad_block_size: return "bad_block_size";
+    case ChunkFault::negative_counts: return "negative_counts";
     case ChunkFault::corrupt: break;
   }  // clang-format on
   return "corrupt";
@@ -80,6 +81,10 @@ std::string_view describe(ChunkFault fault) {
     case ChunkFault::truncated: return "the chunk is truncated: it ends before the frame does";
     case ChunkFault::wrong_size: return "the chunk's header or length does not fit the frame's shape and pixel type";
     case ChunkFault::bad_block_size: return "the chunk's header states an illegal block size";
+    case ChunkFault::negative_counts:
+      return "it holds negative integers other than -1 and -2, and neither its header nor the detector's model says "
+             "what they are; set negative_pixels (--negative-pixels) to data if they are measurements, as after "
+             "subtracting a dark frame, or to flags if they mark bad pixels";
     case ChunkFault::corrupt: break;
   }  // clang-format on
   return "the chunk is corrupt: a block is not valid compressed data of the expected length";

@@ -29,13 +29,14 @@ struct FrameFormat {
   friend constexpr bool operator==(const FrameFormat&, const FrameFormat&) = default;
 };
 
-/// Why a chunk cannot be decoded. Framing is judged before content, so every decoder gives the same answer.
+/// Why a chunk cannot be used. Framing is judged before content, so every decoder gives the same answer.
 enum class ChunkFault : std::uint8_t {
   none,
-  truncated,       ///< It ends before the frame does.
-  wrong_size,      ///< Its header or its length fits another number of pixels.
-  bad_block_size,  ///< Its header states an illegal block size.
-  corrupt,         ///< A block is not valid compressed data of the right length.
+  truncated,        ///< It ends before the frame does.
+  wrong_size,       ///< Its header or its length fits another number of pixels.
+  bad_block_size,   ///< Its header states an illegal block size.
+  corrupt,          ///< A block is not valid compressed data of the right length.
+  negative_counts,  ///< It decodes, but to negative integers that could be flags or data. Only a reduction finds this.
 };
 
 /// The enumerator's name, fit for a metric's label.

@@ -37,8 +37,8 @@ __global__ void sum_floats(const __grid_constant__ PlainFrames plain, const __gr
   if (!task.exists) return;
   const PlainFrame frame(plain, task.frame);
   BinSums sums;
-  float negated_minimum = -INFINITY;
-  float maximum = -INFINITY;
+  double negated_minimum = -INFINITY;
+  double maximum = -INFINITY;
 #pragma unroll 4
   for (std::uint32_t entry = task.first + lane_index(); entry < task.end; entry += warp_lanes) {
     const std::uint32_t pixel = __ldg(matrix.pixel + entry);
@@ -48,8 +48,8 @@ __global__ void sum_floats(const __grid_constant__ PlainFrames plain, const __gr
     sums.signal += weight * (count - (matrix.dark != nullptr ? __ldg(matrix.dark + pixel) : 0.0F));
     sums.normalization += weight * (matrix.normalization != nullptr ? __ldg(matrix.normalization + pixel) : 1.0F);
     sums.variance += weight * weight * variance_of_count(static_cast<float>(count), matrix.errors);
-    negated_minimum = fmaxf(negated_minimum, static_cast<float>(-count));
-    maximum = fmaxf(maximum, static_cast<float>(count));
+    negated_minimum = fmax(negated_minimum, -count);
+    maximum = fmax(maximum, count);
   }
   sums = {warp_sum(sums.signal), warp_sum(sums.normalization), warp_sum(sums.variance)};
   negated_minimum = warp_max(negated_minimum);

@@ -83,6 +83,14 @@ struct Column {
     return any;
   }
 
+  /// A bit for each pixel that has every bit set in these planes.
+  __device__ std::uint32_t all_of(std::uint32_t first, std::uint32_t end) const {
+    std::uint32_t all = ~0U;
+#pragma unroll
+    for (std::uint32_t bit = first; bit < end; ++bit) all &= planes[bit];
+    return all;
+  }
+
   __device__ std::uint64_t total(std::uint32_t pixels) const {
     std::uint64_t sum = 0;
 #pragma unroll

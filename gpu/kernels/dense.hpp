@@ -8,15 +8,14 @@
 
 #include "gpu/kernels/chunk_index.hpp"
 #include "gpu/kernels/outputs.hpp"
-#include "reduce/engine/engine.hpp"
+#include "reduce/engine/valid_values.hpp"
 
 namespace ringstream::gpu {
 
 /// Frames that are not compressed, and what is valid in them.
 struct PlainFrames {
   DeviceFrames frames;
-  bool floating;
-  double largest_valid;
+  ValidValues valid;
   /// A bit for each pixel.
   const std::uint32_t* unmasked;
 };
@@ -48,6 +47,12 @@ void quantiles_of_frames(const PlainFrames& plain, const DenseMatrix& matrix, Qu
 
 /// `statistics` is [frame].
 void float_frame_statistics(const PlainFrames& plain, double cut, FrameStatistics* statistics, cudaStream_t stream);
+
+/// Sets `found[frame]`, which is zeroed, where an unmasked pixel `is_unexplained`.
+void find_unexplained(const PlainFrames& plain, std::uint8_t* found, cudaStream_t stream);
+
+/// Flags the same pixels in `dense`, which holds as many frames of `type`.
+void copy_flags(const PlainFrames& plain, void* dense, DataType type, cudaStream_t stream);
 
 inline constexpr std::uint32_t sparse_segment_pixels = 4096;
 

@@ -93,12 +93,27 @@ __device__ void add_statistics(const FusedWork& work, std::uint32_t frame, std::
   statistics.flush(work.statistics[frame]);
 }
 
+__device__ void note_unexplained(const FusedWork& work, std::uint32_t frame, std::uint32_t number,
+                                 const std::uint8_t* tile) {
+  constexpr std::uint32_t columns = TileLayout{32}.columns();
+#pragma unroll 1
+  for (std::uint32_t index = lane_index(); index < columns; index += warp_lanes) {
+    const Column<32> column(tile, index);
+    const std::uint32_t minus_one_or_two = column.all_of(1, 32);
+    const std::uint32_t negative_but_not_least = column.planes[31] & column.any_of(0, 31);
+    if ((negative_but_not_least & ~minus_one_or_two & __ldg(work.unmasked + number * columns + index)) != 0) {
+      work.unexplained[frame] = 1;
+    }
+  }
+}
+
 /// Does what one warp can do with its frame's planes. Returns whether pixels are left in `tile` for the product.
 template <std::uint32_t Bits>
 __device__ bool unpack_tile(const FusedWork& work, std::uint32_t frame, std::uint32_t number, std::uint8_t* tile,
                             std::uint32_t* singled_out) {
   constexpr TileLayout layout{Bits};
   if (work.statistics != nullptr) add_statistics<Bits>(work, frame, number, tile);
+  if (Bits == 32 && work.unexplained != nullptr) note_unexplained(work, frame, number, tile);
   if (work.matrix_count == 0) return false;
   std::uint32_t own = 0;
   const bool sparse = single_out<Bits>(work, number, tile, singled_out, own);

@@ -88,6 +88,8 @@ struct FusedWork {
   DeviceSums sums;
   /// [frame], zeroed; or null.
   CountStatistics* statistics;
+  /// [frame], zeroed, and set where an unmasked int32 `is_unexplained`; or null.
+  std::uint8_t* unexplained;
 };
 
 /// Lets the kernels use as much shared memory as they need on the current device, and loads them.

@@ -74,6 +74,29 @@ __global__ void list_segment(const __grid_constant__ PlainFrames plain, double c
   });
 }
 
+template <typename Visit>
+__device__ void visit_segment(const PlainFrames& plain, Visit visit) {
+  if (plain.frames.declined[blockIdx.y] != 0) return;
+  const PlainFrame frame(plain, blockIdx.y);
+  const std::uint32_t end = min(plain.frames.pixels, (blockIdx.x + 1) * sparse_segment_pixels);
+  for (std::uint32_t pixel = blockIdx.x * sparse_segment_pixels + threadIdx.x; pixel < end; pixel += blockDim.x) {
+    visit(frame, pixel);
+  }
+}
+
+__global__ void search_segment(const __grid_constant__ PlainFrames plain, std::uint8_t* found) {
+  visit_segment(plain, [&](const PlainFrame& frame, std::uint32_t pixel) {
+    if (ValidValues::is_unexplained(frame.value_at(pixel)) && frame.unmasked(pixel)) found[blockIdx.y] = 1;
+  });
+}
+
+__global__ void flag_segment(const __grid_constant__ PlainFrames plain, void* dense, DataType type) {
+  visit_segment(plain, [&](const PlainFrame& frame, std::uint32_t pixel) {
+    if (!plain.valid.is_flag(frame.value_at(pixel))) return;
+    set_flag(dense, std::size_t{blockIdx.y} * plain.frames.pixels + pixel, type);
+  });
+}
+
 dim3 segment_grid(const PlainFrames& plain) {
   return {(plain.frames.pixels + sparse_segment_pixels - 1) / sparse_segment_pixels, plain.frames.count};
 }
@@ -106,6 +129,14 @@ void launch_gather(const StridedFrames& frames, void* packed, cudaStream_t strea
 
 void float_frame_statistics(const PlainFrames& plain, double cut, FrameStatistics* statistics, cudaStream_t stream) {
   float_statistics<<<plain.frames.count, statistics_threads, 0, stream>>>(plain, cut, statistics);
+}
+
+void find_unexplained(const PlainFrames& plain, std::uint8_t* found, cudaStream_t stream) {
+  search_segment<<<segment_grid(plain), 256, 0, stream>>>(plain, found);
+}
+
+void copy_flags(const PlainFrames& plain, void* dense, DataType type, cudaStream_t stream) {
+  flag_segment<<<segment_grid(plain), 256, 0, stream>>>(plain, dense, type);
 }
 
 void count_above(const PlainFrames& plain, double cut, std::uint64_t* counts, cudaStream_t stream) {

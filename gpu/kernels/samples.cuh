@@ -17,11 +17,16 @@ class PlainFrame {
     return __ldg(reinterpret_cast<const std::uint32_t*>(pixels_) + pixel);
   }
 
-  /// NaN if the pixel is flagged. A negative int32 reads as above every limit.
-  __device__ double count_at(std::uint32_t pixel) const {
+  __device__ double value_at(std::uint32_t pixel) const {
     const std::uint32_t bits = bits_at(pixel);
-    const double count = plain_.floating ? static_cast<double>(__uint_as_float(bits)) : static_cast<double>(bits);
-    return isfinite(count) && count <= plain_.largest_valid ? count : NAN;
+    if (plain_.valid.type == DataType::float32) return __uint_as_float(bits);
+    return plain_.valid.type == DataType::int32 ? static_cast<double>(static_cast<std::int32_t>(bits)) : bits;
+  }
+
+  /// NaN if the pixel is flagged.
+  __device__ double count_at(std::uint32_t pixel) const {
+    const double count = value_at(pixel);
+    return plain_.valid.contains(count) ? count : NAN;
   }
 
   __device__ bool unmasked(std::uint32_t pixel) const {

@@ -7,6 +7,8 @@
 
 #include "core/errors.hpp"
 #include "core/log.hpp"
+#include "core/stop_scope.hpp"
+#include "reduce/recipe/pixel_meaning.hpp"
 #include "reduce/recipe/request.hpp"
 
 namespace ringstream::stages {
@@ -85,6 +87,8 @@ std::shared_ptr<const Recipe> Planner::compile(const std::shared_ptr<const Reduc
       if (engine_hangs_()) break;
       engine_->prepare(channel.plan, target.header.pixel_type.value_or(DataType::uint16));
     }
+  } catch (const Interrupted&) {
+    throw;
   } catch (const std::exception& error) {
     if (engine_must_take_it) throw;
     // The first batch meets the same failure, and goes to the CPU.
@@ -216,6 +220,7 @@ std::optional<Refusal> Planner::adopt_shape(Shape shape) {
   }
   largest_batch_ =
       std::clamp<std::size_t>(engine_->useful_batch(*recipe_->plans().front().plan), 1, frames_that_fit(*recipe_));
+  meaning_ = pixel_meaning(*request_, *series_.header);
   doubts_ = recipe_->doubts(*series_.header);
   if (auto warnings = recipe_->warnings(*series_.header); warnings != last_warnings_) {
     for (const std::string& warning : warnings) log::warning("series {}: {}", series_.id.series, warning);
@@ -255,7 +260,8 @@ Planner::Assignment Planner::assign(std::span<const Frame> frames) {
       return {.refusal = Refusal{.reason = "unsupported",
                                  .detail = fmt::format("{} pixels cannot be reduced", name_of(format.type))}};
     }
-    Batch& batch = assignment.batches.emplace_back(Batch{.format = format, .saturation = series_.header->saturation});
+    Batch& batch = assignment.batches.emplace_back(
+        Batch{.format = format, .saturation = series_.header->saturation, .meaning = meaning_});
     batch.chunks.reserve(frames.size());
     for (const Frame& frame : frames) batch.chunks.push_back(frame.channels[index].chunk);
   }

@@ -80,6 +80,7 @@ class Planner {
   /// Null until a frame of this series has fitted.
   std::shared_ptr<const Recipe> recipe_;
   Doubts doubts_;
+  PixelMeaning meaning_;
   std::size_t largest_batch_ = 1;
   std::vector<std::pair<Shape, Refusal>> refused_shapes_;
   std::vector<std::string> last_warnings_;

@@ -23,7 +23,7 @@
 #include "core/data_type.hpp"
 #include "core/shape.hpp"
 #include "pipeline/settings/table.hpp"
-#include "reduce/engine/plan.hpp"
+#include "reduce/engine/engine.hpp"
 
 namespace ringstream::python {
 
@@ -36,6 +36,8 @@ using ShapePair = std::array<std::size_t, 2>;
 /// nanobind would tie a bare `shared_ptr` to its Python object, and the engines free plans without the GIL.
 struct SharedPlan {
   std::shared_ptr<const Plan> plan;
+  /// Of the frames that it is for.
+  PixelMeaning meaning;
 };
 
 inline Shape shape_from(ShapePair pair) { return {.rows = pair[0], .columns = pair[1]}; }

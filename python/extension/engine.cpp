@@ -20,9 +20,10 @@ std::optional<Fault> first_fault(const Result& result) {
   return Fault(found - result.faults.begin(), {name_of(*found), describe(*found)});
 }
 
-void make_batch(Batch* self, const FrameFormat& format, std::optional<std::uint32_t> saturation,
-                const std::vector<Extent>& chunks, bool on_device) {
-  Batch batch{.format = format, .saturation = saturation, .memory = memory_from(on_device)};
+void make_batch(Batch* self, const FrameFormat& format, std::optional<std::uint32_t> saturation, const SharedPlan& plan,
+                bool were_integers, const std::vector<Extent>& chunks, bool on_device) {
+  Batch batch{.format = format, .saturation = saturation, .memory = memory_from(on_device), .meaning = plan.meaning};
+  batch.meaning.were_integers = were_integers;
   for (const auto& [address, length] : chunks) batch.chunks.push_back(span_at(address, length));
   new (self) Batch(std::move(batch));
 }

@@ -6,6 +6,7 @@
 #include "pipeline/settings/reduction_settings.hpp"
 #include "python/extension/bindings.hpp"
 #include "reduce/engine/checks.hpp"
+#include "reduce/recipe/pixel_meaning.hpp"
 #include "reduce/recipe/request.hpp"
 #include "storage/images/image_file.hpp"
 
@@ -43,7 +44,7 @@ Array read_mask_array(const std::string& location) {
 SharedPlan plan_of_matrix(std::size_t bins, const HostValues<std::uint32_t, 1>& first,
                           const HostValues<std::uint32_t, 1>& bin, const HostValues<float, 1>& weight,
                           const HostValues<std::uint8_t, 2>& mask, const OptionalImage<float>& normalization,
-                          const OptionalImage<float>& dark, ErrorModel errors) {
+                          const OptionalImage<float>& dark, ErrorModel errors, Negatives negatives) {
   Plan plan{.mask = *image_from<std::uint8_t>(mask)};
   plan.shape = plan.mask.shape;
   SparseMatrix matrix{bins, vector_from<std::uint32_t, 1>(first), vector_from<std::uint32_t, 1>(bin),
@@ -54,7 +55,7 @@ SharedPlan plan_of_matrix(std::size_t bins, const HostValues<std::uint32_t, 1>& 
                                .errors = errors,
                                .sums = true});
   check_plan(plan);
-  return {std::make_shared<const Plan>(std::move(plan))};
+  return {std::make_shared<const Plan>(std::move(plan)), {.negatives = negatives}};
 }
 
 /// The service's reductions, for frames of one shape.
@@ -77,7 +78,7 @@ class Reductions {
   }
 
   [[nodiscard]] ShapePair shape() const { return {shape_.rows, shape_.columns}; }
-  [[nodiscard]] SharedPlan plan() const { return {recipe_->plans().front().plan}; }
+  [[nodiscard]] SharedPlan plan() const { return {recipe_->plans().front().plan, pixel_meaning(*request_, {})}; }
   [[nodiscard]] std::vector<std::string> monitors() const { return monitor_names(*request_); }
 
   [[nodiscard]] bool needs_exposure() const {
@@ -104,7 +105,7 @@ class Reductions {
       binned->normalize_by = {};
       if (std::holds_alternative<Mean>(binned->statistic)) binned->errors = ErrorModel::none;
     }
-    return {compile(alone)->plans().front().plan};
+    return {compile(alone)->plans().front().plan, plan().meaning};
   }
 
   /// Treats the batch as a series. A sum over frames may come in two parts.
@@ -141,6 +142,11 @@ void bind_recipe(nb::module_& module) {
       .value("counting", ErrorModel::counting)
       .value("poisson", ErrorModel::poisson)
       .value("azimuthal", ErrorModel::azimuthal);
+
+  nb::enum_<Negatives>(module, "Negatives")
+      .value("unknown", Negatives::unknown)
+      .value("flags", Negatives::flags)
+      .value("data", Negatives::data);
 
   nb::class_<SharedPlan>(module, "Plan")
       .def_static("of_matrix", &plan_of_matrix, WithoutGil())

@@ -87,6 +87,9 @@ class BatchMaker:
     dtype: np.dtype[Any] | None
     codec: _core.Codec
     saturation: int | None
+    # It tells what their values mean.
+    plan: _core.Plan
+    were_integers: bool = False
 
     def __call__(self, frames: Any, worker: _core.Worker) -> Batch:
         if isinstance(frames, DeviceChunks):
@@ -112,7 +115,7 @@ class BatchMaker:
         return _core.FrameFormat(self.shape, self.dtype.name, self.codec)
 
     def _batch(self, extents: list[tuple[int, int]], on_device: bool, owners: object) -> Batch:
-        native = _core.Batch(self._format(), self.saturation, extents, on_device)
+        native = _core.Batch(self._format(), self.saturation, self.plan, self.were_integers, extents, on_device)
         return Batch(native, len(extents), np.dtype(self.dtype), owners)
 
     def _of_chunks(self, chunks: Any) -> Batch:
@@ -164,7 +167,8 @@ class BatchMaker:
         packed = gather(view, worker)
         size = packed.strides[0]
         extents = [(packed.address + index * size, size) for index in range(view.shape[0])]
-        return replace(self, dtype=packed.dtype, codec=_core.Codec.raw)._batch(extents, self.device.is_gpu, packed)
+        converted = replace(self, dtype=packed.dtype, codec=_core.Codec.raw, were_integers=view.dtype.kind == "i")
+        return converted._batch(extents, self.device.is_gpu, packed)
 
 
 def gather(frames: View, worker: _core.Worker) -> View:

@@ -62,7 +62,14 @@ class FrameFormat:
 
 class Batch:
     def __init__(
-        self, format: FrameFormat, saturation: int | None, chunks: Sequence[_Extent], on_device: bool, /
+        self,
+        format: FrameFormat,
+        saturation: int | None,
+        plan: Plan,
+        were_integers: bool,
+        chunks: Sequence[_Extent],
+        on_device: bool,
+        /,
     ) -> None: ...
 
 def gathered_type(dtype: str, /) -> str: ...
@@ -110,6 +117,11 @@ class ErrorModel(enum.Enum):
     poisson = ...
     azimuthal = ...
 
+class Negatives(enum.Enum):
+    unknown = ...
+    flags = ...
+    data = ...
+
 class Plan:
     bins: int
     @staticmethod
@@ -122,6 +134,7 @@ class Plan:
         normalization: NDArray[np.float32] | None,
         dark: NDArray[np.float32] | None,
         errors: ErrorModel,
+        negatives: Negatives,
         /,
     ) -> Plan: ...
 

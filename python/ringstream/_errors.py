@@ -10,11 +10,11 @@ class InputError(Error, ValueError):
 
 
 class ChunkError(InputError):
-    """A chunk cannot be decoded.
+    """A chunk cannot be decoded, or holds negative integers whose meaning is unknown.
 
     Attributes:
         index: Its place in the batch; the first, if several are bad.
-        reason: "truncated", "wrong_size", "bad_block_size", "corrupt" or "out_of_range".
+        reason: "truncated", "wrong_size", "bad_block_size", "corrupt", "negative_counts" or "out_of_range".
     """
 
     def __init__(self, index: int, reason: str, detail: str) -> None:

@@ -124,8 +124,12 @@ class MatrixReduction:
         self._errors = options.pop("errors", None) or "none"
         if self._errors not in _core.ErrorModel.__members__:
             raise InputError(f"errors is '{self._errors}'; expected one of {', '.join(_core.ErrorModel.__members__)}")
+        negatives = options.pop("negative_pixels", None)
+        if negatives not in (None, "flags", "data"):
+            raise InputError(f"negative_pixels is '{negatives}'; expected flags or data")
         if options:
-            raise InputError(f"{min(options)} has no effect on a matrix; expected mask, normalization, dark or errors")
+            expected = "mask, normalization, dark, errors or negative_pixels"
+            raise InputError(f"{min(options)} has no effect on a matrix; expected {expected}")
 
         left_out = np.array(_pixel_values("mask", 0 if mask is None else mask, self.shape), np.bool_)
         if normalization is not None:
@@ -142,6 +146,7 @@ class MatrixReduction:
             normalization,
             dark,
             _core.ErrorModel[self._errors],
+            _core.Negatives[negatives or "unknown"],
         )
 
     def plan_of_sums(self, name: str) -> _core.Plan:

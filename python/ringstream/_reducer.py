@@ -79,8 +79,8 @@ class Reducer:
         threads: CPU threads; 0 means all cores.
         config: A settings file of the service, whose reductions are used. Options win over it.
         **options: With a PONI file, the service's: ``bins=500, cake=(500, 36), errors="poisson"``; masks, ``flat``
-            and ``dark`` are files or arrays. With a matrix: ``mask``, ``errors``, and ``normalization`` and ``dark``
-            for each pixel. Non-zero means masked.
+            and ``dark`` are files or arrays. With a matrix: ``mask``, ``errors``, ``negative_pixels``, and
+            ``normalization`` and ``dark`` for each pixel. Non-zero means masked.
     """
 
     def __init__(
@@ -125,7 +125,9 @@ class Reducer:
             options |= {} if config is None else {"config": config}
             self._reductions = MatrixReduction(source, _frame_shape(shape), options)
         saturation = None if saturation is None else int(saturation)
-        self._batch = BatchMaker(self._device, self.shape, pixel_type, _core.Codec[codec], saturation)
+        self._batch = BatchMaker(
+            self._device, self.shape, pixel_type, _core.Codec[codec], saturation, self._reductions.plan
+        )
 
     @property
     def device(self) -> str:
@@ -202,6 +204,9 @@ class Reducer:
             raise InputError("cut is NaN; expected a count")
         with self._device.worker() as worker:
             batch = self._batch.reducible(chunks, worker)
+            if cut < 0:
+                # Only a reduction tells of negative integers that may be data.
+                raise_fault(worker.reduce(self._reductions.plan, batch.native, self._device.is_gpu).fault)
             result = worker.sparsify(self._reductions.plan, batch.native, float(cut), self._device.is_gpu)
         raise_fault(result.fault)
         offsets = np.array(result.first or [0], np.int64)

@@ -29,8 +29,8 @@ class CpuWorker final : public Worker {
     require_host_memory(batch.memory);
     require_host_memory(where);
     check_frames(*plan, batch.format);
-    const auto prepared = state_->preparer.get(plan, batch.format.type);
-    const PixelRule rule(batch.format.type, batch.saturation);
+    const PixelRule rule(batch);
+    const auto prepared = state_->preparer.get(plan, rule.values().summed_as());
     const std::size_t frames = batch.chunks.size();
 
     BatchResult result;
@@ -42,7 +42,8 @@ class CpuWorker final : public Worker {
     for (std::size_t first = 0; first < frames; first += wave_size) {
       const auto chunks = std::span(batch.chunks).subspan(first, std::min(wave_size, frames - first));
       wave_.open(batch.format, chunks, prepared->dense);
-      if (prepared->tiled) sum_tiles(*plan, *prepared, rule);
+      if (prepared->tiled || (rule.values().refuses_negatives && rule.values().are_counts()))
+        sum_tiles(*plan, *prepared, rule);
       finish_wave(*plan, *prepared, rule, first, result);
     }
     return result;
@@ -75,6 +76,21 @@ class CpuWorker final : public Worker {
     require_host_memory(where);
     check_frames(*plan, batch.format);
     return sparsifier_.run(*plan, batch, cut, wave_, resources_);
+  }
+
+  void carry_flags(const Batch& raw, const Buffer& dense, DataType type) override {
+    check_carrying(raw, dense, type, Memory::host);
+    const DenseFrames decoded = decompress(raw, Memory::host);
+    const std::size_t pixels = raw.format.shape.pixels();
+    visit_value_type(raw.format.type, [&]<typename T>(T /*zero*/) {
+      resources_.threads.for_each(raw.chunks.size(), [&, valid = valid_values(raw)](std::size_t frame) {
+        if (decoded.faults[frame] != ChunkFault::none) return;
+        const T* values = decoded.pixels.as<T>().data();
+        for (std::size_t index = frame * pixels; index < (frame + 1) * pixels; ++index) {
+          if (valid.is_flag(values[index])) set_flag(dense.data(), index, type);
+        }
+      });
+    });
   }
 
   Buffer gather(const StridedFrames& frames) override {
@@ -114,6 +130,7 @@ class CpuWorker final : public Worker {
                    BatchResult& result) {
     const std::size_t frames = wave_.size();
     for (std::size_t frame = 0; frame < frames; ++frame) result.faults.push_back(wave_.fault(frame));
+    if (rule.values().refuses_negatives) refuse_negatives(plan, rule, std::span(result.faults).last(frames));
     const std::size_t statistics_tasks = plan.statistics_cut ? frames : 0;
     // Frames take turns with the same bins, whose weights are then in the cache.
     resources_.threads.for_each(statistics_tasks + prepared.bin_tasks.size() * frames, [&](std::size_t task) {
@@ -136,10 +153,19 @@ class CpuWorker final : public Worker {
     });
   }
 
+  void refuse_negatives(const Plan& plan, const PixelRule& rule, std::span<ChunkFault> faults) {
+    resources_.threads.for_each(faults.size(), [&](std::size_t frame) {
+      if (faults[frame] != ChunkFault::none) return;
+      const bool found = rule.values().are_counts() ? totals_[frame].has_unexplained
+                                                    : holds_unexplained(plan, wave_.dense(frame), rule);
+      if (found) faults[frame] = ChunkFault::negative_counts;
+    });
+  }
+
   [[nodiscard]] FrameStatistics statistics_of(const Plan& plan, const PreparedPlan& prepared, const PixelRule& rule,
                                               std::size_t frame) const {
     if (wave_.fault(frame) != ChunkFault::none) return {.maximum = NAN};
-    if (rule.type() == DataType::float32) return float_statistics(plan, wave_.dense(frame), rule);
+    if (!rule.values().are_counts()) return dense_statistics(plan, wave_.dense(frame), rule);
     return totals_[frame].statistics(plan, prepared);
   }
 

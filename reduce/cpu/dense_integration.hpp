@@ -21,6 +21,9 @@ struct DenseMatrix {
 void integrate_dense(const Integration& integration, const DenseMatrix& matrix, BinRange bins, const std::byte* frame,
                      const PixelRule& rule, const ResultRow& row);
 
-FrameStatistics float_statistics(const Plan& plan, const std::byte* frame, const PixelRule& rule);
+FrameStatistics dense_statistics(const Plan& plan, const std::byte* frame, const PixelRule& rule);
+
+/// See `ValidValues::refuses_negatives`.
+bool holds_unexplained(const Plan& plan, const std::byte* frame, const PixelRule& rule);
 
 }  // namespace ringstream::cpu

@@ -5,6 +5,7 @@ namespace ringstream::cpu {
 void FrameTotals::reset(const Plan& plan, const PreparedPlan& prepared) {
   counts = {};
   flagged = 0;
+  has_unexplained = false;
   if (integrations.size() < plan.integrations.size()) integrations.resize(plan.integrations.size());
   for (std::size_t index = 0; index < plan.integrations.size(); ++index) {
     const auto& striped = prepared.integrations[index].striped;

@@ -39,6 +39,8 @@ struct FrameTotals {
   std::vector<AccumulatorTotals> integrations;
   CountTotals counts;
   std::uint64_t flagged = 0;
+  /// See `ValidValues::refuses_negatives`.
+  bool has_unexplained = false;
 
   void reset(const Plan& plan, const PreparedPlan& prepared);
   [[nodiscard]] FrameStatistics statistics(const Plan& plan, const PreparedPlan& prepared) const;

@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <optional>
 
 #include "core/data_type.hpp"
-#include "reduce/engine/largest_valid.hpp"
+#include "reduce/engine/valid_values.hpp"
 
 namespace ringstream::cpu {
 
@@ -27,36 +26,36 @@ decltype(auto) visit_pixel_type(DataType type, Visitor&& visitor) {
   return visitor(std::uint32_t{});
 }
 
+/// The same, with an int32 as itself.
+template <typename Visitor>
+decltype(auto) visit_value_type(DataType type, Visitor&& visitor) {
+  if (type == DataType::int32) return visitor(std::int32_t{});
+  return visit_pixel_type(type, visitor);
+}
+
 /// Tells valid pixels from flagged ones.
 class PixelRule {
  public:
-  PixelRule(DataType type, std::optional<std::uint32_t> saturation)
-      : type_(type),
-        largest_float_(largest_valid(type, saturation)),
-        largest_count_(static_cast<std::uint32_t>(std::min<double>(largest_float_, ~0U))) {}
+  explicit PixelRule(const Batch& batch)
+      : values_(valid_values(batch)),
+        largest_count_(static_cast<std::uint32_t>(std::min<double>(values_.largest, ~0U))) {}
 
-  [[nodiscard]] DataType type() const { return type_; }
+  [[nodiscard]] DataType type() const { return values_.type; }
+  [[nodiscard]] const ValidValues& values() const { return values_; }
   [[nodiscard]] std::uint32_t largest_count() const { return largest_count_; }
 
-  template <typename T>
-  [[nodiscard]] bool valid(T value) const {
-    if constexpr (std::is_floating_point_v<T>) {
-      return std::isfinite(value) && value <= largest_float_;
-    } else {
-      return value <= largest_count_;
-    }
-  }
+  /// Only where the values `are_counts`.
+  [[nodiscard]] bool valid_count(std::uint32_t count) const { return count <= largest_count_; }
 
   /// Reads a pixel of an integer type.
   [[nodiscard]] std::uint32_t count_at(const std::byte* pixels, std::size_t index) const {
-    if (type_ == DataType::uint8) return reinterpret_cast<const std::uint8_t*>(pixels)[index];
-    if (type_ == DataType::uint16) return reinterpret_cast<const std::uint16_t*>(pixels)[index];
+    if (type() == DataType::uint8) return reinterpret_cast<const std::uint8_t*>(pixels)[index];
+    if (type() == DataType::uint16) return reinterpret_cast<const std::uint16_t*>(pixels)[index];
     return reinterpret_cast<const std::uint32_t*>(pixels)[index];
   }
 
  private:
-  DataType type_;
-  double largest_float_;
+  ValidValues values_;
   std::uint32_t largest_count_;
 };
 

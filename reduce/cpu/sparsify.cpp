@@ -10,7 +10,7 @@ std::span<const std::uint16_t> sparse_candidates(const std::byte* pixels, const 
                                                  const PixelRule& rule, double cut, TileScratch& scratch,
                                                  TileIndices& storage) {
   auto end = storage.begin();
-  if (rule.type() == DataType::float32 || cut < 0) {
+  if (!rule.values().are_counts() || cut < 0) {
     for (std::uint16_t pixel = 0; pixel < std::uint16_t{tile_pixels}; ++pixel) {
       if (mask[pixel] == 0) *end++ = pixel;
     }
@@ -29,11 +29,11 @@ void sparsify_tile(const std::byte* pixels, std::size_t tile, const Mask& mask, 
   TileScratch& scratch = TileScratch::of_this_thread();
   TileIndices storage;
   const auto candidates = sparse_candidates(pixels, scratch.mask_of(mask, tile), rule, cut, scratch, storage);
-  visit_pixel_type(rule.type(), [&]<typename T>(T /*zero*/) {
+  visit_value_type(rule.type(), [&]<typename T>(T /*zero*/) {
     part.values.resize((part.indices.size() + candidates.size()) * sizeof(T));
     for (const std::uint16_t pixel : candidates) {
       const T value = reinterpret_cast<const T*>(pixels)[pixel];
-      if (!rule.valid(value) || !(value > cut)) continue;
+      if (!rule.values().contains(value) || !(value > cut)) continue;
       std::memcpy(&part.values[part.indices.size() * sizeof(T)], &value, sizeof(T));
       part.indices.push_back(static_cast<std::uint32_t>(tile * tile_pixels + pixel));
     }
@@ -44,7 +44,7 @@ void sparsify_tile(const std::byte* pixels, std::size_t tile, const Mask& mask, 
 }  // namespace
 
 SparseFrames Sparsifier::run(const Plan& plan, const Batch& batch, double cut, Wave& wave, Resources& resources) {
-  const PixelRule rule(batch.format.type, batch.saturation);
+  const PixelRule rule(batch);
   const Stripes stripes(plan.shape.pixels(), resources.threads.threads());
   const std::size_t frames = batch.chunks.size();
   if (parts_.size() < frames * stripes.count()) parts_.resize(frames * stripes.count());

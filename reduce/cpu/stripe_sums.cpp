@@ -9,7 +9,7 @@ void widen_ranges(const Tile& tile, const T* pixels, PixelRule rule, std::span<C
     CountRange range = ranges[run.accumulator];
     for (const std::uint16_t pixel : std::span(tile.pixel).subspan(run.first_entry, run.length)) {
       const auto count = static_cast<std::uint32_t>(pixels[pixel]);
-      if (rule.valid(count)) range.add({count, count});
+      if (rule.valid_count(count)) range.add({count, count});
     }
     ranges[run.accumulator] = range;
   }
@@ -95,7 +95,7 @@ void StripeSums::add_remainder(std::size_t tile, std::size_t lane, const std::by
   for (const std::uint16_t pixel : screened.exceptions()) {
     const auto entries = matrix_->by_pixel[tile].of(pixel);
     const std::uint32_t count = rule.count_at(pixels, pixel);
-    if (rule.valid(count)) {
+    if (rule.valid_count(count)) {
       add_large(entries, count, exceptions_[lane]);
     } else {
       add_flagged(entries, tile * tile_pixels + pixel, exceptions_[lane]);

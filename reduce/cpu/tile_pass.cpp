@@ -52,10 +52,18 @@ class StripeTask {
     ScreenedTile& screened = scratch_.screened[lane];
     screened.nonzero = 0;
     const std::byte* pixels = pass_.wave.tile(first_frame_ + lane, tile, scratch_.pixels.data());
-    if (pixels == nullptr || (covering_.empty() && !pass_.plan.statistics_cut)) return;
+    const bool refuses_negatives = pass_.rule.values().refuses_negatives;
+    if (pixels == nullptr || (covering_.empty() && !pass_.plan.statistics_cut && !refuses_negatives)) return;
     screen_tile(pixels, mask, pass_.rule, screened);
+    if (refuses_negatives) note_unexplained(lane, reinterpret_cast<const std::int32_t*>(pixels));
     for (StripeSums* sums : covering_) sums->add_remainder(tile, lane, pixels, screened, pass_.rule);
     if (pass_.plan.statistics_cut) add_statistics(lane, pixels, *pass_.plan.statistics_cut);
+  }
+
+  void note_unexplained(std::size_t lane, const std::int32_t* pixels) {
+    for (const std::uint16_t pixel : scratch_.screened[lane].exceptions()) {
+      unexplained_[lane] |= ValidValues::is_unexplained(pixels[pixel]);
+    }
   }
 
   void add_statistics(std::size_t lane, const std::byte* pixels, double cut) {
@@ -64,7 +72,7 @@ class StripeTask {
     if (screened.nonzero > 0) add_totals(screened.counts, threshold_for(cut), totals);
     for (const std::uint16_t pixel : screened.exceptions()) {
       const std::uint32_t count = pass_.rule.count_at(pixels, pixel);
-      if (!pass_.rule.valid(count)) {
+      if (!pass_.rule.valid_count(count)) {
         ++flagged_[lane];
         continue;
       }
@@ -112,6 +120,7 @@ class StripeTask {
     totals.counts.maximum = std::max(totals.counts.maximum, counts_[lane].maximum);
     totals.counts.above += counts_[lane].above;
     totals.flagged += flagged_[lane];
+    totals.has_unexplained |= unexplained_[lane];
   }
 
   const TilePass& pass_;
@@ -124,6 +133,7 @@ class StripeTask {
   std::vector<StripeSums*> covering_;
   std::array<CountTotals, lanes> counts_{};
   std::array<std::uint64_t, lanes> flagged_{};
+  std::array<bool, lanes> unexplained_{};
 };
 
 }  // namespace

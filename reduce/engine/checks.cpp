@@ -59,4 +59,14 @@ void check_frames(const Plan& plan, const FrameFormat& format) {
   }
 }
 
+void check_carrying(const Batch& raw, const Buffer& dense, DataType type, Memory memory) {
+  check_shape(raw.format.shape);
+  const std::size_t size = raw.chunks.size() * FrameFormat{raw.format.shape, type}.frame_bytes();
+  if (!is_pixel_type(raw.format.type) || !is_pixel_type(type) || dense.size() != size ||
+      (size != 0 && dense.memory() != memory)) {
+    throw InputError("cannot carry the flags of {} frames of {} into {} bytes of {}", raw.chunks.size(),
+                     name_of(raw.format.type), dense.size(), name_of(type));
+  }
+}
+
 }  // namespace ringstream

@@ -13,4 +13,7 @@ void check_shape(Shape shape);
 /// Frames of another shape than the plan's, or of a type that cannot be reduced.
 void check_frames(const Plan& plan, const FrameFormat& format);
 
+/// Of the arguments of `Worker::carry_flags`, on an engine that computes in `memory`.
+void check_carrying(const Batch& raw, const Buffer& dense, DataType type, Memory memory);
+
 }  // namespace ringstream

@@ -13,8 +13,27 @@
 
 namespace ringstream {
 
-/// Frames of one format, of any number. A pixel is flagged in its frame if it holds its unsigned type's maximum,
-/// is a negative integer, is not finite, or exceeds `saturation`.
+enum class Negatives : std::uint8_t {
+  unknown,  ///< Floats are data. Of integers, -1 and -2 are flags and any other is `ChunkFault::negative_counts`.
+  flags,
+  data,
+};
+
+/// What is known of pixel values beyond their type.
+struct PixelMeaning {
+  Negatives negatives = Negatives::unknown;
+  /// Pixels below it are flagged.
+  std::optional<double> underload;
+  /// In float frames, -1 and -2 are flags unless `negatives` are data.
+  bool negative_markers = false;
+  /// In float frames, 2^n - 1 and 2^n - 2 are flags for this n, as they always are for 32.
+  std::optional<std::uint32_t> marker_bits;
+  /// The floats were signed integers, and their negative values are judged as such.
+  bool were_integers = false;
+};
+
+/// Frames of one format, of any number. A pixel is flagged in its frame if it holds one of its unsigned type's two
+/// largest values or the least int32, is not finite, exceeds `saturation`, or if `meaning` says so.
 struct Batch {
   FrameFormat format;
   std::optional<std::uint32_t> saturation;
@@ -22,6 +41,7 @@ struct Batch {
   std::vector<Bytes> chunks;
   /// Where the chunks lie.
   Memory memory = Memory::host;
+  PixelMeaning meaning;
 };
 
 /// Dense frames as another library holds them.
@@ -96,6 +116,9 @@ class Worker {
   /// The pixels above `cut` that are neither masked nor flagged.
   virtual SparseFrames sparsify(const std::shared_ptr<const Plan>& plan, const Batch& batch, double cut,
                                 Memory where) = 0;
+  /// Flags in `dense` the pixels that are flagged in `raw`. It lies in the engine's memory, and holds a frame of the
+  /// pixel type `type` for each chunk. Frames with a fault are left alone, and so are unexplained negative integers.
+  virtual void carry_flags(const Batch& raw, const Buffer& dense, DataType type) = 0;
   /// Packs frames as `gathered_type` into the engine's memory, where they can be reduced as `Codec::raw`.
   virtual Buffer gather(const StridedFrames& frames) = 0;
   /// Copies between host memory and the engine's, after whatever was queued on `stream()`.

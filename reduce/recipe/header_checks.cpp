@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 namespace ringstream {
 namespace {
@@ -11,6 +12,7 @@ namespace {
 // A header holds nominal values, typed in or read from a motor, which a calibration refines by less than this.
 constexpr double header_wavelength_tolerance = 0.005;
 constexpr double header_distance_tolerance = 0.05;
+constexpr double header_tilt_tolerance_degrees = 5;
 
 bool header_contradicts(std::optional<double> stated, double calibrated, double tolerance) {
   return stated && *stated > 0 && std::abs(*stated - calibrated) > tolerance * calibrated;
@@ -29,6 +31,13 @@ void doubt_calibration(const Geometry& geometry, Trust trust, const SeriesHeader
       header_contradicts(header.distance, along_beam, header_distance_tolerance)) {
     doubts[doubt::distance] = fmt::format("the header's distance is {:.5g} m but the calibration's is {:.5g} m",
                                           *header.distance, geometry.distance);
+  }
+  constexpr double degrees = 180 / std::numbers::pi;
+  const double tilt = std::acos(std::cos(geometry.rot1) * std::cos(geometry.rot2)) * degrees;
+  if (trust != Trust::calibration && header.tilt &&
+      std::abs(*header.tilt * degrees - tilt) > header_tilt_tolerance_degrees) {
+    doubts[doubt::distance] = fmt::format(
+        "the header tilts the detector by {:.1f} degrees but the calibration by {:.1f}", *header.tilt * degrees, tilt);
   }
 }
 
@@ -61,17 +70,19 @@ bool may_have_channel(const SeriesHeader& header, const std::string& channel) {
 Doubts header_doubts(const ReductionRequest& request, const SeriesHeader& header) {
   Doubts doubts = header.doubts;
   if (request.geometry) doubt_calibration(*request.geometry, request.trust, header, doubts);
-  // The user's own mask is then what leaves the bad pixels out.
-  if (request.mask) doubts.erase(doubt::mask);
   return doubts;
+}
+
+void doubt_missing_mask(const SeriesHeader& header, Doubts& doubts) {
+  if (header.mask_applied == false) {
+    doubts.try_emplace(doubt::mask, "the detector has not marked its bad pixels, and its mask is unknown");
+  } else if (header.mask_to_zero == true) {
+    doubts.try_emplace(doubt::mask, "the detector has set its bad pixels to 0, and its mask is unknown");
+  }
 }
 
 std::vector<std::string> header_warnings(const ReductionRequest& request, const SeriesHeader& header, Shape frame) {
   std::vector<std::string> warnings;
-  for (const auto& [kind, text] : header_doubts(request, header)) {
-    const bool of_calibration = kind == doubt::wavelength || kind == doubt::distance;
-    warnings.push_back(text + (of_calibration ? "; the calibration is used" : ""));
-  }
   if (header.flatfield_applied.value_or(false)) warn_of_second_flat(request, warnings);
   for (const ChannelHeader& channel : header.channels) {
     if (!channel.mask || channel.mask->shape == frame) continue;

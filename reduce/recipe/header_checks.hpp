@@ -14,10 +14,13 @@ std::shared_ptr<const Mask> detector_mask(const SeriesHeader& header, const std:
 /// Whether the series may have the channel: a header that names none rules none out.
 bool may_have_channel(const SeriesHeader& header, const std::string& channel);
 
-/// See `Recipe::doubts`.
+/// The header's own, and where it contradicts the calibration.
 Doubts header_doubts(const ReductionRequest& request, const SeriesHeader& header);
 
-/// Where the header contradicts the request, or holds what cannot be used.
+/// For frames that have no mask: adds a doubt if the header says that they need one.
+void doubt_missing_mask(const SeriesHeader& header, Doubts& doubts);
+
+/// Where the header holds what cannot be used, or has had a correction already.
 std::vector<std::string> header_warnings(const ReductionRequest& request, const SeriesHeader& header, Shape frame);
 
 }  // namespace ringstream

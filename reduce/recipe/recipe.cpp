@@ -98,10 +98,19 @@ class CompiledRecipe final : public Recipe {
     return true;
   }
 
-  [[nodiscard]] Doubts doubts(const SeriesHeader& header) const override { return header_doubts(*request_, header); }
+  [[nodiscard]] Doubts doubts(const SeriesHeader& header) const override {
+    Doubts all = header_doubts(*request_, header);
+    // The user's own mask stands in for the detector's.
+    if (!request_->mask && std::ranges::count(detector_masks_, nullptr) > 0) doubt_missing_mask(header, all);
+    return all;
+  }
 
   [[nodiscard]] std::vector<std::string> warnings(const SeriesHeader& header) const override {
     std::vector<std::string> all = header_warnings(*request_, header, tables_.shape);
+    for (const auto& [kind, text] : doubts(header)) {
+      const bool of_calibration = kind == doubt::wavelength || kind == doubt::distance;
+      all.push_back(text + (of_calibration ? "; the calibration is used" : ""));
+    }
     all.insert(all.end(), compiled_.warnings.begin(), compiled_.warnings.end());
     return all;
   }

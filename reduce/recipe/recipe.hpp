@@ -96,7 +96,7 @@ class Recipe {
   [[nodiscard]] virtual const Provenance& provenance() const = 0;
   /// Whether it can be reused for another series.
   [[nodiscard]] virtual bool serves(const SeriesHeader& header, Shape frame) const = 0;
-  /// The header's own, and where it contradicts the calibration.
+  /// The header's own, where it contradicts the calibration, and whether bad pixels go unmasked.
   [[nodiscard]] virtual Doubts doubts(const SeriesHeader& header) const = 0;
   /// What a user should hear about such a series: the doubts, a second flat field, an empty region.
   [[nodiscard]] virtual std::vector<std::string> warnings(const SeriesHeader& header) const = 0;

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 
+#include "reduce/engine/valid_values.hpp"
 #include "tests/unit/engine/engine_fixture.hpp"
 
 namespace ringstream::testing {
@@ -96,7 +97,7 @@ std::string statistics_text(const FrameStatistics& statistics) {
 }
 
 AssertionResult has_right_frame(const Plan& plan, const Frames& frames, std::size_t frame, const BatchResult& result) {
-  const auto counts = counts_of(frames.pixels[frame], frames.format.type, frames.saturation);
+  const auto counts = frames.counts(frame);
   const bool integers = frames.format.type != DataType::float32;
   for (std::size_t index = 0; index < plan.integrations.size(); ++index) {
     const Integration& integration = plan.integrations[index];
@@ -161,7 +162,7 @@ AssertionResult EngineTest::reduces(const std::shared_ptr<const Plan>& plan, con
   for (std::size_t frame = 0; frame < count; ++frame) {
     if (frames.faults[frame] != ChunkFault::none) continue;
     if (auto right = has_right_frame(*plan, frames, frame, result); !right) return right << place_of(frames, frame);
-    if (frames.format.type == DataType::float32) continue;
+    if (!valid_values(batch).are_counts()) continue;
     auto same = same_results(*plan, result, frame, other, frame, true);
     if (!same) return same << " on this engine and the CPU" << place_of(frames, frame);
   }

@@ -84,7 +84,7 @@ AssertionResult EngineTest::sparsifies(const std::shared_ptr<const Plan>& plan, 
     return AssertionFailure() << "the sizes of first, indices and values do not fit, for " << text_of(frames.format);
   }
   for (std::size_t frame = 0; frame < frames.chunks.size(); ++frame) {
-    const auto counts = counts_of(frames.pixels[frame], type, frames.saturation);
+    const auto counts = frames.counts(frame);
     std::size_t entry = result.first[frame];
     for (std::size_t pixel = 0; pixel < counts.size() && frames.faults[frame] == ChunkFault::none; ++pixel) {
       if (plan->mask.values[pixel] != 0 || !(counts[pixel] > cut)) continue;

@@ -114,7 +114,7 @@ TEST_P(EngineTest, EmptiesFullyFlaggedBinsExactly) {
 TEST_P(EngineTest, SumsLargeCountsExactly) {
   const auto plan = linear_plan(brief_shape, random);
   constexpr std::array<double, 12> counts{0,      1,       65534,      65535,      65536,      65537,
-                                          131072, 3 << 20, 17'526'453, 0x7fffffff, 0xffff0000, 0xfffffffe};
+                                          131072, 3 << 20, 17'526'453, 0x7fffffff, 0xffff0000, 0xfffffffd};
   for (const DataType type : {DataType::uint32, DataType::int32}) {
     Frames frames{{brief_shape, type}};
     frames.add([&](std::size_t /*pixel*/) { return 65536.0 * static_cast<double>(random.below(3)); });
@@ -156,11 +156,11 @@ TEST_P(EngineTest, DoesNotOverflowInAHugeBin) {
   const auto nearly_two = std::make_shared<Image<float>>(shape, std::nextafter(2.0F, 0.0F));
   const auto plan = plan_of(shape, {.matrix = matrix, .normalization = nearly_two, .dark = nearly_two});
   plan->integrations.erase(plan->integrations.begin());
-  for (const auto& [type, largest] : {std::pair{DataType::uint16, 65534.0}, {DataType::uint32, 4294967294.0}}) {
+  for (const auto& [type, largest] : {std::pair{DataType::uint16, 65533.0}, {DataType::uint32, 4294967293.0}}) {
     Frames frames{{shape, type}};
     frames.add([count = largest](std::size_t /*pixel*/) { return count; });
-    frames.add([](std::size_t pixel) { return pixel == 5 ? 65534 : NAN; });
-    frames.add([](std::size_t /*pixel*/) { return 65534; });
+    frames.add([](std::size_t pixel) { return pixel == 5 ? 65533 : NAN; });
+    frames.add([](std::size_t /*pixel*/) { return 65533; });
     EXPECT_TRUE(reduces(plan, frames));
   }
 }

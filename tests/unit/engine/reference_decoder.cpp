@@ -111,7 +111,8 @@ std::vector<double> counts_of(Bytes pixels, DataType type, std::optional<std::ui
   std::vector<double> counts(pixels.size() / size_of(type));
   for (std::size_t index = 0; index < counts.size(); ++index) {
     const double count = element_at(pixels, type, index);
-    const bool flagged = type == DataType::float32 ? !std::isfinite(count) : count < 0 || count == all_ones;
+    const bool flagged =
+        type == DataType::float32 ? !std::isfinite(count) || count == 0x1p32 : count < 0 || count >= all_ones - 1;
     counts[index] = flagged || (saturation && count > *saturation) ? NAN : count;
   }
   return counts;

@@ -16,8 +16,8 @@ T pixel_for(double count, std::size_t pixel) {
     return std::isnan(count) ? flags[pixel % 3] : static_cast<T>(count);
   } else {
     using Limits = std::numeric_limits<T>;
-    if (!std::isnan(count)) return static_cast<T>(static_cast<std::uint64_t>(count));
-    if (!Limits::is_signed) return Limits::max();
+    if (!std::isnan(count)) return static_cast<T>(static_cast<std::int64_t>(count));
+    if (!Limits::is_signed) return static_cast<T>(Limits::max() - pixel % 2);
     return pixel % 3 == 2 ? Limits::min() : static_cast<T>(-1 - static_cast<int>(pixel % 3));
   }
 }
@@ -96,7 +96,16 @@ Frames& Frames::add_chunk(const ByteVector& chunk) {
 }
 
 Batch Frames::batch() const {
-  return {.format = format, .saturation = saturation, .chunks = {chunks.begin(), chunks.end()}};
+  return {.format = format, .saturation = saturation, .chunks = {chunks.begin(), chunks.end()}, .meaning = meaning};
+}
+
+std::vector<double> Frames::counts(std::size_t frame) const {
+  std::vector<double> all = counts_of(pixels[frame], format.type, saturation);
+  for (std::size_t pixel = 0; is_flag && pixel < all.size(); ++pixel) {
+    const double value = element_at(pixels[frame], format.type, pixel);
+    all[pixel] = is_flag(value) ? NAN : value;
+  }
+  return all;
 }
 
 }  // namespace ringstream::testing

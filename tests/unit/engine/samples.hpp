@@ -52,6 +52,10 @@ struct Frames {
   std::vector<ByteVector> pixels;
   std::vector<ByteVector> chunks;
   std::vector<ChunkFault> faults;
+  /// Random bits make negative integers of any size.
+  PixelMeaning meaning{.negatives = format.type == DataType::int32 ? Negatives::flags : Negatives::unknown};
+  /// Replaces the usual rule.
+  std::function<bool(double value)> is_flag;
 
   /// NaN stands for a flag.
   Frames& add(const std::function<double(std::size_t pixel)>& count);
@@ -62,6 +66,8 @@ struct Frames {
   Frames& add_chunk(const ByteVector& chunk);
 
   [[nodiscard]] Batch batch() const;
+  /// With NaN for flagged pixels.
+  [[nodiscard]] std::vector<double> counts(std::size_t frame) const;
 };
 
 /// A valid bitshuffle-LZ4 chunk of random sequences, with lengths and offsets that no compressor would choose.

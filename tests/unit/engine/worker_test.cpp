@@ -11,7 +11,7 @@ namespace {
 /// Reduces randomly chosen frames, and compares each with its row in `whole`.
 AssertionResult same_in_batch(Worker& worker, const std::shared_ptr<const Plan>& plan, const Frames& frames,
                               const BatchResult& whole, std::size_t size, Random& random) {
-  Batch batch{frames.format};
+  Batch batch{.format = frames.format, .meaning = frames.meaning};
   std::vector<std::size_t> chosen;
   while (chosen.size() < size)
     batch.chunks.emplace_back(frames.chunks[chosen.emplace_back(random.below(frames.chunks.size()))]);
@@ -97,7 +97,7 @@ TEST_P(EngineTest, ReadsChunksAtEveryAlignmentAndInEveryMemoryBriefly) {
     std::copy(packed.begin(), packed.end(), input.data());
     for (const Buffer& memory :
          {Buffer::copy_of(Bytes(packed)), input, worker->copy(packed, Memory::host, engine->memory())}) {
-      Batch batch{.format = frames.format, .memory = memory.memory()};
+      Batch batch{.format = frames.format, .memory = memory.memory(), .meaning = frames.meaning};
       for (std::size_t frame = 0; frame < starts.size(); ++frame) {
         batch.chunks.emplace_back(memory.bytes().subspan(starts[frame], frames.chunks[frame].size()));
       }
@@ -161,8 +161,9 @@ TEST_P(EngineTest, GathersAnyStridesAndTypeBriefly) {
           const auto from = first + index / (rows * columns) * strides[0] + index / columns % rows * strides[1] +
                             index % columns * strides[2];
           double expected = element_at(values, type, static_cast<std::size_t>(from));
-          if ((type == DataType::int64 && expected < 0) || (type == DataType::uint64 && expected == 0x1p64))
-            expected = NAN;
+          if (expected == -0x1p63 || expected == 0x1p64) expected = NAN;
+          if (gathered_type(type) == DataType::int32 && expected == -std::ldexp(1, 8 * static_cast<int>(size) - 1))
+            expected = INT32_MIN;
           if (gathered_type(type) == DataType::float32) expected = static_cast<float>(expected);
           const double actual = element_at(packed.bytes(), gathered_type(type), static_cast<std::size_t>(index));
           ASSERT_TRUE(actual == expected || (std::isnan(actual) && std::isnan(expected)))
