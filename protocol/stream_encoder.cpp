@@ -69,6 +69,7 @@ KnownFields fields_of_both_versions(const SeriesHeader& header) {
   fields.set("sensor_material", header.sensor_material);
   fields.set("count_time", header.exposure);
   fields.set("frame_time", header.frame_time);
+  fields.set("mask_to_zero", header.mask_to_zero);
   return fields;
 }
 
@@ -113,6 +114,7 @@ Json v1_config_of(const SeriesHeader& header) {
   config.set("x_pixel_size", header.pixel_width);
   config.set("y_pixel_size", header.pixel_height);
   config.set("flatfield_correction_applied", header.flatfield_applied);
+  config.set("pixel_mask_applied", header.mask_applied);
   return std::move(config.object);
 }
 
@@ -196,6 +198,7 @@ Json v2_start_fields_of(const SeriesHeader& header) {
   fields.set("pixel_size_x", header.pixel_width);
   fields.set("pixel_size_y", header.pixel_height);
   fields.set("flatfield_enabled", header.flatfield_applied);
+  fields.set("pixel_mask_enabled", header.mask_applied);
   return std::move(fields.object);
 }
 

@@ -6,30 +6,27 @@
 #include "core/errors.hpp"
 #include "core/log.hpp"
 #include "pipeline/thread_name.hpp"
-#include "reduce/recipe/request.hpp"
-#include "server/detector/simplon.hpp"
+#include "server/detector/stream_port.hpp"
 #include "server/instruments.hpp"
+#include "server/source/source_settings.hpp"
 
 namespace ringstream {
 namespace {
 
-std::shared_ptr<const SeriesHeader> header_of_masks(const Simplon& detector, const ReductionRequest& request) {
-  auto header = std::make_shared<SeriesHeader>();
-  const auto general = std::make_shared<const Mask>(detector.pixel_mask(0));
-  header->channels.push_back({.name = "threshold_1", .mask = general});
-  for (unsigned threshold = 2; threshold <= 4; ++threshold) {
-    const std::string name = fmt::format("threshold_{}", threshold);
-    if (std::ranges::find(request.reductions, name, &Reduction::channel) == request.reductions.end()) continue;
-    header->channels.push_back({.name = name, .mask = std::make_shared<const Mask>(detector.pixel_mask(threshold))});
-  }
-  // A channel without a name stands for any other.
-  header->channels.push_back({.mask = general});
-  return header;
+/// Only a mask then tells its bad pixels from good ones.
+bool hides_bad_pixels(const SeriesHeader& header) {
+  return header.mask_applied == false || header.mask_to_zero == true;
+}
+
+bool marks_bad_pixels(const SeriesHeader& header) { return header.mask_applied == true && !hides_bad_pixels(header); }
+
+bool has_any_mask(const SeriesHeader& header) {
+  return std::ranges::any_of(header.channels, [](const ChannelHeader& channel) { return channel.mask != nullptr; });
 }
 
 bool have_same_masks(const SeriesHeader& one, const SeriesHeader& other) {
   return std::ranges::equal(one.channels, other.channels, [](const ChannelHeader& left, const ChannelHeader& right) {
-    return left.name == right.name && *left.mask == *right.mask;
+    return left.mask == right.mask || (left.mask && right.mask && *left.mask == *right.mask);
   });
 }
 
@@ -45,75 +42,141 @@ struct DetectorWatch::Instruments {
 DetectorWatch::DetectorWatch(const SettingsTable& settings, Controller& controller, prometheus::Registry& registry)
     : controller_(controller),
       instruments_(std::make_unique<Instruments>(Instruments{
-          add_gauge(registry, "detector_configured", "1 if the service was told the detector's address."),
+          add_gauge(registry, "detector_configured", "1 if the detector's API was named, or has been found."),
           add_gauge(registry, "detector_up", "1 while the detector's API answers."),
-          add_gauge(registry, "detector_stream_enabled", "1 while the detector says that its stream is on."),
+          add_gauge(registry, "detector_stream_enabled", "1 while its stream is on, in the source's format."),
           add_counter(registry, "detector_frames_dropped_total", "Frames that the detector itself has dropped.")})),
-      source_(settings.text("source").value_or("")) {
-  const std::optional<std::string> address = settings.text("detector");
-  if (!address) return;
-  try {
-    http_.emplace(*address, 80);
-  } catch (const InputError&) {
-    settings.refuse("detector", "the detector control unit, as HOST or HOST:PORT");
+      named_(settings.text("detector").has_value()),
+      may_enable_stream_(settings.boolean("enable_stream").value_or(false)) {
+  const std::optional<StreamPort> port = stream_port_of(read_source(settings));
+  if (port) format_ = port->format;
+  const std::string address = settings.text("detector").value_or(port ? port->host : "none");
+  if (address == "none") {
+    if (!may_enable_stream_) return;
+    throw InputError("{} needs the detector's API; name it with --detector", settings.where("enable_stream"));
   }
-  instruments_->configured.Set(1);
-  thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
+  try {
+    instruments_->configured.Set(named_ ? 1 : 0);
+    watch(HttpClient(address, 80));
+  } catch (const InputError&) {
+    settings.refuse(named_ ? "detector" : "source", "the detector control unit, as HOST or HOST:PORT, or none");
+  }
 }
 
 DetectorWatch::~DetectorWatch() { stop(); }
 
+void DetectorWatch::suggest(const std::string& host) {
+  if (named_ || may_enable_stream_) return;
+  try {
+    watch(HttpClient(host + ":80", 80));
+  } catch (const InputError& error) {
+    log::warning("the source names a detector that cannot be asked: {}", error.what());
+  }
+}
+
+void DetectorWatch::watch(HttpClient api) {
+  const std::scoped_lock lock(mutex_);
+  api_ = std::move(api);
+  if (!thread_.joinable()) thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
+}
+
 void DetectorWatch::await_first_contact(std::chrono::milliseconds longest) {
   std::unique_lock lock(mutex_);
-  changed_.wait_for(lock, longest, [this] { return tried_ || !http_; });
+  changed_.wait_for(lock, longest, [this] { return tried_ || !api_; });
 }
 
 void DetectorWatch::complete(SeriesStart& start) {
+  const std::shared_ptr<const SeriesHeader> sent = start.header;
+  if (!sent->fields_json.empty()) ticks_per_second_ = sent->ticks_per_second;
   const std::scoped_lock lock(mutex_);
-  late_run_ = start.joined_late ? start.id.run : "";
-  if (!start.joined_late) return;
-  if (masks_) start.header = masks_;
-  masks_wanted_ = true;
-  changed_.notify_all();
+  known_.learn(*sent);
+  start.header = std::make_shared<const SeriesHeader>(known_.completed(*sent));
+  newest_ = {.run = start.id.run, .as_sent = sent, .in_use = start.header};
+  series_began_ = true;
+  // A mask can change and keep its number of pixels, which only fetching it shows.
+  masks_wanted_ |= !has_any_mask(*sent) && (start.joined_late || hides_bad_pixels(*start.header));
 }
 
 void DetectorWatch::run(const std::stop_token& stop) {
   name_this_thread("detector");
   std::optional<Simplon> detector;
-  std::string last_error;
-  while (http_ && !stop.stop_requested()) {
+  std::string address;
+  std::unique_lock lock(mutex_);
+  while (api_ && !stop.stop_requested()) {
+    const HttpClient api = *api_;
+    lock.unlock();
     try {
-      if (!detector) switch_stream_on(detector.emplace(*http_, stop));
-      instruments_->stream_enabled.Set(detector->stream_enabled() ? 1 : 0);
-      count_dropped(*detector);
-      if (!std::exchange(last_error, {}).empty()) log::info("the detector answers again");
-      instruments_->up.Set(1);
-      fetch_masks(*detector);
+      if (std::exchange(address, api.address()) != api.address() || !detector) {
+        settled_ = false;
+        ticks_per_second_ = detector.emplace(api, stop).ticks_per_second();
+      }
+      look_at(*detector);
     } catch (const std::exception& error) {
-      // It may have restarted, which switches its stream off.
       detector.reset();
-      instruments_->up.Set(0);
-      instruments_->stream_enabled.Set(0);
-      if (stop.stop_requested()) return;
-      if (std::exchange(last_error, error.what()) != error.what()) log::warning("the detector's API: {}", last_error);
+      if (!stop.stop_requested()) lose_contact(error.what());
     }
-    std::unique_lock lock(mutex_);
+    lock.lock();
     tried_ = true;
     changed_.notify_all();
-    changed_.wait_for(lock, stop, std::chrono::seconds(1), [&] { return detector && masks_wanted_; });
+    // A host that was only guessed at may be no detector.
+    const std::chrono::seconds pause(named_ || ever_answered_ ? 1 : 10);
+    changed_.wait_for(lock, stop, pause, [] { return false; });
   }
 }
 
-void DetectorWatch::switch_stream_on(const Simplon& detector) {
-  if (detector.stream_enabled()) return;
-  try {
-    // The first look must precede the frames that follow at once.
-    count_dropped(detector);
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next look says why, and the stream matters more
+void DetectorWatch::lose_contact(const std::string& error) {
+  instruments_->up.Set(0);
+  instruments_->stream_enabled.Set(0);
+  if (std::exchange(api_error_, error) == error) return;
+  log::write(named_ || ever_answered_ ? log::Level::warning : log::Level::info, "the detector's API: " + error);
+}
+
+void DetectorWatch::look_at(const Simplon& detector) {
+  const std::string state = detector.state();
+  const bool initialized = state != "na" && state != "initialize";
+  if (initialized) {
+    follow_stream(detector);
+  } else {
+    instruments_->stream_enabled.Set(0);
+    if (std::exchange(settled_, false)) log::info("the detector is being initialized, and is left alone meanwhile");
   }
-  const char* const format = source_.ends_with(":9999") ? "legacy" : "";
-  detector.enable_stream(source_.ends_with(":31001") ? "cbor" : format);
-  log::info("switched the detector's stream on");
+  if (!std::exchange(api_error_, {}).empty()) log::info("the detector answers again");
+  ever_answered_ = true;
+  instruments_->configured.Set(1);
+  instruments_->up.Set(1);
+  if (!initialized) return;
+  try {
+    follow_pixels(detector, state == "acquire");
+  } catch (const Error& error) {
+    if (std::exchange(mask_error_, error.what()) != error.what()) {
+      log::warning("a series that brings no mask goes without the detector's present one: {}", error.what());
+    }
+    const std::scoped_lock lock(mutex_);
+    masks_wanted_ = true;
+  }
+  settled_ = true;
+}
+
+void DetectorWatch::follow_stream(const Simplon& detector) {
+  // A start and an initialize switch the stream off. Whoever does so at another time means it.
+  if (may_enable_stream_ && !settled_ && !detector.stream_enabled()) {
+    try {
+      // The first look must precede the frames that follow at once.
+      count_dropped(detector);
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next look says why, and the stream matters more
+    }
+    detector.enable_stream(format_);
+    log::info("switched the detector's stream on");
+  }
+  const bool enabled = detector.stream_enabled();
+  const bool wrong_format = enabled && !format_.empty() && detector.stream_format() != format_;
+  // The service does not follow the stream to its other port, where it could take a writer's frames.
+  if (!std::exchange(wrong_format_, wrong_format) && wrong_format) {
+    log::warning("no frame will come: the detector's stream has another format than {}, and so is on port {}", format_,
+                 format_ == "cbor" ? 9999 : 31001);
+  }
+  instruments_->stream_enabled.Set(enabled && !wrong_format ? 1 : 0);
+  count_dropped(detector);
 }
 
 void DetectorWatch::count_dropped(const Simplon& detector) {
@@ -127,29 +190,64 @@ void DetectorWatch::count_dropped(const Simplon& detector) {
   log::warning("the detector has dropped {} frames since it was armed", dropped);
 }
 
-void DetectorWatch::fetch_masks(const Simplon& detector) {
+void DetectorWatch::follow_pixels(const Simplon& detector, bool acquiring) {
   std::unique_lock lock(mutex_);
-  if (!std::exchange(masks_wanted_, false)) return;
-  const std::shared_ptr<const SeriesHeader> known = masks_;
+  const bool series_began = std::exchange(series_began_, false);
+  // No setting changes during an acquisition.
+  if (acquiring && settled_ && !series_began && !masks_wanted_) return;
+  lock.unlock();
+  const PixelSetup setup = detector.pixel_setup();
+  SeriesHeader described{.serial_number = setup.layout.serial_number,
+                         .shape = setup.layout.shape,
+                         .mask_applied = setup.mask_applied,
+                         .mask_to_zero = setup.mask_to_zero};
+  // Before the masks, which take seconds: the frames meanwhile are then known to be in doubt.
+  learn(described);
+  const bool outdated = std::exchange(layout_, setup.layout) != setup.layout || !settled_;
+  lock.lock();
+  if (!outdated && (!masks_wanted_ || Clock::now() < next_fetch_)) return;
+  masks_wanted_ = false;
+  lock.unlock();
+
+  // Large masks keep the detector's network busy, so fetching them again gets a small part of the time.
+  const auto began = Clock::now();
+  next_fetch_ = began + std::chrono::seconds(5);
+  described.channels = detector.masks(layout_);
+  next_fetch_ = Clock::now() + std::min<Clock::duration>(20 * (Clock::now() - began), std::chrono::minutes(1));
+  learn(described);
+  const bool news = !std::exchange(mask_error_, {}).empty() || outdated;
+  log::write(news ? log::Level::info : log::Level::debug, "fetched the detector's mask");
+}
+
+void DetectorWatch::learn(const SeriesHeader& described) {
+  std::unique_lock lock(mutex_);
+  known_.learn(described);
+  if (!newest_.in_use) return;
+  const auto amended = std::make_shared<SeriesHeader>(known_.completed(*newest_.as_sent));
+  // A new revision splits a saved file and a sum, which is not worth it while markers do the mask's work.
+  if (marks_bad_pixels(*amended)) return;
+  const std::shared_ptr<const SeriesHeader> before = std::exchange(newest_.in_use, amended);
+  amended->doubts = before->doubts;
+  const bool newly_hidden = hides_bad_pixels(*amended) && !hides_bad_pixels(*before) && !has_any_mask(*before);
+  if (!newly_hidden && have_same_masks(*before, *amended)) return;
+  if (newly_hidden || (hides_bad_pixels(*amended) && has_any_mask(*before))) {
+    amended->doubts[doubt::mask] = "the detector's present mask was not known when the series began";
+  }
+  const std::string run = newest_.run;
   lock.unlock();
   try {
-    const std::shared_ptr<const SeriesHeader> fetched = header_of_masks(detector, *controller_.request());
-    if (known && have_same_masks(*known, *fetched)) return;
-    lock.lock();
-    masks_ = fetched;
-    const std::string run = late_run_;
-    lock.unlock();
-    log::info("fetched the detector's mask");
-    if (!run.empty()) controller_.amend_header(run, fetched);
+    controller_.amend_header(run, amended);
   } catch (const Error& error) {
-    log::warning("a series that is joined late goes without the detector's present mask: {}", error.what());
+    log::warning("the running series goes without the detector's present mask: {}", error.what());
   }
 }
 
 std::span<const SettingKey> detector_keys() {
   static constexpr std::array keys{
-      SettingKey{"detector", SettingKey::Kind::value, "HOST[:PORT]",
-                 "The detector's SIMPLON API: switch the stream on, fetch a missed mask, count its drops. Never arms"}};
+      SettingKey{"detector", SettingKey::Kind::value, "HOST[:PORT]|none",
+                 "The SIMPLON API, which is read for masks and drops (default: that of the source's detector)"},
+      SettingKey{"enable_stream", SettingKey::Kind::boolean, "",
+                 "Switch the detector's stream on through that API, if no control system does"}};
   return keys;
 }
 

@@ -1,56 +1,87 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <mutex>
 #include <thread>
 
-#include "client/http_client.hpp"
 #include "server/control/controller.hpp"
+#include "server/detector/known_masks.hpp"
+#include "server/detector/simplon.hpp"
 
 namespace ringstream {
 
-class Simplon;
-
 std::span<const SettingKey> detector_keys();
 
-/// Looks after the detector's side of the stream, on a thread of its own: switches it on, counts what the detector
-/// drops, and fetches the mask for a series whose header was missed. Does nothing without the setting `detector`.
+/// Gives each series the masks that its header lacks, from earlier series or from the detector's API. It reads that on
+/// a thread of its own, and there also follows the stream's state and counts what the detector drops. Thread-safe.
 class DetectorWatch {
  public:
-  /// Throws `InputError` for a bad address.
+  /// Throws `InputError` for a bad setting.
   DetectorWatch(const SettingsTable& settings, Controller& controller, prometheus::Registry& registry);
   ~DetectorWatch();
   DetectorWatch(const DetectorWatch&) = delete;
   DetectorWatch& operator=(const DetectorWatch&) = delete;
 
+  /// A relay has named the detector behind it. Its API is read unless the settings name one, or none.
+  void suggest(const std::string& host);
   /// A service that starts in mid-series gives the mask this long to come before the first frame.
   void await_first_contact(std::chrono::milliseconds longest);
-  /// Gives a series that was joined late the masks last fetched, and has them fetched again. Never waits for that.
+  /// For every series. Never waits: a mask that is fetched later amends the series.
   void complete(SeriesStart& start);
+  /// Of Stream V1's clock, for a series whose header does not tell.
+  [[nodiscard]] double ticks_per_second() const { return ticks_per_second_; }
+  /// No `suggest` may follow.
   void stop() { thread_ = {}; }
 
  private:
+  using Clock = std::chrono::steady_clock;
   struct Instruments;
 
+  struct NewestSeries {
+    std::string run;
+    std::shared_ptr<const SeriesHeader> as_sent;
+    std::shared_ptr<const SeriesHeader> in_use;
+  };
+
+  void watch(HttpClient api);
   void run(const std::stop_token& stop);
-  void switch_stream_on(const Simplon& detector);
+  void lose_contact(const std::string& error);
+  void look_at(const Simplon& detector);
+  void follow_stream(const Simplon& detector);
   void count_dropped(const Simplon& detector);
-  void fetch_masks(const Simplon& detector);
+  void follow_pixels(const Simplon& detector, bool acquiring);
+  /// Also amends the newest series, if that changes which of its pixels count.
+  void learn(const SeriesHeader& described);
 
   Controller& controller_;
   const std::unique_ptr<Instruments> instruments_;
-  std::optional<HttpClient> http_;
-  std::string source_;
+  /// The settings have named the API, or that there is none.
+  bool named_ = false;
+  bool may_enable_stream_ = false;
+  /// That of the source's port; empty if it is not the detector's own.
+  std::string format_;
+  std::atomic<double> ticks_per_second_ = SeriesHeader().ticks_per_second;
+
+  // The thread's own.
+  bool ever_answered_ = false;
+  /// It has been looked at since it last started, was initialized or failed to answer.
+  bool settled_ = false;
+  bool wrong_format_ = false;
+  std::string api_error_;
+  std::string mask_error_;
   std::optional<std::uint64_t> last_dropped_;
+  PixelSetup::Layout layout_;
+  Clock::time_point next_fetch_;
 
   std::mutex mutex_;
   std::condition_variable_any changed_;
+  std::optional<HttpClient> api_;
   bool tried_ = false;
+  bool series_began_ = false;
   bool masks_wanted_ = true;
-  /// Holds nothing but masks.
-  std::shared_ptr<const SeriesHeader> masks_;
-  /// The newest series, if it was joined late.
-  std::string late_run_;
+  KnownMasks known_;
+  NewestSeries newest_;
   std::jthread thread_;
 };
 

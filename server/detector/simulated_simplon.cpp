@@ -50,6 +50,7 @@ HttpResponse SimulatedSimplon::answer(const HttpRequest& request) {
   constexpr std::string_view stream_config = "/stream/api/1.8.0/config/";
   const std::string& path = request.path;
   if (path == "/detector/api/version" || path == "/detector/api/version/") return simplon_value("1.8.0");
+  if (path == "/detector/api/1.8.0/status/state") return simplon_value("idle");
   if (path.starts_with(detector_config)) return describe_detector(path.substr(detector_config.size()));
   const std::scoped_lock lock(mutex_);
   if (path.starts_with(stream_config)) return configure_stream(path.substr(stream_config.size()), request);
@@ -76,10 +77,13 @@ HttpResponse SimulatedSimplon::configure_stream(const std::string& name, const H
 }
 
 HttpResponse SimulatedSimplon::describe_detector(std::string_view name) const {
+  if (name == "pixel_mask_applied" && header_.mask_applied) return simplon_value(*header_.mask_applied);
+  if (name == "mask_to_zero" && header_.mask_to_zero) return simplon_value(*header_.mask_to_zero);
   if (!header_.shape) return no_simplon_parameter();
   if (name == "x_pixels_in_detector") return simplon_value(header_.shape->columns);
   if (name == "y_pixels_in_detector") return simplon_value(header_.shape->rows);
   for (std::size_t index = 0; index < std::max<std::size_t>(1, header_.channels.size()); ++index) {
+    if (name == fmt::format("threshold/{}/mode", index + 1)) return simplon_value("enabled");
     if (name != fmt::format("threshold/{}/pixel_mask", index + 1) && name != "pixel_mask") continue;
     const bool has_mask = index < header_.channels.size() && header_.channels[index].mask;
     return simplon_value(simplon_mask_value(has_mask ? *header_.channels[index].mask : Mask(*header_.shape)));

@@ -5,8 +5,6 @@ import contextlib
 import http.client
 import json
 import socket
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pyFAI
@@ -14,6 +12,7 @@ import pytest
 import zmq
 
 from tests.support.control import assert_as_pyfai
+from tests.support.control_unit import DROPPED, MODE, PIXEL_MASK, control_unit
 from tests.support.saving import SHAPE, end, image, saving_service, whole_series
 from tests.support.service import Service
 from tests.support.serving import counts, eventually
@@ -21,56 +20,18 @@ from tests.support.simulator import running
 
 MASK = np.zeros(SHAPE, "<u4")
 MASK[5:25, 10:30] = 1 << 8
-MODE, DROPPED = "/stream/api/1.8.0/config/mode", "/stream/api/1.8.0/status/dropped"
-PIXEL_MASK = "/detector/api/1.8.0/config/pixel_mask"
-
-
-class ControlUnit(BaseHTTPRequestHandler):
-    def do_GET(self):
-        if self.path == PIXEL_MASK:
-            self.server.mask_released.wait()
-        known = self.path in self.server.values
-        body = json.dumps({"value": self.server.values.get(self.path)}).encode()
-        self.send_response(200 if known else 404)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def do_PUT(self):
-        value = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["value"]
-        self.server.writes.append((self.path, value))
-        self.server.values[self.path] = value
-        if (self.path, value) == (MODE, "enabled"):
-            self.server.values[DROPPED] += self.server.drops_when_enabled
-        self.send_response(200)
-        self.end_headers()
-
-    def log_message(self, *_):
-        pass
 
 
 @pytest.fixture
 def unit():
-    with ThreadingHTTPServer(("127.0.0.1", 0), ControlUnit) as server:
-        server.address, server.writes = f"127.0.0.1:{server.server_port}", []
-        server.mask_released, server.drops_when_enabled = threading.Event(), 0
-        server.values = {
-            "/detector/api/version": "1.8.0",
-            "/detector/api/1.8.0/config/x_pixels_in_detector": SHAPE[1],
-            "/detector/api/1.8.0/config/y_pixels_in_detector": SHAPE[0],
-            PIXEL_MASK: {"type": "<u4", "shape": SHAPE[::-1], "data": base64.encodebytes(MASK.tobytes()).decode()},
-            MODE: "disabled",
-            DROPPED: 7,
-        }
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    with control_unit(MASK) as server:
         yield server
-        server.mask_released.set()
-        server.shutdown()
 
 
 @pytest.mark.parametrize("stated_shape", [SHAPE[::-1], SHAPE], ids=["x first", "y first"])
 def test_a_slow_mask_holds_up_no_frame_and_applies_when_it_comes(program, tmp_path, unit, stated_shape):
     unit.values[PIXEL_MASK]["shape"] = stated_shape
+    unit.mask_released.clear()
     poni = tmp_path / "calibration.poni"
     with saving_service(program, tmp_path, "--bins", 30, "--detector", unit.address) as service:
         service.send(image(1, 5))
@@ -79,14 +40,13 @@ def test_a_slow_mask_holds_up_no_frame_and_applies_when_it_comes(program, tmp_pa
         eventually(lambda: service.metric("ringstream_config_revision") == 2)
         assert_as_pyfai(service.reduce([image(1, 6), end(1)])["radial"], poni, 30, detector_mask=MASK != 0)
         assert_as_pyfai(service.reduce([image(2, 3), end(2)])["radial"], poni, 30, detector_mask=MASK != 0)
-    assert unit.writes == [("/stream/api/1.8.0/config/header_detail", "all"), (MODE, "enabled")]
+    assert unit.writes == [], "a stream that is off is the control system's to switch on"
 
 
 def test_drops_add_up_across_armings_and_a_restarted_detector_is_switched_on_again(program, tmp_path, unit):
-    unit.mask_released.set()
     unit.values[MODE] = "enabled"
     unit.values[PIXEL_MASK]["data"] = "AAAA"
-    with saving_service(program, tmp_path, "--detector", unit.address) as service:
+    with saving_service(program, tmp_path, "--detector", unit.address, "--enable-stream") as service:
         eventually(lambda: "has 3 bytes; expected 4 for each" in service.log())
         for count, total in [(10, 3), (2, 5)]:
             unit.values[DROPPED] = count
@@ -101,7 +61,7 @@ def test_drops_add_up_across_armings_and_a_restarted_detector_is_switched_on_aga
 
 def test_drops_that_follow_the_switching_on_at_once_are_counted(program, tmp_path, unit):
     unit.drops_when_enabled = 2
-    with saving_service(program, tmp_path, "--detector", unit.address) as service:
+    with saving_service(program, tmp_path, "--detector", unit.address, "--enable-stream") as service:
         eventually(lambda: service.metric("ringstream_detector_frames_dropped_total") == 2)
 
 
@@ -133,7 +93,7 @@ def test_the_simulator_waits_to_be_switched_on_and_gives_its_mask_and_drops(prog
         pixels = np.frombuffer(base64.b64decode(mask["data"], validate=True), mask["type"]).reshape(mask["shape"])
         np.testing.assert_array_equal(pixels, pyFAI.load(str(poni)).detector.mask)
 
-        with Service(program, "--poni", poni, "--bins", 30, "--detector", address) as service:
+        with Service(program, "--poni", poni, "--bins", 30, "--detector", address, "--enable-stream") as service:
             messages = [stream.recv_multipart() for _ in range(7)]
             assert counts(service.reduce(messages[1:]).end) == {"reduced": 5, "missing": 2}
             eventually(lambda: "fetched the detector's mask" in service.log())
