@@ -63,7 +63,7 @@ std::size_t SubscriberSession::read_greeting(std::string_view input, std::string
   if (input.size() < greeting_bytes) return 0;
   require_no_security(input);
   std::string properties = short_property("Socket-Type", sender_ == Sender::pub ? "PUB" : "PUSH");
-  if (!repeats_.empty()) properties += short_property(repeats_property, repeats_);
+  for (const auto& [name, value] : properties_) properties += short_property(name, value);
   reply += command_frame("READY", properties);
   stage_ = Stage::handshake;
   return greeting_bytes;

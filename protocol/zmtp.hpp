@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <set>
 #include <span>
 #include <string>
@@ -15,7 +16,14 @@ enum class Sender : std::uint8_t { pub, push };
 
 /// A property of a connection whose first message repeats an earlier one. No two connections have the same value.
 inline constexpr const char* repeats_property = "X-Ringstream-Repeats";
+/// Of every connection to a relay's copy, where no raw data is at stake.
+inline constexpr const char* copy_property = "X-Ringstream-Copy";
+/// There too: the host of the detector that the relay reads, if it reads one directly.
+inline constexpr const char* detector_property = "X-Ringstream-Detector";
 inline constexpr std::size_t longest_part_head = 9;
+
+/// What a sender declares in its handshake, beside its type.
+using Properties = std::map<std::string, std::string>;
 
 /// What a sender sends first on a new connection.
 std::string greeting();
@@ -29,9 +37,8 @@ Buffer framed(std::span<const Buffer> parts);
 /// Follows what one SUB or PULL socket sends: its greeting, its subscriptions and its heartbeats.
 class SubscriberSession {
  public:
-  /// `repeats`, unless empty, is declared as `repeats_property`.
-  explicit SubscriberSession(Sender sender = Sender::pub, std::string repeats = {})
-      : sender_(sender), repeats_(std::move(repeats)) {}
+  explicit SubscriberSession(Sender sender = Sender::pub, Properties properties = {})
+      : sender_(sender), properties_(std::move(properties)) {}
 
   /// Takes the next bytes, however they are cut, and returns those to send back. Throws `InputError` if the peer is
   /// of another kind or exceeds a limit; the connection must then be closed.
@@ -52,7 +59,7 @@ class SubscriberSession {
   void subscribe(std::string_view prefix, bool on);
 
   Sender sender_;
-  std::string repeats_;
+  Properties properties_;
   Stage stage_ = Stage::greeting;
   std::string unread_;
   /// Not counted: a SUB socket cancels a prefix only once it has no use left for it.

@@ -130,6 +130,8 @@ void ReceiverSession::obey(std::string_view command) {
   if (name != "READY") throw InputError("it skipped the handshake");
   if (const auto type = property_in(command, "Socket-Type")) require_sender(*type);
   message_.repeated = property_in(command, repeats_property).has_value();
+  from_copy_ = property_in(command, copy_property).has_value();
+  detector_ = property_in(command, detector_property).value_or("");
   finish_handshake();
 }
 

@@ -54,6 +54,9 @@ class ReceiverSession {
   std::string& outgoing() { return outgoing_; }
   /// The handshake is done.
   [[nodiscard]] bool ready() const { return stage_ == Stage::ready; }
+  /// What the handshake has declared as `copy_property` and `detector_property`.
+  [[nodiscard]] bool from_copy() const { return from_copy_; }
+  [[nodiscard]] const std::string& detector() const { return detector_; }
 
  private:
   /// Version 3 has a `handshake` of commands; the older ones send an `identity`.
@@ -73,6 +76,8 @@ class ReceiverSession {
   const Options options_;
   Stage stage_ = Stage::signature;
   bool version_1_frames_ = false;
+  bool from_copy_ = false;
+  std::string detector_;
   /// As the peer's version spells it.
   std::string subscription_;
   std::string outgoing_;

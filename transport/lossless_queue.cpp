@@ -2,18 +2,19 @@
 
 namespace ringstream {
 
-void LosslessQueue::push(SharedMessage message) {
+std::uint64_t LosslessQueue::push(SharedMessage message) {
   const std::scoped_lock lock(mutex_);
   counts_.held_bytes += message->held_bytes();
   ++counts_.held;
-  waiting_.emplace_hint(waiting_.end(), next_ticket_++, std::move(message));
+  waiting_.emplace_hint(waiting_.end(), next_ticket_, std::move(message));
+  return next_ticket_++;
 }
 
 bool LosslessQueue::full() const { return counts().held_bytes >= capacity_; }
 
-bool LosslessQueue::wait_for_room(Time deadline) {
+bool LosslessQueue::wait_until_below(std::size_t bytes, Time deadline) {
   std::unique_lock lock(mutex_);
-  return shrunk_.wait_until(lock, deadline, [this] { return counts_.held_bytes < capacity_; });
+  return shrunk_.wait_until(lock, deadline, [&] { return counts_.held_bytes < bytes; });
 }
 
 bool LosslessQueue::wait_until_delivered(Time deadline) {
@@ -31,6 +32,17 @@ std::vector<SharedMessage> LosslessQueue::waiting() const {
   std::vector<SharedMessage> messages;
   messages.reserve(waiting_.size());
   for (const auto& [ticket, message] : waiting_) messages.push_back(message);
+  return messages;
+}
+
+std::vector<SharedMessage> LosslessQueue::take_before(std::uint64_t ticket) {
+  const std::scoped_lock lock(mutex_);
+  std::vector<SharedMessage> messages;
+  while (!waiting_.empty() && waiting_.begin()->first < ticket) {
+    counts_.held_bytes -= messages.emplace_back(waiting_.extract(waiting_.begin()).mapped())->held_bytes();
+    --counts_.held;
+  }
+  shrunk_.notify_all();
   return messages;
 }
 

@@ -25,16 +25,19 @@ class LosslessQueue final : public Supply {
 
   explicit LosslessQueue(std::size_t capacity_bytes) : capacity_(capacity_bytes) {}
 
-  /// Never waits or refuses, so the message that fills the queue may exceed it.
-  void push(SharedMessage message);
+  /// Never waits or refuses, so the message that fills the queue may exceed it. Returns its ticket.
+  std::uint64_t push(SharedMessage message);
   [[nodiscard]] bool full() const;
   // These return false if the time ran out.
-  bool wait_for_room(Time deadline);
+  bool wait_for_room(Time deadline) { return wait_until_below(capacity_, deadline); }
+  bool wait_until_below(std::size_t bytes, Time deadline);
   bool wait_until_delivered(Time deadline);
 
   [[nodiscard]] Counts counts() const;
   /// In order, without those that are lent.
   [[nodiscard]] std::vector<SharedMessage> waiting() const;
+  /// Removes those of them that have an earlier ticket.
+  std::vector<SharedMessage> take_before(std::uint64_t ticket);
 
   std::optional<Loan> lend() override;
   void delivered(std::uint64_t ticket) override;

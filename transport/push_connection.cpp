@@ -13,9 +13,10 @@ namespace {
 
 constexpr std::size_t most_pieces_in_a_write = 512;
 
-std::string unique_connection_mark() {
+zmtp::Properties declaring_repetition(zmtp::Properties properties) {
   std::random_device random;
-  return fmt::format("{:08x}{:08x}", random(), random());
+  properties[zmtp::repeats_property] = fmt::format("{:08x}{:08x}", random(), random());
+  return properties;
 }
 
 void throw_unless_transient(int error) {
@@ -24,11 +25,11 @@ void throw_unless_transient(int error) {
 
 }  // namespace
 
-PushConnection::PushConnection(tcp::Socket socket, Supply& supply, SharedMessage opening)
+PushConnection::PushConnection(tcp::Socket socket, Supply& supply, SharedMessage opening, zmtp::Properties properties)
     : socket_(std::move(socket)),
       supply_(supply),
       opening_(std::move(opening)),
-      session_(zmtp::Sender::push, opening_ ? unique_connection_mark() : "") {
+      session_(zmtp::Sender::push, opening_ ? declaring_repetition(std::move(properties)) : std::move(properties)) {
   queue_text(zmtp::greeting());
 }
 

@@ -18,7 +18,7 @@ class PushConnection {
   using Clock = std::chrono::steady_clock;
 
   /// `opening`, unless null, is sent first and declared as a repetition.
-  PushConnection(tcp::Socket socket, Supply& supply, SharedMessage opening);
+  PushConnection(tcp::Socket socket, Supply& supply, SharedMessage opening, zmtp::Properties properties);
   /// Gives back what was not acknowledged.
   ~PushConnection();
   PushConnection(const PushConnection&) = delete;

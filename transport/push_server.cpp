@@ -38,6 +38,10 @@ class PushServer::Loop {
  private:
   using Connections = std::list<PushConnection>;
 
+  struct Unanswered : IoError {
+    using IoError::IoError;
+  };
+
   void run(const std::stop_token& stop) {
     pthread_setname_np(pthread_self(), options_.consumer.substr(0, 15).c_str());
     const std::stop_callback ring(stop, [this] { eventfd_write(alarm_.get(), 1); });
@@ -110,7 +114,8 @@ class PushServer::Loop {
     // A consumer's links connect together. On a further one, the opening could overtake its own original.
     const bool further_link = std::ranges::any_of(
         consumers_, [](const PushConnection& consumer) { return consumer.age() < std::chrono::seconds(5); });
-    greeting_.emplace_back(std::move(*socket), supply_, further_link ? nullptr : supply_.opening());
+    greeting_.emplace_back(std::move(*socket), supply_, further_link ? nullptr : supply_.opening(),
+                           options_.properties);
   }
 
   void admit_greeted() {
@@ -118,6 +123,7 @@ class PushServer::Loop {
       const auto greeted = peer++;
       if (!greeted->ready()) continue;
       consumers_.splice(consumers_.end(), greeting_, greeted);
+      if (consumers_.size() == 1) supply_.consumer_came();
       consumer_count_ = consumers_.size();
       const std::string text = fmt::format("a {} has connected from {}", options_.consumer, greeted->socket().endpoint);
       if (consumers_.size() <= options_.links) {
@@ -136,7 +142,7 @@ class PushServer::Loop {
       const bool replaceable = options_.drop_silent || consumers_.size() > options_.links;
       if (!replaceable || !tcp::unanswered(consumer.socket())) return;
       tcp::abandon(consumer.socket());
-      throw IoError("its machine does not answer");
+      throw Unanswered("its machine does not answer");
     });
   }
 
@@ -168,12 +174,21 @@ class PushServer::Loop {
         ++connection;
       } catch (const Error& error) {
         log_end(*connection, error);
+        const bool only_link =
+            &group == &consumers_ && connection == group.begin() && (options_.links == 1 || group.size() == 1);
         connection = group.erase(connection);
+        // A machine that falls silent has not left on purpose, so its successor carries on its work.
+        if (only_link && !closing_ && dynamic_cast<const Unanswered*>(&error) == nullptr) change_consumer();
         consumer_count_ = consumers_.size();
         // Another connection may now have its turn, or messages that were given back.
         eventfd_write(alarm_.get(), 1);
       }
     }
+  }
+
+  void change_consumer() {
+    supply_.consumer_left();
+    if (!consumers_.empty()) supply_.consumer_came();
   }
 
   void log_end(const PushConnection& connection, const Error& error) {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "protocol/zmtp.hpp"
 #include "transport/supply.hpp"
 
 namespace ringstream {
@@ -23,6 +24,7 @@ class PushServer {
     /// Whether to close the connection of a machine that does not answer, though no other consumer waits. A consumer
     /// without keep-alive of its own would never learn of that, and so never reconnect.
     bool drop_silent = false;
+    zmtp::Properties properties;
   };
 
   /// Throws `IoError` if the address is in use, and `InputError` if it is unusable.

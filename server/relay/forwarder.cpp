@@ -1,7 +1,9 @@
 #include "server/relay/forwarder.hpp"
 
 #include "core/errors.hpp"
+#include "core/memory_limit.hpp"
 #include "pipeline/thread_name.hpp"
+#include "server/detector/stream_port.hpp"
 
 namespace ringstream {
 namespace {
@@ -15,7 +17,7 @@ std::optional<SpillFile> open_spill_file(const RelaySettings& settings) {
   std::string cause = "no folder on a disk can be written to";
   try {
     if (const auto& folder = settings.spill_folder) {
-      const bool beside_rescue = settings.rescue_folder && folders_share_a_disk(*folder, *settings.rescue_folder);
+      const bool beside_rescue = folders_share_a_disk(*folder, settings.rescue_folders.front());
       return SpillFile(*folder, settings.spill_bytes, beside_rescue ? settings.buffer_bytes : 0,
                        settings.spill_timeout);
     }
@@ -26,14 +28,26 @@ std::optional<SpillFile> open_spill_file(const RelaySettings& settings) {
   return std::nullopt;
 }
 
+zmtp::Properties properties_of_copy(const SourceOptions& source) {
+  zmtp::Properties properties{{zmtp::copy_property, "1"}};
+  // So that the service finds the detector's API.
+  if (const auto port = stream_port_of(source)) properties[zmtp::detector_property] = port->host;
+  return properties;
+}
+
 }  // namespace
 
 Forwarder::Forwarder(const RelaySettings& settings)
     : settings_(settings),
-      writer_queue_(settings.buffer_bytes),
+      rescuer_(settings.rescue_folders),
+      writer_queue_(settings.buffer_bytes, rescuer_),
       copy_queue_(settings.copy_buffer_bytes, settings.start_buffer_bytes, open_spill_file(settings)),
       writer_({.endpoint = settings.writer, .consumer = "writer", .links = settings.writer_links}, writer_queue_),
-      copy_({.endpoint = settings.copy, .consumer = "service", .links = most_copy_links, .drop_silent = true},
+      copy_({.endpoint = settings.copy,
+             .consumer = "service",
+             .links = most_copy_links,
+             .drop_silent = true,
+             .properties = properties_of_copy(settings.source)},
             copy_queue_),
       source_(SourceSocket::open(settings.source, "the relay",
                                  {.connection_changed = [this](bool up) { source_connected_ = up; },
@@ -75,11 +89,10 @@ bool Forwarder::forward_one() {
   const auto message = std::make_shared<const WireMessage>(std::move(static_cast<WireMessage&>(*received)));
   ++messages_;
   bytes_ += message->size();
-  // The writer has it before anything is made of its content.
-  writer_queue_.push(message);
+  const StreamLabel label = label_of(message->parts.front());
+  writer_queue_.push(message, label.kind);
   writer_.wake();
 
-  const StreamLabel label = label_of(message->parts.front());
   unrecognised_ += label.kind == StreamLabel::Kind::other ? 1 : 0;
   copy_queue_.push(message, label);
   copy_.wake();
@@ -128,7 +141,7 @@ void Forwarder::leave_source() {
   }
   if (!at_pause) {
     // What has reached this machine is taken even into a full buffer.
-    constexpr std::size_t excess_bytes = std::size_t{256} << 20U;
+    const std::size_t excess_bytes = std::min(std::size_t{256} << 20U, memory_limit() / 8);
     const auto last_call = Clock::now() + std::chrono::milliseconds(500);
     last_heard_ = Clock::now();
     while (!at_pause && Clock::now() < last_call &&
@@ -153,7 +166,11 @@ Leftovers Forwarder::stop() {
     copy_.close();
   });
   writer_.close();
-  return {.undelivered = writer_queue_.waiting(), .source_cut_off = source_cut_off_};
+  std::vector<SharedMessage> undelivered = writer_queue_.waiting();
+  const std::size_t count = undelivered.size();
+  if (count > 0) log::error("the writer has not taken the last {} of {} messages", count, messages_.load());
+  rescuer_.take(std::move(undelivered));
+  return {.undelivered = count, .unsaved = !rescuer_.finish(), .source_cut_off = source_cut_off_};
 }
 
 RelayState Forwarder::state() const {
@@ -166,6 +183,7 @@ RelayState Forwarder::state() const {
           .seconds_pushed_back = seconds_pushed_back_,
           .writers = writer_.consumers(),
           .writer = writer_queue_.counts(),
+          .rescue = rescuer_.counts(),
           .services = copy_.consumers(),
           .copy = copy_queue_.counts()};
 }

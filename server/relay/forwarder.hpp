@@ -5,7 +5,7 @@
 
 #include "server/relay/copy_queue.hpp"
 #include "server/relay/relay_settings.hpp"
-#include "transport/lossless_queue.hpp"
+#include "server/relay/writer_queue.hpp"
 #include "transport/push_server.hpp"
 
 namespace ringstream {
@@ -21,14 +21,17 @@ struct RelayState {
   double seconds_pushed_back = 0;
   std::size_t writers = 0;
   LosslessQueue::Counts writer;
+  Rescuer::Counts rescue;
   std::size_t services = 0;
   CopyQueue::Counts copy;
 };
 
 /// What a stop has left undone.
 struct Leftovers {
-  /// For the writer, in order.
-  std::vector<SharedMessage> undelivered;
+  /// Messages that the writer did not take in time.
+  std::size_t undelivered = 0;
+  /// Some that it did not get, then or earlier, are on no disk either.
+  bool unsaved = false;
   /// The source was still sending, so what it had on the way is lost.
   bool source_cut_off = false;
 };
@@ -46,7 +49,8 @@ class Forwarder {
   /// A thread on the writer's path has not gone round for seconds. Waiting for a peer is not that.
   [[nodiscard]] bool stuck() const;
 
-  /// Leaves the source once it pauses, and delivers what is held, within the drain timeout. Call it once.
+  /// Leaves the source once it pauses, and delivers what is held, within the drain timeout. Saves the rest. Call it
+  /// once.
   Leftovers stop();
 
  private:
@@ -69,7 +73,8 @@ class Forwarder {
   std::atomic<double> seconds_pushed_back_ = 0;
   std::atomic<Clock::time_point> last_turn_ = Clock::now();
 
-  LosslessQueue writer_queue_;
+  Rescuer rescuer_;
+  WriterQueue writer_queue_;
   CopyQueue copy_queue_;
   PushServer writer_;
   PushServer copy_;

@@ -2,7 +2,6 @@
 
 #include "core/errors.hpp"
 #include "server/relay/relay_metrics.hpp"
-#include "server/relay/undelivered.hpp"
 
 namespace ringstream {
 
@@ -10,6 +9,7 @@ Relay::Relay(const SettingsTable& settings)
     : settings_(read_relay_settings(settings)), http_(settings_.http_host, settings_.http_port, routes()) {
   forwarder_.emplace(settings_);
   started_ = true;
+  log::info("what the writer does not get will be saved in {}", settings_.rescue_folders.front());
   log::info("ready: source {}, writer on {}, copy on {}, HTTP on http://{}", forwarder_->source_endpoint(),
             forwarder_->writer_endpoint(), forwarder_->copy_endpoint(), http_.address());
 }
@@ -17,7 +17,7 @@ Relay::Relay(const SettingsTable& settings)
 std::vector<HttpRoute> Relay::routes() {
   const auto metrics = [this](const HttpRequest&) {
     return HttpResponse{.content_type = "text/plain; version=0.0.4; charset=utf-8",
-                        .body = render_relay_metrics(started_ ? forwarder_->state() : RelayState{}, settings_)};
+                        .body = render_relay_metrics(started_ ? forwarder_->state() : RelayState{}, settings_, began_)};
   };
   const auto health = [this](const HttpRequest&) {
     const auto cause = stall();
@@ -57,23 +57,13 @@ bool Relay::stop() {
   stopping_ = true;
   const Leftovers left = forwarder_->stop();
   if (left.source_cut_off) log::error("the source was still sending: what it had on the way to the relay is lost");
-  if (left.undelivered.empty()) {
-    log::info("the writer got all {} messages that were received", forwarder_->state().messages);
+  const RelayState state = forwarder_->state();
+  if (state.rescue.messages == 0) {
+    log::info("the writer got all {} messages that were received", state.messages);
   } else {
-    report_undelivered(left.undelivered);
+    log::info("the writer got {} of the {} messages that were received", state.writer.delivered, state.messages);
   }
-  return left.undelivered.empty() && !left.source_cut_off;
-}
-
-void Relay::report_undelivered(const std::vector<SharedMessage>& messages) const {
-  std::size_t bytes = 0;
-  for (const SharedMessage& message : messages) bytes += message->size();
-  log::error("the writer has not taken {} of {} messages, {} bytes", messages.size(), forwarder_->state().messages,
-             bytes);
-  for (const std::string& line : describe_messages(messages)) log::error("undelivered: {}", line);
-  if (!settings_.rescue_folder) return log::error("they are lost; with --rescue they would have been saved");
-  const std::string path = rescue_messages(messages, *settings_.rescue_folder);
-  log::error("they are saved in {}; `ringstream simulate` sends that file to a writer", path);
+  return left.undelivered == 0 && !left.unsaved && !left.source_cut_off;
 }
 
 }  // namespace ringstream

@@ -19,15 +19,15 @@ class Relay {
   /// Why the relay itself no longer works, if so. A slow or absent peer is no such cause.
   [[nodiscard]] std::optional<std::string> stall() const;
 
-  /// Delivers what it can, and logs what it could not. Returns whether the writer got everything. Call it once.
+  /// Delivers what it can, and saves the rest. Returns whether the writer got all that waited. Call it once.
   bool stop();
 
  private:
   std::vector<HttpRoute> routes();
   [[nodiscard]] HttpResponse answer_readiness(const HttpRequest& request) const;
-  void report_undelivered(const std::vector<SharedMessage>& messages) const;
 
   const RelaySettings settings_;
+  const std::chrono::system_clock::time_point began_ = std::chrono::system_clock::now();
   std::atomic<bool> started_ = false;
   std::atomic<bool> stopping_ = false;
   std::optional<Forwarder> forwarder_;

@@ -6,7 +6,8 @@
 
 namespace ringstream {
 
-std::string render_relay_metrics(const RelayState& state, const RelaySettings& settings) {
+std::string render_relay_metrics(const RelayState& state, const RelaySettings& settings,
+                                 std::chrono::system_clock::time_point began) {
   prometheus::Registry registry;
   const auto counter = [&registry](const std::string& name, auto value, const std::string& help) {
     add_counter(registry, "relay_" + name + "_total", help).Increment(static_cast<double>(value));
@@ -14,6 +15,8 @@ std::string render_relay_metrics(const RelayState& state, const RelaySettings& s
   const auto gauge = [&registry](const std::string& name, auto value, const std::string& help) {
     add_gauge(registry, "relay_" + name, help).Set(static_cast<double>(value));
   };
+  gauge("start_time_seconds", std::chrono::duration<double>(began.time_since_epoch()).count(),
+        "When the relay started, since 1970");
   gauge("source_connected", state.source_connected, "1 while the source is connected");
   counter("received_messages", state.messages, "Messages from the source");
   counter("received_bytes", state.bytes, "Their bytes");
@@ -29,6 +32,9 @@ std::string render_relay_metrics(const RelayState& state, const RelaySettings& s
   gauge("buffer_capacity_bytes", settings.buffer_bytes, "Its limit");
   gauge("pushing_back", state.pushing_back, "1 from when the buffer is full until it is half empty");
   counter("pushed_back_seconds", state.seconds_pushed_back, "Time for which the source was held back");
+  counter("withheld_messages", state.rescue.messages, "Messages left over from a series whose writer had gone");
+  counter("rescue_files", state.rescue.files, "Recordings in which they were saved");
+  gauge("rescue_waiting_bytes", state.rescue.unsaved_bytes, "The memory of those that no disk has taken yet");
 
   gauge("copy_connections", state.services, "Connections to the copy's port");
   counter("copy_delivered_messages", state.copy.delivered, "Messages that the service's machine has acknowledged");

@@ -2,9 +2,13 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 
+#include "core/errors.hpp"
+#include "core/memory_limit.hpp"
 #include "server/relay/spill_file.hpp"
+#include "server/rescue_folder.hpp"
 #include "server/setting_values.hpp"
 #include "server/source/source_settings.hpp"
 
@@ -32,6 +36,25 @@ std::optional<std::string> default_spill_folder(const std::optional<std::string>
   return std::nullopt;
 }
 
+std::vector<std::string> read_relay_rescue_folders(const SettingsTable& settings) {
+  const std::optional<std::string> first = read_rescue_folder(settings);
+  if (!first) throw InputError("there is no folder for what the writer does not take; name one with --rescue");
+  if (settings.has("rescue")) return {*first};
+  // A home folder may be full when it is needed.
+  std::vector<std::string> folders = default_rescue_folders();
+  folders.erase(folders.begin(), std::ranges::find(folders, *first));
+  return folders;
+}
+
+/// A relay that the kernel kills for its memory loses all that it holds.
+void require_memory_for_buffers(const RelaySettings& settings) {
+  const std::size_t bytes = settings.buffer_bytes + settings.copy_buffer_bytes + settings.start_buffer_bytes;
+  if (bytes <= memory_limit()) return;
+  throw InputError(
+      "--buffer-size, --copy-buffer-size and --start-buffer-size add up to {} MiB, but the relay may use only {} MiB",
+      bytes >> 20U, memory_limit() >> 20U);
+}
+
 }  // namespace
 
 std::span<const SettingKey> relay_keys() {
@@ -43,8 +66,10 @@ std::span<const SettingKey> relay_keys() {
         {"buffer_size", value, "SIZE",
          "Memory for what the writer has yet to take (default: 4GiB, or a quarter of the memory if that is less)"},
         {"copy", value, "ENDPOINT", "Where `serve` connects (default: tcp://127.0.0.1:9998)"},
-        {"copy_buffer_size", value, "SIZE", "Memory for images that `serve` has yet to take (default: 256MiB)"},
-        {"start_buffer_size", value, "SIZE", "The same for starts and ends of series (default: 1GiB)"},
+        {"copy_buffer_size", value, "SIZE",
+         "Memory for images that `serve` has yet to take (default: 256MiB, or 1/16 of the memory)"},
+        {"start_buffer_size", value, "SIZE",
+         "The same for starts and ends of series (default: 1GiB, or 1/8 of the memory)"},
         {"spill", SettingKey::Kind::path, "DIR",
          "Where further starts and ends wait (default: that of --rescue, $TMPDIR or /var/tmp)"},
         {"spill_size", value, "SIZE", "The most that they take there (default: 64GiB)"},
@@ -52,7 +77,7 @@ std::span<const SettingKey> relay_keys() {
         {"http", value, "HOST:PORT", "Metrics and health (default: 127.0.0.1:8601)"},
         {"drain_timeout", value, "SECONDS", "Time at shutdown for delivering to the writer (default: 30)"},
         {"rescue", SettingKey::Kind::path, "DIR",
-         "Where to save, as a recording, what the writer has not taken by then"},
+         "Where to save what the writer does not get (default: ~/.local/state/ringstream/rescue)"},
     };
     all.insert(all.begin(), source_keys().begin(), source_keys().end());
     return all;
@@ -62,19 +87,21 @@ std::span<const SettingKey> relay_keys() {
 
 RelaySettings read_relay_settings(const SettingsTable& settings) {
   constexpr std::size_t mebibyte = std::size_t{1} << 20U;
-  RelaySettings read{.source = read_source(settings),
-                     .writer = read_tcp_output(settings, "writer").value_or("tcp://127.0.0.1:9999"),
-                     .writer_links = static_cast<std::size_t>(settings.integer("writer_links", 1, 64).value_or(1)),
-                     .buffer_bytes = read_size(settings, "buffer_size", default_buffer_bytes()),
-                     .copy = read_tcp_output(settings, "copy").value_or("tcp://127.0.0.1:9998"),
-                     .copy_buffer_bytes = read_size(settings, "copy_buffer_size", 256 * mebibyte),
-                     .start_buffer_bytes = read_size(settings, "start_buffer_size", 1024 * mebibyte),
-                     .spill_folder = read_writable_folder(settings, "spill"),
-                     .spill_bytes = read_size(settings, "spill_size", 65536 * mebibyte),
-                     .spill_timeout = read_seconds(settings, "spill_timeout", 120, 86400),
-                     .drain_timeout = read_seconds(settings, "drain_timeout", 30, 3600),
-                     .rescue_folder = read_writable_folder(settings, "rescue")};
-  if (!read.spill_folder) read.spill_folder = default_spill_folder(read.rescue_folder);
+  RelaySettings read{
+      .source = read_source(settings),
+      .writer = read_tcp_output(settings, "writer").value_or("tcp://127.0.0.1:9999"),
+      .writer_links = static_cast<std::size_t>(settings.integer("writer_links", 1, 64).value_or(1)),
+      .buffer_bytes = read_size(settings, "buffer_size", default_buffer_bytes()),
+      .copy = read_tcp_output(settings, "copy").value_or("tcp://127.0.0.1:9998"),
+      .copy_buffer_bytes = read_size(settings, "copy_buffer_size", std::min(256 * mebibyte, memory_limit() / 16)),
+      .start_buffer_bytes = read_size(settings, "start_buffer_size", std::min(1024 * mebibyte, memory_limit() / 8)),
+      .spill_folder = read_writable_folder(settings, "spill"),
+      .spill_bytes = read_size(settings, "spill_size", 65536 * mebibyte),
+      .spill_timeout = read_seconds(settings, "spill_timeout", 120, 86400),
+      .drain_timeout = read_seconds(settings, "drain_timeout", 30, 3600),
+      .rescue_folders = read_relay_rescue_folders(settings)};
+  require_memory_for_buffers(read);
+  if (!read.spill_folder) read.spill_folder = default_spill_folder(settings.text("rescue"));
   const auto http = parse_http_address(settings.text("http").value_or("127.0.0.1:8601"));
   if (!http) settings.refuse("http", "HOST:PORT, as 127.0.0.1:8601");
   std::tie(read.http_host, read.http_port) = *http;

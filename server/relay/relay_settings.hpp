@@ -24,7 +24,8 @@ struct RelaySettings {
   std::string http_host;
   std::uint16_t http_port = 0;
   std::chrono::steady_clock::duration drain_timeout{};
-  std::optional<std::string> rescue_folder;
+  /// To be tried in turn. Never empty.
+  std::vector<std::string> rescue_folders;
 };
 
 std::span<const SettingKey> relay_keys();

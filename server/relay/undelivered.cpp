@@ -1,11 +1,8 @@
 #include "server/relay/undelivered.hpp"
 
-#include <fmt/chrono.h>
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include "protocol/stream_label.hpp"
-#include "storage/recording/recording.hpp"
 
 namespace ringstream {
 namespace {
@@ -54,15 +51,6 @@ std::vector<std::string> describe_messages(std::span<const SharedMessage> messag
     }
   }
   return lines;
-}
-
-std::string rescue_messages(std::span<const SharedMessage> messages, const std::string& folder) {
-  std::string path =
-      fmt::format("{}/undelivered-{:%Y%m%dT%H%M%S}Z-{}.rsr", folder, fmt::gmtime(std::time(nullptr)), getpid());
-  RecordingWriter recording(path, false);
-  for (const SharedMessage& message : messages) recording.append({}, message->parts);
-  recording.close();
-  return path;
 }
 
 }  // namespace ringstream

@@ -105,19 +105,22 @@ def test_buffer_filled_by_small_and_then_by_huge_images_takes_its_size_once(prog
         assert peak_resident_bytes(relay.process) - idle < buffer + 2 * huge + 20e6
 
 
-def test_writer_that_restarts_gets_all_that_its_machine_had_not_acknowledged(program):
+def test_writer_that_restarts_in_a_running_series_gets_all_that_its_machine_had_not_acknowledged(program):
     sent = bulky_series(100)
     with Relay(program) as relay:
         first = stalled_reader(relay.context, relay.writer)
-        relay.send(*sent)
+        relay.send(*sent[:-2])
         assert take(first, 10) == sent[:10]
-        relay.reaches("received_messages_total", len(sent))
+        relay.reaches("received_messages_total", len(sent) - 2)
         first.close()
         relay.reaches("writer_connections", 0)
         acknowledged = int(relay.value("writer_delivered_messages_total"))
         assert 10 <= acknowledged <= 13, "no more is lost than the writer itself held"
         assert relay.value("writer_resent_messages_total") > 0
-        assert take(reader(relay.context, relay.writer), len(sent) - acknowledged) == sent[acknowledged:]
+        second = reader(relay.context, relay.writer)
+        relay.reaches("writer_connections", 1)
+        relay.send(*sent[-2:])
+        assert take(second, len(sent) - acknowledged) == sent[acknowledged:]
 
 
 def test_second_reader_takes_nothing_from_the_writer_and_succeeds_it(program):
@@ -229,13 +232,15 @@ def test_sigterm_names_and_saves_what_the_writer_did_not_take(program, tmp_path)
         relay.send(*sent[2:])
         relay.reaches("received_messages_total", len(sent))
         assert relay.stop() == 1
-        assert "the writer has not taken 7 of 9 messages" in relay.log()
+        assert "the writer got 2 of the 9 messages" in relay.log()
         assert re.findall("undelivered: (.*)", relay.log()) == [
-            "series 1: frames 1 to 2, the end, 1 unrecognised",
+            "series 1: frames 1 to 2, the end",
+            "no series: 1 unrecognised",
             "series 2: the start, frame 0, frame 2",
         ]
-    [rescued] = tmp_path.iterdir()
-    assert simulate(program, 7, rescued, "--rate", "max")[0] == sent[2:]
+    rest, waiting = sorted(tmp_path.iterdir())
+    assert simulate(program, 3, rest, "--rate", "max")[0] == sent[2:5]
+    assert simulate(program, 4, waiting, "--rate", "max")[0] == sent[5:]
 
 
 def test_sigterm_in_an_endless_stream_says_that_it_cut_the_source_off(program):
@@ -256,7 +261,7 @@ def test_sigterm_in_an_endless_stream_says_that_it_cut_the_source_off(program):
             relay.reaches("pushing_back", 1)
             assert relay.stop() == 1
             assert "the source was still sending" in relay.log()
-            assert "with --rescue they would have been saved" in relay.log()
+            assert "they are saved in" in relay.log()
     sender.join()
 
 

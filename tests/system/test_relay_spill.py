@@ -92,8 +92,10 @@ def test_full_spill_costs_the_oldest_series_in_memory_whole_and_counted(program,
 
 
 def test_disk_keeps_room_for_a_rescue(program, tmp_path):
-    flags = ["--start-buffer-size", "1.2MB", "--spill", tmp_path, "--rescue", tmp_path, "--buffer-size", "900TB"]
-    with Relay(program, *flags) as relay:
+    flags = ["--start-buffer-size", "1.2MB", "--spill", tmp_path, "--rescue", tmp_path, "--buffer-size", "500MB"]
+    with Relay(
+        program, *flags, environment=preloading("mock_free_room.c", tmp_path) | {"DISK_FREE": "500000000"}
+    ) as relay:
         relay.send(*series(range(10)))
         relay.reaches("copy_forgotten_series_total", 7)
         assert "bytes free" in relay.log()

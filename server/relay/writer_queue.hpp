@@ -1,0 +1,62 @@
+#pragma once
+
+#include "protocol/stream_label.hpp"
+#include "server/relay/rescuer.hpp"
+#include "transport/lossless_queue.hpp"
+
+namespace ringstream {
+
+/// What the file writer has yet to take. Thread-safe.
+///
+/// Many writers connect anew for each series, and the rest of an aborted one would spoil their next. So when a writer
+/// leaves within a series, that rest is withheld. It goes to the rescuer once the series is over, and to the next
+/// writer only if the series turns out to go on.
+class WriterQueue final : public Supply {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  /// A writer that has come for a new series arms the detector sooner, and one that waited for the relay comes sooner.
+  static constexpr std::chrono::seconds writer_delay{5};
+
+  WriterQueue(std::size_t capacity_bytes, Rescuer& rescuer, Clock::duration delay = writer_delay)
+      : capacity_(capacity_bytes), delay_(delay), rescuer_(rescuer), queue_(capacity_bytes) {}
+
+  /// Never waits or refuses.
+  void push(SharedMessage message, StreamLabel::Kind kind);
+  [[nodiscard]] bool full() const;
+  void wait_for_room(Clock::time_point deadline);
+  /// For when nothing more is pushed. It does not wait for what is withheld.
+  void wait_until_delivered(Clock::time_point deadline);
+  [[nodiscard]] LosslessQueue::Counts counts() const { return queue_.counts(); }
+  [[nodiscard]] std::vector<SharedMessage> waiting() const { return queue_.waiting(); }
+
+  std::optional<Loan> lend() override;
+  void delivered(std::uint64_t ticket) override;
+  void take_back(std::uint64_t ticket) override { queue_.take_back(ticket); }
+  void consumer_came() override;
+  void consumer_left() override;
+
+ private:
+  [[nodiscard]] std::size_t room() const;
+  // With `mutex_`.
+  void withhold_rest();
+  void give_up_rest();
+
+  const std::size_t capacity_;
+  const Clock::duration delay_;
+  const Clock::time_point made_ = Clock::now();
+  Rescuer& rescuer_;
+  LosslessQueue queue_;
+
+  mutable std::mutex mutex_;
+  /// Of the starts, images and ends that are not delivered, by ticket.
+  std::map<std::uint64_t, StreamLabel::Kind> kinds_;
+  /// At the source.
+  bool series_open_ = false;
+  bool withholding_ = false;
+  bool had_writer_ = false;
+  /// Since when the present writer is there.
+  std::optional<Clock::time_point> writer_came_;
+};
+
+}  // namespace ringstream
