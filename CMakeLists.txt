@@ -10,10 +10,7 @@ option(RINGSTREAM_DEB "Lay out the installation for Debian, and let cpack make .
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 include(Targets)
 include(Sanitizers)
-if(EXISTS "${PROJECT_SOURCE_DIR}/build-hdf5/lib/libhdf5.a" AND NOT HDF5_ROOT)
-  set(ringstream_own_hdf5 "${PROJECT_SOURCE_DIR}/build-hdf5/lib/libhdf5.a")
-  set(ringstream_own_hdf5_headers "${PROJECT_SOURCE_DIR}/build-hdf5/include")
-endif()
+include(OwnHdf5)
 include(Dependencies)
 include(Cuda)
 

@@ -55,7 +55,7 @@ if(RINGSTREAM_HAS_CUDA)
 endif()
 if(ringstream_own_hdf5)
   install(FILES "${ringstream_own_hdf5}" DESTINATION "${archives}" COMPONENT development)
-  install(FILES build-hdf5/share/COPYING DESTINATION "${docs}" RENAME LICENSE.hdf5 COMPONENT program)
+  install(FILES "${RINGSTREAM_HDF5_FOLDER}/share/COPYING" DESTINATION "${docs}" RENAME LICENSE.hdf5 COMPONENT program)
 endif()
 
 configure_package_config_file(cmake/RingstreamConfig.cmake.in package/RingstreamConfig.cmake

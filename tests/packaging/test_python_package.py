@@ -91,7 +91,9 @@ def test_the_wheel_needs_none_of_the_systems_libraries(environment, tmp_path):
     libraries = environment.use_everything()
     (extension,) = (tmp_path / "env").glob("lib/*/site-packages/ringstream/_core*.so")
     check_gpu_code(extension, environment.run("ringstream", "--version"), local_generations())
-    for name in ("libhdf5", "libzmq", "liblz4", "libtiff", "libcivetweb", "libspdlog"):
+    # HDF5 may be linked in.
+    assert all(path.startswith(str(tmp_path)) for path in libraries if "libhdf5" in path)
+    for name in ("libzmq", "liblz4", "libtiff", "libcivetweb", "libspdlog"):
         paths = [path for path in libraries if name in path]
         assert paths and all(path.startswith(str(tmp_path)) for path in paths), paths
 
