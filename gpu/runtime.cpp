@@ -32,6 +32,13 @@ cudaStream_t create_stream() {
   return stream;
 }
 
+/// Any call of the runtime makes a context current in a thread that has none.
+template <typename Handle, cudaError_t (*Destroy)(Handle)>
+cudaError_t destroy_keeping_context(Handle handle) {
+  const ContextScope scope;
+  return Destroy(handle);
+}
+
 cudaEvent_t create_event(unsigned int flags) {
   cudaEvent_t event = nullptr;
   check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming | flags), "creating an event");
@@ -47,17 +54,21 @@ void check(cudaError_t status, std::string_view doing) {
   throw DeviceError("the GPU failed while {}: {} ({})", doing, cudaGetErrorString(status), cudaGetErrorName(status));
 }
 
-DeviceScope::DeviceScope(int ordinal) noexcept {
+ContextScope::ContextScope() noexcept {
   if (context_calls().get != nullptr) context_calls().get(&previous_);
+}
+
+DeviceScope::DeviceScope(int ordinal) noexcept {
   // A failure shows in the first call that uses the device.
   cudaSetDevice(ordinal);
 }
 
-DeviceScope::~DeviceScope() {
-  if (previous_ != nullptr) context_calls().set(previous_);
+ContextScope::~ContextScope() {
+  // Also if it had none: another library's runtime would take our context for the thread's choice of device.
+  if (context_calls().set != nullptr) context_calls().set(previous_);
 }
 
-Stream::Stream() : handle_(create_stream(), cudaStreamDestroy) {}
+Stream::Stream() : handle_(create_stream(), destroy_keeping_context<cudaStream_t, cudaStreamDestroy>) {}
 
 void Stream::copy(void* to, const void* from, std::size_t size) const {
   if (size != 0) check(cudaMemcpyAsync(to, from, size, cudaMemcpyDefault, get()), "copying memory");
@@ -78,7 +89,8 @@ void Stream::finish() const {
   check(launched, "launching a kernel");
 }
 
-Event::Event(unsigned int flags) : handle_(create_event(flags), cudaEventDestroy) {}
+Event::Event(unsigned int flags)
+    : handle_(create_event(flags), destroy_keeping_context<cudaEvent_t, cudaEventDestroy>) {}
 
 void Event::record(cudaStream_t stream) const { check(cudaEventRecord(handle_.get(), stream), "recording an event"); }
 

@@ -14,17 +14,25 @@ namespace ringstream::gpu {
 /// Throws `DeviceError`. `doing` completes "failed while ...".
 void check(cudaError_t status, std::string_view doing);
 
-/// Makes a device's primary context current, and afterwards gives the thread back the context that it had: the caller
-/// may be a Python thread at work on another device.
-class DeviceScope {
+/// Gives the thread back the context that it had, or none: the caller may be a Python thread at work on another device.
+class ContextScope {
  public:
-  explicit DeviceScope(int ordinal) noexcept;
-  ~DeviceScope();
-  DeviceScope(const DeviceScope&) = delete;
-  DeviceScope& operator=(const DeviceScope&) = delete;
+  ContextScope() noexcept;
+  ~ContextScope();
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
 
  private:
   void* previous_ = nullptr;
+};
+
+/// Makes a device's primary context current while it lives.
+class DeviceScope {
+ public:
+  explicit DeviceScope(int ordinal) noexcept;
+
+ private:
+  ContextScope restoring_;
 };
 
 class Stream;

@@ -1,13 +1,15 @@
 """Streams, strides and memory reuse, with CuPy as the other side."""
 
 import gc
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import ringstream
-from ringstream._driver import gpu_holding
+from ringstream._driver import gpu_holding, visible_cards
 
 from tests.python.samples import assert_identical
 
@@ -178,3 +180,29 @@ def test_a_bad_chunk_on_the_device_is_named(sample, gpu_reducer, cupy, place, re
 def test_the_cpu_engine_refuses_a_cupy_array(sample, cupy):
     with pytest.raises(ringstream.InputError, match="on cuda:0, but the engine runs on cpu"):
         sample.reducer("cpu").integrate(cupy.asarray(sample.frames))
+
+
+WITHOUT_A_CONTEXT = """
+import ctypes, gc, sys
+import numpy as np, ringstream
+
+def assert_none(after):
+    context = ctypes.c_void_p()
+    ctypes.CDLL("libcuda.so.1").cuCtxGetCurrent(ctypes.byref(context))
+    assert context.value is None, f"a context is current after {after}"
+
+reducer = ringstream.Reducer(sys.argv[1], device=sys.argv[2])
+assert_none("making a reducer")
+patterns = reducer.patterns(np.ones((2, *reducer.shape), "u2"))
+assert np.nanmin(patterns.intensity.get()) >= 1
+assert_none("reducing")
+del reducer, patterns
+gc.collect()
+assert_none("freeing")
+"""
+
+
+def test_naming_a_device_does_not_make_it_the_callers(sample, gpu, package_environment):
+    """Every CUDA library takes the thread's current context for its choice of device."""
+    device = f"cuda:{len(visible_cards()) - 1}"
+    subprocess.run([sys.executable, "-c", WITHOUT_A_CONTEXT, sample.poni, device], env=package_environment, check=True)
