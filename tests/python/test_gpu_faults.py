@@ -1,7 +1,6 @@
 """Real CUDA errors in the service's process."""
 
 import itertools
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -96,7 +95,7 @@ def test_illegal_access_ends_the_service_if_its_supervisor_is_to_restart_it(expe
     experiment.assert_right(series, 5)
 
 
-@pytest.mark.skipif("PYTEST_XDIST_WORKER" in os.environ, reason="it fills the card, so it must run alone")
+@pytest.mark.alone
 def test_service_gets_by_without_card_memory_and_returns_to_the_card(experiment):
     with experiment.serve() as service:
         experiment.reduce(service, 1)
