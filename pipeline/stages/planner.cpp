@@ -8,6 +8,8 @@
 #include "core/errors.hpp"
 #include "core/log.hpp"
 #include "core/stop_scope.hpp"
+#include "reduce/engine/plan_memory.hpp"
+#include "reduce/engine/valid_values.hpp"
 #include "reduce/recipe/pixel_meaning.hpp"
 #include "reduce/recipe/request.hpp"
 
@@ -18,6 +20,12 @@ namespace {
 constexpr std::size_t plausible_pixels = 20'000'000;
 
 Shape recipe_shape(const Recipe& recipe) { return recipe.plans().front().plan->shape; }
+
+std::vector<std::shared_ptr<const Plan>> plans_of(const Recipe* recipe) {
+  std::vector<std::shared_ptr<const Plan>> plans;
+  if (recipe != nullptr) std::ranges::transform(recipe->plans(), std::back_inserter(plans), &ChannelPlan::plan);
+  return plans;
+}
 
 /// Bounds the memory of a batch's results, several of which may wait for a slow sink.
 std::size_t frames_that_fit(const Recipe& recipe) {
@@ -82,13 +90,19 @@ std::shared_ptr<const Recipe> Planner::compile(const std::shared_ptr<const Reduc
                                                const Attempt& target, ThreadPool& pool, bool engine_must_take_it) {
   const auto began = std::chrono::steady_clock::now();
   auto recipe = compile_recipe(request, target.header, target.frame, pool, target.recipe.get());
+  require_memory_for_plans(plans_of(recipe.get()), plans_of(target.recipe.get()));
+  const Batch first{.format = {.type = target.header.pixel_type.value_or(DataType::uint16)},
+                    .meaning = pixel_meaning(*request, target.header)};
   try {
     for (const ChannelPlan& channel : recipe->plans()) {
       if (engine_hangs_()) break;
-      engine_->prepare(channel.plan, target.header.pixel_type.value_or(DataType::uint16));
+      engine_->prepare(channel.plan,
+                       is_pixel_type(first.format.type) ? valid_values(first).summed_as() : first.format.type);
     }
   } catch (const Interrupted&) {
     throw;
+  } catch (const std::bad_alloc&) {
+    throw InputError("the reductions' bins need more memory than there is: use fewer bins or reductions");
   } catch (const std::exception& error) {
     if (engine_must_take_it) throw;
     // The first batch meets the same failure, and goes to the CPU.

@@ -6,6 +6,7 @@
 #include "pipeline/settings/reduction_settings.hpp"
 #include "python/extension/bindings.hpp"
 #include "reduce/engine/checks.hpp"
+#include "reduce/engine/plan_memory.hpp"
 #include "reduce/recipe/pixel_meaning.hpp"
 #include "reduce/recipe/request.hpp"
 #include "storage/images/image_file.hpp"
@@ -75,6 +76,7 @@ class Reductions {
     shape_ = *frame;
     recipe_ = compile(request_);
     if (recipe_->plans().size() > 1) throw InputError("a Reducer reads one channel; make one for each");
+    require_memory_for_plans({&recipe_->plans().front().plan, 1}, {});
   }
 
   [[nodiscard]] ShapePair shape() const { return {shape_.rows, shape_.columns}; }

@@ -2,12 +2,15 @@
 
 #include <numeric>
 
+#include "core/stop_scope.hpp"
+
 namespace ringstream {
 
 BinMajorMatrix by_bin(const SparseMatrix& matrix, const Plan& plan) {
   const auto for_each_entry = [&](auto&& visit) {
     const auto [rows, columns] = plan.shape;
     for (std::size_t step = 0; step < rows; ++step) {
+      StopScope::check();
       const std::size_t row = plan.rows_reversed ? rows - 1 - step : step;
       for (std::size_t pixel = row * columns; pixel < (row + 1) * columns; ++pixel) {
         if (plan.mask.values[pixel] != 0) continue;

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "core/errors.hpp"
+#include "core/stop_scope.hpp"
 
 namespace ringstream {
 namespace {
@@ -145,6 +146,7 @@ class Tiler {
       const std::size_t first_pixel = tile * tiling_.tile_pixels;
       const std::size_t end_pixel = std::min(mask_.values.size(), first_pixel + tiling_.tile_pixels);
       for (std::size_t pixel = first_pixel; pixel < end_pixel; ++pixel) {
+        if (pixel % 256 == 0) StopScope::check();
         if (mask_.values[pixel] != 0) continue;
         for (std::uint32_t entry = matrix.first[pixel]; entry < matrix.first[pixel + 1]; ++entry) {
           if (matrix.weight[entry] == 0) continue;

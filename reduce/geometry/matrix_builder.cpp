@@ -4,6 +4,8 @@
 #include <numeric>
 
 #include "core/errors.hpp"
+#include "core/stop_scope.hpp"
+#include "reduce/engine/plan_memory.hpp"
 #include "reduce/geometry/large_arrays.hpp"
 
 namespace ringstream {
@@ -61,6 +63,7 @@ SparseMatrix build_matrix(Shape frame, std::size_t bins, ThreadPool& pool,
   for_each_band(frame.rows, pool, [&](std::size_t first, std::size_t end) {
     const auto splitter = make_splitter();
     for (std::size_t row = first; row < end && entries <= max_matrix_entries; ++row) {
+      StopScope::check();
       row_start[row + 1] = splitter->count(row);
       entries += row_start[row + 1];
     }
@@ -71,6 +74,7 @@ SparseMatrix build_matrix(Shape frame, std::size_t bins, ThreadPool& pool,
         "splitting",
         to_string(frame), bins, max_matrix_entries);
   }
+  require_memory_for_matrix(bins, entries);
   std::partial_sum(row_start.begin(), row_start.end(), row_start.begin());
 
   SparseMatrix matrix{.bins = bins};
@@ -83,6 +87,7 @@ SparseMatrix build_matrix(Shape frame, std::size_t bins, ThreadPool& pool,
   for_each_band(frame.rows, pool, [&](std::size_t first, std::size_t end) {
     const auto splitter = make_splitter();
     for (std::size_t row = first; row < end; ++row) {
+      StopScope::check();
       splitter->write(row, {.first = &matrix.first[row * frame.columns],
                             .bin = matrix.bin.data(),
                             .weight = matrix.weight.data(),
