@@ -5,8 +5,9 @@
 namespace ringstream {
 
 NexusSink::NexusSink(const std::filesystem::path& path, NexusSinkOptions options)
-    : file_(NewFile::create(path.string(), options.overwrite),
-            {.site = std::move(options.site), .sample = std::move(options.sample)}) {}
+    : file_(NewFile::create(path.string(), options.overwrite), {.site = std::move(options.site),
+                                                                .sample = std::move(options.sample),
+                                                                .final_path = std::move(options.final_path)}) {}
 
 template <typename Work>
 void NexusSink::unless_failed(const Work& work) {
@@ -26,6 +27,7 @@ void NexusSink::continue_from(std::uint64_t first_frame, std::string source) {
 void NexusSink::close() {
   if (failure_) throw IoError("{}", *failure_);
   unless_failed([&] { file_.close(); });
+  if (!file_.is_in_place()) throw IoError("{} was deleted or moved while it was written", file_.path());
 }
 
 void NexusSink::begin(const SeriesStart& start) {

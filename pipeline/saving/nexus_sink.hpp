@@ -13,6 +13,8 @@ struct NexusSinkOptions {
   bool overwrite = false;
   nexus::Site site;
   std::string sample;
+  /// The path that the file will have, if it is written under another.
+  std::string final_path;
 };
 
 /// The status that a lost frame's row gets.
@@ -30,6 +32,7 @@ class NexusSink final : public Sink {
   /// Gives the next series' first row to this frame, and names its input. Call it before that series begins and after
   /// the one before has, so `Pipeline::drain` between them.
   void continue_from(std::uint64_t first_frame, std::string source);
+  /// Returns when the file is on the disk. Throws `IoError`, also if it was deleted meanwhile.
   void close();
 
   void begin(const SeriesStart& start) override;

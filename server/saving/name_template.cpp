@@ -6,6 +6,7 @@
 #include <charconv>
 
 #include "core/errors.hpp"
+#include "protocol/text.hpp"
 
 namespace ringstream {
 namespace {
@@ -121,6 +122,8 @@ std::string NameTemplate::stem(const SeriesStart& start, std::string_view sample
     if (value.empty()) value = "unknown";
     name.append(piece.width - std::min(piece.width, value.size()), '0').append(value);
   }
+  // Messages carry only UTF-8, and must name the file as it is.
+  name = valid_utf8(name);
   // Neither a hidden file, nor one that a command takes for a flag.
   if (name.front() == '.' || name.front() == '-') name.front() = '_';
   shorten_name(name, longest_name_stem);

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "core/errors.hpp"
+#include "protocol/text.hpp"
 
 namespace ringstream {
 namespace {
@@ -65,10 +66,16 @@ SaveFolder::SaveFolder(const std::string& path) {
   if (!error) path_ = std::filesystem::canonical(path, error).string();
   if (!error && ::access(path_.c_str(), W_OK | X_OK) != 0) error.assign(errno, std::generic_category());
   if (error) throw InputError("cannot save in {}: {}; expected a folder that can be written", path, error.message());
+  if (valid_utf8(path_) != path_) {
+    throw InputError("cannot save in {}: messages could not name its files; expected a path in UTF-8",
+                     valid_utf8(path_));
+  }
 }
 
 Descriptor SaveFolder::open(const std::string& subfolder) const {
-  // Anew each time, since the disk may have been mounted again.
+  // Anew each time, since the disk may have been mounted again, or the folder deleted.
+  std::error_code ignored;
+  std::filesystem::create_directories(path_, ignored);
   Descriptor folder(::open(path_.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
   if (!folder.valid()) throw IoError("cannot open the folder {}: {}", path_, system_error_text(errno));
   std::string reached = path_;

@@ -42,7 +42,7 @@ Saver::Saver(const SaveFolder& folder, SaverOptions options, std::shared_ptr<Sav
       options_(std::move(options)),
       report_(std::move(report)),
       target_(options_.target),
-      thread_(SeriesWriter(folder, options_.site, report_), report_) {}
+      thread_(SeriesWriter(folder, options_.site, report_), report_, options_.patience()) {}
 
 void Saver::begin(const SeriesStart& start) {
   progress_ = {.series = start.id.series};
@@ -170,6 +170,12 @@ void Saver::push(std::function<void(nexus::NexusFile&)> work, std::size_t bytes,
 SaveTarget Saver::target() const {
   const std::scoped_lock lock(target_mutex_);
   return target_;
+}
+
+std::optional<std::string> Saver::hang() const {
+  const std::chrono::duration<double> busy = thread_.busy_for();
+  if (busy <= options_.patience()) return std::nullopt;
+  return fmt::format("saving has made no progress for {:.0f} s", busy.count());
 }
 
 void Saver::patch_target(std::string_view patch) {

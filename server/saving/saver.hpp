@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <future>
 #include <memory>
@@ -18,6 +19,11 @@ struct SaverOptions {
   std::size_t buffer_bytes = std::size_t{1} << 30U;
   /// How long the end of a series waits for its file.
   std::chrono::duration<double> wait{2};
+
+  /// A step that takes longer is a hang. A network disk often pauses for seconds, so it is well past `wait`.
+  [[nodiscard]] std::chrono::duration<double> patience() const {
+    return std::chrono::duration<double>(std::clamp(10 * wait.count(), 3.0, 20.0));
+  }
 };
 
 /// The service's sink for files. Only `end` waits for the disk, and not for long.
@@ -35,6 +41,8 @@ class Saver final : public Sink {
   // These may be called from any thread.
 
   [[nodiscard]] SaveTarget target() const;
+  /// Says so if saving has hung, whatever the cause.
+  [[nodiscard]] std::optional<std::string> hang() const;
   /// Applies to the series that begin from now on. Throws `InputError`, and then changes nothing.
   void patch_target(std::string_view patch);
   /// Ends the file that is appended to, after the running series if there is one.

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/memory_limit.hpp"
 #include "pipeline/saving/site.hpp"
 #include "server/saving/saver.hpp"
 #include "server/setting_values.hpp"
@@ -21,7 +22,7 @@ SaverOptions read_saver_options(const SettingsTable& settings) {
       throw InputError("save_name: {}", error.what());
     }
   }
-  options.buffer_bytes = read_size(settings, "save_buffer_size", options.buffer_bytes);
+  options.buffer_bytes = read_size(settings, "save_buffer_size", std::min(options.buffer_bytes, memory_limit() / 8));
   if (const std::optional<double> seconds = settings.number("save_wait")) {
     if (*seconds <= 0 || *seconds > longest_wait) settings.refuse("save_wait", "more than 0 and at most 60 seconds");
     options.wait = std::chrono::duration<double>(*seconds);
@@ -54,7 +55,8 @@ std::span<const SettingKey> saving_keys() {
         {"save", Kind::path, "DIR", "Save each series as a NeXus file in this folder"},
         {"save_name", Kind::value, "TEMPLATE", "The files' name (default: series_{series:06}.h5)"},
         {"save_append", Kind::boolean, "", "Append series to one file, as for a step scan"},
-        {"save_buffer_size", Kind::value, "SIZE", "Memory for results that wait for the disk (default: 1GiB)"},
+        {"save_buffer_size", Kind::value, "SIZE",
+         "Memory for results that wait for the disk (default: 1GiB, at most 1/8 of the memory)"},
         {"save_wait", Kind::value, "SECONDS", "How long series/end/ waits for the file (default: 2)"},
     };
     all.insert(all.end(), site_keys().begin(), site_keys().end());

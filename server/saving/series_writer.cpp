@@ -13,10 +13,12 @@ void SeriesWriter::begin(const SeriesStart& start, const SaveTarget& target) {
   error_.reset();
   if (!file_) {
     try {
-      const std::string stem = target.name.stem(start, target.sample, target.metadata_json);
+      subfolder_ = target.folder;
+      stem_ = target.name.stem(start, target.sample, target.metadata_json);
+      extension_ = target.name.extension();
       file_ = std::make_unique<nexus::NexusFile>(
-          folder_.create(target.folder, stem, target.name.extension()),
-          nexus::FileNotes{.site = site_, .sample = target.sample, .one_series = !target.append});
+          create_file(),
+          nexus::FileNotes{.site = site_, .sample = target.sample, .one_series = !target.append, .live = true});
     } catch (const std::exception& error) {
       error_ = error.what();
       report_->trouble(SaveTrouble::create, fmt::format("series {} is not saved: {}", start.id.series, *error_));
@@ -49,9 +51,9 @@ SaveOutcome SeriesWriter::end(const SeriesEnd& end, const std::optional<std::str
   SaveOutcome outcome{.run = end.id.run};
   std::optional<std::string> problem;
   write([&](nexus::NexusFile& file) {
-    outcome.file = file.path();
     problem = file.end(end);
-    if (!close_after_series_) file.flush();
+    close_after_series_ = close_after_series_ || file.is_nearly_full();
+    outcome.file = secure(file);
   });
   if (close_after_series_) close_now();
   in_series_ = false;
@@ -62,6 +64,25 @@ SaveOutcome SeriesWriter::end(const SeriesEnd& end, const std::optional<std::str
   if (error_) outcome.error = error_;
   report_->finished(outcome);
   return outcome;
+}
+
+NewFile SeriesWriter::create_file() { return folder_.create(subfolder_, stem_, extension_); }
+
+std::string SeriesWriter::secure(nexus::NexusFile& file) {
+  // A file that is open can still be read, whatever has become of its name.
+  if (!file.is_in_place()) {
+    const std::string lost = file.path();
+    file.continue_in(create_file());
+    report_->opened(file.path());
+    log::warning("{} was deleted or moved while it was written; all of it is saved again as {}", lost, file.path());
+  }
+  if (close_after_series_) {
+    file.close();
+  } else {
+    file.sync();
+  }
+  if (!file.is_in_place()) throw IoError("{} was deleted or moved as it was finished", file.path());
+  return file.path();
 }
 
 void SeriesWriter::close_file() {

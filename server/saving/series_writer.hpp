@@ -27,12 +27,19 @@ class SeriesWriter {
   void close_file();
 
  private:
+  NewFile create_file();
+  /// Returns when the series is on the disk, under the path that is returned.
+  std::string secure(nexus::NexusFile& file);
   void close_now();
 
   SaveFolder folder_;
   nexus::Site site_;
   std::shared_ptr<SaveReport> report_;
   std::unique_ptr<nexus::NexusFile> file_;
+  /// What the open file was named from.
+  std::string subfolder_;
+  std::string stem_;
+  std::string extension_;
   std::uint64_t reported_bytes_ = 0;
   bool in_series_ = false;
   bool close_after_series_ = false;

@@ -14,8 +14,6 @@ struct WriterThread::Shared {
 
   /// What a job costs beside the data that it holds.
   static constexpr std::size_t job_bytes = 256;
-  /// At shutdown, a disk that takes this long over one job counts as hung.
-  static constexpr std::chrono::seconds patience{5};
 
   Shared(SeriesWriter series_writer, std::shared_ptr<SaveReport> save_report)
       : writer(std::move(series_writer)), report(std::move(save_report)) {}
@@ -56,8 +54,10 @@ void WriterThread::Shared::run() {
   changed.notify_all();
 }
 
-WriterThread::WriterThread(SeriesWriter writer, std::shared_ptr<SaveReport> report)
+WriterThread::WriterThread(SeriesWriter writer, std::shared_ptr<SaveReport> report,
+                           std::chrono::duration<double> patience)
     : shared_(std::make_shared<Shared>(std::move(writer), std::move(report))),
+      patience_(patience),
       thread_([shared = shared_] { shared->run(); }) {}
 
 WriterThread::~WriterThread() {
@@ -66,7 +66,7 @@ WriterThread::~WriterThread() {
   shared_->stopping = true;
   shared_->changed.notify_all();
   while (!shared_->stopped) {
-    const auto deadline = shared_->busy_since.value_or(Shared::Clock::now()) + Shared::patience;
+    const auto deadline = shared_->busy_since.value_or(Shared::Clock::now()) + patience_;
     if (Shared::Clock::now() >= deadline) {
       log::error("the disk does not answer; {} bytes of results are not saved", shared_->bytes);
       shared_->report->forget_metrics();

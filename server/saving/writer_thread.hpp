@@ -14,7 +14,8 @@ class WriterThread {
  public:
   using Job = std::function<void(SeriesWriter&)>;
 
-  WriterThread(SeriesWriter writer, std::shared_ptr<SaveReport> report);
+  /// A disk that takes longer than `patience` over one job counts as hung.
+  WriterThread(SeriesWriter writer, std::shared_ptr<SaveReport> report, std::chrono::duration<double> patience);
   /// Finishes the jobs and closes the file. Gives up on a disk that has hung, and leaves the thread behind.
   ~WriterThread();
   WriterThread(const WriterThread&) = delete;
@@ -29,6 +30,7 @@ class WriterThread {
  private:
   struct Shared;
   std::shared_ptr<Shared> shared_;
+  std::chrono::duration<double> patience_;
   std::thread thread_;
 };
 

@@ -2,9 +2,11 @@
 
 #include <hdf5.h>
 
+#include <algorithm>
 #include <array>
 #include <vector>
 
+#include "protocol/text.hpp"
 #include "storage/hdf5/types.hpp"
 
 namespace ringstream::hdf5 {
@@ -37,14 +39,25 @@ void require_filled_shape(const std::string& name, DataType type, std::span<cons
   if (data.size() != expected) throw Failure("{} has {} bytes, expected {}", name, data.size(), expected);
 }
 
-std::vector<const char*> text_pointers(std::span<const std::string> texts) {
+struct TextPointers {
+  explicit TextPointers(std::span<const std::string> given) : texts(given.begin(), given.end()) {
+    for (std::string& text : texts) {
+      text = storable_text(text);
+      pointers.push_back(text.c_str());
+    }
+  }
+
+  std::vector<std::string> texts;
   std::vector<const char*> pointers;
-  pointers.reserve(texts.size());
-  for (const std::string& text : texts) pointers.push_back(text.c_str());
-  return pointers;
-}
+};
 
 }  // namespace
+
+std::string storable_text(std::string_view text) {
+  std::string valid = valid_utf8(text);
+  std::ranges::replace(valid, '\0', ' ');
+  return valid;
+}
 
 Handle write_array(Id parent, const std::string& name, DataType type, std::span<const std::size_t> shape, Bytes data) {
   require_filled_shape(name, type, shape, data);
@@ -52,14 +65,14 @@ Handle write_array(Id parent, const std::string& name, DataType type, std::span<
 }
 
 Handle write_text(Id parent, const std::string& name, std::string_view text) {
-  const std::string terminated(text);
+  const std::string terminated = storable_text(text);
   const std::array pointers{terminated.c_str()};
   return write_whole_dataset(parent, name, text_type(), {}, static_cast<const void*>(pointers.data()));
 }
 
 Handle write_texts(Id parent, const std::string& name, std::span<const std::string> texts) {
   return write_whole_dataset(parent, name, text_type(), std::array{texts.size()},
-                             static_cast<const void*>(text_pointers(texts).data()));
+                             static_cast<const void*>(TextPointers(texts).pointers.data()));
 }
 
 Handle write_bool(Id parent, const std::string& name, bool value) {
@@ -74,14 +87,14 @@ void set_array_attribute(Id object, const std::string& name, DataType type, std:
 }
 
 void set_text_attribute(Id object, const std::string& name, std::string_view text) {
-  const std::string terminated(text);
+  const std::string terminated = storable_text(text);
   const std::array pointers{terminated.c_str()};
   write_whole_attribute(object, name, text_type(), {}, static_cast<const void*>(pointers.data()));
 }
 
 void set_texts_attribute(Id object, const std::string& name, std::span<const std::string> texts) {
   write_whole_attribute(object, name, text_type(), std::array{texts.size()},
-                        static_cast<const void*>(text_pointers(texts).data()));
+                        static_cast<const void*>(TextPointers(texts).pointers.data()));
 }
 
 }  // namespace ringstream::hdf5

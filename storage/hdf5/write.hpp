@@ -8,8 +8,11 @@
 #include "core/data_type.hpp"
 #include "storage/hdf5/library.hpp"
 
-// Small, unchunked items. Each throws `Failure`. Text is cut at a NUL, which HDF5 cannot store.
+// Small, unchunked items. Each throws `Failure`.
 namespace ringstream::hdf5 {
+
+/// Valid UTF-8, as we declare it to be, and with a blank for NUL, at which HDF5 would cut it. All text here gets this.
+std::string storable_text(std::string_view text);
 
 /// An empty shape makes a scalar.
 Handle write_array(Id parent, const std::string& name, DataType type, std::span<const std::size_t> shape, Bytes data);

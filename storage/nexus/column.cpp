@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "storage/hdf5/types.hpp"
+#include "storage/hdf5/write.hpp"
 
 namespace ringstream::nexus {
 namespace {
@@ -94,7 +95,7 @@ void Column::put(std::uint64_t first_row, Bytes rows) {
 }
 
 void Column::put_text(std::uint64_t row, std::string_view text) {
-  std::string terminated(text);
+  std::string terminated = hdf5::storable_text(text);
   if (H5Tis_variable_str(type_) > 0) {
     const char* const start = terminated.c_str();
     write(row, 1, static_cast<const void*>(&start));

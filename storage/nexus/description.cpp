@@ -4,7 +4,7 @@
 
 #include <array>
 #include <limits>
-#include <map>
+#include <utility>
 
 #include "core/version.hpp"
 #include "storage/hdf5/read.hpp"
@@ -59,25 +59,26 @@ void link_from_entry(hdf5::Id group, const std::string& name, hdf5::Id entry, co
 }
 
 /// Not compressed: flats and darks are noise, and every series' file would wait for it.
-void describe_sources(hdf5::Id provenance, std::span<const ReductionSources> all) {
+void describe_sources(hdf5::Id provenance, std::span<const ReductionSources> all, StoredImages& images) {
+  StoredImages earlier = std::exchange(images, {});
   if (all.empty()) return;
   const hdf5::Handle inputs = create_ordered_group(provenance, "inputs", "NXcollection");
-  std::map<const void*, hdf5::Handle> written;
   for (const ReductionSources& sources : all) {
     const hdf5::Handle group = create_ordered_group(inputs, member_name(sources.reduction), "NXcollection");
-    const auto store = [&]<typename T>(const char* name, const Image<T>* image) {
+    const auto store = [&]<typename T>(const char* name, const std::shared_ptr<const Image<T>>& image) {
       if (image == nullptr) return;
-      if (const auto earlier = written.find(image); earlier != written.end()) {
-        link_member(group, name, earlier->second);
+      images.insert(earlier.extract(image));
+      if (const auto found = images.find(image); found != images.end()) {
+        link_member(group, name, found->second);
         return;
       }
       const std::array shape{image->shape.rows, image->shape.columns};
-      written.emplace(
-          image, hdf5::write_array(group, name, data_type_of<T>(), shape, std::as_bytes(std::span(image->values))));
+      images.emplace(image,
+                     hdf5::write_array(group, name, data_type_of<T>(), shape, std::as_bytes(std::span(image->values))));
     };
-    store("flat", sources.flat.get());
-    store("dark", sources.dark.get());
-    store("labels", sources.labels.get());
+    store("flat", sources.flat);
+    store("dark", sources.dark);
+    store("labels", sources.labels);
     if (!sources.background_text.empty()) hdf5::write_text(group, "background", sources.background_text);
   }
 }
@@ -89,7 +90,7 @@ std::int64_t axis_bins(const Patterns& layout, std::string_view axis) {
 
 void describe_reduction_input(hdf5::Id entry, hdf5::Id process, const OutputDescription& output) {
   const hdf5::Handle input = create_ordered_group(process, "input", "NXparameters");
-  // GSAS-II imports a pattern only if this says "2th", and takes that to mean degrees.
+  // Readers of NXazint know degrees of 2θ as "2th".
   const std::string& unit = output.layout.unit;
   hdf5::write_text(input, "unit", unit == "2th_deg" ? "2th" : unit);
   hdf5::write_number(input, "polarization_factor", output.polarization.value_or(unknown_quantity));
@@ -100,7 +101,8 @@ void describe_reduction_input(hdf5::Id entry, hdf5::Id process, const OutputDesc
   link_from_entry(input, "mask", entry, "provenance/mask");
 }
 
-/// NXazint knows patterns and cakes along q or 2θ only.
+}  // namespace
+
 std::optional<std::string_view> nxazint_definition(const Patterns& layout) {
   const std::string quantity = axis_label(layout.unit).quantity;
   const Array* intensity = find_array(layout, "intensity");
@@ -109,8 +111,6 @@ std::optional<std::string_view> nxazint_definition(const Patterns& layout) {
   if (intensity->dims == std::vector<std::string>{"frame", "azimuth", "radial"}) return "NXazint2d";
   return std::nullopt;
 }
-
-}  // namespace
 
 void describe_file(hdf5::Id file, const std::string& path) {
   hdf5::set_text_attribute(file, "NX_class", "NXroot");
@@ -136,7 +136,7 @@ void describe_measurement(hdf5::Id entry, const FileNotes& notes, const SeriesHe
   hdf5::write_text(create_ordered_group(entry, "sample", "NXsample"), "name", notes.sample);
 }
 
-void describe_recipe(hdf5::Id entry, const SavedRecipe& recipe, const SeriesHeader& header) {
+void describe_recipe(hdf5::Id entry, const SavedRecipe& recipe, const SeriesHeader& header, StoredImages& images) {
   constexpr double kev_angstrom = 12.398419843320026;
   const double metres = recipe.wavelength.value_or(header.wavelength.value_or(0));
   const double angstrom = metres > 0 ? metres * 1e10 : unknown_quantity;
@@ -150,7 +150,7 @@ void describe_recipe(hdf5::Id entry, const SavedRecipe& recipe, const SeriesHead
   hdf5::write_text(provenance, "settings", recipe.settings_json);
   hdf5::write_text(provenance, "poni", recipe.poni_text);
   for (const PackedMask& mask : recipe.masks) write_packed_mask(provenance, mask);
-  describe_sources(provenance, recipe.sources);
+  describe_sources(provenance, recipe.sources, images);
 }
 
 void describe_reduction(hdf5::Id entry, hdf5::Id subentry, const OutputDescription& output) {

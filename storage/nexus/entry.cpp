@@ -1,48 +1,61 @@
 #include "storage/nexus/entry.hpp"
 
-#include <algorithm>
-
 #include "storage/hdf5/write.hpp"
-#include "storage/nexus/description.hpp"
 #include "storage/nexus/groups.hpp"
 
 namespace ringstream::nexus {
-namespace {
 
-std::size_t entry_chunk_rows(const FileNotes& notes, const SeriesStart& start) {
-  constexpr std::uint64_t fewest = 8;
-  constexpr std::uint64_t most = 2048;
-  return notes.one_series && start.expected ? std::clamp(*start.expected, fewest, most) : most;
-}
-
-}  // namespace
-
-Entry::Entry(hdf5::Id file, const std::string& name, const FileNotes& notes, const SeriesStart& first_series)
-    : group_(create_ordered_group(file, name, "NXentry")), frames_(group_, entry_chunk_rows(notes, first_series)) {
+Entry::Entry(hdf5::Id file, const std::string& name, const FileNotes& notes, const SeriesStart& first_series,
+             std::size_t chunk_rows)
+    : group_(create_ordered_group(file, name, "NXentry")), frames_(group_, chunk_rows), live_(notes.live) {
   hdf5::write_text(group_, "start_time", first_series.started);
   describe_measurement(group_, notes, *first_series.header);
 }
 
-void Entry::use_recipe(const std::shared_ptr<const SavedRecipe>& recipe, const SeriesHeader& header) {
+void Entry::use_recipe(const std::shared_ptr<const SavedRecipe>& recipe, const SeriesHeader& header,
+                       StoredImages& images) {
   if (recipe_) return;
   recipe_ = recipe;
-  describe_recipe(group_, *recipe, header);
+  describe_recipe(group_, *recipe, header, images);
+  add_gsas_outputs();
   // Readers take the first subentries for the main ones, so patterns come before scalars.
   for (const bool is_reduction : {true, false}) {
     for (const OutputDescription& output : recipe->outputs) {
-      if ((find_array(output.layout, "intensity") != nullptr) == is_reduction) add_output(output, is_reduction);
+      if ((find_array(output.layout, "intensity") != nullptr) != is_reduction) continue;
+      if (!outputs_.contains(output.name)) add_output(output, is_reduction);
+      set_default_plot(output.name);
     }
   }
 }
 
+void Entry::add_gsas_outputs() {
+  hdf5::Handle last;
+  std::size_t subentries = 0;
+  for (const OutputDescription& output : recipe_->outputs) {
+    if (find_array(output.layout, "intensity") != nullptr) ++subentries;
+    if (gsas_copies_.size() == 2) continue;
+    if (const std::optional<OutputDescription> copy = GsasCopy::describe(output, recipe_->wavelength, live_)) {
+      last = add_output(output, true);
+      gsas_copies_.try_emplace(output.name, last, *copy, frames_);
+    }
+  }
+  // A script is given the second subentry if there is one, and fails on a profile or a map.
+  if (gsas_copies_.size() == 1 && subentries > 1) link_member(group_, output_group_name(GsasCopy::group_name), last);
+}
+
 std::optional<std::string> Entry::add(const Patterns& patterns) {
-  if (const auto found = outputs_.find(patterns.name); found != outputs_.end()) return found->second.add(patterns);
-  // An operator's output, which no recipe describes.
-  return add_output({.name = patterns.name, .layout = patterns}, false).add(patterns);
+  if (!outputs_.contains(patterns.name)) {
+    // An operator's output, which no recipe describes.
+    add_output({.name = patterns.name, .layout = patterns}, false);
+    set_default_plot(patterns.name);
+  }
+  if (const auto copy = gsas_copies_.find(patterns.name); copy != gsas_copies_.end()) copy->second.add(patterns);
+  return outputs_.at(patterns.name).add(patterns);
 }
 
 void Entry::flush() {
   for (auto& [name, output] : outputs_) output.flush();
+  for (auto& [name, copy] : gsas_copies_) copy.flush();
   frames_.flush();
 }
 
@@ -51,8 +64,8 @@ void Entry::finish() {
   hdf5::write_text(group_, "end_time", utc_now_text());
 }
 
-OutputData& Entry::add_output(const OutputDescription& description, bool is_reduction) {
-  const hdf5::Handle group =
+hdf5::Handle Entry::add_output(const OutputDescription& description, bool is_reduction) {
+  hdf5::Handle group =
       create_ordered_group(group_, output_group_name(description.name), is_reduction ? "NXsubentry" : "NXprocess");
   hdf5::set_text_attribute(group, "default", "data");
   if (is_reduction) {
@@ -66,12 +79,14 @@ OutputData& Entry::add_output(const OutputDescription& description, bool is_redu
     link_member(monitor, "data", frames_.value_column(description.monitor).dataset());
   }
 
-  OutputData& data = outputs_.try_emplace(description.name, group, description, frames_).first->second;
-  if (outputs_.size() == 1) {
-    link_member(group_, "data", data.group());
-    hdf5::set_text_attribute(group_, "default", "data");
-  }
-  return data;
+  outputs_.try_emplace(description.name, group, description, frames_);
+  return group;
+}
+
+void Entry::set_default_plot(const std::string& output) {
+  if (has_member(group_, "data")) return;
+  link_member(group_, "data", outputs_.at(output).group());
+  hdf5::set_text_attribute(group_, "default", "data");
 }
 
 std::string Entry::output_group_name(const std::string& output) const {

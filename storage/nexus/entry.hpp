@@ -5,7 +5,9 @@
 #include <optional>
 #include <string>
 
+#include "storage/nexus/description.hpp"
 #include "storage/nexus/frame_table.hpp"
+#include "storage/nexus/gsas_copy.hpp"
 #include "storage/nexus/output_data.hpp"
 #include "storage/nexus/saved_recipe.hpp"
 
@@ -14,13 +16,14 @@ namespace ringstream::nexus {
 /// An NXentry: the results of one recipe, for one series or many.
 class Entry {
  public:
-  Entry(hdf5::Id file, const std::string& name, const FileNotes& notes, const SeriesStart& first_series);
+  Entry(hdf5::Id file, const std::string& name, const FileNotes& notes, const SeriesStart& first_series,
+        std::size_t chunk_rows);
   Entry(const Entry&) = delete;
   Entry& operator=(const Entry&) = delete;
 
   [[nodiscard]] bool accepts(const SavedRecipe& recipe) const { return !recipe_ || recipe_->same_as(recipe); }
   /// The first call makes the recipe's outputs.
-  void use_recipe(const std::shared_ptr<const SavedRecipe>& recipe, const SeriesHeader& header);
+  void use_recipe(const std::shared_ptr<const SavedRecipe>& recipe, const SeriesHeader& header, StoredImages& images);
 
   FrameTable& frames() { return frames_; }
   /// Its frames must be in the table. Returns what could not be saved, if anything.
@@ -29,13 +32,20 @@ class Entry {
   void finish();
 
  private:
-  OutputData& add_output(const OutputDescription& description, bool is_reduction);
+  /// Makes the subentries that GSAS-II will read, which must be the first two.
+  void add_gsas_outputs();
+  /// Returns its group.
+  hdf5::Handle add_output(const OutputDescription& description, bool is_reduction);
+  /// Unless there is one.
+  void set_default_plot(const std::string& output);
   [[nodiscard]] std::string output_group_name(const std::string& output) const;
 
   hdf5::Handle group_;
   FrameTable frames_;
+  bool live_;
   std::shared_ptr<const SavedRecipe> recipe_;
   std::map<std::string, OutputData> outputs_;
+  std::map<std::string, GsasCopy> gsas_copies_;
 };
 
 }  // namespace ringstream::nexus

@@ -18,6 +18,7 @@ class FrameTable {
 
   void begin(const SeriesStart& start, const SeriesNotes& notes);
   void set_config(std::uint64_t config);
+  void doubt(const Doubts& doubts) { series_.doubt(doubts); }
   void add(const FrameInfo& frame);
   void lose(std::uint64_t frame, FrameStatus status, std::string_view reason);
   void skip(const SkippedFrames& frames);

@@ -6,14 +6,15 @@
 #include <array>
 #include <ctime>
 
+#include "protocol/text.hpp"
 #include "storage/hdf5/write.hpp"
 
 namespace ringstream::nexus {
 
 std::string member_name(std::string_view name) {
   if (name.empty() || name == ".") return "_";
-  std::string safe(name);
-  std::replace_if(safe.begin(), safe.end(), [](char letter) { return letter == '/' || letter == '\0'; }, '_');
+  std::string safe = valid_utf8(name);
+  std::ranges::replace_if(safe, [](unsigned char letter) { return letter == '/' || letter < ' '; }, '_');
   return safe;
 }
 
@@ -23,10 +24,10 @@ bool has_member(hdf5::Id group, const std::string& name) {
 
 void keep_links_in_order(hdf5::Id creation_properties) {
   // Links are kept in the group's own header, where adding one to a file that is being read is a single write.
-  constexpr unsigned compact_links = 1024;
+  // Past that limit HDF5 would move them out, and in SWMR mode it never returns from doing so.
   hdf5::check(H5Pset_link_creation_order(creation_properties, H5P_CRT_ORDER_TRACKED | H5P_CRT_ORDER_INDEXED),
               "cannot order a group's links");
-  hdf5::check(H5Pset_link_phase_change(creation_properties, compact_links, compact_links / 2),
+  hdf5::check(H5Pset_link_phase_change(creation_properties, most_members, most_members / 2),
               "cannot order a group's links");
 }
 

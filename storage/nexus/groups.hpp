@@ -8,7 +8,10 @@
 // Small steps that NeXus asks for everywhere.
 namespace ringstream::nexus {
 
-/// A name that HDF5 takes for one member of a group.
+/// HDF5's limit on the links that a group keeps in its own header.
+inline constexpr unsigned most_members = 65535;
+
+/// A name that HDF5 takes for one member of a group, and that readers can print.
 std::string member_name(std::string_view name);
 
 bool has_member(hdf5::Id group, const std::string& name);

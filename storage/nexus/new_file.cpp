@@ -8,8 +8,20 @@
 #include <algorithm>
 #include <cerrno>
 #include <csignal>
+#include <filesystem>
 
 namespace ringstream {
+
+NewFile::NewFile(Descriptor folder, std::string name, Descriptor file, std::string path)
+    : folder_(std::move(folder)),
+      name_(std::move(name)),
+      file_(std::move(file)),
+      path_(std::move(path)),
+      absolute_path_(std::filesystem::absolute(path_)) {
+  struct stat made{};
+  if (::fstat(file_.get(), &made) != 0) throw IoError("cannot create {}: {}", path_, system_error_text(errno));
+  identity_ = {made.st_dev, made.st_ino};
+}
 
 std::optional<NewFile> NewFile::create_in(const Descriptor& folder, const std::string& name, std::string path) {
   // A limit on file size must fail the write, not end the process.
@@ -57,6 +69,31 @@ void NewFile::read(std::uint64_t offset, std::span<std::byte> bytes) const {
 void NewFile::keep_writers_out() {
   // Some file systems have no locks, and the file is as good without.
   ::flock(file_.get(), LOCK_SH | LOCK_NB);
+}
+
+void NewFile::start_sync(std::uint64_t offset, std::size_t size) {
+  // A failure shows again in `sync`.
+  if (size == 0) return;
+  ::sync_file_range(file_.get(), static_cast<off_t>(offset), static_cast<off_t>(size), SYNC_FILE_RANGE_WRITE);
+}
+
+void NewFile::sync() {
+  // EINVAL is from a file system that has no such step.
+  if (::fdatasync(file_.get()) != 0 && errno != EINVAL) {
+    throw IoError("cannot write {}: {}", path_, system_error_text(errno));
+  }
+  if (std::exchange(name_synced_, true)) return;
+  // A drop box can be written but not opened.
+  const Descriptor folder(::openat(folder_.get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (folder.valid() && ::fsync(folder.get()) != 0 && errno != EINVAL) {
+    throw IoError("cannot write the folder of {}: {}", path_, system_error_text(errno));
+  }
+}
+
+bool NewFile::is_in_place() const {
+  struct stat found{};
+  return ::stat(absolute_path_.c_str(), &found) == 0 && found.st_dev == identity_.first &&
+         found.st_ino == identity_.second;
 }
 
 void NewFile::close() {

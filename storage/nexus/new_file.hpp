@@ -26,18 +26,28 @@ class NewFile {
   void read(std::uint64_t offset, std::span<std::byte> bytes) const;
   /// Until it is closed, HDF5 programs can read it but cannot open it for writing.
   void keep_writers_out();
+  /// Starts taking these bytes to the disk, so that `sync` finds little left to do.
+  void start_sync(std::uint64_t offset, std::size_t size);
+  /// Returns when the file and its name would survive a power cut.
+  void sync();
+  /// Whether its path still leads to it. Writes to a file that was deleted go on succeeding.
+  [[nodiscard]] bool is_in_place() const;
   /// A network file system may report a failed write only here.
   void close();
   void remove() noexcept;
 
  private:
-  NewFile(Descriptor folder, std::string name, Descriptor file, std::string path)
-      : folder_(std::move(folder)), name_(std::move(name)), file_(std::move(file)), path_(std::move(path)) {}
+  NewFile(Descriptor folder, std::string name, Descriptor file, std::string path);
 
   Descriptor folder_;
   std::string name_;
   Descriptor file_;
   std::string path_;
+  /// The working directory may change.
+  std::string absolute_path_;
+  /// Device and inode.
+  std::pair<std::uint64_t, std::uint64_t> identity_;
+  bool name_synced_ = false;
 };
 
 }  // namespace ringstream

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "storage/nexus/description.hpp"
 #include "storage/nexus/entry.hpp"
+#include "storage/nexus/groups.hpp"
 #include "storage/nexus/staged_driver.hpp"
 
 namespace ringstream::nexus {
@@ -19,10 +19,12 @@ constexpr std::size_t most_staged_bytes = std::size_t{8} << 20U;
 NexusFile::NexusFile(NewFile file, FileNotes notes) : bytes_(std::move(file)), file_notes_(std::move(notes)) {
   const hdf5::Lock lock;
   file_ = create_staged_hdf5(bytes_);
-  describe_file(file_, path());
+  describe_file(file_, file_notes_.final_path.empty() ? path() : file_notes_.final_path);
 }
 
 NexusFile::~NexusFile() = default;
+
+bool NexusFile::is_nearly_full() const { return entries_ >= most_members / 2; }
 
 void NexusFile::begin(const SeriesStart& start, SeriesNotes notes) {
   start_ = start;
@@ -50,7 +52,7 @@ void NexusFile::use_recipe(const std::shared_ptr<const SavedRecipe>& recipe, std
     entry_->finish();
     start_entry();
   }
-  current_entry().use_recipe(recipe, *start_.header);
+  current_entry().use_recipe(recipe, *start_.header, images_);
   entry_->frames().set_config(config);
 }
 
@@ -61,6 +63,7 @@ void NexusFile::add(std::span<const FrameInfo> frames, std::span<const Patterns>
     Entry& entry = current_entry();
     for (const FrameInfo& frame : frames) entry.frames().add(frame);
     for (const Patterns& each : patterns) {
+      entry.frames().doubt(each.doubts);
       if (std::optional<std::string> problem = entry.add(each)) problem_ = std::move(problem);
     }
   }
@@ -105,24 +108,43 @@ void NexusFile::flush_if_due() {
   }
 }
 
+void NexusFile::sync() {
+  flush();
+  bytes_.sync();
+}
+
 void NexusFile::close() {
   if (!file_.valid()) return;
   {
     const hdf5::Lock lock;
     if (entry_) entry_->finish();
     entry_.reset();
+    images_.clear();
     file_.close();
   }
   bytes_.commit();
+  bytes_.sync();
   bytes_.close();
   pending_frames_ = 0;
 }
 
 void NexusFile::start_entry() {
-  ++entries_;
-  entry_ =
-      std::make_unique<Entry>(file_, entries_ == 1 ? "entry" : fmt::format("entry_{}", entries_), file_notes_, start_);
+  if (entries_ == most_members) {
+    throw IoError("cannot write {}: it has {} entries, which is all that a file holds", path(), entries_);
+  }
+  const std::size_t chunk_rows = next_chunk_rows();
+  const std::string name = ++entries_ == 1 ? "entry" : fmt::format("entry_{}", entries_);
+  entry_ = std::make_unique<Entry>(file_, name, file_notes_, start_, chunk_rows);
   series_in_entry_ = false;
+}
+
+std::size_t NexusFile::next_chunk_rows() const {
+  constexpr std::uint64_t fewest = 8;
+  constexpr std::uint64_t most = 2048;
+  if (!start_.expected || (!entry_ && !file_notes_.one_series)) return most;
+  // A chunk takes its whole size however few rows it has, and in an energy scan each entry is as short as the last.
+  const std::uint64_t last = entry_ ? entry_->frames().rows().rows() : 0;
+  return std::clamp(std::max(*start_.expected, last), fewest, most);
 }
 
 Entry& NexusFile::current_entry() {

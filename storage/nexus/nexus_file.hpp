@@ -7,6 +7,7 @@
 #include <string>
 
 #include "storage/hdf5/library.hpp"
+#include "storage/nexus/description.hpp"
 #include "storage/nexus/records.hpp"
 #include "storage/nexus/saved_recipe.hpp"
 #include "storage/nexus/staged_file.hpp"
@@ -33,6 +34,12 @@ class NexusFile {
   [[nodiscard]] std::uint64_t size() const { return bytes_.size(); }
   /// Frames that were added and are not on the disk yet.
   [[nodiscard]] std::uint64_t pending_frames() const { return pending_frames_; }
+  /// Whether a further series had better go to another file, since it may need many entries.
+  [[nodiscard]] bool is_nearly_full() const;
+  /// Whether its path still leads to it.
+  [[nodiscard]] bool is_in_place() const { return bytes_.is_in_place(); }
+  /// Goes on in a copy, for a file that has lost its name.
+  void continue_in(NewFile copy) { bytes_.continue_in(std::move(copy)); }
 
   void begin(const SeriesStart& start, SeriesNotes notes);
   /// If the recipe differs from the last, the results go on in a new entry.
@@ -46,18 +53,22 @@ class NexusFile {
   /// Makes all that was added readable.
   void flush();
   void flush_if_due();
+  /// Flushes, and returns when all would survive a power cut. So does `close`.
+  void sync();
   void close();
 
  private:
   void start_entry();
   /// The entry, with the series begun in it. That waits until now, since its recipe may ask for a new entry.
   Entry& current_entry();
+  [[nodiscard]] std::size_t next_chunk_rows() const;
 
   StagedFile bytes_;
   FileNotes file_notes_;
   hdf5::Handle file_;
   std::unique_ptr<Entry> entry_;
-  int entries_ = 0;
+  unsigned entries_ = 0;
+  StoredImages images_;
 
   SeriesStart start_;
   SeriesNotes series_notes_;

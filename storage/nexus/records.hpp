@@ -31,6 +31,10 @@ struct FileNotes {
   std::string sample;
   /// No second series will follow, so a short one can have small chunks.
   bool one_series = false;
+  /// Results cannot wait for the disk, so nothing large is written that was not asked for.
+  bool live = false;
+  /// The path that the file will have, if it is written under another.
+  std::string final_path;
 };
 
 /// What is saved with a series beside its start.

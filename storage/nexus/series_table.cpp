@@ -1,5 +1,7 @@
 #include "storage/nexus/series_table.hpp"
 
+#include <nlohmann/json.hpp>
+
 #include "storage/nexus/groups.hpp"
 
 namespace ringstream::nexus {
@@ -7,10 +9,11 @@ namespace ringstream::nexus {
 SeriesTable::SeriesTable(hdf5::Id entry) : group_(create_ordered_group(entry, "series", "NXcollection")) {
   constexpr std::size_t chunk_lines = 32;
   for (const char* name : {"series", "first_frame", "first_row", "rows", "config", "expected", "joined_late",
-                           "complete", "received", "reduced", "rejected", "dropped", "missing"}) {
+                           "complete", "received", "reduced", "rejected", "dropped", "missing", "uncorrected"}) {
     columns_.emplace(name, Column(group_, name, DataType::uint64, {}, chunk_lines));
   }
-  for (const char* name : {"run", "started", "source", "header", "user_data", "metadata", "end_reason", "error"}) {
+  for (const char* name :
+       {"run", "started", "source", "header", "user_data", "metadata", "end_reason", "error", "doubts"}) {
     columns_.emplace(name, Column::of_text(group_, name, 0, chunk_lines));
   }
 }
@@ -18,6 +21,7 @@ SeriesTable::SeriesTable(hdf5::Id entry) : group_(create_ordered_group(entry, "s
 void SeriesTable::begin(const SeriesStart& start, const SeriesNotes& notes) {
   id_ = start.id;
   config_.reset();
+  doubts_.clear();
   continue_series();
   if (start.expected) put("expected", *start.expected);
   put("joined_late", start.joined_late ? 1 : 0);
@@ -33,6 +37,7 @@ void SeriesTable::continue_series() {
   put("series", id_.series);
   put("run", id_.run);
   if (config_) put("config", *config_);
+  put_doubts();
 }
 
 void SeriesTable::set_stretch(const RowMap::Stretch& stretch) {
@@ -46,7 +51,19 @@ void SeriesTable::set_config(std::uint64_t config) {
   put("config", config);
 }
 
+void SeriesTable::doubt(const Doubts& doubts) {
+  const std::size_t known = doubts_.size();
+  doubts_.insert(doubts.begin(), doubts.end());
+  if (doubts_.size() > known) put_doubts();
+}
+
+void SeriesTable::put_doubts() {
+  if (doubts_.empty()) return;
+  put("doubts", nlohmann::json(doubts_).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+}
+
 void SeriesTable::end(const SeriesEnd& end) {
+  doubt(end.doubts);
   put("end_reason", end.reason);
   put("error", end.error.value_or(""));
   put("complete", end.complete ? 1 : 0);
@@ -55,6 +72,7 @@ void SeriesTable::end(const SeriesEnd& end) {
   put("rejected", end.counts.rejected);
   put("dropped", end.counts.dropped);
   put("missing", end.counts.missing);
+  put("uncorrected", end.uncorrected);
 }
 
 void SeriesTable::flush() {

@@ -20,6 +20,8 @@ class SeriesTable {
   void continue_series();
   void set_stretch(const RowMap::Stretch& stretch);
   void set_config(std::uint64_t config);
+  /// Adds those of a new kind, at once, so that a file that is never finished has them too.
+  void doubt(const Doubts& doubts);
   void end(const SeriesEnd& end);
 
   /// The index of the current line.
@@ -27,6 +29,7 @@ class SeriesTable {
   void flush();
 
  private:
+  void put_doubts();
   void put(const std::string& name, std::uint64_t number);
   void put(const std::string& name, std::string_view text);
 
@@ -34,6 +37,7 @@ class SeriesTable {
   std::map<std::string, Column> columns_;
   std::uint32_t lines_ = 0;
   RunId id_;
+  Doubts doubts_;
   std::optional<std::uint64_t> config_;
 };
 

@@ -1,9 +1,8 @@
 #include "storage/nexus/staged_driver.hpp"
 
 #include <hdf5.h>
-#if __has_include(<H5FDdevelop.h>)
+// It relies on hdf5.h.
 #include <H5FDdevelop.h>
-#endif
 
 #include <algorithm>
 #include <array>
@@ -85,11 +84,9 @@ void set_driver_access(H5FD_class_t& driver) {
 
 hid_t register_staged_driver() {
   H5FD_class_t driver{};
-#ifdef H5FD_CLASS_VERSION
   driver.version = H5FD_CLASS_VERSION;
   // From the range that HDF5 leaves to private drivers. It is not stored in files.
   driver.value = 463;
-#endif
   driver.name = "ringstream_staged";
   driver.maxaddr = std::numeric_limits<std::int64_t>::max();
   driver.fc_degree = H5F_CLOSE_WEAK;

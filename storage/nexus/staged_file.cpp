@@ -69,6 +69,9 @@ void StagedFile::commit() {
   // the file, and the patches point into it, in the order that HDF5 keeps for the sake of SWMR readers.
   if (superblock_) copy_overlap(0, *superblock_, committed_, tail_);
   file_.write(committed_, tail_);
+  // The disk keeps no order by itself, and what was promised to be safe must not point at a tail that never got there.
+  if (synced_ && !tail_.empty()) file_.sync();
+  file_.start_sync(committed_, tail_.size());
   if (superblock_ && committed_ > 0) file_.write(0, *superblock_);
   // That order leaves out the heaps of text, which come after the rows that point into them. So they also go first.
   for (const Patch& patch : patches_) {
@@ -81,6 +84,27 @@ void StagedFile::commit() {
   superblock_.reset();
   patches_.clear();
   patch_bytes_.clear();
+}
+
+void StagedFile::sync() {
+  file_.sync();
+  synced_ = true;
+}
+
+void StagedFile::continue_in(NewFile copy) {
+  std::vector<std::byte> piece(std::size_t{1} << 20U);
+  copy.keep_writers_out();
+  try {
+    for (std::uint64_t offset = 0; offset < committed_; offset += piece.size()) {
+      piece.resize(std::min<std::uint64_t>(piece.size(), committed_ - offset));
+      file_.read(offset, piece);
+      copy.write(offset, piece);
+    }
+  } catch (const IoError&) {
+    copy.remove();
+    throw;
+  }
+  file_ = std::move(copy);
 }
 
 }  // namespace ringstream::nexus

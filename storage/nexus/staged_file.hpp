@@ -31,6 +31,11 @@ class StagedFile {
 
   /// Call it when HDF5 has flushed. Throws `IoError`.
   void commit();
+  /// Returns when what was committed would survive a power cut. Throws `IoError`.
+  void sync();
+  [[nodiscard]] bool is_in_place() const { return file_.is_in_place(); }
+  /// Copies what was committed, and goes on in the copy. Throws `IoError`.
+  void continue_in(NewFile copy);
   void close() { file_.close(); }
 
  private:
@@ -49,6 +54,7 @@ class StagedFile {
 
   NewFile file_;
   std::uint64_t committed_ = 0;
+  bool synced_ = false;
   /// What follows the committed bytes.
   std::vector<std::byte> tail_;
   std::optional<Superblock> superblock_;

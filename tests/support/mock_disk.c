@@ -1,5 +1,6 @@
 /* Preloaded, this stands between a program and its disk. Writes hang for as long as the file $DISK_STALL exists, and
-   each is appended to the file $DISK_JOURNAL, if that exists, as its offset, its size and its bytes. */
+   each is appended to the file $DISK_JOURNAL, if that exists, as its offset, its size and its bytes. A sync is
+   noted there as a write of no bytes. */
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <stdint.h>
@@ -8,8 +9,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-ssize_t pwrite(int file, const void* data, size_t size, off_t offset) {
-  while (access(getenv("DISK_STALL"), F_OK) == 0) usleep(2000);
+static void note(const void* data, size_t size, off_t offset) {
   const int journal = open(getenv("DISK_JOURNAL"), O_WRONLY | O_APPEND);
   if (journal >= 0) {
     uint64_t place[2] = {offset, size};
@@ -17,5 +17,15 @@ ssize_t pwrite(int file, const void* data, size_t size, off_t offset) {
     if (writev(journal, record, 2) < 0) abort();
     close(journal);
   }
+}
+
+ssize_t pwrite(int file, const void* data, size_t size, off_t offset) {
+  while (access(getenv("DISK_STALL"), F_OK) == 0) usleep(2000);
+  note(data, size, offset);
   return syscall(SYS_pwrite64, file, data, size, offset);
+}
+
+int fdatasync(int file) {
+  note("", 0, 0);
+  return (int)syscall(SYS_fdatasync, file);
 }

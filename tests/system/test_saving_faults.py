@@ -2,6 +2,7 @@
 
 import io
 import resource
+import shutil
 import signal
 import struct
 from pathlib import Path
@@ -89,7 +90,7 @@ def test_a_full_disk_is_reported_and_publishing_goes_on(program, tmp_path):
         def leave_room(size):
             resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
 
-        leave_room(1_500_000)
+        leave_room(2_500_000)
         service.send(start(1, 1000), *(image(1, number) for number in range(100)))
         early = patterns_until(service, 99)
         with open_growing(service) as file:
@@ -124,14 +125,48 @@ def mock_disk(tmp_path):
     return preloading("mock_disk.c", tmp_path) | files
 
 
-def states_of_the_file(journal):
-    """Yields the file's bytes after each write."""
-    content, position = bytearray(), 0
+def writes(journal):
+    """Yields the offset and the bytes of each; a sync has none."""
+    position = 0
     while position < len(journal):
         offset, size = struct.unpack_from("<QQ", journal, position)
         position += 16 + size
-        content[offset : offset + size] = journal[position - size : position]
-        yield bytes(content)
+        yield offset, journal[position - size : position]
+
+
+def states_of_the_file(journal):
+    """Yields the file's bytes after each write."""
+    content = bytearray()
+    for offset, data in writes(journal):
+        if data:
+            content[offset : offset + len(data)] = data
+            yield bytes(content)
+
+
+def test_a_file_is_announced_only_when_it_would_survive_a_power_cut(program, tmp_path, mock_disk):
+    journal = tmp_path / "journal"
+    with saving_service(program, tmp_path, "--bins", 20, "--save-wait", 60, env=mock_disk) as service:
+        for number, append in enumerate([False, True, True]):
+            call(service, "PATCH", "/api/save", {"append": append})
+            journal.write_bytes(b"")
+            assert service.reduce(whole_series(number, 2)).end["file"]
+            *earlier, (_, last) = writes(journal.read_bytes())
+            assert earlier and last == b"", f"series {number} is announced before its last write is synced"
+
+
+@pytest.mark.parametrize("loss", [shutil.rmtree, lambda folder: folder.rename(folder.with_name("elsewhere"))])
+def test_a_file_that_loses_its_folder_is_saved_again(program, tmp_path, loss):
+    with saving_service(program, tmp_path, "--bins", 20, "--save-wait", 60) as service:
+        service.send(start(1, 8), *(image(1, number) for number in range(4)))
+        published = patterns_until(service, 3)
+        with open_growing(service) as file:
+            follow(file["entry/radial/data/I"], 4)
+        loss(tmp_path / "saved")
+        rest = service.reduce([*(image(1, number) for number in range(4, 8)), end(1)])
+    assert rest.end["file_error"] is None
+    nxazint.validate(rest.end["file"])
+    with h5py.File(rest.end["file"]) as file:
+        np.testing.assert_array_equal(file["entry/radial/data/I"], [*published, *rest["radial"]["intensity"]])
 
 
 def test_the_file_is_valid_after_every_single_write(program, tmp_path, mock_disk):
@@ -160,6 +195,11 @@ def test_the_file_is_valid_after_every_single_write(program, tmp_path, mock_disk
     assert lengths == sorted(lengths) and lengths[-1] == len(published)
 
 
+def health_complaint(service):
+    status, text = service.request("GET", "/healthz")
+    return text if status == 503 else None
+
+
 def test_a_hung_disk_holds_neither_publishing_nor_memory_nor_shutdown(program, tmp_path, mock_disk):
     flags = ["--bins", 1000, "--save-wait", 0.3, "--save-buffer-size", "1MB"]
     with saving_service(program, tmp_path, *flags, env=mock_disk) as service:
@@ -183,6 +223,7 @@ def test_a_hung_disk_holds_neither_publishing_nor_memory_nor_shutdown(program, t
         assert status.tolist() == [REDUCED] * int(600 - lost) + [NOT_SAVED] * int(lost) + [REDUCED] * 10
         np.testing.assert_array_equal(saved[status == REDUCED], published[np.flatnonzero(status == REDUCED) % 8])
 
+        assert health_complaint(service) is None
         (tmp_path / "stall").touch()
         for number in (2, 3):
             ended = service.reduce(whole_series(number, 2)).end
