@@ -1,5 +1,7 @@
 #include "pipeline/files/outputs.hpp"
 
+#include "storage/nexus/reduced_frames.hpp"
+
 namespace ringstream::files {
 namespace {
 
@@ -16,13 +18,27 @@ std::string chunk_fault_cause(std::string_view reason) {
 }  // namespace
 
 void Outputs::open(const FileSettings& settings, const Recipe& recipe) {
-  // The text first: its refusals must come before an old NeXus file is replaced.
-  if (!settings.text.formats.empty()) text_.emplace(settings.text).check(recipe);
-  nexus_.emplace(settings.output, settings.nexus);
+  output_ = settings.output;
+  if (!settings.text.formats.empty()) text_.emplace(settings.text, recipe);
+  std::error_code ignored;
+  const bool exists = std::filesystem::exists(output_, ignored);
+  if (exists && !std::filesystem::is_regular_file(output_, ignored)) {
+    throw InputError("{} is not an ordinary file; expected the name of a file", output_.string());
+  }
+
+  NexusSinkOptions options = settings.nexus;
+  options.final_path = output_;
+  if (options.overwrite && (exists || (text_ && text_->folder().has_old_files()))) {
+    held_back_ = output_.string() + ".incomplete";
+    if (text_) text_->folder().hold_back();
+  }
+  nexus_.emplace(held_back_.empty() ? output_ : held_back_, std::move(options));
 }
 
 void Outputs::start_input(const std::string& location, std::uint64_t first_frame) {
+  if (text_ && (location != input_ || first_frame <= first_frame_)) text_->next_input();
   input_ = location;
+  first_frame_ = first_frame;
   if (nexus_) nexus_->continue_from(first_frame, location);
 }
 
@@ -46,9 +62,35 @@ void Outputs::update(FileProgress& progress) const {
 void Outputs::close(FileReport& report) {
   update(report);
   if (nexus_) nexus_->close();
-  if (text_) text_->warn_of_old_files();
   report.losses = std::move(losses_);
   report.errors = std::move(errors_);
+  if (!held_back_.empty()) replace_old_result(report);
+}
+
+void Outputs::discard() noexcept {
+  if (text_) text_->folder().discard();
+  text_.reset();
+  if (!nexus_) return;
+  nexus_.reset();
+  std::error_code ignored;
+  std::filesystem::remove(held_back_.empty() ? output_ : held_back_, ignored);
+}
+
+void Outputs::replace_old_result(FileReport& report) {
+  // An input with a damaged frame must be reducible again, but not one that has lost its data files meanwhile.
+  const bool ended = report.done + report.lost >= report.expected;
+  if (!report.complete() && !(ended && report.done > 0 && report.done >= nexus::reduced_frames_in(output_))) {
+    report.errors.push_back(fmt::format("the earlier result stays as it was; this run's is in {}{}",
+                                        held_back_.string(), text_ ? " and " + text_->folder().path().string() : ""));
+    return;
+  }
+  if (text_) text_->replace_old_files();
+  std::error_code error;
+  std::filesystem::rename(held_back_, output_, error);
+  if (error) {
+    throw IoError("cannot replace {}: {}; the result is in {}", output_.string(), error.message(), held_back_.string());
+  }
+  held_back_.clear();
 }
 
 template <typename Call>

@@ -14,17 +14,21 @@ namespace ringstream::files {
 /// thread that feeds it.
 class Outputs final : public Sink {
  public:
-  /// Makes the files. Throws `InputError`.
+  /// Makes the files, beside those of an earlier run if there are any. Throws `InputError`.
   void open(const FileSettings& settings, const Recipe& recipe);
-  /// While the pipeline is drained.
+  /// Before each series, of which an input may have several. While the pipeline is drained.
   void start_input(const std::string& location, std::uint64_t first_frame);
   /// The cause of a loss that the pipeline is about to report.
   void explain(std::uint64_t frame, const std::string& cause);
   void count_done(std::uint64_t frames);
   /// Sets `done` and `lost`. Throws what an output has thrown, since reducing on would be in vain.
   void update(FileProgress& progress) const;
-  /// Once the pipeline is drained. Throws `IoError`.
+  /// Once the pipeline is drained. The files replace an earlier run's only if this one came to its end, and lost no
+  /// frame or has at least as many. Otherwise `errors` says where they are. Throws `IoError`.
   void close(FileReport& report);
+  /// In its place: removes all that this run wrote, and leaves an earlier run's results alone.
+  void discard() noexcept;
+  [[nodiscard]] bool kept_old_result() const { return !held_back_.empty(); }
 
   void begin(const SeriesStart& start) override;
   void use_recipe(const std::shared_ptr<const Recipe>& recipe, std::uint64_t config) override;
@@ -35,10 +39,15 @@ class Outputs final : public Sink {
  private:
   template <typename Call>
   void forward(Call call);
+  void replace_old_result(FileReport& report);
 
   std::optional<NexusSink> nexus_;
   std::optional<TextSink> text_;
+  std::filesystem::path output_;
+  /// Where the NeXus file is while it may not replace an earlier result.
+  std::filesystem::path held_back_;
   std::string input_;
+  std::uint64_t first_frame_ = 0;
   std::vector<LostFrames> losses_;
   std::vector<std::string> errors_;
 

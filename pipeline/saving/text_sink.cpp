@@ -3,9 +3,7 @@
 #include <algorithm>
 
 #include "core/errors.hpp"
-#include "core/log.hpp"
 #include "core/version.hpp"
-#include "storage/nexus/new_file.hpp"
 #include "storage/nexus/output_data.hpp"
 
 namespace ringstream {
@@ -30,51 +28,57 @@ void note_row_scalars(const Patterns& patterns, std::size_t row, TextPattern& te
   }
 }
 
+using FormatsByOutput = std::map<std::string, std::set<TextFormat>>;
+
+void add_text_format(TextFormat format, const Recipe& recipe, FormatsByOutput& formats) {
+  std::optional<std::string> misfit;
+  bool used = false;
+  for (const OutputDescription& output : recipe.outputs()) {
+    const Array* axis = text_axis(output.layout);
+    if (axis == nullptr) continue;
+    misfit = unit_misfit(format, axis->unit, recipe.provenance().wavelength);
+    if (!misfit && needs_errors(format) && find_array(output.layout, "sigma") == nullptr) {
+      throw InputError("an .{} file has errors, and '{}' has none; pass --errors poisson, or export .xy or .dat",
+                       name_of(format), output.name);
+    }
+    formats[output.name].insert(misfit ? TextFormat::txt : format);
+    used = used || !misfit;
+  }
+  if (used) return;
+  if (!misfit) throw InputError("there is nothing to export as text; expected a pattern, a profile or a cake");
+  throw InputError("cannot export .{}: {}; --export txt takes any unit", name_of(format), *misfit);
+}
+
+FormatsByOutput choose_text_formats(std::span<const TextFormat> wanted, const Recipe& recipe) {
+  FormatsByOutput formats;
+  for (const TextFormat format : wanted) add_text_format(format, recipe, formats);
+  return formats;
+}
+
+std::set<std::string> text_endings(const FormatsByOutput& all) {
+  std::set<std::string> endings;
+  for (const auto& [output, formats] : all) {
+    for (const TextFormat format : formats) endings.insert(fmt::format(".{}", name_of(format)));
+  }
+  return endings;
+}
+
 }  // namespace
 
-TextSink::TextSink(TextSinkOptions options) : options_(std::move(options)) {
-  if (options_.folder.empty()) options_.folder = ".";
-  std::ranges::sort(options_.formats);
-  options_.formats.erase(std::unique(options_.formats.begin(), options_.formats.end()), options_.formats.end());
+TextSink::TextSink(TextSinkOptions options, const Recipe& first_recipe)
+    : options_(std::move(options)),
+      formats_(choose_text_formats(options_.formats, first_recipe)),
+      folder_(options_.folder, options_.stem, text_endings(formats_), options_.overwrite) {}
 
-  std::error_code error;
-  std::filesystem::create_directories(options_.folder, error);
-  if (error) throw InputError("cannot make the folder {}: {}", options_.folder.string(), error.message());
-  for (const auto& item : std::filesystem::directory_iterator(options_.folder, error)) {
-    const std::string name = item.path().filename().string();
-    const auto has_format = [&](TextFormat format) { return name.ends_with(fmt::format(".{}", name_of(format))); };
-    if (name.starts_with(options_.stem + "_") && std::ranges::any_of(options_.formats, has_format)) {
-      if (!options_.overwrite)
-        throw InputError("{} exists; choose another name or folder, or pass --overwrite", item.path().string());
-      ++old_files_;
-    }
-  }
+void TextSink::replace_old_files() {
+  std::set<std::string> outputs;
+  for (const auto& [output, formats] : formats_) outputs.insert(output);
+  folder_.replace_old_files(outputs);
 }
-
-void TextSink::check(const Recipe& recipe) const {
-  const bool needs_errors = std::ranges::binary_search(options_.formats, TextFormat::xye);
-  bool any = false;
-  for (const OutputDescription& output : recipe.outputs()) {
-    if (text_axis(output.layout) == nullptr) continue;
-    any = true;
-    if (needs_errors && find_array(output.layout, "sigma") == nullptr) {
-      throw InputError("an .xye file has errors, and '{}' has none; pass --errors poisson, or export .xy", output.name);
-    }
-  }
-  if (!any) throw InputError("there is nothing to export as text; expected a pattern, a profile or a cake");
-}
-
-void TextSink::warn_of_old_files() const {
-  if (old_files_ == 0) return;
-  log::warning("{} still has {} files named {}_* from an earlier run, which this one did not replace",
-               options_.folder.string(), old_files_, options_.stem);
-}
-
-void TextSink::begin(const SeriesStart& /*start*/) { ++series_; }
 
 void TextSink::use_recipe(const std::shared_ptr<const Recipe>& recipe, std::uint64_t /*config*/) {
   recipe_.reset();
-  check(*recipe);
+  formats_ = choose_text_formats(options_.formats, *recipe);
   recipe_ = recipe;
 }
 
@@ -94,7 +98,7 @@ void TextSink::export_rows(const OutputDescription& output, const Patterns& patt
   const std::size_t slice_count = slices == nullptr ? 1 : slices->shape.front();
   const std::size_t bins = axis.shape.front();
   const auto numbers = find_array(patterns, "frame")->data.as<const std::uint64_t>();
-  const std::string stem = series_ > 1 ? fmt::format("{}_{}", options_.stem, series_) : options_.stem;
+  const std::string stem = inputs_ > 1 ? fmt::format("{}_{}", options_.stem, inputs_) : options_.stem;
 
   for (std::size_t index = 0; index < numbers.size() * slice_count; ++index) {
     const std::size_t row = index / slice_count;
@@ -103,7 +107,9 @@ void TextSink::export_rows(const OutputDescription& output, const Patterns& patt
                      .intensity = intensity.data.as<const float>().subspan(index * bins, bins),
                      .notes = {{"ringstream", std::string(version())},
                                {"settings", output.settings_json},
-                               {"poni", recipe_->provenance().poni_text}}};
+                               {"poni", recipe_->provenance().poni_text}},
+                     .wavelength = recipe_->provenance().wavelength,
+                     .doubts = patterns.doubts};
     if (sigma != nullptr) text.sigma = sigma->data.as<const float>().subspan(index * bins, bins);
     note_row_scalars(patterns, row, text);
     std::string name = fmt::format("{}_{}_{:06}", stem, patterns.name, numbers[row]);
@@ -111,23 +117,8 @@ void TextSink::export_rows(const OutputDescription& output, const Patterns& patt
       text.notes.emplace_back(slices->name, fmt::format("{}", slices->data.as<const double>()[index % slice_count]));
       name += fmt::format("_{:03}", index % slice_count);
     }
-    write(name, text);
-  }
-}
-
-void TextSink::write(const std::string& name, const TextPattern& pattern) {
-  for (const TextFormat format : options_.formats) {
-    const std::string text = format_pattern(pattern, format);
-    const std::filesystem::path path = options_.folder / fmt::format("{}.{}", name, name_of(format));
-    if (std::error_code ignored; old_files_ > 0 && std::filesystem::exists(path, ignored)) --old_files_;
-    NewFile file = NewFile::create(path.string(), options_.overwrite);
-    try {
-      file.write(0, std::as_bytes(std::span(text)));
-      file.close();
-    } catch (const IoError&) {
-      // Half a pattern looks like a whole one.
-      file.remove();
-      throw;
+    for (const TextFormat format : formats_.at(output.name)) {
+      folder_.write(fmt::format("{}.{}", name, name_of(format)), format_pattern(text, format));
     }
   }
 }

@@ -3,9 +3,11 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "pipeline/saving/text_folder.hpp"
 #include "pipeline/sink.hpp"
 #include "storage/text/pattern_text.hpp"
 
@@ -19,19 +21,19 @@ struct TextSinkOptions {
 };
 
 /// Writes each 1D pattern to FOLDER/STEM_NAME_NUMBER.EXT, and each slice of a cake to STEM_NAME_NUMBER_SLICE.EXT.
-/// NUMBER is the frame's, or for a sum its first frame's. From the second series on, STEM is followed by `_2` and so
-/// on.
+/// NUMBER is the frame's, or for a sum its first frame's. From the second input on, STEM is followed by `_2` and so
+/// on. An output whose axis does not fit a format is written as `txt` instead.
 class TextSink final : public Sink {
  public:
-  /// Makes the folder. Throws `InputError`, also if it has such files already and they may not be overwritten.
-  explicit TextSink(TextSinkOptions options);
+  /// Throws `InputError` if a format fits none of the recipe's outputs or lacks its errors, and as `TextFolder` does.
+  TextSink(TextSinkOptions options, const Recipe& first_recipe);
 
-  /// Throws `InputError` if the recipe has nothing to export, or lacks the errors that a format needs.
-  void check(const Recipe& recipe) const;
-  /// Says so if files of an earlier run are still there, since they would pass for this one's.
-  void warn_of_old_files() const;
+  [[nodiscard]] TextFolder& folder() { return folder_; }
+  /// Before the first series of each input.
+  void next_input() { ++inputs_; }
+  void replace_old_files();
 
-  void begin(const SeriesStart& start) override;
+  void begin(const SeriesStart& /*start*/) override {}
   void use_recipe(const std::shared_ptr<const Recipe>& recipe, std::uint64_t config) override;
   void add(std::span<const FrameInfo> frames, std::span<const Patterns> patterns) override;
   void lose(const LostFrame& /*frame*/) override {}
@@ -39,11 +41,12 @@ class TextSink final : public Sink {
 
  private:
   void export_rows(const OutputDescription& output, const Patterns& patterns);
-  void write(const std::string& name, const TextPattern& pattern);
 
   TextSinkOptions options_;
-  int series_ = 0;
-  std::uint64_t old_files_ = 0;
+  /// Of each output that is exported.
+  std::map<std::string, std::set<TextFormat>> formats_;
+  TextFolder folder_;
+  int inputs_ = 0;
   std::shared_ptr<const Recipe> recipe_;
 };
 

@@ -1,59 +1,165 @@
 #include "storage/text/pattern_text.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <iterator>
 
 #include "core/errors.hpp"
+#include "protocol/text.hpp"
+#include "reduce/geometry/units.hpp"
 
 namespace ringstream {
 namespace {
 
+struct TextFormatRules {
+  std::string_view name;
+  /// Empty for the pattern's own.
+  std::string_view unit;
+  enum class Errors : std::uint8_t { never, if_any, always } errors;
+};
+
+const TextFormatRules& rules_of(TextFormat format) {
+  using enum TextFormatRules::Errors;
+  static constexpr std::array<TextFormatRules, 7> by_format{{{"xy", "2th_deg", never},
+                                                             {"xye", "2th_deg", always},
+                                                             {"chi", "2th_deg", never},
+                                                             {"fxye", "2th_deg", always},
+                                                             {"qye", "q_A^-1", always},
+                                                             {"dat", "q_A^-1", if_any},
+                                                             {"txt", "", if_any}}};
+  return by_format.at(static_cast<std::size_t>(format));
+}
+
+struct TextRow {
+  double position = 0;
+  float intensity = 0;
+  float sigma = 0;
+};
+
+std::vector<TextRow> text_rows(const TextPattern& pattern, TextFormat format) {
+  const Unit& from = find_unit(pattern.unit);
+  const Unit& to = format == TextFormat::txt ? from : find_unit(rules_of(format).unit);
+  const double scale = format == TextFormat::fxye ? 100 : 1;
+  std::vector<TextRow> rows;
+  for (std::size_t bin = 0; bin < pattern.positions.size(); ++bin) {
+    const TextRow row{.position = scale * convert_position(pattern.positions[bin], from, to, pattern.wavelength),
+                      .intensity = pattern.intensity[bin],
+                      .sigma = pattern.sigma.empty() ? 0 : pattern.sigma[bin]};
+    const bool weighable = !needs_errors(format) || (std::isfinite(row.sigma) && row.sigma > 0);
+    if (std::isfinite(row.position) && std::isfinite(row.intensity) && weighable) rows.push_back(row);
+  }
+  // What rises in d falls in q and 2θ.
+  if (rows.size() > 1 && rows.front().position > rows.back().position) std::ranges::reverse(rows);
+  return rows;
+}
+
+/// With a blank for all that a reader might end a line at. Python's `splitlines` knows the most.
+std::string as_one_line(std::string_view text) {
+  std::string line = valid_utf8(text);
+  std::ranges::replace_if(line, [](unsigned char letter) { return letter < ' '; }, ' ');
+  for (const std::string_view end : {"\xc2\x85", "\u2028", "\u2029"}) {
+    for (std::size_t at = line.find(end); at != std::string::npos; at = line.find(end, at)) {
+      line.replace(at, end.size(), " ");
+    }
+  }
+  return line;
+}
+
 /// Every line of it is a comment, whatever line ends the text has.
 void append_text_note(std::string& text, std::string_view name, std::string_view value) {
-  text += fmt::format("# {}:", name);
+  text += fmt::format("# {}:", as_one_line(name));
   const bool several_lines = value.find_first_of("\r\n") != std::string_view::npos;
   while (!value.empty()) {
     const std::size_t end = std::min(value.find_first_of("\r\n"), value.size());
-    if (end > 0) text += fmt::format("{} {}", several_lines ? "\n#  " : "", value.substr(0, end));
+    if (end > 0) text += fmt::format("{} {}", several_lines ? "\n#  " : "", as_one_line(value.substr(0, end)));
     value.remove_prefix(std::min(end + 1, value.size()));
   }
   text += '\n';
 }
 
+std::string comment_header(const TextPattern& pattern, std::string_view unit, bool with_errors) {
+  std::string text;
+  // GSAS-II takes q for 2θ unless the third word of the first line that says "wavelength" is that, in Å.
+  if (pattern.wavelength) text += fmt::format("# wavelength: {:.10g}\n", *pattern.wavelength * 1e10);
+  for (const auto& [kind, sentence] : pattern.doubts) append_text_note(text, "doubt_" + kind, sentence);
+  for (const auto& [name, value] : pattern.notes) {
+    append_text_note(text, name, value);
+    // Without this form GSAS-II assumes 300 K.
+    if (name == "value_temperature" && value != "nan") text += fmt::format("# Temperature = {}\n", value);
+  }
+  return text + fmt::format("# {} I{}\n", unit, with_errors ? " sigma" : "");
+}
+
+/// Without any user's text: GSAS-II takes a .chi file whose title has "q " for one in q.
+std::string title_line(const TextPattern& pattern) {
+  std::string title = "ringstream";
+  for (const auto& [kind, sentence] : pattern.doubts) title += fmt::format(", doubt_{}", kind);
+  return title + '\n';
+}
+
+std::string bank_line(std::span<const TextRow> rows) {
+  const double first = rows.empty() ? 0 : rows.front().position;
+  const double step = rows.size() < 2 ? 0 : rows[1].position - first;
+  return fmt::format("BANK 1 {0} {0} CONS {1:.6f} {2:.6f} 0 0 FXYE\n", rows.size(), first, step);
+}
+
+std::string text_header(const TextPattern& pattern, TextFormat format, std::span<const TextRow> rows,
+                        bool with_errors) {
+  switch (format) {
+    case TextFormat::xy:
+    case TextFormat::xye:
+      return "";
+    case TextFormat::chi:
+      return fmt::format("{}2-Theta Angle (Degrees)\nIntensity\n{}\n", title_line(pattern), rows.size());
+    case TextFormat::fxye:
+      return title_line(pattern) + comment_header(pattern, "2th_centideg", true) + bank_line(rows);
+    case TextFormat::txt:
+      return comment_header(pattern, pattern.unit, with_errors);
+    default:
+      return comment_header(pattern, rules_of(format).unit, with_errors);
+  }
+}
+
 }  // namespace
 
 TextFormat parse_text_format(std::string_view name) {
-  for (const TextFormat format : {TextFormat::xy, TextFormat::xye, TextFormat::dat}) {
+  using enum TextFormat;
+  for (const TextFormat format : {xy, xye, chi, fxye, qye, dat, txt}) {
     if (name.substr(name.starts_with('.') ? 1 : 0) == name_of(format)) return format;
   }
-  throw InputError("'{}' is not a text format; expected xy, xye or dat", name);
+  throw InputError("'{}' is not a text format; expected xy, xye, chi, fxye, qye, dat or txt", name);
 }
 
-std::string_view name_of(TextFormat format) {
-  if (format == TextFormat::dat) return "dat";
-  return format == TextFormat::xy ? "xy" : "xye";
+std::string_view name_of(TextFormat format) { return rules_of(format).name; }
+
+bool needs_errors(TextFormat format) { return rules_of(format).errors == TextFormatRules::Errors::always; }
+
+std::optional<std::string> unit_misfit(TextFormat format, std::string_view unit, std::optional<double> wavelength) {
+  if (format == TextFormat::txt) return std::nullopt;
+  try {
+    convert_position(1, find_unit(unit), find_unit(rules_of(format).unit), wavelength);
+    return std::nullopt;
+  } catch (const InputError& error) {
+    return error.what();
+  }
 }
 
 std::string format_pattern(const TextPattern& pattern, TextFormat format) {
-  const bool with_errors = format == TextFormat::xye || (format == TextFormat::dat && !pattern.sigma.empty());
+  const bool with_errors =
+      needs_errors(format) || (rules_of(format).errors == TextFormatRules::Errors::if_any && !pattern.sigma.empty());
   const std::size_t bins = pattern.positions.size();
-  if (pattern.intensity.size() != bins || (with_errors && pattern.sigma.size() != bins)) {
+  if (pattern.intensity.size() != bins || ((with_errors || !pattern.sigma.empty()) && pattern.sigma.size() != bins)) {
     throw Error("a pattern has {} intensities and {} errors, expected {}", pattern.intensity.size(),
                 pattern.sigma.size(), bins);
   }
 
-  std::string text;
-  if (format == TextFormat::dat) {
-    for (const auto& [name, value] : pattern.notes) append_text_note(text, name, value);
-    text += fmt::format("# {} I{}\n", pattern.unit, with_errors ? " sigma" : "");
-  }
-  for (std::size_t bin = 0; bin < bins; ++bin) {
-    if (!std::isfinite(pattern.intensity[bin])) continue;
-    if (format == TextFormat::xye && (!std::isfinite(pattern.sigma[bin]) || pattern.sigma[bin] <= 0)) continue;
+  const std::vector<TextRow> rows = text_rows(pattern, format);
+  std::string text = text_header(pattern, format, rows, with_errors);
+  for (const TextRow& row : rows) {
     // Nine digits give a float32 back exactly.
-    fmt::format_to(std::back_inserter(text), "{:.9e} {:.8e}", pattern.positions[bin], pattern.intensity[bin]);
-    if (with_errors) fmt::format_to(std::back_inserter(text), " {:.8e}", pattern.sigma[bin]);
+    fmt::format_to(std::back_inserter(text), "{:.9e} {:.8e}", row.position, row.intensity);
+    if (with_errors) fmt::format_to(std::back_inserter(text), " {:.8e}", row.sigma);
     text += '\n';
   }
   return text;

@@ -85,6 +85,30 @@ TEST_F(NexusFileTest, AWildNumberGetsTheNextRowAndALineOfItsOwn) {
   EXPECT_THAT(saved("/entry/series/first_row"), ElementsAre(0, 1));
 }
 
+TEST_F(NexusFileTest, ADoubtIsOnTheDiskWithTheFirstResultThatHasIt) {
+  Patterns doubted = one_row("fft", 0, {1});
+  doubted.doubts = {{doubt::distance, "it is 1 m"}};
+  add(0, {doubted});
+  file_.flush();
+  const hdf5::Lock lock;
+  EXPECT_EQ(hdf5::read_text(hdf5::open_input_file(path_), "/entry/series/doubts"), R"({"distance":"it is 1 m"})");
+}
+
+TEST_F(NexusFileTest, ItCountsTheFramesThatLackAnOperatorsCorrection) {
+  file_.end({.uncorrected = 3});
+  EXPECT_THAT(saved("/entry/series/uncorrected"), ElementsAre(3));
+}
+
+TEST(PatternText, EveryHeaderNamesTheDoubts) {
+  const std::vector<double> positions{1};
+  const std::vector<float> ones{1};
+  const TextPattern pattern{"2th_deg", positions, ones, ones, {}, 1e-10, {{doubt::mask, "there is none"}}};
+  for (const TextFormat format : {TextFormat::qye, TextFormat::dat, TextFormat::txt, TextFormat::fxye}) {
+    EXPECT_THAT(format_pattern(pattern, format), HasSubstr("\n# doubt_mask: there is none\n"));
+  }
+  EXPECT_THAT(format_pattern(pattern, TextFormat::chi), testing::StartsWith("ringstream, doubt_mask\n"));
+}
+
 TEST(PatternText, LeavesOutWhatRefinementProgramsCannotWeigh) {
   const std::vector<double> positions{1, 2, 3};
   const std::vector<float> intensity{10, std::numeric_limits<float>::quiet_NaN(), 0};
@@ -93,7 +117,7 @@ TEST(PatternText, LeavesOutWhatRefinementProgramsCannotWeigh) {
   EXPECT_EQ(format_pattern(pattern, TextFormat::xy),
             "1.000000000e+00 1.00000000e+01\n3.000000000e+00 0.00000000e+00\n");
   EXPECT_EQ(format_pattern(pattern, TextFormat::xye), "1.000000000e+00 1.00000000e+01 5.00000000e-01\n");
-  EXPECT_THAT(format_pattern(pattern, TextFormat::dat),
+  EXPECT_THAT(format_pattern(pattern, TextFormat::txt),
               testing::StartsWith("# frame: 3\n# poni:\n#   a: 1\n#   b: 2\n# 2th_deg I sigma\n1.0"));
 }
 
