@@ -14,7 +14,7 @@ from ringstream import _core
 from ringstream._client import Client
 from ringstream._device import Device
 from ringstream._errors import DeviceError
-from ringstream._operators import Batch, Operator, OperatorLoop, specs_of
+from ringstream._operators import USUAL_TIMEOUT, Batch, Operator, OperatorLoop, specs_of
 from ringstream._options import FilePath, settings_json
 
 OperatorLike: TypeAlias = Operator | Callable[[Batch], Any]
@@ -81,7 +81,7 @@ class Server:
         self._stopped.set()
         for thread, operator in zip(self._threads, self._operators, strict=True):
             if thread is not threading.current_thread():
-                thread.join(min(operator.timeout, threading.TIMEOUT_MAX))
+                thread.join(min(operator.timeout or USUAL_TIMEOUT, threading.TIMEOUT_MAX))
 
     def __enter__(self) -> Server:
         return self
