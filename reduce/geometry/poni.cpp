@@ -4,7 +4,6 @@
 #include <nlohmann/json.hpp>
 
 #include "core/errors.hpp"
-#include "core/log.hpp"
 #include "reduce/geometry/attenuation.hpp"
 #include "reduce/geometry/detector.hpp"
 #include "reduce/geometry/detector_models.hpp"
@@ -27,7 +26,7 @@ std::optional<double> finite_poni_number(std::string_view text) {
 /// Gives the fields their types and meanings.
 class PoniReader {
  public:
-  PoniReader(std::string_view text, std::string_view origin) : fields_(read_poni_fields(text)), origin_(origin) {}
+  explicit PoniReader(std::string_view text) : fields_(read_poni_fields(text)) {}
 
   [[nodiscard]] Geometry geometry() const {
     if (number("poni_version").value_or(1) > 3) refuse("poni_version", "at most version 3");
@@ -40,6 +39,10 @@ class PoniReader {
     result.rot2 = rotation("rot2");
     result.rot3 = rotation("rot3");
     if (number("wavelength").value_or(0) != 0) result.wavelength = length("wavelength", 1e-5);
+    // It is the last line of version 3.
+    if (number("poni_version") == 3 && result.detector.sensor && find("parallax") == nullptr) {
+      throw InputError("no Parallax, so the file seems cut short: expected 'Parallax: True' or 'False' in version 3");
+    }
     result.parallax = flag("parallax");
     if (result.parallax) check_parallax(result);
     return result;
@@ -78,8 +81,13 @@ class PoniReader {
   }
 
   [[nodiscard]] double rotation(std::string_view key) const {
-    if (find(key) == nullptr) log::warning("{} gives no {}; taking 0", origin_, key);
-    return number(key).value_or(0);
+    const std::optional<double> angle = number(key);
+    if (!angle) {
+      throw InputError(
+          "no Rot{0}, so the file seems cut short: expected all three rotations, with 'Rot{0}: 0' for none",
+          key.back());
+    }
+    return *angle;
   }
 
   [[nodiscard]] bool flag(std::string_view key) const {
@@ -158,7 +166,6 @@ class PoniReader {
   }
 
   PoniFields fields_;
-  std::string_view origin_;
 };
 
 std::string format_detector_config(const Detector& detector) {
@@ -194,7 +201,7 @@ std::string format_detector_config(const Detector& detector) {
 
 Geometry parse_poni(std::string_view text, std::string_view origin) {
   try {
-    return PoniReader(text, origin).geometry();
+    return PoniReader(text).geometry();
   } catch (const InputError& error) {
     throw InputError("{}: {}", origin, error.what());
   }

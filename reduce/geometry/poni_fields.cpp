@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cctype>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "core/errors.hpp"
-#include "core/log.hpp"
 #include "core/text_file.hpp"
 #include "protocol/json_text.hpp"
 
@@ -89,41 +89,91 @@ void flatten_poni_object(const nlohmann::json& object, const std::string& prefix
   }
 }
 
-/// Whoever passes pyFAI's integration settings may expect their corrections to come with them.
-void warn_of_unread_corrections(const nlohmann::json& settings) {
-  constexpr std::pair<const char*, const char*> corrections[] = {{"mask_file", "--mask"},
-                                                                 {"flat_field", "--flat"},
-                                                                 {"dark_current", "--dark"},
-                                                                 {"polarization_factor", "--polarization"},
-                                                                 {"polarization_description", "--polarization"}};
-  for (const auto& [key, flag] : corrections) {
-    const auto found = settings.find(key);
-    if (found == settings.end() || found->empty()) continue;
-    if (found->is_string() && found->get_ref<const std::string&>().empty()) continue;
-    log::warning("only the calibration is read from pyFAI's settings, not their {}; give that with {}", key, flag);
-  }
-}
+/// Reads lines of "Key: value". pyFAI fills in what a file lacks, so that one which is cut short passes for another
+/// calibration; here it must not.
+class PoniLines {
+ public:
+  explicit PoniLines(PoniFields& fields) : fields_(fields) {}
 
-void read_poni_line(std::string_view line, std::size_t number, PoniFields& fields) {
-  line = without_blanks(line);
-  const std::size_t colon = line.find(':');
-  if (line.starts_with('#') || colon == std::string_view::npos) return;
-  const std::string_view name = without_blanks(line.substr(0, colon));
-  const std::string key = lower_case_key(name);
-  std::string_view value = without_blanks(line.substr(colon + 1));
-  if (key != "detector_config") value = without_blanks(value.substr(0, value.find(" #")));
-  store_poni_field(fields, key, {.label = fmt::format("line {}: {}", number, name), .value = std::string(value)});
-}
-
-void read_poni_lines(std::string_view text, PoniFields& fields) {
-  for (std::size_t number = 1; !text.empty(); ++number) {
-    const std::size_t end = std::min(text.find('\n'), text.size());
-    read_poni_line(text.substr(0, end), number, fields);
-    text.remove_prefix(std::min(end + 1, text.size()));
+  void read(std::string_view text) {
+    while (!text.empty()) {
+      const std::size_t end = std::min(text.find('\n'), text.size());
+      ++number_;
+      if (end == text.size()) check_is_whole(text);
+      read_line(without_blanks(text.substr(0, end)));
+      text.remove_prefix(std::min(end + 1, text.size()));
+    }
+    check_last_calibration();
   }
-}
+
+ private:
+  static constexpr std::string_view first_comment = "# Nota: C-Order";
+
+  void read_line(std::string_view line) {
+    if (line.starts_with(first_comment)) begin_calibration();
+    const std::size_t colon = line.find(':');
+    if (line.starts_with('#') || colon == std::string_view::npos) return;
+    const std::string_view name = without_blanks(line.substr(0, colon));
+    const std::string key = lower_case_key(name);
+    if ((key == "poni_version" || key == "detector" || key == "pixelsize1") && in_this_.contains(key)) {
+      begin_calibration();
+    }
+    in_this_.insert(key);
+    std::string_view value = without_blanks(line.substr(colon + 1));
+    if (key != "detector_config") value = without_blanks(value.substr(0, value.find(" #")));
+    store_poni_field(fields_, key, {.label = fmt::format("line {}: {}", number_, name), .value = std::string(value)});
+  }
+
+  /// pyFAI appends each new calibration to the file.
+  void begin_calibration() {
+    in_earlier_.insert(in_this_.begin(), in_this_.end());
+    in_this_.clear();
+    begun_at_ = number_;
+  }
+
+  void check_last_calibration() const {
+    for (const char* key : {"distance", "poni1", "poni2", "rot1", "rot2", "rot3", "wavelength"}) {
+      if (!in_earlier_.contains(key) || in_this_.contains(key)) continue;
+      throw InputError(
+          "the last calibration in it, from line {}, has no {}, so the file seems cut short: expected it whole, or "
+          "removed",
+          begun_at_, key);
+    }
+  }
+
+  /// For a last line without a line end, which editors leave as well as a failed copy does.
+  void check_is_whole(std::string_view text) const {
+    const std::string_view line = without_blanks(text);
+    // A blank after a value shows that it is whole, as a line end does.
+    if (text.ends_with('\x1a') || (text.ends_with(' ') && !line.starts_with('#'))) return;
+    if (line.empty() || (line.starts_with('#') && !first_comment.starts_with(line))) return;
+    const std::string_view value = without_blanks(line.substr(line.find(':') + 1));
+    // Any other number could have gone on, but no exponent here has three digits.
+    const std::size_t exponent = value.find_last_of("eE");
+    const bool has_whole_exponent = exponent != std::string_view::npos && exponent + 4 == value.size() &&
+                                    (value[exponent + 1] == '-' || value[exponent + 1] == '+');
+    const std::string word = lower_case_key(value);
+    if (has_whole_exponent || word == "true" || word == "false" || word == "none" || value.ends_with('}') ||
+        line.find(" #") != std::string_view::npos) {
+      return;
+    }
+    throw InputError("it ends within line {}, '{:.60}', so it may be cut short: expected a line end, if that is whole",
+                     number_, line);
+  }
+
+  PoniFields& fields_;
+  std::size_t number_ = 0;
+  std::size_t begun_at_ = 0;
+  std::set<std::string> in_this_;
+  std::set<std::string> in_earlier_;
+};
 
 }  // namespace
+
+nlohmann::json read_poni_object(std::string_view bytes) {
+  const std::string text = plain_poni_text(bytes);
+  return without_blanks(text).starts_with('{') ? parse_poni_object(text, "the file") : nlohmann::json::object();
+}
 
 PoniFields read_poni_fields(std::string_view bytes) {
   const std::string text = plain_poni_text(bytes);
@@ -132,10 +182,9 @@ PoniFields read_poni_fields(std::string_view bytes) {
     const nlohmann::json object = parse_poni_object(text, "the file");
     // pyFAI's integration settings hold the calibration under this key.
     const auto nested = object.find("poni");
-    warn_of_unread_corrections(object);
     flatten_poni_object(nested != object.end() && nested->is_object() ? *nested : object, "", "", fields);
   } else {
-    read_poni_lines(text, fields);
+    PoniLines(fields).read(text);
   }
   if (const auto config = fields.find("detector_config"); config != fields.end()) {
     const PoniField field = config->second;

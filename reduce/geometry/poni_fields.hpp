@@ -1,5 +1,7 @@
 #pragma once
 
+#include <nlohmann/json_fwd.hpp>
+
 #include <map>
 #include <string>
 #include <string_view>
@@ -18,5 +20,8 @@ using PoniFields = std::map<std::string, PoniField, std::less<>>;
 
 /// From the bytes of a PONI file or its JSON form, in UTF-8, Latin-1 or UTF-16. Throws `InputError`.
 PoniFields read_poni_fields(std::string_view bytes);
+
+/// The whole of the JSON form, with whatever stands beside the calibration; empty for a PONI file.
+nlohmann::json read_poni_object(std::string_view bytes);
 
 }  // namespace ringstream

@@ -54,7 +54,8 @@ std::vector<std::string> poni_seeds() {
           lengths + "Detector: Pilatus1M\n" +
               R"(Detector_config: {"binning": [2, 2], "module_size": [195, 487], "max_shape": [1043, 981]})",
           R"({"mask_file": "a.edf", "poni": {"poni_version": 2.1, "detector": "Detector", "dist": 0.1, "poni1": 0,
-              "poni2": 0, "detector_config": {"pixel1": 1e-4, "pixel2": 1e-4, "orientation": 2, "binning": 2}}})"};
+              "poni2": 0, "rot1": 0, "rot2": 0, "rot3": 0,
+              "detector_config": {"pixel1": 1e-4, "pixel2": 1e-4, "orientation": 2, "binning": 2}}})"};
 }
 
 bool run_curve(Bytes input) {

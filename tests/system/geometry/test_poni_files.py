@@ -97,7 +97,6 @@ ACCEPTED = {
     "version_1_binned": "Detector: Eiger1M\nPixelSize1: 0.000225\nPixelSize2: 0.00015\n" + POSITION,
     "appended": "PixelSize1: 1e-4\nPixelSize2: 1e-4\n" + POSITION.replace("0.25", "9") + poni(),
     "no_wavelength": poni().replace("Wavelength: 7.1e-11\n", ""),
-    "no_rotation": poni().replace("Rot3: 1.5\n", ""),
     "dist": poni().replace("Distance", "dist"),
     "binning": poni("Detector", pixel1=5e-5, pixel2=6e-5, max_shape=[101, 90], binning=[2, 3]),
     "binning_of_a_model": poni("Eiger2_1M", binning=2),
@@ -163,8 +162,28 @@ def test_the_same_however_it_was_saved(describe, tmp_path):
         }, name
 
 
+def test_a_file_cut_anywhere_is_refused_or_gives_the_same_angles(describe, tmp_path):
+    """pyFAI appends a new calibration to the old, whose values must not stand in for those that are cut off."""
+    path = tmp_path / "saved.poni"
+    old = loaded(tmp_path, poni(extra="Parallax: False\n", sensor=SILICON).replace("Rot3: 1.5", "Rot3: 0"))
+    old.save(str(path))
+    first = path.read_bytes()
+    loaded(tmp_path, poni(extra="Parallax: True\nRot3: 1.25e-05\nDistance: 0.375\n", sensor=SILICON)).save(str(path))
+    second = path.read_bytes().removeprefix(first)
+    assert second.endswith(b"Parallax: True\n") and first.count(b"Distance") == second.count(b"Distance") == 1
+
+    for before, text in [(b"", second), (first, second), (b"", poni().encode())]:
+        *cuts, whole = describe(*(before + text[:end] for end in range(1, len(text) + 1)))
+        passed = [(text[:end], ours) for end, ours in enumerate(cuts, 1) if "error" not in ours]
+        assert len(passed) >= 1, "only the last line end is missing"
+        for cut, ours in passed:
+            assert (ours["position"], ours["parallax"]) == (whole["position"], whole["parallax"]), cut
+            assert ours.get("wavelength") in (None, whole["wavelength"]), cut
+
+
 REFUSED = {
     "no Distance": "",
+    "no Rot3": poni().replace("Rot3: 1.5\n", ""),
     "no Poni2": poni().replace("Poni2", "Poni"),
     "line 5: Distance is '0,25': expected a number": poni().replace("0.25", "0,25"),
     "Distance is '250 mm'": poni().replace("0.25", "250 mm"),
