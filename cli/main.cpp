@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <csignal>
 #include <list>
+#include <ranges>
 
 #include "cli/command.hpp"
 #include "cli/flags.hpp"
@@ -56,7 +57,9 @@ class Subcommand {
     const SettingKey& key = flag.key;
     const std::string name(key.name);
     if (!flag.takes_value()) {
-      const auto set = [this, name](const char* value) { return [this, name, value] { flags_[name] = {value}; }; };
+      const auto set = [this, name](const char* value) {
+        return [this, name, value] { flags_[name].emplace_back(value); };
+      };
       parser_->add_flag_callback(spelling, set("true"), std::string(key.help));
       // An empty group hides the flag from the help, where the key's own text mentions it if it matters.
       parser_->add_flag_callback("--no-" + flag.name, set("false"))->group("");
@@ -78,6 +81,13 @@ class Subcommand {
   std::string config_;
   bool verbose_ = false;
 };
+
+/// The log escapes line ends, and some errors hold a list.
+void log_error_by_lines(std::string_view text) {
+  for (const auto line : std::views::split(text, '\n')) {
+    log::write(log::Level::error, std::string_view(line.begin(), line.end()));
+  }
+}
 
 int parse_and_run(int count, const char* const* arguments) {
   CLI::App program("Live X-ray data reduction: from a detector's compressed frames to patterns.", "ringstream");
@@ -111,10 +121,10 @@ int run_program(int count, const char* const* arguments) {
   try {
     return parse_and_run(count, arguments);
   } catch (const InputError& error) {
-    log::write(log::Level::error, error.what());
+    log_error_by_lines(error.what());
     return exit_usage;
   } catch (const std::exception& error) {
-    log::write(log::Level::error, error.what());
+    log_error_by_lines(error.what());
     return exit_failed;
   }
 }

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/errors.hpp"
+#include "pipeline/settings/reduction_background.hpp"
 #include "pipeline/settings/reduction_kinds.hpp"
 #include "pipeline/settings/reduction_values.hpp"
 
@@ -95,19 +96,6 @@ class BinnedReader {
     return static_cast<std::uint64_t>(count[0]);
   }
 
-  std::optional<Background> background() {
-    const SettingsTable& table = layers_.find("background");
-    if (!is_switched_on(table, "background")) return std::nullopt;
-    Background background = ReductionFiles::load_background(table);
-    background.scale = number("background_scale", 1, -1e30, 1e30);
-    if (auto unit = read_radial_unit(layers_.find("background_unit"), "background_unit")) {
-      background.curve.unit = std::move(*unit);
-    }
-    record_.set_text("background", absolute_location(background.origin));
-    if (!background.curve.unit.empty()) record_.set_text("background_unit", background.curve.unit);
-    return background;
-  }
-
   PeakRequest peak(std::size_t bins) {
     const auto most = static_cast<std::int64_t>(bins - 3) / 2;
     return {integer("baseline_bins", std::max(static_cast<std::int64_t>(bins) / 10, std::int64_t{1}), 1, most)};
@@ -137,7 +125,7 @@ class BinnedReader {
   UserImage<float> image(const std::string& key) {
     const SettingsTable& table = layers_.find(key);
     if (is_switched_on(table, key)) {
-      record_.set_text(key, absolute_location(*table.text(key)));
+      record_.set_one_or_more(key, absolute_locations(table.texts(key)));
     } else if (table.has(key)) {
       record_.set_boolean(key, false);
     }
@@ -173,17 +161,34 @@ std::optional<Split> split_of_filter(const Statistic& statistic) {
   return std::holds_alternative<SigmaClip>(statistic) ? Split::none : Split::full;
 }
 
+/// A profile or a map is not along the radius. Leaving these out unasked would put it on another footing than the
+/// patterns beside it.
+void refuse_what_needs_rings(ReductionLayers& layers) {
+  const auto refuse = [&](const SettingsTable& table, std::string_view key, std::string_view reason) {
+    throw InputError("{0} would hold for '{1}' too, {2}; set {3} = false in [reductions.{1}]", table.where(key),
+                     layers.name(), reason, key);
+  };
+  if (const SettingsTable& table = layers.find("background"); is_switched_on(table, "background")) {
+    refuse(table, "background", "which has no radial axis to subtract it along");
+  }
+  if (const SettingsTable& table = layers.find("filter"); &table == &layers.top() && is_switched_on(table, "filter")) {
+    refuse(table, "filter", "where it would take out the rings themselves");
+  }
+}
+
 }  // namespace
 
 BinnedRequest read_binned(ReductionKind kind, ReductionLayers& layers, ReductionFiles& files, SettingsRecord& record) {
   BinnedReader reader(layers, files, record);
   BinnedRequest request;
+  const bool has_radial_axis = kind != ReductionKind::profile && kind != ReductionKind::map;
+  if (!has_radial_axis) refuse_what_needs_rings(layers);
   request.statistic = reader.filter();
-  request.binning = read_binning(kind, split_of_filter(request.statistic), layers, record);
+  read_binning(kind, split_of_filter(request.statistic), layers, record, request);
   request.corrections = reader.corrections();
   request.normalize_by = reader.frame_normalization();
   request.sum_frames = reader.sum_frames();
-  if (kind != ReductionKind::profile && kind != ReductionKind::map) request.background = reader.background();
+  if (has_radial_axis) request.background = read_background(request, layers, record);
   if (kind == ReductionKind::peak) {
     request.peak = reader.peak(request.binning.radial.bins);
   } else {

@@ -5,19 +5,20 @@
 #include "core/errors.hpp"
 #include "pipeline/settings/reduction_kinds.hpp"
 #include "pipeline/settings/reduction_values.hpp"
+#include "pipeline/settings/reduction_windows.hpp"
+#include "reduce/geometry/units.hpp"
 
 namespace ringstream {
 namespace {
 
-constexpr std::string_view default_radial_unit = "q_nm^-1";
 constexpr std::int64_t default_pattern_bins = 1000;
 constexpr std::int64_t default_profile_bins = 360;
 constexpr std::int64_t default_peak_bins = 100;
 
 class BinningReader {
  public:
-  BinningReader(ReductionLayers& layers, SettingsRecord& record, BinningRequest& binning)
-      : layers_(layers), record_(record), binning_(binning) {}
+  BinningReader(ReductionLayers& layers, SettingsRecord& record, BinnedRequest& request)
+      : layers_(layers), record_(record), binning_(request.binning), window_unit_(request.window_unit) {}
 
   void pattern() {
     unit();
@@ -54,7 +55,7 @@ class BinningReader {
     const SettingsTable& table = layers_.find("peak");
     binning_.radial.range = read_range(table, "peak");
     if (!binning_.radial.range) table.refuse("peak", "the window around the peak, as LO:HI or [LO, HI]");
-    record_.set_range("peak", binning_.radial.range);
+    note_window(table, "peak", {binning_.radial.range->low, binning_.radial.range->high});
     binning_.radial.bins = count(layers_.find_own("bins"), "bins", default_peak_bins, 5);
     sector();
   }
@@ -70,8 +71,8 @@ class BinningReader {
     binning_.radial.unit = "qip" + q_unit.substr(1);
     binning_.azimuthal.unit = "qoop" + q_unit.substr(1);
     two_counts("map", "IxO or [I, O], the numbers of bins in and out of the sample's plane, such as 200x100");
-    binning_.radial.range = range(layers_.find("qip_range"), "qip_range");
-    binning_.azimuthal.range = range(layers_.find("qoop_range"), "qoop_range");
+    binning_.radial.range = map_range("qip_range", q_unit);
+    binning_.azimuthal.range = map_range("qoop_range", q_unit);
     binning_.grazing.incident_angle = angle("incident_angle");
     binning_.grazing.tilt_angle = angle("tilt_angle");
     const std::int64_t orientation = layers_.find("sample_orientation").integer("sample_orientation", 1, 8).value_or(1);
@@ -107,8 +108,27 @@ class BinningReader {
     record_.set_text(key, fmt::format("{}x{}", radial, azimuthal));
   }
 
-  std::optional<Range> range(const SettingsTable& table, std::string_view key) {
-    const std::optional<Range> ends = read_range(table, key);
+  /// It is recorded as it was written, since converting it may take each series' own wavelength.
+  void note_window(const SettingsTable& table, std::string_view key, const std::vector<double>& numbers) {
+    const std::string written = layers_.window_unit(table, key);
+    if (written != binning_.radial.unit) {
+      const bool is_radius = find_unit(written).quantity == Quantity::radius;
+      if (is_radius != (find_unit(binning_.radial.unit).quantity == Quantity::radius)) {
+        throw InputError("{} was written in {}, which cannot be converted to {} for '{}'; give it again in that unit",
+                         table.where(key), written, binning_.radial.unit, layers_.name());
+      }
+      window_unit_ = written;
+    }
+    record_.set_window(key, numbers, window_unit_);
+  }
+
+  std::optional<Range> map_range(std::string_view key, const std::string& q_unit) {
+    const SettingsTable& table = layers_.find(key);
+    std::optional<Range> ends = read_range(table, key);
+    if (!ends) return std::nullopt;
+    const Unit& written = find_unit(layers_.window_unit(table, key));
+    if (written.quantity != Quantity::q) table.refuse(key, "a range in q_nm^-1 or q_A^-1");
+    for (double* end : {&ends->low, &ends->high}) *end = convert_position(*end, written, find_unit(q_unit), {});
     record_.set_range(key, ends);
     return ends;
   }
@@ -119,11 +139,13 @@ class BinningReader {
     return degrees;
   }
 
-  /// A range at the top level is in the top level's unit, so it means nothing to a reduction in another.
+  /// A table that chooses another unit than the top level's range is in does not inherit that range.
   void radial_range() {
-    const bool same_unit =
-        layers_.top().text("unit").value_or(std::string(default_radial_unit)) == binning_.radial.unit;
-    binning_.radial.range = range(same_unit ? layers_.find("range") : layers_.find_own("range"), "range");
+    const bool inherits =
+        !layers_.states("unit") || layers_.window_unit(layers_.top(), "range") == binning_.radial.unit;
+    const SettingsTable& table = inherits ? layers_.find("range") : layers_.find_own("range");
+    const std::optional<Range> ends = binning_.radial.range = read_range(table, "range");
+    if (ends) note_window(table, "range", {ends->low, ends->high});
   }
 
   void spacing() {
@@ -141,7 +163,7 @@ class BinningReader {
     if (edges.size() < 2 || std::ranges::adjacent_find(edges, std::greater_equal{}) != edges.end()) {
       table.refuse("edges", expected);
     }
-    record_.set_numbers("edges", edges);
+    note_window(table, "edges", edges);
     return true;
   }
 
@@ -162,6 +184,7 @@ class BinningReader {
   ReductionLayers& layers_;
   SettingsRecord& record_;
   BinningRequest& binning_;
+  std::string& window_unit_;
 };
 
 }  // namespace
@@ -170,10 +193,9 @@ std::string unit_of_reduction(ReductionLayers& layers) {
   return read_radial_unit(layers.find("unit"), "unit").value_or(std::string(default_radial_unit));
 }
 
-BinningRequest read_binning(ReductionKind kind, std::optional<Split> default_split, ReductionLayers& layers,
-                            SettingsRecord& record) {
-  BinningRequest binning;
-  BinningReader reader(layers, record, binning);
+void read_binning(ReductionKind kind, std::optional<Split> default_split, ReductionLayers& layers,
+                  SettingsRecord& record, BinnedRequest& request) {
+  BinningReader reader(layers, record, request);
   switch (kind) {  // clang-format off
     case ReductionKind::cake: reader.cake(); break;
     case ReductionKind::profile: reader.profile(); break;
@@ -183,11 +205,12 @@ BinningRequest read_binning(ReductionKind kind, std::optional<Split> default_spl
   }  // clang-format on
   reader.split(default_split);
   try {
-    check_binning(binning);
+    BinningRequest as_written = request.binning;
+    if (!request.window_unit.empty()) as_written.radial.unit = request.window_unit;
+    check_binning(as_written);
   } catch (const InputError& error) {
     throw InputError("reduction '{}': {}", layers.name(), error.what());
   }
-  return binning;
 }
 
 }  // namespace ringstream

@@ -6,6 +6,8 @@
 
 #include "core/errors.hpp"
 #include "reduce/geometry/units.hpp"
+#include "reduce/recipe/background.hpp"
+#include "reduce/recipe/recipe.hpp"
 
 namespace ringstream {
 namespace {
@@ -71,11 +73,24 @@ void check_wavelength_is_known(const ReductionRequest& request) {
           "r_mm",
           reduction.name, unit);
     };
-    if (const auto* binned = std::get_if<BinnedRequest>(&reduction.what)) check(binned->binning.radial.unit);
+    const auto* binned = std::get_if<BinnedRequest>(&reduction.what);
+    if (binned) check(binned->binning.radial.unit);
+    if (binned && !binned->window_unit.empty()) check(binned->window_unit);
     const auto* regions = std::get_if<RegionsRequest>(&reduction.what);
     if (!regions) continue;
     for (const Region& region : regions->regions) {
       if (const auto* ring = std::get_if<Ring>(&region.area)) check(ring->unit);
+    }
+  }
+}
+
+/// The bins can tell a background's unit only if they are known before the first series, and stay as they are.
+void check_background_units(const ReductionRequest& request) {
+  if (request.geometry && expected_shape(request) && request.trust != Trust::header_wavelength) return;
+  for (const Reduction& reduction : request.reductions) {
+    const auto* binned = std::get_if<BinnedRequest>(&reduction.what);
+    if (binned && binned->background && binned->background->curve.unit.empty()) {
+      refuse_background_without_unit(*binned->background);
     }
   }
 }
@@ -88,6 +103,7 @@ void check_reduction_request(const ReductionRequest& request) {
   check_region_references(request);
   check_image_shapes(request);
   check_wavelength_is_known(request);
+  check_background_units(request);
 }
 
 }  // namespace ringstream

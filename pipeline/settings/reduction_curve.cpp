@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "core/errors.hpp"
-#include "reduce/geometry/units.hpp"
+#include "pipeline/settings/curve_titles.hpp"
 
 namespace ringstream {
 namespace {
@@ -19,15 +19,6 @@ constexpr std::string_view curve_blanks = " \t\f\v\x1a";
 std::string_view trim_curve_text(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(curve_blanks), text.size()));
   return text.substr(0, text.find_last_not_of(curve_blanks) + 1);
-}
-
-void replace_in_curve_text(std::string& text, std::string_view from, std::string_view to) {
-  std::string replaced;
-  std::size_t start = 0;
-  for (std::size_t at = 0; (at = text.find(from, start)) != std::string::npos; start = at + from.size()) {
-    replaced.append(text, start, at - start).append(to);
-  }
-  text = replaced.append(text, start);
 }
 
 /// Without the byte-order marks of joined files, and the typography of spreadsheets.
@@ -90,17 +81,6 @@ bool resembles_curve_row(const std::vector<std::string_view>& fields) {
   return fields.size() >= 2 && std::ranges::all_of(fields, resembles_number);
 }
 
-/// Any of pyFAI's radial units, as the title of the first column.
-std::string_view radial_unit_titling(std::string_view line) {
-  line.remove_prefix(std::min(line.find_first_not_of("#! \t\","), line.size()));
-  try {
-    const Unit& unit = find_unit(line.substr(0, line.find_first_of(" \t\",;|")));
-    return is_radial(unit.quantity) ? unit.name : "";
-  } catch (const InputError&) {
-    return {};
-  }
-}
-
 /// One of pyFAI's usual names, which count anywhere in a header.
 std::string_view pyfai_unit_named_in(std::string_view line) {
   for (const std::string_view unit : {"q_nm^-1", "q_A^-1", "2th_deg", "2th_rad", "r_mm"}) {
@@ -109,22 +89,10 @@ std::string_view pyfai_unit_named_in(std::string_view line) {
   return {};
 }
 
-/// How other programs and people title the first column, reduced to letters and digits: "Q (1/Å)" is "q1a".
-std::string_view unit_of_curve_titles(std::string_view line) {
-  std::string text(line);
-  constexpr std::pair<std::string_view, std::string_view> symbols[] = {
-      {"\u00c5", "a"}, {"\u212b", "a"}, {"\u03b8", "theta"}, {"\u00b9", "1"}};
-  for (const auto& [symbol, letters] : symbols) replace_in_curve_text(text, symbol, letters);
-  std::erase_if(text, [](unsigned char letter) { return !std::isalnum(letter); });
-  std::ranges::transform(text, text.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  constexpr std::pair<std::string_view, std::string_view> beginnings[] = {
-      {"qnm", "q_nm^-1"},       {"q1nm", "q_nm^-1"}, {"qinversenano", "q_nm^-1"}, {"qa1", "q_A^-1"},
-      {"q1a", "q_A^-1"},        {"qang", "q_A^-1"},  {"qinverseang", "q_A^-1"},   {"2thrad", "2th_rad"},
-      {"2thetarad", "2th_rad"}, {"2th", "2th_deg"},  {"twotheta", "2th_deg"},     {"tth", "2th_deg"}};
-  for (const auto& [beginning, unit] : beginnings) {
-    if (text.starts_with(beginning)) return unit;
-  }
-  return radial_unit_titling(line);
+/// GSAS's line before rows of position, intensity and sigma, where the position is 2θ in hundredths of a degree.
+bool opens_gsas_bank(std::string_view line) {
+  return line.starts_with("BANK") && line.find("CONS") != std::string_view::npos &&
+         line.find("FXY") != std::string_view::npos;
 }
 
 class CurveParser {
@@ -162,9 +130,9 @@ class CurveParser {
     if (curve_.position[1] < curve_.position[0]) {
       for (auto* column : {&curve_.position, &curve_.intensity, &curve_.sigma}) std::ranges::reverse(*column);
     }
-    // Fit2D titles each axis on a line of its own.
-    for (const std::string_view titles : titles_) {
-      if (const std::string_view unit = unit_of_curve_titles(titles); !unit.empty()) curve_.unit = unit;
+    if (opens_gsas_bank(titles_[1])) {
+      for (double& position : curve_.position) position /= 100;
+      curve_.unit = "2th_deg";
     }
     return std::move(curve_);
   }
@@ -204,10 +172,29 @@ class CurveParser {
     indexed_ = !is_comment && (line.starts_with(',') || line.starts_with("\"\","));
   }
 
+  /// The titles are not always the last line: Fit2D gives each axis a line, and Origin puts the units below the names.
+  void read_titles(std::size_t count) {
+    for (const std::string_view line : titles_) {
+      if (const std::string_view unit = unit_of_curve_title(line); !unit.empty()) curve_.unit = unit;
+    }
+    try {
+      std::optional<CurveColumns> titled = columns_titled_by(titles_[1], count);
+      if (!titled) titled = columns_titled_by(titles_[0], count);
+      columns_ = titled.value_or(columns_);
+    } catch (const InputError& error) {
+      throw InputError("{}: {}", origin_, error.what());
+    }
+    if (!columns_.unit.empty()) curve_.unit = columns_.unit;
+  }
+
   void add_row(const std::vector<std::string_view>& fields) {
     if (after_.number != 0) refuse_text(after_);
-    if (fields.size() < 2) throw InputError("{}, line {}: expected an intensity after the position", origin_, line_);
-    const double position = number(fields[0]);
+    if (curve_.position.empty()) read_titles(fields.size());
+    if (fields.size() <= std::max(columns_.position, columns_.intensity)) {
+      throw InputError("{}, line {}: expected an intensity beside the position", origin_, line_);
+    }
+    const double position = number(fields[columns_.position]);
+    if (std::isnan(position)) throw InputError("{}, line {}: expected a position", origin_, line_);
     const std::vector<double>& earlier = curve_.position;
     if (!earlier.empty()) {
       const double direction = (earlier.size() > 1 ? earlier[1] : position) - earlier[0];
@@ -217,8 +204,8 @@ class CurveParser {
       }
     }
     curve_.position.push_back(position);
-    curve_.intensity.push_back(number(fields[1]));
-    curve_.sigma.push_back(number(fields.size() > 2 ? fields[2] : ""));
+    curve_.intensity.push_back(number(fields[columns_.intensity]));
+    curve_.sigma.push_back(number(columns_.sigma && fields.size() > *columns_.sigma ? fields[*columns_.sigma] : ""));
     has_sigma_ = has_sigma_ || !std::isnan(curve_.sigma.back());
   }
 
@@ -242,6 +229,7 @@ class CurveParser {
   TextLine after_;
   /// The last two lines of words before the numbers.
   std::array<std::string_view, 2> titles_;
+  CurveColumns columns_;
   bool indexed_ = false;
   bool has_sigma_ = false;
   bool has_point_ = false;

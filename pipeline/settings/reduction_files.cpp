@@ -1,31 +1,19 @@
 #include "pipeline/settings/reduction_files.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
 #include <set>
 
 #include "core/errors.hpp"
-#include "core/log.hpp"
 #include "core/text_file.hpp"
-#include "pipeline/settings/reduction_curve.hpp"
 #include "pipeline/settings/reduction_values.hpp"
 #include "storage/images/image_file.hpp"
 
 namespace ringstream {
 namespace {
-
-constexpr double suspicious_masked_fraction = 0.9;
-
-/// Calls `load`, adding the key to its errors.
-template <typename Load>
-auto loading_for_key(const SettingsTable& table, std::string_view key, const Load& load) {
-  try {
-    return load();
-  } catch (const InputError& error) {
-    throw InputError("{}: {}", table.where(key), error.what());
-  }
-}
 
 std::shared_ptr<const Image<float>> as_float_image(const Image<double>& image) {
   auto narrow = std::make_shared<Image<float>>(image.shape);
@@ -33,14 +21,19 @@ std::shared_ptr<const Image<float>> as_float_image(const Image<double>& image) {
   return narrow;
 }
 
-void warn_if_mostly_masked(const UserImage<std::uint8_t>& mask) {
-  const std::vector<std::uint8_t>& values = mask.image->values;
-  const double fraction = static_cast<double>(std::ranges::count(values, 1)) / static_cast<double>(values.size());
-  if (fraction <= suspicious_masked_fraction) return;
-  log::warning(
-      "{} hides {:.1f} % of the detector; --mask leaves out the pixels that are not zero, and --inverted-mask those "
-      "that are",
-      mask.origin, 100 * fraction);
+/// pyFAI averages a list of darks or flats, and so does this.
+std::shared_ptr<const Image<float>> mean_float_image(const std::vector<std::string>& locations, ImageUse use) {
+  Image<double> sum = read_image(locations.front(), use);
+  for (const std::string& location : std::span(locations).subspan(1)) {
+    const Image<double> image = read_image(location, use);
+    if (image.shape != sum.shape) {
+      throw InputError("{} has {} but {} has {}", location, to_string(image.shape), locations.front(),
+                       to_string(sum.shape));
+    }
+    std::ranges::transform(sum.values, image.values, sum.values.begin(), std::plus{});
+  }
+  for (double& value : sum.values) value /= static_cast<double>(locations.size());
+  return as_float_image(sum);
 }
 
 }  // namespace
@@ -65,33 +58,6 @@ void ReductionFiles::load_calibration(ReductionRequest& request) const {
   }
 }
 
-UserImage<std::uint8_t> ReductionFiles::combined_mask() const {
-  std::shared_ptr<Mask> all;
-  std::string origin;
-  const auto add = [&](const Image<double>& image, const std::string& name, bool inverted) {
-    if (!all) all = std::make_shared<Mask>(image.shape);
-    if (image.shape != all->shape) {
-      throw InputError("the mask {} has {} but {} has {}", name, to_string(image.shape), origin, to_string(all->shape));
-    }
-    for (std::size_t pixel = 0; pixel < image.values.size(); ++pixel) {
-      const double value = image.values[pixel];
-      if (std::isnan(value) || (value == 0) == inverted) all->values[pixel] = 1;
-    }
-    origin += (origin.empty() ? "the mask " : " with ") + name;
-  };
-
-  for (const std::string_view key : {"mask", "inverted_mask"}) {
-    if (!is_switched_on(top_, key)) continue;
-    for (const std::string& location : top_.texts(key)) {
-      loading_for_key(top_, key, [&] { add(read_image(location, ImageUse::mask), location, key != "mask"); });
-    }
-  }
-  if (inputs_.mask) add(*inputs_.mask, "array", false);
-  UserImage<std::uint8_t> mask{origin, all};
-  if (mask) warn_if_mostly_masked(mask);
-  return mask;
-}
-
 UserImage<float> ReductionFiles::correction(const SettingsTable& table, const std::string& key) {
   const std::string what = key == "flat" ? "the flat field" : "the dark frame";
   const std::optional<Image<double>>& given = key == "flat" ? inputs_.flat : inputs_.dark;
@@ -101,10 +67,11 @@ UserImage<float> ReductionFiles::correction(const SettingsTable& table, const st
     return {what + " array", image};
   }
   if (!is_switched_on(table, key)) return {};
-  const std::string location = *table.text(key);
+  const std::vector<std::string> locations = table.texts(key);
+  const std::string location = fmt::to_string(fmt::join(locations, " with "));
   auto& image = images_[key + ":" + location];
   const ImageUse use = key == "flat" ? ImageUse::flat : ImageUse::dark;
-  if (!image) image = as_float_image(loading_for_key(table, key, [&] { return read_image(location, use); }));
+  if (!image) image = loading_for_key(table, key, [&] { return mean_float_image(locations, use); });
   return {what + " " + location, image};
 }
 
@@ -131,15 +98,11 @@ void ReductionFiles::load_labels(const SettingsTable& table, RegionsRequest& req
   request.label_values.assign(present.begin(), present.end());
 }
 
-Background ReductionFiles::load_background(const SettingsTable& table) {
-  const std::string path = *table.text("background");
-  return loading_for_key(table, "background", [&] {
-    Background background{.origin = path, .text = read_text_file(path)};
-    background.curve = parse_curve(background.text, path);
-    return background;
-  });
-}
-
 std::string absolute_location(const std::string& location) { return std::filesystem::absolute(location).string(); }
+
+std::vector<std::string> absolute_locations(std::vector<std::string> locations) {
+  std::ranges::transform(locations, locations.begin(), absolute_location);
+  return locations;
+}
 
 }  // namespace ringstream

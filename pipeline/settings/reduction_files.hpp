@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "core/errors.hpp"
 #include "pipeline/settings/reduction_settings.hpp"
 #include "reduce/recipe/request.hpp"
 
@@ -17,12 +18,9 @@ class ReductionFiles {
 
   /// Fills in `geometry` and `poni_text`.
   void load_calibration(ReductionRequest& request) const;
-  /// Warns if little is left.
-  [[nodiscard]] UserImage<std::uint8_t> combined_mask() const;
-  /// `key` is "flat" or "dark". Reductions that name one file share its image.
+  /// `key` is "flat" or "dark"; several files are averaged. Reductions that name one file share its image.
   UserImage<float> correction(const SettingsTable& table, const std::string& key);
   static void load_labels(const SettingsTable& table, RegionsRequest& request);
-  static Background load_background(const SettingsTable& table);
 
  private:
   const SettingsTable& top_;
@@ -33,5 +31,16 @@ class ReductionFiles {
 
 /// "FILE" or "FILE::DATASET", so that it holds in any working directory.
 std::string absolute_location(const std::string& location);
+std::vector<std::string> absolute_locations(std::vector<std::string> locations);
+
+/// Calls `load`, adding the key to its errors.
+template <typename Load>
+auto loading_for_key(const SettingsTable& table, std::string_view key, const Load& load) {
+  try {
+    return load();
+  } catch (const InputError& error) {
+    throw InputError("{}: {}", table.where(key), error.what());
+  }
+}
 
 }  // namespace ringstream

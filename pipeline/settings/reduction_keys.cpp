@@ -18,10 +18,13 @@ std::span<const ScopedKey> scoped_keys() {
   using enum SettingKey::Kind;
   static constexpr ScopedKey keys[] = {
       {top_only, {"poni", path, "FILE", "pyFAI calibration (default: the geometry in the series header)"}},
+      {top_only,
+       {"poni_settings", boolean, "", "Apply the settings in a pyFAI JSON (the default; --no-poni-settings does not)"}},
       {top_only, {"mask", paths, "FILE[::DATASET]", "Pixels that are not zero here are left out; may be repeated"}},
       {top_only,
        {"inverted_mask", paths, "FILE[::DATASET]", "Pixels that are zero here are left out; may be repeated"}},
-      {top_only, {"flip", value, "ud", "The calibration and masks were made on the frame upside down, as in Dioptas"}},
+      {top_only,
+       {"flip", value, "auto|none|masks|ud", "What was made on the frame upside down; ud is masks and calibration"}},
       {top_only,
        {"trust", value, "calibration|header_wavelength", "What holds if a header contradicts the calibration"}},
       {top_only,
@@ -31,7 +34,7 @@ std::span<const ScopedKey> scoped_keys() {
       {inherited, {"bins", value, "N", "Radial bins of a pattern (default: 1000)"}},
       {declaring, {"cake", value, "RxA", "Add a reduction named cake, of R radial by A azimuthal bins"}},
       {inherited, {"unit", value, "U", "Radial unit: q_nm^-1 (default), q_A^-1, 2th_deg, r_mm, d_A, ..."}},
-      {inherited, {"range", value, "LO:HI", "Radial range (default: as pyFAI finds it)"}},
+      {inherited, {"range", value, "LO:HI", "Radial range, which may end in its unit (default: as pyFAI finds it)"}},
       {inherited, {"azimuth_range", value, "LO:HI", "Azimuthal range in degrees; may cross 180"}},
       {radial, {"log_bins", boolean, "", "Space the bins of radial logarithmically"}},
       {radial, {"edges", value, "X0,X1,...", "The edges of the bins of radial, in place of --bins and --range"}},
@@ -47,14 +50,14 @@ std::span<const ScopedKey> scoped_keys() {
        {"normalize_by", values, "exposure|REDUCTION.REGION", "Divide each frame by its exposure or a region's sum"}},
       {inherited, {"errors", value, "MODEL", "Add sigma: none (default), counting, poisson, azimuthal or hybrid"}},
       {inherited, {"sums", boolean, "", "Add sum_signal and sum_normalization"}},
-      {radial, {"filter", value, "none|sigma_clip|median", "Take Bragg spots out of radial"}},
-      {radial, {"clip_threshold", value, "K", "Sigma clipping drops pixels beyond K deviations (default: 5)"}},
-      {radial, {"clip_iterations", value, "N", "The most rounds of sigma clipping (default: 5)"}},
-      {radial, {"percentile", value, "P|LO:HI", "What the median filter keeps (default: 50)"}},
-      {radial, {"background", path, "FILE", "Text file of a pattern to subtract from radial"}},
-      {radial, {"background_scale", value, "X", "Multiplies the background (default: 1)"}},
-      {radial,
-       {"background_unit", value, "U", "The background's radial unit (default: as its header says, or --unit)"}},
+      {inherited, {"filter", value, "none|sigma_clip|median", "Take Bragg spots out of patterns and cakes"}},
+      {inherited, {"clip_threshold", value, "K", "Sigma clipping drops pixels beyond K deviations (default: 5)"}},
+      {inherited, {"clip_iterations", value, "N", "The most rounds of sigma clipping (default: 5)"}},
+      {inherited, {"percentile", value, "P|LO:HI", "What the median filter keeps (default: 50)"}},
+      {inherited, {"background", path, "FILE", "Text file of a pattern to subtract from patterns and cakes"}},
+      {inherited, {"background_scale", value, "X", "Multiplies the background (default: 1)"}},
+      {inherited, {"background_unit", value, "U", "The background's radial unit, if its file names none"}},
+      {inherited, {"trust_background", boolean, "", "Subtract it although its header tells of another normalization"}},
       {declaring, {"sum_frames", value, "N|series", "Add a reduction named summed: radial over every N frames"}},
       {top_only, {"statistics", boolean, "", "Add a reduction named statistics: total, maximum, flagged pixels"}},
       {inherited, {"cut", value, "COUNTS", "The statistics count the pixels above this (default: 0)"}},
@@ -95,7 +98,7 @@ KeyScope scope_of_key(std::string_view name) {
 std::string_view advice_for_unused_key(std::string_view name) {
   if (name.starts_with("clip_")) return ", or set filter to sigma_clip";
   if (name == "percentile") return ", or set filter to median";
-  if (name.starts_with("background_")) return ", or set background";
+  if (name.starts_with("background_") || name == "trust_background") return ", or set background";
   if (name == "polarization_offset") return ", or set polarization";
   if (name == "cut") return ", or ask for statistics";
   if (name == "azimuth_range") return ": slices placed by first_slice_centre fill the circle";

@@ -15,9 +15,9 @@ enum class ReductionKind : std::uint8_t { pattern, cake, profile, map, peak, reg
 /// The reduction's own radial unit, or the one it inherits.
 std::string unit_of_reduction(ReductionLayers& layers);
 
-/// `default_split` is a filter's own, which wins over an inherited one.
-BinningRequest read_binning(ReductionKind kind, std::optional<Split> default_split, ReductionLayers& layers,
-                            SettingsRecord& record);
+/// Fills in `binning` and `window_unit`. `default_split` is a filter's own, which wins over an inherited one.
+void read_binning(ReductionKind kind, std::optional<Split> default_split, ReductionLayers& layers,
+                  SettingsRecord& record, BinnedRequest& request);
 
 /// For every kind but `regions` and `statistics`.
 BinnedRequest read_binned(ReductionKind kind, ReductionLayers& layers, ReductionFiles& files, SettingsRecord& record);

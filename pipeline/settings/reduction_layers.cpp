@@ -8,6 +8,7 @@
 #include "pipeline/settings/reduction_keys.hpp"
 #include "pipeline/settings/reduction_settings.hpp"
 #include "pipeline/settings/reduction_values.hpp"
+#include "pipeline/settings/reduction_windows.hpp"
 
 namespace ringstream {
 namespace {
@@ -46,6 +47,11 @@ void SettingsRecord::set_one_or_more(std::string_view key, const std::vector<std
 
 void SettingsRecord::set_range(std::string_view key, std::optional<Range> range) {
   if (range) set_numbers(key, {range->low, range->high});
+}
+
+void SettingsRecord::set_window(std::string_view key, const std::vector<double>& values, const std::string& unit) {
+  set_numbers(key, values);
+  if (!unit.empty()) (*values_)[key].push_back(unit);
 }
 
 void SettingsRecord::set_json(std::string_view key, const std::string& json_text) {
@@ -97,6 +103,17 @@ const SettingsTable& ReductionLayers::use(std::string_view key, bool inherit) {
 const SettingsTable& ReductionLayers::find(std::string_view key) { return use(key, true); }
 
 const SettingsTable& ReductionLayers::find_own(std::string_view key) { return use(key, false); }
+
+const SettingsTable& ReductionLayers::find_in_table(std::string_view key) {
+  used_.emplace(key);
+  return !own_.has(key) && parent_.has(key) ? parent_ : own_;
+}
+
+std::string ReductionLayers::window_unit(const SettingsTable& table, std::string_view key) const {
+  if (auto own = read_window_unit(table, key)) return *own;
+  if (&table == &top_) return unit_around_window(top_.json(), "", key);
+  return unit_around_window(top_.json(), &table == &parent_ ? "radial" : name_, key);
+}
 
 bool ReductionLayers::states(std::string_view key) const { return locate(key, false).has(key); }
 

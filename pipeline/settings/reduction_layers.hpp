@@ -33,6 +33,8 @@ class SettingsRecord {
   void set_numbers(std::string_view key, const std::vector<double>& values);
   /// Leaves the key out if there is no range.
   void set_range(std::string_view key, std::optional<Range> range);
+  /// The numbers, and then the unit unless it is empty.
+  void set_window(std::string_view key, const std::vector<double>& values, const std::string& unit);
   void set_json(std::string_view key, const std::string& json_text);
 
   [[nodiscard]] std::string text() const;
@@ -57,6 +59,10 @@ class ReductionLayers {
   const SettingsTable& find(std::string_view key);
   /// The same, without what it would merely inherit.
   const SettingsTable& find_own(std::string_view key);
+  /// The same, with nothing from the top level, even for a built-in reduction.
+  const SettingsTable& find_in_table(std::string_view key);
+  /// The unit that the window `key` was written in. `table` is one that `find` gave, or a region.
+  [[nodiscard]] std::string window_unit(const SettingsTable& table, std::string_view key) const;
   /// Whether `find_own` would have the key. Does not count as reading it.
   [[nodiscard]] bool states(std::string_view key) const;
 

@@ -35,7 +35,13 @@ Region read_one_region(const SettingsTable& regions, const std::string& name, Re
   if (is_rectangle) {
     return {name, Rectangle{read_pixel_span(table, "rows", record), read_pixel_span(table, "columns", record)}};
   }
-  const Ring ring{.unit = read_radial_unit(table, "unit").value_or(unit_of_reduction(layers)),
+  // Reading the reduction's unit checks it, and marks it as used.
+  unit_of_reduction(layers);
+  const std::optional<std::string> own_unit = read_radial_unit(table, "unit");
+  if (own_unit && read_window_unit(table, "ring").value_or(*own_unit) != *own_unit) {
+    table.refuse("ring", fmt::format("a ring in {}, the region's unit", *own_unit));
+  }
+  const Ring ring{.unit = own_unit.value_or(layers.window_unit(table, "ring")),
                   .radial = *radial,
                   .azimuth = read_sector(table, "azimuth_range")};
   record.set_text("unit", ring.unit);

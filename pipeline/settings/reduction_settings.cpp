@@ -5,9 +5,11 @@
 
 #include "core/errors.hpp"
 #include "core/log.hpp"
+#include "pipeline/settings/pyfai_settings.hpp"
 #include "pipeline/settings/reduction_checks.hpp"
 #include "pipeline/settings/reduction_keys.hpp"
 #include "pipeline/settings/reduction_kinds.hpp"
+#include "pipeline/settings/reduction_masks.hpp"
 #include "pipeline/settings/reduction_values.hpp"
 
 namespace ringstream {
@@ -103,16 +105,21 @@ void check_unused_value(const SettingsTable& top, const std::string& key) {
   }
 }
 
+bool is_of_filter_or_background(const std::string& key) {
+  return key == "filter" || key == "percentile" || key.starts_with("clip_") ||
+         key.find("background") != std::string::npos;
+}
+
 void report_unused_top_keys(const SettingsTable& top, const KeyNames& used) {
   for (const std::string& key : top.names()) {
     const KeyScope scope = scope_of_key(key);
     if (used.contains(key) || (scope != KeyScope::radial && scope != KeyScope::inherited)) continue;
     // A file may hold keys for a reduction that a flag has switched off.
-    if (scope == KeyScope::radial && top.where(key).starts_with("--")) {
-      throw InputError("{} has no effect on the reduction radial; remove it{}", top.where(key),
-                       advice_for_unused_key(key));
+    if (top.from_flag(key) && (scope == KeyScope::radial || is_of_filter_or_background(key))) {
+      throw InputError("{} has no effect on any reduction; remove it{}", top.where(key), advice_for_unused_key(key));
     }
     check_unused_value(top, key);
+    if (top.is_from_below(key)) continue;
     log::warning("{} has no effect on any reduction; remove it{}", top.where(key), advice_for_unused_key(key));
   }
 }
@@ -120,13 +127,14 @@ void report_unused_top_keys(const SettingsTable& top, const KeyNames& used) {
 std::string repeatable_settings(const SettingsTable& top, const ReductionRequest& request) {
   SettingsRecord record;
   if (is_switched_on(top, "poni")) record.set_text("poni", absolute_location(*top.text("poni")));
-  for (const std::string_view key : {"mask", "inverted_mask"}) {
-    if (!is_switched_on(top, key)) continue;
-    std::vector<std::string> locations = top.texts(key);
-    std::ranges::transform(locations, locations.begin(), absolute_location);
-    record.set_texts(key, locations);
-  }
-  record.set_text("flip", request.flip_rows ? "ud" : "none");
+  // What came with the calibration is written out like all else, so it must not be applied a second time.
+  if (top.has("poni_settings") || request.poni_settings_json != "{}") record.set_boolean("poni_settings", false);
+  std::vector<std::string> masks = top.texts(poni_mask_key);
+  if (is_switched_on(top, "mask")) std::ranges::copy(top.texts("mask"), std::back_inserter(masks));
+  if (!masks.empty()) record.set_texts("mask", absolute_locations(masks));
+  if (is_switched_on(top, "inverted_mask"))
+    record.set_texts("inverted_mask", absolute_locations(top.texts("inverted_mask")));
+  record.set_text("flip", read_flip(top));
   for (const std::string_view key : {"trust", "negative_pixels"}) {
     if (is_switched_on(top, key)) record.set_text(key, *top.text(key));
   }
@@ -139,12 +147,12 @@ std::string repeatable_settings(const SettingsTable& top, const ReductionRequest
 
 }  // namespace
 
-std::shared_ptr<const ReductionRequest> read_reduction_request(const SettingsTable& settings,
+std::shared_ptr<const ReductionRequest> read_reduction_request(const SettingsTable& given,
                                                                const ReductionInputs& inputs) {
   auto request = std::make_shared<ReductionRequest>();
+  ReductionFiles(given, inputs).load_calibration(*request);
+  const SettingsTable settings = over_pyfai_settings(given, inputs, *request);
   ReductionFiles files(settings, inputs);
-  request->flip_rows = is_switched_on(settings, "flip") && settings.choice("flip", {"none", "ud"}) == 1;
-  request->flip_calibration = request->flip_rows;
   if (is_switched_on(settings, "trust")) {
     const bool header = settings.choice("trust", {"calibration", "header_wavelength"}) == 1;
     request->trust = header ? Trust::header_wavelength : Trust::calibration;
@@ -164,8 +172,7 @@ std::shared_ptr<const ReductionRequest> read_reduction_request(const SettingsTab
   });
   report_unused_top_keys(settings, used_at_top);
 
-  files.load_calibration(*request);
-  request->mask = files.combined_mask();
+  load_masks(settings, inputs, *request);
   check_reduction_request(*request);
   request->settings_json = repeatable_settings(settings, *request);
   return request;

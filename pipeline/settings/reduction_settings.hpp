@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -22,10 +23,12 @@ struct ReductionInputs {
   std::optional<Image<double>> mask;
   std::optional<Image<double>> flat;
   std::optional<Image<double>> dark;
+  /// Sees the key and the location of each file that a pyFAI JSON names, before it is read. May throw.
+  std::function<void(std::string_view, const std::string&)> check_poni_file;
 };
 
 /// Checks them and loads the files that they name. Throws `InputError`.
-std::shared_ptr<const ReductionRequest> read_reduction_request(const SettingsTable& settings,
+std::shared_ptr<const ReductionRequest> read_reduction_request(const SettingsTable& given,
                                                                const ReductionInputs& inputs = {});
 
 }  // namespace ringstream

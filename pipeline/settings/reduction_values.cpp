@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "core/errors.hpp"
+#include "pipeline/settings/reduction_windows.hpp"
 
 namespace ringstream {
 namespace {
@@ -38,7 +39,9 @@ bool is_switched_on(const SettingsTable& table, std::string_view key) {
 std::vector<double> read_numbers(const SettingsTable& table, std::string_view key, std::string_view separators,
                                  std::string_view expected) {
   std::vector<double> numbers;
-  for (const std::string_view text : table.texts(key)) {
+  std::vector<std::string> words = table.texts(key);
+  if (is_window_key(key)) take_window_unit(words);
+  for (const std::string_view text : words) {
     for (std::size_t start = 0; start <= text.size();) {
       const std::size_t end = std::min(text.find_first_of(separators, start), text.size());
       const std::optional<double> number = finite_number_in(text.substr(start, end - start));
@@ -48,6 +51,11 @@ std::vector<double> read_numbers(const SettingsTable& table, std::string_view ke
     }
   }
   return numbers;
+}
+
+std::optional<std::string> read_window_unit(const SettingsTable& table, std::string_view key) {
+  std::vector<std::string> words = table.texts(key);
+  return take_window_unit(words);
 }
 
 std::optional<Range> read_range(const SettingsTable& table, std::string_view key) {

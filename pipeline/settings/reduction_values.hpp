@@ -19,9 +19,12 @@ inline constexpr std::int64_t most_axis_bins = 1'000'000;
 /// Whether the key is set, and not to `false` or "none".
 bool is_switched_on(const SettingsTable& table, std::string_view key);
 
-/// A list, or one text with any of `separators` between the numbers.
+/// A list, or one text with any of `separators` between the numbers. A window's unit is passed over.
 std::vector<double> read_numbers(const SettingsTable& table, std::string_view key, std::string_view separators,
                                  std::string_view expected);
+
+/// The unit that a window ends in, if it does.
+std::optional<std::string> read_window_unit(const SettingsTable& table, std::string_view key);
 
 /// "1:20" or [1, 20]; nothing if it is not switched on.
 std::optional<Range> read_range(const SettingsTable& table, std::string_view key);

@@ -10,6 +10,7 @@
 #include <set>
 
 #include "core/errors.hpp"
+#include "pipeline/settings/reduction_windows.hpp"
 #include "pipeline/settings/toml_file.hpp"
 
 namespace ringstream {
@@ -64,6 +65,8 @@ std::string json_as_text(const nlohmann::json& value) {
 struct SettingsTable::State {
   nlohmann::json values = nlohmann::json::object();
   std::set<std::string, std::less<>> from_flags;
+  /// Where each key that `over` added came from.
+  std::map<std::string, std::string, std::less<>> from_below;
   std::optional<std::filesystem::path> file;
   /// The tables around this one: "reductions.saxs.".
   std::string prefix;
@@ -74,6 +77,7 @@ struct SettingsTable::State {
   }
 
   [[nodiscard]] std::string where(std::string_view key) const {
+    if (const auto found = from_below.find(key); found != from_below.end()) return found->second;
     if (from_flags.contains(key)) {
       std::string flag = fmt::format("--{}", key);
       std::ranges::replace(flag, '_', '-');
@@ -126,6 +130,7 @@ SettingsTable SettingsTable::load(const std::optional<std::filesystem::path>& fi
   if (file) {
     state.values = read_toml_file(*file);
     state.respell(keys);
+    if (flags.contains("unit")) state.values = with_window_units(state.values, state.values);
   }
   for (const auto& [name, given] : flags) {
     state.from_flags.insert(name);
@@ -133,6 +138,11 @@ SettingsTable SettingsTable::load(const std::optional<std::filesystem::path>& fi
     if (key == keys.end()) throw InputError("unknown flag {}: {}", state.where(name), key_suggestion(name, keys));
     if (given.empty()) continue;
     const bool repeatable = key->kind == SettingKey::Kind::values || key->kind == SettingKey::Kind::paths;
+    if (const auto other = std::ranges::adjacent_find(given, std::not_equal_to{});
+        !repeatable && other != given.end()) {
+      throw InputError("{} is given twice, as '{}' and as '{}'; expected it once", state.where(name), other[0],
+                       other[1]);
+    }
     state.values[name] = repeatable ? nlohmann::json(given) : nlohmann::json(given.back());
   }
   return SettingsTable(std::move(state));
@@ -145,6 +155,19 @@ SettingsTable SettingsTable::from_json(const nlohmann::json& document, std::span
   state.respell(keys);
   return SettingsTable(std::move(state));
 }
+
+SettingsTable SettingsTable::over(const nlohmann::json& values,
+                                  const std::map<std::string, std::string>& origins) const {
+  State state = *state_;
+  for (const auto& [key, value] : values.items()) {
+    if (has(key)) continue;
+    state.values[key] = value;
+    state.from_below[key] = origins.at(key);
+  }
+  return SettingsTable(std::move(state));
+}
+
+bool SettingsTable::is_from_below(std::string_view key) const { return state_->from_below.contains(key); }
 
 bool SettingsTable::has(std::string_view key) const { return state_->find(key) != nullptr; }
 

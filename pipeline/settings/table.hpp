@@ -37,11 +37,18 @@ class SettingsTable {
  public:
   SettingsTable();
 
-  /// Flags, by key name, win over the file. A key that is not among `keys` is an error.
+  /// Flags, by key name, win over the file. It is an error if a key is not among `keys`, or takes one value and is
+  /// given two.
   static SettingsTable load(const std::optional<std::filesystem::path>& file,
                             const std::map<std::string, std::vector<std::string>>& flags,
                             std::span<const SettingKey> keys);
   static SettingsTable from_json(const nlohmann::json& document, std::span<const SettingKey> keys);
+
+  /// With the `values` whose keys are not set here. `origins` has what `where` says of each.
+  [[nodiscard]] SettingsTable over(const nlohmann::json& values,
+                                   const std::map<std::string, std::string>& origins) const;
+  /// Whether `over` added it.
+  [[nodiscard]] bool is_from_below(std::string_view key) const;
 
   [[nodiscard]] bool has(std::string_view key) const;
   [[nodiscard]] std::optional<bool> boolean(std::string_view key) const;

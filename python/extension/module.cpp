@@ -4,6 +4,7 @@
 
 #include "core/errors.hpp"
 #include "pipeline/settings/reduction_keys.hpp"
+#include "pipeline/settings/reduction_windows.hpp"
 #include "python/extension/bindings.hpp"
 #include "server/service.hpp"
 
@@ -51,6 +52,7 @@ SettingsTable settings_from(const std::optional<std::string>& file, const std::s
   for (const std::string& name : reductions.names()) {
     document["reductions"][name] = reductions.table(name, reduction_table_keys()).json();
   }
+  document = with_window_units(document, document);
   document.merge_patch(SettingsTable::from_json(nlohmann::json::parse(json), keys).json());
   return SettingsTable::from_json(document, known);
 }

@@ -83,6 +83,11 @@ const Unit& find_unit(std::string_view name) {
       name, radial_unit_names());
 }
 
+bool is_radial_unit(std::string_view name) {
+  return std::ranges::any_of(known_units,
+                             [&](const Unit& unit) { return unit.name == name && is_radial(unit.quantity); });
+}
+
 double convert_position(double value, const Unit& from, const Unit& to, std::optional<double> wavelength) {
   if (from.name == to.name) return value;
   if (from.quantity == to.quantity) return value / from.scale * to.scale;

@@ -34,6 +34,9 @@ struct Unit {
 /// By pyFAI's name. Throws `InputError`.
 const Unit& find_unit(std::string_view name);
 
+/// Whether pyFAI has a radial unit of that name.
+bool is_radial_unit(std::string_view name);
+
 /// Whether it depends on the scattering angle alone.
 constexpr bool is_radial(Quantity quantity) { return quantity < Quantity::chi; }
 

@@ -1,70 +1,38 @@
 #include "reduce/recipe/background.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <limits>
-#include <numbers>
 #include <string_view>
 
 #include "core/errors.hpp"
+#include "reduce/geometry/units.hpp"
 
 namespace ringstream {
 namespace {
 
-/// A unit that follows from q alone, or from q and the wavelength.
-struct ScatteringUnit {
-  enum class Quantity : std::uint8_t { q, two_theta, d };
-
-  std::string_view name;
-  Quantity quantity;
-  /// In 1/m, radians or metres.
-  double size;
-
-  [[nodiscard]] double to_q(double value, double wavelength) const {
-    if (quantity == Quantity::two_theta) return 4 * std::numbers::pi * std::sin(value * size / 2) / wavelength;
-    return quantity == Quantity::d ? 2 * std::numbers::pi / (value * size) : value * size;
-  }
-
-  [[nodiscard]] double from_q(double q, double wavelength) const {
-    if (quantity == Quantity::two_theta) return 2 * std::asin(q * wavelength / (4 * std::numbers::pi)) / size;
-    return (quantity == Quantity::d ? 2 * std::numbers::pi / q : q) / size;
-  }
-};
-
-const ScatteringUnit* find_scattering_unit(std::string_view name) {
-  using enum ScatteringUnit::Quantity;
-  static constexpr std::array<ScatteringUnit, 7> units{{{"q_nm^-1", q, 1e9},
-                                                        {"q_A^-1", q, 1e10},
-                                                        {"2th_deg", two_theta, std::numbers::pi / 180},
-                                                        {"2th_rad", two_theta, 1},
-                                                        {"d_m", d, 1},
-                                                        {"d_nm", d, 1e-9},
-                                                        {"d_A", d, 1e-10}}};
-  const auto* found = std::ranges::find(units, name, &ScatteringUnit::name);
-  return found == units.end() ? nullptr : found;
+std::vector<double> centres_in_unit(const Axis& axis, std::string_view unit, std::optional<double> wavelength) {
+  const Unit& from = find_unit(axis.unit);
+  const Unit& to = find_unit(unit);
+  std::vector<double> centres = axis.centres;
+  for (double& centre : centres) centre = convert_position(centre, from, to, wavelength);
+  return centres;
 }
 
-std::vector<double> centres_in_background_unit(const Background& background, const Axis& axis,
-                                               std::optional<double> wavelength) {
-  const std::string& unit = background.curve.unit;
-  if (unit.empty() || unit == axis.unit) return axis.centres;
-  const ScatteringUnit* from = find_scattering_unit(axis.unit);
-  const ScatteringUnit* to = find_scattering_unit(unit);
-  if (!from || !to) {
-    throw InputError("the background {} is in {}, which cannot be converted to {}; only q, 2th and d can",
-                     background.origin, unit, axis.unit);
-  }
-  constexpr auto angle = ScatteringUnit::Quantity::two_theta;
-  if (!wavelength && (from->quantity == angle) != (to->quantity == angle)) {
-    throw InputError("the background {} is in {}; converting it to {} needs a wavelength, and the calibration has none",
-                     background.origin, unit, axis.unit);
-  }
-  // Between two units of angle any wavelength cancels.
-  const double lambda = wavelength.value_or(1);
-  std::vector<double> centres = axis.centres;
-  for (double& centre : centres) centre = to->from_q(from->to_q(centre, lambda), lambda);
-  return centres;
+/// Whether the positions are a run of the centres, as printed. Empty bins may have been left out.
+bool positions_are_centres(const std::vector<double>& positions, std::vector<double> centres) {
+  constexpr double printed_precision = 2e-6;
+  std::erase_if(centres, [](double centre) { return !std::isfinite(centre); });
+  std::ranges::sort(centres);
+  const auto nearest = [&](double position) {
+    return std::ranges::lower_bound(centres, position - printed_precision * std::abs(position));
+  };
+  const auto is_centre = [&](double position) {
+    const auto found = nearest(position);
+    return found != centres.end() && *found <= position + printed_precision * std::abs(position);
+  };
+  return std::ranges::all_of(positions, is_centre) &&
+         nearest(positions.back()) - nearest(positions.front()) < 2 * std::ssize(positions);
 }
 
 /// A place on a curve, `fraction` of the way from one point to the next.
@@ -92,9 +60,33 @@ std::optional<CurvePlace> locate_on_curve(const Curve& curve, double position) {
 
 }  // namespace
 
-BinnedBackground resample_background(const Background& background, const Axis& axis, std::optional<double> wavelength) {
+std::string unit_told_by_bins(const Background& background, const Axis& axis, std::optional<double> wavelength) {
+  // The axis's own unit, and those that text formats are written in.
+  for (const std::string& unit : std::initializer_list<std::string>{axis.unit, "2th_deg", "q_A^-1", "q_nm^-1"}) {
+    const bool convertible = unit == axis.unit || (wavelength && find_unit(axis.unit).quantity != Quantity::radius);
+    if (convertible && positions_are_centres(background.curve.position, centres_in_unit(axis, unit, wavelength))) {
+      return unit;
+    }
+  }
+  refuse_background_without_unit(background);
+}
+
+void refuse_background_without_unit(const Background& background) {
+  throw InputError(
+      "the background {} runs from {:g} to {:g} and names no unit; set background_unit to q_nm^-1, q_A^-1, "
+      "2th_deg or whichever it is",
+      background.origin, background.curve.position.front(), background.curve.position.back());
+}
+
+BinnedBackground resample_background(const Background& background, const std::string& unit, const Axis& axis,
+                                     std::optional<double> wavelength) {
   const Curve& curve = background.curve;
-  const std::vector<double> centres = centres_in_background_unit(background, axis, wavelength);
+  std::vector<double> centres;
+  try {
+    centres = centres_in_unit(axis, unit, wavelength);
+  } catch (const InputError& error) {
+    throw InputError("the background {} is in {}: {}", background.origin, unit, error.what());
+  }
   BinnedBackground binned;
   for (const double centre : centres) {
     const std::optional<CurvePlace> place = locate_on_curve(curve, centre);
@@ -108,8 +100,7 @@ BinnedBackground resample_background(const Background& background, const Axis& a
     throw InputError(
         "the background {} runs from {:g} to {:g}, but the bins from {:g} to {:g} {}; if it is in another unit, set "
         "background_unit",
-        background.origin, curve.position.front(), curve.position.back(), centres.front(), centres.back(),
-        curve.unit.empty() ? axis.unit : curve.unit);
+        background.origin, curve.position.front(), curve.position.back(), centres.front(), centres.back(), unit);
   }
   return binned;
 }

@@ -1,9 +1,12 @@
 #include "reduce/recipe/compiler.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <map>
 #include <numbers>
 
 #include "core/errors.hpp"
+#include "reduce/geometry/units.hpp"
 #include "reduce/recipe/series_reducer.hpp"
 
 namespace ringstream {
@@ -27,6 +30,27 @@ bool same_statistic(const Statistic& a, const Statistic& b) {
     return quantiles->low == other.low && quantiles->high == other.high;
   }
   return true;
+}
+
+/// It takes the wavelength, which may come only with a series' header.
+BinningRequest binning_in_axis_unit(const BinnedRequest& request, std::optional<double> wavelength) {
+  BinningRequest binning = request.binning;
+  if (request.window_unit.empty()) return binning;
+  AxisRequest& axis = binning.radial;
+  const auto converted = [&](double written) {
+    const double position = convert_position(written, find_unit(request.window_unit), find_unit(axis.unit), wavelength);
+    if (std::isfinite(position)) return position;
+    throw InputError("its window was written in {}, and {:g} of that has no place in {}; give the window again",
+                     request.window_unit, written, axis.unit);
+  };
+  std::ranges::transform(axis.edges, axis.edges.begin(), converted);
+  // d falls as the angle rises.
+  std::ranges::sort(axis.edges);
+  if (axis.range) {
+    const auto [low, high] = std::minmax({converted(axis.range->low), converted(axis.range->high)});
+    axis.range = Range{low, high};
+  }
+  return binning;
 }
 
 class ReductionCompiler {
@@ -89,7 +113,7 @@ class ReductionCompiler {
   }
 
   void compile(const BinnedRequest& request, Output& output, OutputDescription& description) {
-    const Binning binning = tables_.binning(request.binning);
+    const Binning binning = tables_.binning(binning_in_axis_unit(request, wavelength_));
     const PixelCorrections corrections = tables_.corrections(request.corrections);
     const std::shared_ptr<const SparseMatrix> matrix = tables_.without(binning.matrix, corrections.unusable);
     if (binning.matrix->bin.empty()) {
@@ -97,7 +121,7 @@ class ReductionCompiler {
                                            description.name, request.binning.radial.unit));
     } else if (matrix->bin.empty()) {
       done_.warnings.push_back(
-          fmt::format("the flat field or dark frame leaves no pixel in '{}', so it is NaN; a flat must not be zero, "
+          fmt::format("the flat field or dark frame leaves no pixel in '{}', so it is NaN; a flat must be above zero, "
                       "and both must be finite",
                       description.name));
     }
@@ -128,7 +152,14 @@ class ReductionCompiler {
   }
 
   void add_background(const Background& background, const Axis& axis, Output& output) {
-    output.background = resample_background(background, axis, wavelength_);
+    std::string unit = background.curve.unit;
+    if (unit.empty()) {
+      // The bins of `radial`, which comes first, tell it for a cake too.
+      std::string& told = told_units_[background.origin];
+      if (told.empty()) told = unit_told_by_bins(background, axis, wavelength_);
+      unit = told;
+    }
+    output.background = resample_background(background, unit, axis, wavelength_);
     if (output.background->uncovered == 0) return;
     done_.warnings.push_back(fmt::format("the background {} does not reach {} of the {} bins of '{}'; they are NaN",
                                          background.origin, output.background->uncovered, axis.centres.size(),
@@ -162,6 +193,8 @@ class ReductionCompiler {
   CompiledReductions done_;
   /// The names of the reductions with no polarization correction.
   std::string unpolarized_;
+  /// Of the backgrounds that name no unit, by file.
+  std::map<std::string, std::string> told_units_;
 };
 
 }  // namespace

@@ -4,19 +4,11 @@
 #include <cmath>
 #include <numbers>
 
+#include "reduce/recipe/mask_fit.hpp"
 #include "reduce/recipe/regions.hpp"
 
 namespace ringstream {
 namespace {
-
-Mask upside_down_if(bool flip, Mask mask) {
-  if (!flip) return mask;
-  const Shape shape = mask.shape;
-  for (std::size_t row = 0; row < shape.rows / 2; ++row) {
-    std::swap_ranges(&mask.at(row, 0), &mask.at(row, 0) + shape.columns, &mask.at(shape.rows - 1 - row, 0));
-  }
-  return mask;
-}
 
 SparseMatrix matrix_without(const SparseMatrix& matrix, const Mask& mask) {
   SparseMatrix kept{.bins = matrix.bins};
@@ -40,7 +32,7 @@ PixelCorrections set_aside_unusable(Image<float> normalization, std::shared_ptr<
   bool any = false;
   for (std::size_t pixel = 0; pixel < unusable.values.size(); ++pixel) {
     float& value = normalization.values[pixel];
-    if (std::isnormal(value) && (!dark || std::isfinite(dark->values[pixel]))) continue;
+    if (std::isnormal(value) && value > 0 && (!dark || std::isfinite(dark->values[pixel]))) continue;
     value = 1;
     unusable.values[pixel] = 1;
     any = true;

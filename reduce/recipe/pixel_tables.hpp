@@ -14,7 +14,7 @@ struct PixelCorrections {
   /// As in `Integration`, with 1 and 0 at the unusable pixels.
   std::shared_ptr<const Image<float>> normalization;
   std::shared_ptr<const Image<float>> dark;
-  /// Where the normalization is zero or either is not finite; null if that is nowhere.
+  /// Where the normalization is not above zero or either is not finite; null if that is nowhere.
   std::shared_ptr<const Mask> unusable;
 };
 

@@ -5,6 +5,7 @@
 #include "core/errors.hpp"
 #include "reduce/recipe/compiler.hpp"
 #include "reduce/recipe/header_checks.hpp"
+#include "reduce/recipe/mask_fit.hpp"
 #include "reduce/recipe/series_reducer.hpp"
 
 namespace ringstream {
@@ -102,6 +103,10 @@ class CompiledRecipe final : public Recipe {
     Doubts all = header_doubts(*request_, header);
     // The user's own mask stands in for the detector's.
     if (!request_->mask && std::ranges::count(detector_masks_, nullptr) > 0) doubt_missing_mask(header, all);
+    if (mask_seems_turned_) {
+      all[doubt::mask_flip] = fmt::format("{} fits the detector's own mask only the other way up; {}",
+                                          request_->mask.origin, advice_on_mask_flip);
+    }
     return all;
   }
 
@@ -128,6 +133,9 @@ class CompiledRecipe final : public Recipe {
               .rows_reversed = tables_.geometry_flipped};
     const auto& own_mask = detector_masks_.emplace_back(detector_mask(header, work.channel, plan.shape));
     if (own_mask) add_to_mask(plan.mask, *own_mask);
+    if (own_mask && request_->mask && !request_->mask_is_upright) {
+      mask_seems_turned_ = mask_seems_turned_ || fits_only_upside_down(tables_.range_mask, *own_mask);
+    }
 
     // An engine prepares each plan that it has not seen, so an equal one is worth finding.
     std::shared_ptr<const Plan> known = find_plan(plan);
@@ -159,6 +167,7 @@ class CompiledRecipe final : public Recipe {
   /// One for each plan; null where the header had none.
   std::vector<std::shared_ptr<const Mask>> detector_masks_;
   Provenance provenance_;
+  bool mask_seems_turned_ = false;
 };
 
 }  // namespace

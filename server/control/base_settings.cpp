@@ -5,6 +5,7 @@
 #include "pipeline/settings/reduction_files.hpp"
 #include "pipeline/settings/reduction_keys.hpp"
 #include "pipeline/settings/reduction_layers.hpp"
+#include "pipeline/settings/reduction_windows.hpp"
 #include "server/service.hpp"
 
 namespace ringstream::control {
@@ -46,11 +47,15 @@ Json with_tables_read(const SettingsTable& settings) {
 
 /// A flag's value is text, whatever it means.
 Json as_typed(const SettingKey& key, const Json& value) {
+  if (key.name == "monitor" && value.is_array() && value.size() == 1) return value.front();
   if (!value.is_string() || key.name == "monitor" || key.name == "sample") return value;
-  std::string text = value.get<std::string>();
+  std::vector<std::string> words{value.get<std::string>()};
+  const std::optional<std::string> unit = key.name == "range" ? take_window_unit(words) : std::nullopt;
+  std::string text = words.empty() ? "" : words.front();
   const std::size_t colon = text.find(':');
   if (key.name.ends_with("range") && colon != std::string::npos) text = '[' + text.replace(colon, 1, ",") + ']';
-  const Json parsed = Json::parse(text.size() < 100 ? text : "", nullptr, false);
+  Json parsed = Json::parse(text.size() < 100 ? text : "", nullptr, false);
+  if (unit && parsed.is_array()) parsed.push_back(*unit);
   const bool fits = parsed.is_number() || parsed.is_boolean() || (parsed.is_array() && key.name.ends_with("range"));
   return fits ? parsed : value;
 }
@@ -83,6 +88,7 @@ void for_each_input_file(Json& settings, const InputFileVisitor& visit) {
 
 BaseSettings::BaseSettings(const SettingsTable& settings) : file_(settings.file()) {
   values_ = patched(Json::object(), with_tables_read(settings));
+  values_ = with_window_units(values_, values_);
   for_each_input_file(values_, [](const std::string&, std::string& path) { path = absolute_location(path); });
   for (const std::string& key : settings.names()) {
     if (!file_ || settings.from_flag(key)) flags_.insert(key);
@@ -129,18 +135,18 @@ SettingsTable BaseSettings::table_with(const Json& changes) const {
   return SettingsTable::from_json(settings, service_keys());
 }
 
-Json BaseSettings::shown_with(const Json& changes) const {
+Json BaseSettings::shown_with(const Json& changes, const Json& poni_settings) const {
   Json shown{{"bins", 1000},        {"unit", "q_nm^-1"},  {"errors", "none"}, {"sums", false},
-             {"solid_angle", true}, {"normalization", 1}, {"flip", "none"},   {"radial", true},
+             {"solid_angle", true}, {"normalization", 1}, {"flip", "auto"},   {"radial", true},
              {"statistics", false}, {"split", "bbox"}};
-  const Json settings = patched(values_, changes);
+  const Json settings = patched(poni_settings, patched(values_, changes));
   // A filter has a default split of its own.
   if (settings.contains("filter")) shown.erase("split");
   if (settings.contains("edges")) shown.erase("bins");
   for (const SettingKey& key : service_keys()) {
     if (settings.contains(key.name)) shown[key.name] = as_typed(key, settings[key.name]);
   }
-  return shown;
+  return without_plain_window_units(shown, shown);
 }
 
 Json BaseSettings::checked_patch(const Json& patch) const {

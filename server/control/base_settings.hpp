@@ -24,7 +24,8 @@ class FieldError : public InputError {
   std::shared_ptr<const std::string> field_;
 };
 
-/// The settings of the file and the flags, which changes are laid over. The paths of input files are absolute.
+/// The settings of the file and the flags, which changes are laid over. The paths of input files are absolute, and
+/// windows end in their unit.
 class BaseSettings {
  public:
   explicit BaseSettings(const SettingsTable& settings);
@@ -38,8 +39,8 @@ class BaseSettings {
   [[nodiscard]] std::string_view source_of(const std::string& path, const Json& changes) const;
   /// What the reductions are read from.
   [[nodiscard]] SettingsTable table_with(const Json& changes) const;
-  /// For people and programs: numbers as numbers, and with the main defaults.
-  [[nodiscard]] Json shown_with(const Json& changes) const;
+  /// For people and programs: numbers as numbers, and with the main defaults. `poni_settings` lie under all else.
+  [[nodiscard]] Json shown_with(const Json& changes, const Json& poni_settings = Json::object()) const;
   /// With keys spelled as in the file, and without those that need a restart and keep their value. Throws `InputError`.
   [[nodiscard]] Json checked_patch(const Json& patch) const;
 

@@ -70,6 +70,8 @@ class Controller::State {
     change(when == When::now ? "changed" : "held for the next series", [&](Setups& next, Json& patch) {
       patch = read_patch();
       patch = with_absolute_paths(next.base.checked_patch(patch));
+      patch =
+          control::with_units_in_force(patch, next, when == When::now ? next.current.changes : next.newest_changes());
       if (when == When::now) {
         next.current.changes = control::compose_patches(next.base.values(), next.current.changes, patch);
       } else {
@@ -119,7 +121,8 @@ class Controller::State {
  private:
   void restore_changes() {
     try {
-      setups_.current.changes = with_absolute_paths(setups_.base.checked_patch(folder.load_changes()));
+      const Json saved = with_absolute_paths(setups_.base.checked_patch(folder.load_changes()));
+      setups_.current.changes = control::with_units_in_force(saved, setups_, Json::object());
       if (setups_.current.changes.empty()) return;
       setups_.current.staged.request = control::load_request(setups_.base, setups_.current.changes, inputs_);
     } catch (const InputError& error) {
@@ -195,8 +198,7 @@ std::shared_ptr<const ReductionRequest> Controller::request() const {
 }
 
 std::string Controller::settings_json() const {
-  const Setups setups = state_->snapshot();
-  return control::json_text(setups.base.shown_with(setups.current.changes));
+  return control::json_text(control::shown_settings(state_->snapshot()));
 }
 
 std::string Controller::state_json(std::string_view access) const {

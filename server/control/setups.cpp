@@ -2,10 +2,19 @@
 
 #include "core/log.hpp"
 #include "pipeline/settings/reduction_settings.hpp"
+#include "pipeline/settings/reduction_windows.hpp"
 #include "reduce/recipe/request.hpp"
 #include "server/service.hpp"
 
 namespace ringstream::control {
+namespace {
+
+Json poni_settings_of(const Setups& setups) {
+  const auto& request = setups.current.staged.request;
+  return request ? Json::parse(request->poni_settings_json) : Json::object();
+}
+
+}  // namespace
 
 std::shared_ptr<const ReductionRequest> load_request(const BaseSettings& base, const Json& changes,
                                                      const InputFolders& folders) {
@@ -17,7 +26,26 @@ std::shared_ptr<const ReductionRequest> load_request(const BaseSettings& base, c
   for_each_input_file(named, [&](const std::string& field, const std::string& location) {
     if (!chosen.contains(location)) folders.check(field, location);
   });
-  return read_reduction_request(base.table_with(changes));
+  const SettingsTable settings = base.table_with(changes);
+  const auto check_poni_file = [&](std::string_view key, const std::string& location) {
+    if (chosen.contains(*settings.text("poni")) || chosen.contains(location)) return;
+    try {
+      folders.check(std::string(key), location);
+    } catch (const InputError& error) {
+      throw FieldError("poni", fmt::format("poni: the calibration brings its {}", error.what()));
+    }
+  };
+  return read_reduction_request(settings, {.check_poni_file = check_poni_file});
+}
+
+Json with_units_in_force(Json patch, const Setups& setups, const Json& earlier_changes) {
+  const Json changes = compose_patches(setups.base.values(), earlier_changes, patch);
+  const std::string unstated = poni_settings_of(setups).value("unit", std::string(default_radial_unit));
+  return with_window_units(std::move(patch), setups.base.table_with(changes).json(), unstated);
+}
+
+Json shown_settings(const Setups& setups) {
+  return setups.base.shown_with(setups.current.changes, poni_settings_of(setups));
 }
 
 std::string field_blamed_by(std::string_view error, const Json& settings, const Json& patch) {
@@ -44,9 +72,10 @@ std::string field_blamed_by(std::string_view error, const Json& settings, const 
 
 void warn_of_overrides(const Setups& setups) {
   const Json shown = setups.base.shown_with(Json::object());
-  for (const std::string& path : leaf_paths(setups.current.changes)) {
+  const Json changes = without_plain_window_units(setups.current.changes, shown);
+  for (const std::string& path : leaf_paths(changes)) {
     const Json* const given = find_path(shown, path);
-    const Json* const changed = find_path(setups.current.changes, path);
+    const Json* const changed = find_path(changes, path);
     const std::string_view source = setups.base.source_of(path, Json::object());
     if (source == "default" || given == nullptr || changed == nullptr || *given == *changed) continue;
     log::warning("{0} is {1} by a change, not {2} as the {3} says; 'ringstream ctl reset {0}' takes the change back",
@@ -55,11 +84,11 @@ void warn_of_overrides(const Setups& setups) {
 }
 
 Json describe(const Setups& setups) {
-  const Json& changes = setups.current.changes;
-  const Json settings = setups.base.shown_with(changes);
-  Json state{{"revision", setups.revision},  {"settings", settings},
-             {"changes", changes},           {"held", setups.held ? setups.held_patch : Json()},
-             {"reductions", Json::object()}, {"file", nullptr}};
+  const Json settings = shown_settings(setups);
+  const Json changes = without_plain_window_units(setups.current.changes, settings);
+  const Json held = without_plain_window_units(setups.held_patch, patched(settings, setups.held_patch));
+  Json state{{"revision", setups.revision},         {"settings", settings},         {"changes", changes},
+             {"held", setups.held ? held : Json()}, {"reductions", Json::object()}, {"file", nullptr}};
   if (const auto& file = setups.base.file()) state["file"] = std::filesystem::absolute(*file).string();
   for (const std::string& path : leaf_paths(settings)) state["sources"][path] = setups.base.source_of(path, changes);
   for (const Reduction& reduction : setups.current.staged.request->reductions) {

@@ -30,6 +30,13 @@ struct Setups {
 std::shared_ptr<const ReductionRequest> load_request(const BaseSettings& base, const Json& changes,
                                                      const InputFolders& folders);
 
+/// `patch` with each window ending in the unit that holds once it follows `earlier_changes`. So no later change, reload
+/// or restart gives its numbers another meaning.
+Json with_units_in_force(Json patch, const Setups& setups, const Json& earlier_changes);
+
+/// The current settings, as `BaseSettings::shown_with` gives them.
+Json shown_settings(const Setups& setups);
+
 /// The setting that an error's text blames, if one can be told. `patch` was being applied to `settings`.
 std::string field_blamed_by(std::string_view error, const Json& settings, const Json& patch);
 

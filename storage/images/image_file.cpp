@@ -5,17 +5,20 @@
 namespace ringstream {
 namespace {
 
-Image<double> read_plain_image(const hdf5::Location& location) {
+bool starts_as_tiff(std::string_view start) {
   using namespace std::string_view_literals;
+  start = start.substr(0, 4);
+  return start == "II*\0"sv || start == "MM\0*"sv || start == "II+\0"sv || start == "MM\0+"sv;
+}
+
+Image<double> read_plain_image(const hdf5::Location& location) {
   images::ByteReader file(location.file);
   const std::string start = file.read_up_to(16);
   file.rewind();
   if (!location.path.empty()) throw InputError("not an HDF5 file, so it has no dataset {}", location.path);
 
   if (start.starts_with("\x93NUMPY")) return images::read_npy(file);
-  for (const std::string_view signature : {"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv}) {
-    if (start.starts_with(signature)) return images::read_tiff(location.file);
-  }
+  if (starts_as_tiff(start)) return images::read_tiff(location.file);
   if (start.size() == 16 && start[0] == 'M' && start[4] == 'A' && start[8] == 'S' && start[12] == 'K') {
     return images::read_fit2d_mask(file);
   }
@@ -36,6 +39,10 @@ Image<double> read_image(const std::string& location, ImageUse use) {
   } catch (const InputError& error) {
     throw InputError("{}: {}", place.file, error.what());
   }
+}
+
+bool is_tiff_file(const std::string& file) {
+  return starts_as_tiff(images::ByteReader(hdf5::Location(file).file).read_up_to(4));
 }
 
 }  // namespace ringstream

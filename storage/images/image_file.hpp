@@ -14,4 +14,7 @@ enum class ImageUse : std::uint8_t { any, mask, flat, dark };
 /// contents. Throws `InputError`.
 Image<double> read_image(const std::string& location, ImageUse use = ImageUse::any);
 
+/// By its first bytes. Throws `InputError` if it cannot be read.
+bool is_tiff_file(const std::string& file);
+
 }  // namespace ringstream

@@ -9,6 +9,8 @@ import h5py
 import hdf5plugin
 import numpy as np
 
+from tests.support.process import overridden
+
 DATA = "/entry/data/data"
 BITSHUFFLE = dict(hdf5plugin.Bitshuffle())
 
@@ -83,7 +85,7 @@ class Reduced:
 
 
 def reduce_command(program, *arguments, device="cpu"):
-    return [program, "reduce", "--device", device, *map(str, arguments)]
+    return [program, "reduce", *overridden(["--device", device], arguments)]
 
 
 def run_reduce(program, output, *arguments, device="cpu", status=0):

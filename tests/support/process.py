@@ -34,6 +34,14 @@ def descriptors(process):
     return len(os.listdir(f"/proc/{process.pid}/fd"))
 
 
+def overridden(defaults, flags):
+    """`flags` after those of `defaults` that they do not give, since a flag may be given only once. Each default is a
+    flag and its value."""
+    words = [*map(str, flags)]
+    pairs = zip(defaults[::2], defaults[1::2], strict=True)
+    return [str(word) for pair in pairs if pair[0] not in words for word in pair] + words
+
+
 def preloading(source_name, folder):
     """The environment of a process into which that file of this folder is preloaded."""
     source = Path(__file__).with_name(source_name)

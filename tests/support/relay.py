@@ -8,6 +8,7 @@ from pathlib import Path
 
 import zmq
 
+from tests.support.process import overridden
 from tests.support.service import PATIENCE, Series, Service, decode
 from tests.support.serving import eventually
 
@@ -78,7 +79,7 @@ class Relay:
         wiring = ["--source", source or self.detector.last_endpoint.decode(), "--http", "127.0.0.1:0"]
         wiring += ["--writer", f"tcp://{host}:*", "--copy", f"tcp://{host}:*"]
         with self._log.open("wb") as log:
-            command = [program, "relay", *wiring, *map(str, flags)]
+            command = [program, "relay", *overridden(wiring, flags)]
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=environment)
 
     def __enter__(self):

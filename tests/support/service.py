@@ -14,6 +14,7 @@ import numpy as np
 import zmq
 
 from tests.support.ports import unused_ports
+from tests.support.process import overridden
 
 PATIENCE = 90
 
@@ -74,7 +75,7 @@ class Service:
         self.publish = f"tcp://{publish_host}:{publish_port}"
         wiring = ["--source", self.source, "--publish", self.publish, "--http", f"{http_host}:{self.http_port}"]
         with self._log.open("wb") as log:
-            command = [program, "serve", *wiring, "--device", device, *map(str, flags)]
+            command = [program, "serve", *overridden([*wiring, "--device", device], flags)]
             self.process = subprocess.Popen(command, **({"stdout": log, "stderr": log} | popen))
         self.subscriber = self.context.socket(zmq.SUB)
         self.subscriber.setsockopt(zmq.RCVHWM, 0)

@@ -190,7 +190,8 @@ def test_an_image_is_read_as_others_read_it(darks, name):
 )
 def test_real_masks_are_read_as_fabio_reads_them(program, shared_data, tmp_path, name):
     mask = fabio.open(shared_data / name).data != 0
-    flags = ["--poni", write_poni(tmp_path / "a.poni", mask.shape), "--mask", shared_data / name, "--split", "none"]
+    flags = ["--poni", write_poni(tmp_path / "a.poni", mask.shape), "--mask", shared_data / name, "--flip", "none"]
+    flags += ["--split", "none"]
     result = run_reduce(
         program, tmp_path / "out.h5", write_frames(tmp_path / "x.h5", np.ones(mask.shape, "u1")), *flags
     )

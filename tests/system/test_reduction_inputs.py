@@ -1,14 +1,11 @@
-"""Channels, flips, header geometry, backgrounds as people save them, counting errors, and the warnings."""
-
-import json
+"""Channels, flips, header geometry, counting errors, and the warnings."""
 
 import numpy as np
-import pyFAI
 import pytest
 
 from tests.support.data import assert_same, flagged_as_nan, poisson_frames
 from tests.support.files import run_reduce, write_frames
-from tests.support.reductions import EDGES, HISTOGRAM, SHAPE, Experiment, centres
+from tests.support.reductions import EDGES, HISTOGRAM, SHAPE, Experiment
 from tests.support.service import Service
 from tests.support.streams import v1_series, v2_array, v2_series
 
@@ -100,7 +97,7 @@ def test_the_detectors_mask_does_not_move_the_axis(program, device, tmp_path):
     frames = poisson_frames(1, SHAPE)
     outer = {"threshold_1": v2_array((experiment.q > 6).astype(np.uint32))}
     with Service(program, "--poni", experiment.poni, "--bins", 30, device=device) as service:
-        starts = [{}, {"pixel_mask": outer}, {}]
+        starts = [{}, {"pixel_mask": outer}, {"pixel_mask": {"threshold_1": v2_array(np.zeros(SHAPE, np.uint32))}}]
         before, masked, after = (service.reduce(v2_series(frames, n, **s))["radial"] for n, s in enumerate(starts))
     assert_same(masked["radial"], before["radial"], 0)
     assert np.isnan(masked["intensity"][0, -5:]).all() and np.isfinite(before["intensity"]).all()
@@ -126,69 +123,9 @@ def test_counting_errors_match_the_scatter_of_nearly_empty_frames(program, devic
     assert stated_over_true("floored") == pytest.approx(0.02**-0.5, rel=0.02)
 
 
-def background_files():
-    """One straight line, as different programs write it."""
-    q = np.linspace(0.5, 8.5, 17)
-    table = np.c_[q, 2 + 0.5 * q, np.full_like(q, 0.25)]
-
-    def rows(separator=" ", end="\n", numbers=table, form="{:.10g}"):
-        return "".join(separator.join(map(form.format, row)) + end for row in numbers)
-
-    two_theta = np.linspace(0.3, 6.5, 400)
-    q_there = 4 * np.pi * np.sin(np.radians(two_theta) / 2) / 0.08
-    in_angle = np.c_[two_theta, 2 + 0.5 * q_there, np.full_like(q_there, 0.25)]
-    fine = centres(EDGES)
-    in_metres = np.c_[2e-9 * np.pi / fine, 2 + 0.5 * fine, np.full_like(fine, 0.25)]
-    return {
-        "pyfai": f"# == pyFAI calibration ==\n# Wavelength: 8e-11\n#\n#  q_nm^-1  I  sigma\n{rows('   ')}".encode(),
-        "spreadsheet": ("q,I,error\r\n" + rows(",", "\r\n") + ",,\r\n").encode("utf-8-sig"),
-        "spaced_commas": rows(", ").encode(),
-        "european": ("q;I;Fehler\n" + rows(";").replace(".", ",")).encode(),
-        "european_tabs": rows("\t", "\r\n").replace(".", ",").encode("utf-16"),
-        "quoted": rows(",", form='"{:g}"').encode(),
-        "pandas": (",q,I,sigma\n" + rows(",", numbers=np.c_[np.arange(17), table])).encode(),
-        "pandas_untitled": (",0,1,2\n" + rows(",", numbers=np.c_[np.arange(17), table])).encode(),
-        "dated": ("water\n2024-05-12 10:33:01\n" + rows() + "end 17\n").encode(),
-        "wavelength_first": ("0.8\n" + rows()).encode(),
-        "metres": ("# d_m I sigma\n" + rows(numbers=in_metres, form="{:.12g}")).encode(),
-        "falling": rows(numbers=table[::-1], end="\r").encode(),
-        "atsas": ("Sample description: water\n17\n" + rows(form="{:E}") + "\ncreator: radaver\n").encode(),
-        "angstrom": ("q (1/Å)\tI\terr\n" + rows("\t", numbers=table * [0.1, 1, 1])).encode("latin-1"),
-        "fit2d": ("water.tif: Scan\n2-Theta Angle (Degrees)\nIntensity\n  400\n" + rows(numbers=in_angle)).encode(),
-        "topas": ("' 2theta I esd\n" + rows(numbers=in_angle)).encode(),
-    }
-
-
-def test_backgrounds_as_people_save_them(program, device, tmp_path):
-    settings = f"errors = 'counting'\n{HISTOGRAM}"
-    files = background_files()
-    for name, content in files.items():
-        (tmp_path / f"{name}.dat").write_bytes(content)
-        settings += f"[reductions.{name}]\nbackground = '{name}.dat'\n{HISTOGRAM}"
-    with Service(program, "--config", Experiment(tmp_path).config(settings), device=device) as service:
-        series = service.reduce(v1_series(poisson_frames(1, SHAPE)))
-    plain = series["radial"]
-    for name in files:
-        assert_same(series[name]["intensity"], plain["intensity"] - (2 + 0.5 * centres(EDGES)), what=name)
-        assert_same(series[name]["sigma"], np.hypot(plain["sigma"], 0.25), what=name)
-
-
-def test_a_hole_in_a_background_reaches_to_both_its_neighbours(program, tmp_path):
-    (tmp_path / "holes.xye").write_text("1 1 1\n2 1 1\n3 nan 1\n4 1 1\n5 1 1\n6 1 nan\n7 1 1\n8 1 1\n")
-    config = Experiment(tmp_path).config(f"errors = 'counting'\nbackground = 'holes.xye'\n{HISTOGRAM}")
-    frames = write_frames(tmp_path / "x.h5", poisson_frames(1, SHAPE))
-    result = run_reduce(program, tmp_path / "out.h5", frames, "--config", config)
-    no_intensity, no_sigma = (np.abs(centres(EDGES) - hole) < 1 for hole in (3, 6))
-    np.testing.assert_array_equal(np.isnan(result["radial:I"][0]), no_intensity)
-    np.testing.assert_array_equal(np.isnan(result["radial:I_errors"][0]), no_intensity | no_sigma)
-
-
-def test_what_leaves_a_result_empty_or_is_not_read_is_said(program, tmp_path):
+def test_what_leaves_a_result_empty_is_said(program, tmp_path):
     experiment = Experiment(tmp_path)
     experiment.save("zeros.npy", np.zeros(SHAPE))
-    calibration = pyFAI.load(str(experiment.poni)).get_config()
-    settings = {"version": 5, "poni": calibration, "mask_file": "m.edf", "flat_field": None, "dark_current": ""}
-    (tmp_path / "azimint.json").write_text(json.dumps(settings))
     config = experiment.config("""
         [reductions]
         far = { range = [50, 60] }
@@ -196,8 +133,8 @@ def test_what_leaves_a_result_empty_or_is_not_read_is_said(program, tmp_path):
         roi = { regions = { near = { ring = [1, 2] }, far = { ring = [50, 60] } } }
     """)
     frames = write_frames(tmp_path / "x.h5", poisson_frames(1, SHAPE))
-    log = run_reduce(program, tmp_path / "out.h5", frames, "--config", config, "--poni", tmp_path / "azimint.json").log
-    phrases = ["not their mask_file", "range of 'far'", "leaves no pixel in 'blank'", "in the region roi.far"]
+    log = run_reduce(program, tmp_path / "out.h5", frames, "--config", config).log
+    phrases = ["range of 'far'", "leaves no pixel in 'blank'", "in the region roi.far"]
     assert [phrase for phrase in phrases if phrase in log] == phrases
     assert log.count("warning:") == len(phrases), log
 

@@ -103,8 +103,19 @@ BAD_SETTINGS = [
     ([], "background = 'first_word.xy'", ["first_word.xy, line 1", "'1 n/a'"]),
     ([], "background = 'first_cut.xy'", ["first_cut.xy, line 1", "'1.0'"]),
     ([], "background = 'last_position.xy'", ["last_position.xy, line 3", "'3.O 5'"]),
-    ([], "background = 'other_unit.xy'", ["other_unit.xy", "d*2_nm^-2", "cannot be converted"]),
-    ([], "background = 'far.xy'", ["far.xy", "background_unit"]),
+    ([], "background = 'other_unit.xy'", ["other_unit.xy", "r_mm", "cannot be converted"]),
+    ([], "background = 'far.xy'", ["far.xy", "100 to 200", "background_unit"]),
+    ([], "background = 'no_unit.xy'", ["no_unit.xy", "names no unit", "background_unit"]),
+    (["--poni", "false"], "background = 'no_unit.xy'", ["no_unit.xy", "names no unit"]),
+    (["--background-unit", "q_A^-1"], "background = 'far.xy'", ["--background-unit", "as the header of"]),
+    ([], "background = 'no_intensity.xy'", ["no_intensity.xy", "is an intensity"]),
+    (["--background", "far.xy"], TABLE + "profile = 4", ["--background", "background = false in [reductions.x]"]),
+    (["--filter", "median"], TABLE + "map = '4x4'", ["--filter", "filter = false in [reductions.x]"]),
+    (["--background", "far.xy", "--background", "no_unit.xy"], "", ["--background is given twice", "no_unit.xy"]),
+    (["--sums", "--no-sums"], "", ["--sums is given twice"]),
+    (["--monitor", "i0", "--monitor", "i0"], "", ["--monitor", "each name once"]),
+    (["--unit", "r_mm"], "range = [1, 2]", ["range in", "written in q_nm^-1", "cannot be converted to r_mm"]),
+    (["--unit", "d_A"], "range = [0, 2]", ["written in q_nm^-1", "no place in d_A"]),
 ]
 
 
@@ -123,8 +134,10 @@ def experiment(tmp_path_factory):
         "first_word": "1 n/a\n2 5\n3 5\n",
         "first_cut": "1.0\n2 5\n3 5\n",
         "last_position": "1 5\n2 5\n3.O 5\n",
-        "other_unit": "# d*2_nm^-2 I\n1 5\n2 5\n",
-        "far": "100 1\n200 1\n",
+        "other_unit": "# r_mm I\n1 5\n2 5\n",
+        "far": "q_nm^-1 I\n100 1\n200 1\n",
+        "no_unit": "q I\n0 1\n20 1\n",
+        "no_intensity": "q_nm^-1 sigma\n0 1\n20 1\n",
     }
     for name, text in texts.items():
         (experiment.folder / f"{name}.xy").write_text(text)

@@ -19,6 +19,7 @@ background = "{background}"
 [reductions.plain]
 flat = false
 dark = false
+background = false
 [reductions.roi]
 labels = "{labels}"
 """
@@ -43,7 +44,7 @@ def test_results_are_repeated_after_the_inputs_are_gone(program, device, tmp_pat
         path.unlink()
     with h5py.File(first.output) as file:
         inputs = file["entry/provenance/inputs"]
-        held = {"radial": {"flat", "dark", "background"}, "cake": {"flat", "dark"}, "roi": {"labels"}}
+        held = {"radial": {"flat", "dark", "background"}, "cake": {"flat", "dark", "background"}, "roi": {"labels"}}
         assert {name: set(group) for name, group in inputs.items()} == held
         assert inputs["cake/flat"] == inputs["radial/flat"], "one image is stored once"
         owners = {"flat": "radial", "dark": "cake", "labels": "roi"}

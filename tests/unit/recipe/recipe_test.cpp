@@ -90,9 +90,9 @@ TEST_F(RecipeTest, TheRecordedSettingsGiveTheSameRecipe) {
     "channel": ["a", "b"], "normalization": 3, "solid_angle": false, "azimuth_range": [170, -170],
     "reductions": {
       "log": {"log_bins": true, "polarization": false, "flat": false, "normalize_by": ["exposure", "roi.r"]},
-      "map": {"map": [4, 3], "incident_angle": 0.2, "qip_range": "-1:1", "sample_orientation": 2},
+      "map": {"map": [4, 3], "incident_angle": 0.2, "qip_range": "-1:1", "sample_orientation": 2, "filter": false},
       "peak": {"peak": "1:2", "baseline_bins": 3, "filter": "median", "percentile": "20:80", "monitor": "i0"},
-      "profile": {"profile": 8, "first_slice_centre": 90, "unit": "2th_deg", "sum_frames": 3},
+      "profile": {"profile": 8, "first_slice_centre": 90, "unit": "2th_deg", "sum_frames": 3, "filter": false},
       "roi": {"regions": {"r": {"ring": [1, 2], "azimuth_range": "0:90"}, "s": {"rows": "2:5"}}},
       "uneven": {"edges": [0.1, 0.3, 1], "sums": true}}})");
   const auto again = compile(first->provenance().settings_json, {}, first.get());

@@ -1,0 +1,148 @@
+#include "pipeline/settings/reduction_background.hpp"
+
+#include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <map>
+
+#include "core/errors.hpp"
+#include "core/text_file.hpp"
+#include "pipeline/settings/reduction_curve.hpp"
+#include "pipeline/settings/reduction_files.hpp"
+#include "pipeline/settings/reduction_values.hpp"
+#include "protocol/json_text.hpp"
+
+namespace ringstream {
+namespace {
+
+/// By key, what decides the scale of a pattern, in words that are equal where the scale is.
+using ScaleFacts = std::map<std::string, std::string>;
+
+constexpr const char* unset_fact = "not set";
+
+std::string number_as_fact(double value) { return fmt::format("{:.6g}", value); }
+
+/// From a reduction's settings as they are recorded.
+ScaleFacts facts_of_settings(const nlohmann::json& settings) {
+  ScaleFacts facts;
+  for (const char* key : {"solid_angle", "polarization", "polarization_offset", "normalization", "monitor",
+                          "normalize_by", "flat", "dark"}) {
+    const nlohmann::json given = settings.value(key, nlohmann::json());
+    std::vector<std::string> words;
+    // Iterating a single value yields that value.
+    for (const nlohmann::json& item : given) {
+      if (item.is_number()) words.push_back(number_as_fact(item.get<double>()));
+      if (item.is_string()) words.push_back(item.get<std::string>());
+      if (item == true) words.emplace_back("set");
+    }
+    std::ranges::sort(words);
+    facts[key] = words.empty() ? unset_fact : fmt::to_string(fmt::join(words, " and "));
+  }
+  // A background has a flat and a dark of its own day.
+  for (const char* key : {"flat", "dark"}) {
+    if (facts[key] != unset_fact) facts[key] = "set";
+  }
+  return facts;
+}
+
+/// The rest of the first line that has `label`.
+std::optional<std::string> header_note(std::string_view text, std::string_view label) {
+  const std::size_t at = text.find(label);
+  if (at == std::string_view::npos) return std::nullopt;
+  text.remove_prefix(at + label.size());
+  return std::string(text.substr(0, text.find('\n')));
+}
+
+/// pyFAI and Dioptas write these lines.
+ScaleFacts facts_of_pyfai_header(std::string_view text, bool sample_has_monitor) {
+  const auto is_unset = [](const std::string& note) { return note.starts_with("None") || note.starts_with("False"); };
+  const auto number = [](const std::string& note) { return number_as_fact(std::strtod(note.c_str(), nullptr)); };
+  ScaleFacts facts;
+  for (const auto& [key, label] : {std::pair{"flat", "Flat field applied: "}, {"dark", "Dark current applied: "}}) {
+    if (const auto note = header_note(text, label)) facts[key] = is_unset(*note) ? unset_fact : "set";
+  }
+  if (const auto note = header_note(text, "Polarization factor: "); note && (is_unset(*note) || number(*note) != "0")) {
+    facts["polarization"] = is_unset(*note) ? unset_fact : number(*note);
+  }
+  const std::optional<std::string> factor = header_note(text, "Normalization factor: ");
+  if (!factor) return facts;
+  // The factor holds that frame's monitor, if it had one.
+  if (is_unset(*factor) || number(*factor) == "1") {
+    facts.insert({{"normalization", "1"}, {"monitor", unset_fact}, {"normalize_by", unset_fact}});
+  } else if (!sample_has_monitor) {
+    facts["normalization"] = number(*factor);
+  }
+  return facts;
+}
+
+ScaleFacts facts_of_header(std::string_view text, bool sample_has_monitor) {
+  constexpr std::size_t deepest_settings = 4;
+  if (const auto note = header_note(text, "settings: "); note && !json_is_deeper_than(deepest_settings, *note)) {
+    const nlohmann::json settings = nlohmann::json::parse(*note, nullptr, false);
+    if (settings.contains("solid_angle")) return facts_of_settings(settings);
+  }
+  return facts_of_pyfai_header(text, sample_has_monitor);
+}
+
+void check_same_normalization(const Background& background, const BinnedRequest& request,
+                              const SettingsRecord& record) {
+  nlohmann::json settings = nlohmann::json::parse(record.text());
+  // An image that the caller holds in memory is not in the record.
+  settings["flat"] = static_cast<bool>(request.corrections.flat);
+  settings["dark"] = static_cast<bool>(request.corrections.dark);
+  const ScaleFacts here = facts_of_settings(settings);
+  std::vector<std::string> differences;
+  for (const auto& [key, there] : facts_of_header(background.text, request.normalize_by.any())) {
+    if (there != here.at(key))
+      differences.push_back(fmt::format("{} is {} there and {} here", key, there, here.at(key)));
+  }
+  if (differences.empty()) return;
+  throw InputError(
+      "{} was normalized in another way, as its header says: {}; reduce both alike, or set trust_background if they "
+      "are on one scale all the same",
+      background.origin, fmt::join(differences, ", "));
+}
+
+}  // namespace
+
+std::optional<Background> read_background(const BinnedRequest& request, ReductionLayers& layers,
+                                          SettingsRecord& record) {
+  const SettingsTable& table = layers.find("background");
+  if (!is_switched_on(table, "background")) return std::nullopt;
+  // What the top level says of its own background does not hold for another.
+  const bool is_another = &table != &layers.top() && is_switched_on(layers.top(), "background");
+  const auto about_it = [&](std::string_view key) -> const SettingsTable& {
+    return is_another ? layers.find_in_table(key) : layers.find(key);
+  };
+
+  Background background{.origin = *table.text("background")};
+  background.scale = about_it("background_scale").number("background_scale").value_or(1);
+  if (std::abs(background.scale) > 1e30) about_it("background_scale").refuse("background_scale", "at most 1e+30");
+  const bool trusted = about_it("trust_background").boolean("trust_background").value_or(false);
+  loading_for_key(table, "background", [&] {
+    background.text = read_text_file(background.origin);
+    background.curve = parse_curve(background.text, background.origin);
+    if (!trusted) check_same_normalization(background, request, record);
+  });
+
+  std::string& unit = background.curve.unit;
+  if (const auto stated = read_radial_unit(about_it("background_unit"), "background_unit")) {
+    if (!unit.empty() && unit != *stated) {
+      about_it("background_unit")
+          .refuse("background_unit", fmt::format("{}, as the header of {} says", unit, background.origin));
+    }
+    unit = *stated;
+  }
+  if (unit.empty() && background.origin.ends_with(".qye")) unit = "q_A^-1";
+
+  record.set_text("background", absolute_location(background.origin));
+  record.set_number("background_scale", background.scale);
+  if (!unit.empty()) record.set_text("background_unit", unit);
+  if (trusted) record.set_boolean("trust_background", true);
+  return background;
+}
+
+}  // namespace ringstream
