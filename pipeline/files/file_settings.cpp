@@ -67,7 +67,7 @@ TextSinkOptions read_text_export(const SettingsTable& settings, const std::files
     }
   }
   if (options.formats.empty() && settings.has("export_dir"))
-    settings.refuse("export", "xy, xye or dat, to go with --export-dir");
+    settings.refuse("export", "xy, xye, chi, fxye, qye, dat or txt, to go with --export-dir");
   return options;
 }
 
@@ -96,12 +96,28 @@ FileSettings::FileSettings(const SettingsTable& settings)
   read_threads = static_cast<std::size_t>(settings.integer("read_threads", 1, 256).value_or(usual));
   if (read_only) return;
   if (output.empty()) throw InputError("no output is named; expected -o OUT.h5");
-  if (const std::string ending = output.extension(); ending == ".xy" || ending == ".xye" || ending == ".dat") {
+  constexpr std::array text_endings{".xy", ".xye", ".chi", ".fxye", ".qye", ".dat", ".txt"};
+  if (const std::string ending = output.extension(); std::ranges::find(text_endings, ending) != text_endings.end()) {
     settings.refuse("output", fmt::format("a NeXus file, such as OUT.h5; for text add --export {}", ending.substr(1)));
   }
 }
 
-void refuse_to_overwrite_settings(const SettingsTable& settings, const std::filesystem::path& output) {
+std::vector<std::string> files_of_calibration(const ReductionRequest& request) {
+  const auto brought = nlohmann::json::parse(request.poni_settings_json);
+  std::vector<std::string> files;
+  for (const char* key : {"mask", "flat", "dark"}) {
+    for (const auto& location : brought.value(key, nlohmann::json::array())) {
+      files.push_back(hdf5::Location(location.get<std::string>()).file);
+    }
+  }
+  return files;
+}
+
+void refuse_to_overwrite_settings(const SettingsTable& settings, const ReductionRequest& request,
+                                  const std::filesystem::path& output) {
+  if (names_file(files_of_calibration(request), output)) {
+    throw InputError("the output {} is also named by the calibration; choose another name", output.string());
+  }
   const auto check = [&](const SettingsTable& table) {
     for (const auto& [key, value] : table.json().items()) {
       if (key != "output" && names_file(value, output)) {
@@ -131,7 +147,8 @@ std::span<const SettingKey> file_keys() {
         {"frames", Kind::value, "FIRST:END", "Only these frames of each input, counted from 0 and without END"},
         {"value", Kind::values, "NAME[=DATASET]",
          "Save a number with each frame, from a dataset or from FILE::DATASET"},
-        {"export", Kind::values, "xy|xye|dat", "Also write each pattern as text"},
+        {"export", Kind::values, "xy|xye|chi|fxye|qye|dat|txt",
+         "Also write each pattern as text: xy, xye, chi and fxye in 2theta, qye and dat in 1/A, txt in its own unit"},
         {"export_dir", Kind::path, "DIR", "Where the text goes (default: OUT_text beside the output)"},
         {"read_only", Kind::boolean, "", "Only read the chunks, to find missing frames and the storage's rate"},
         {"read_threads", Kind::value, "N", "Threads that read (default: three quarters of the cores, from 2 to 16)"},

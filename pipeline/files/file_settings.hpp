@@ -8,6 +8,7 @@
 #include "pipeline/saving/nexus_sink.hpp"
 #include "pipeline/saving/text_sink.hpp"
 #include "pipeline/settings/table.hpp"
+#include "reduce/recipe/request.hpp"
 
 namespace ringstream::files {
 
@@ -32,6 +33,10 @@ struct FileSettings {
 };
 
 /// Throws `InputError` if a setting names that file as one to read.
-void refuse_to_overwrite_settings(const SettingsTable& settings, const std::filesystem::path& output);
+void refuse_to_overwrite_settings(const SettingsTable& settings, const ReductionRequest& request,
+                                  const std::filesystem::path& output);
+
+/// The mask, flat and dark files that the calibration itself names.
+std::vector<std::string> files_of_calibration(const ReductionRequest& request);
 
 }  // namespace ringstream::files

@@ -13,8 +13,13 @@ Input::Input(const std::string& location, const FileSettings& settings)
     throw InputError("{} has frames 0 to {}, and --frames starts at {}", file_.location(), file_.size() - 1,
                      range_.first);
   }
-  for (const auto& [name, place] : settings.values) values_[name].read = file_.values(place);
   for (const std::string& name : settings.monitors) values_[name].is_monitor = true;
+  // Whoever names the last frame has said how far the values go with the frames.
+  const bool all_frames = settings.frames.end == FrameRange().end;
+  for (const auto& [name, place] : settings.values) {
+    Value& value = values_[name];
+    value.read = file_.values(place, value.is_monitor && all_frames ? FrameFile::Fit::close : FrameFile::Fit::loose);
+  }
 }
 
 std::vector<std::size_t> Input::channels_for(const Recipe& recipe) const {
@@ -44,7 +49,7 @@ void Input::describe(FrameInfo& frame) {
   for (auto& [name, value] : values_) {
     const double number = frame.values[name] = value.read(frame.number);
     if (std::isnan(number)) ++value.absent;
-    if (value.is_monitor && (number == 0 || std::isinf(number))) ++value.unusable;
+    if (value.is_monitor && (number <= 0 || std::isinf(number))) ++value.unusable;
   }
 }
 
@@ -53,7 +58,7 @@ void Input::warn_of_absent_values() const {
     if (value.absent > 0)
       log::warning("{}: {} frames have no value {}, and get NaN", file_.location(), value.absent, name);
     if (value.unusable > 0) {
-      log::warning("{}: in {} frames the monitor {} is zero or infinite, so their intensities are NaN",
+      log::warning("{}: in {} frames the monitor {} is zero, negative or infinite, so their intensities are NaN",
                    file_.location(), value.unusable, name);
     }
   }

@@ -1,13 +1,16 @@
 #include "pipeline/files/reduce_files.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <numeric>
 
 #include "core/log.hpp"
+#include "core/stop_scope.hpp"
 #include "pipeline/engine_choice.hpp"
 #include "pipeline/files/input.hpp"
 #include "pipeline/files/outputs.hpp"
+#include "pipeline/files/stretches.hpp"
 #include "pipeline/pipeline.hpp"
 #include "pipeline/settings/reduction_settings.hpp"
 
@@ -22,6 +25,25 @@ std::size_t file_buffer_bytes(const Engine& engine, const SeriesHeader& header) 
   if (engine.memory() == Memory::device) return std::clamp(128 * frame, 8 * mebibyte, 256 * mebibyte);
   return std::clamp(32 * frame, 2 * mebibyte, 256 * mebibyte);
 }
+
+/// Notes the first frame with negative counts of which nothing tells whether they are flags or data.
+class NegativeCountWatch final : public Sink {
+ public:
+  [[nodiscard]] bool has_seen_one() const { return frame_ != none; }
+  [[nodiscard]] std::uint64_t frame() const { return frame_; }
+
+  void lose(const LostFrame& lost) override {
+    if (!has_seen_one() && lost.reason == name_of(ChunkFault::negative_counts)) frame_ = lost.number;
+  }
+  void begin(const SeriesStart& /*start*/) override {}
+  void use_recipe(const std::shared_ptr<const Recipe>& /*recipe*/, std::uint64_t /*config*/) override {}
+  void add(std::span<const FrameInfo> /*frames*/, std::span<const Patterns> /*patterns*/) override {}
+  void end(SeriesEnd& /*end*/) override {}
+
+ private:
+  static constexpr std::uint64_t none = UINT64_MAX;
+  std::atomic<std::uint64_t> frame_ = none;
+};
 
 class FileRun {
  public:
@@ -50,11 +72,12 @@ class FileRun {
       if (settings_.read_only) {
         read(input);
       } else {
-        reduce(input, index);
+        reduce(input);
       }
     }
     began_ = Clock::now();
     outputs_->close(report_);
+    report_.errors.insert(report_.errors.end(), mask_doubts_.begin(), mask_doubts_.end());
     count_time();
     report_.stopped = report_.done + report_.lost < report_.expected;
     return std::move(report_);
@@ -66,9 +89,10 @@ class FileRun {
     if (locations.empty()) throw InputError("no input is named; expected FILE or FILE::DATASET");
     std::error_code ignored;
     const bool exists = !settings_.read_only && std::filesystem::exists(settings_.output, ignored);
-    if (exists) refuse_to_overwrite_settings(table_, settings_.output);
+    if (exists) refuse_to_overwrite_settings(table_, *request_, settings_.output);
     for (const std::string& location : locations) {
       const Input input(location, settings_);
+      if (request_) require_fitting_calibration(input.file(), input.range(), *request_);
       report_.expected += input.range().size();
       if (settings_.frames.end != FrameRange().end && input.range().end < settings_.frames.end) {
         log::warning("{} has only {} frames, fewer than --frames asks for", input.file().location(),
@@ -89,7 +113,7 @@ class FileRun {
     std::iota(channels.begin(), channels.end(), 0);
     outputs_->start_input(input.file().location(), input.range().first);
     began_ = Clock::now();
-    for_each_frame(input, std::move(channels), [this](ReadFrame& read) {
+    for_each_frame(input.file(), input.range(), std::move(channels), [this](ReadFrame& read) {
       if (read.missing) {
         outputs_->lose({.number = read.frame.info.number, .reason = read.missing->reason()});
       } else {
@@ -99,44 +123,71 @@ class FileRun {
     count_time();
   }
 
-  void reduce(Input& input, std::size_t index) {
+  void reduce(Input& input) {
     const FrameFile& file = input.file();
     if (!pipeline_) {
       pipeline_.emplace(engine_.engine, request_,
                         PipelineOptions{.buffer_bytes = file_buffer_bytes(*engine_.engine, *file.header()),
                                         .overload = Overload::hold,
                                         .threads = engine_.threads},
-                        PipelineHooks{.sinks = {outputs_}});
+                        PipelineHooks{.sinks = {outputs_, negative_counts_}});
     }
+    for (const Stretch& stretch : stretches_of(file, input.range(), *request_)) {
+      if (!stop_.stop_requested()) reduce(input, stretch);
+      if (!negative_counts_->has_seen_one()) continue;
+      // The answer also decides what -1 and -2 were in the frames so far.
+      outputs_->discard();
+      throw InputError("{}: frame {}: {}", file.location(), negative_counts_->frame(),
+                       describe(ChunkFault::negative_counts));
+    }
+    input.warn_of_absent_values();
+  }
+
+  void note_missing_mask(const FrameFile& file, const Doubts& doubts) {
+    if (!doubts.contains(doubt::mask)) return;
+    std::string line = fmt::format("{}: {}, so bad pixels may have counted as signal; pass a mask with --mask",
+                                   file.location(), doubts.at(doubt::mask));
+    if (mask_doubts_.empty() || mask_doubts_.back() != line) mask_doubts_.push_back(std::move(line));
+  }
+
+  void reduce(Input& input, const Stretch& stretch) {
+    const FrameFile& file = input.file();
+    const std::shared_ptr<const SeriesHeader> header = header_at(file, stretch.frames.first, *request_);
     std::shared_ptr<const Recipe> recipe;
     std::vector<std::size_t> channels;
-    std::string refusal;
+    std::string refusal = stretch.refusal;
     try {
-      recipe = pipeline_->prepare(*file.header(), *file.header()->shape);
+      const StopScope scope(&stop_);
+      recipe = pipeline_->prepare(*header, *header->shape);
       channels = input.channels_for(*recipe);
+      note_missing_mask(file, recipe->doubts(*header));
+    } catch (const Interrupted&) {
+      return;
     } catch (const InputError& error) {
-      if (index == 0) throw InputError("{}: {}", file.location(), error.what());
+      if (series_ == 0) throw InputError("{}: {}", file.location(), error.what());
       // The output holds earlier inputs by now, and later ones may be sound.
       refusal = error.what();
     }
-    if (index == 0) outputs_->open(settings_, *recipe);
+    if (stop_.stop_requested()) return;
+    if (series_ == 0) outputs_->open(settings_, *recipe);
 
     began_ = Clock::now();
-    outputs_->start_input(file.location(), input.range().first);
-    pipeline_->begin({.id = {.series = index + 1}, .expected = input.range().size(), .header = file.header()});
+    outputs_->start_input(file.location(), stretch.frames.first);
+    pipeline_->begin({.id = {.series = ++series_}, .expected = stretch.frames.size(), .header = header});
     if (refusal.empty()) {
-      for_each_frame(input, std::move(channels), [&](ReadFrame& read) { submit(input, read); });
+      for_each_frame(file, stretch.frames, std::move(channels), [&](ReadFrame& read) { submit(input, read); });
     } else {
-      for (std::uint64_t frame = input.range().first; frame < input.range().end; ++frame) {
+      for (std::uint64_t frame = stretch.frames.first; frame < stretch.frames.end; ++frame) {
         outputs_->explain(frame, refusal);
         pipeline_->lose({.number = frame, .reason = "no_plan"});
       }
     }
-    pipeline_->end({.reason = stop_.stop_requested() ? "shutdown" : "end"});
+    pipeline_->end({.reason = must_stop() ? "shutdown" : "end"});
     pipeline_->drain();
     count_time();
-    input.warn_of_absent_values();
   }
+
+  [[nodiscard]] bool must_stop() const { return stop_.stop_requested() || negative_counts_->has_seen_one(); }
 
   void submit(Input& input, ReadFrame& read) {
     input.describe(read.frame.info);
@@ -150,9 +201,9 @@ class FileRun {
   }
 
   template <typename Take>
-  void for_each_frame(const Input& input, std::vector<std::size_t> channels, Take take) {
-    ChunkReader reader(input.file(), input.range(), std::move(channels), *engine_.engine, settings_.read_threads);
-    for (auto block = reader.next(); !block.empty() && !stop_.stop_requested(); block = reader.next()) {
+  void for_each_frame(const FrameFile& file, FrameRange range, std::vector<std::size_t> channels, Take take) {
+    ChunkReader reader(file, range, std::move(channels), *engine_.engine, settings_.read_threads);
+    for (auto block = reader.next(); !block.empty() && !must_stop(); block = reader.next()) {
       for (ReadFrame& read : block) {
         if (read.missing) outputs_->explain(read.frame.info.number, read.missing->what());
         for (const ChannelImage& image : read.frame.channels) report_.bytes += image.chunk.size();
@@ -177,7 +228,11 @@ class FileRun {
   std::shared_ptr<const ReductionRequest> request_;
   EngineChoice engine_;
   std::shared_ptr<Outputs> outputs_ = std::make_shared<Outputs>();
+  std::shared_ptr<NegativeCountWatch> negative_counts_ = std::make_shared<NegativeCountWatch>();
   std::optional<Pipeline> pipeline_;
+  /// The number of the last series that began.
+  std::uint64_t series_ = 0;
+  std::vector<std::string> mask_doubts_;
   FileReport report_;
   Clock::time_point began_;
   std::uint64_t losses_since_drain_ = 0;

@@ -52,11 +52,12 @@ struct FileReport : FileProgress {
 /// Every setting of `reduce`, the reductions' and the engine's included.
 std::span<const SettingKey> file_keys();
 
-/// Reduces each "FILE" or "FILE::DATASET" as one series, into the outputs that the settings name. `on_progress` is
-/// called often, on the caller's thread. After a stop the output is closed with the frames so far. An `engine`
-/// takes the place of the one that `device` names, and may serve several calls at once.
+/// Reduces each "FILE" or "FILE::DATASET" as one series, or as several if its wavelength or geometry changes, into the
+/// outputs that the settings name. `on_progress` is called often, on the caller's thread. After a stop the output is
+/// closed with the frames so far. An `engine` takes the place of the one that `device` names, and may serve several
+/// calls at once.
 ///
-/// Throws `InputError` before any output is touched, and `IoError` if one cannot be written.
+/// Throws `InputError` only with every output left as it was, and `IoError` if one cannot be written.
 FileReport reduce_files(std::span<const std::string> inputs, const SettingsTable& settings,
                         const std::stop_token& stop = {},
                         const std::function<void(const FileProgress&)>& on_progress = {},

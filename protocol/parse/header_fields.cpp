@@ -5,7 +5,9 @@
 #include <charconv>
 #include <cmath>
 #include <limits>
+#include <numbers>
 
+#include "protocol/detector_pose.hpp"
 #include "protocol/parse/fault.hpp"
 #include "protocol/text.hpp"
 
@@ -88,13 +90,22 @@ class HeaderFields {
     return std::nullopt;
   }
 
-  /// Detectors disagree on the sign of z.
-  [[nodiscard]] std::optional<double> distance_from_translation() const {
-    const json* xyz = find("detector_translation");
-    if (xyz != nullptr && xyz->is_array() && xyz->size() == 3 && xyz->back().is_number()) {
-      return std::abs(xyz->back().get<double>());
+  /// Empty unless there are just so many.
+  std::vector<double> numbers(const char* key, std::size_t count) const {
+    const json* list = find(key);
+    if (list != nullptr && list->is_array() && list->size() == count &&
+        std::ranges::all_of(*list, [](const json& item) { return item.is_number(); })) {
+      return list->get<std::vector<double>>();
     }
-    return ignore("detector_translation", "three numbers");
+    ignore(key, fmt::format("{} numbers", count));
+    return {};
+  }
+
+  /// The fields of a nested object; none if it is absent.
+  [[nodiscard]] HeaderFields nested(const char* key) const {
+    static const json none = json::object();
+    const json* object = find(key);
+    return {object != nullptr && object->is_object() ? *object : none, warnings_};
   }
 
   /// The fields that both versions name alike.
@@ -132,6 +143,21 @@ double v1_ticks_per_second(const std::string& software_version) {
   const char* const dot = std::from_chars(software_version.data(), end, major).ptr;
   const bool understood = dot != end && *dot == '.' && std::from_chars(dot + 1, end, minor).ec == std::errc{};
   return understood && std::pair(major, minor) < std::pair(1, 8) ? 50e6 : 1e9;
+}
+
+/// `start` and `increment` are in degrees.
+void put_on_arm(SeriesHeader& header, std::optional<double> start, std::optional<double> increment,
+                const std::vector<double>& axis) {
+  constexpr double degree = std::numbers::pi / 180;
+  const double first = start.value_or(0);
+  // Without the number of frames there may be more than one.
+  const double steps = static_cast<double>(header.expected_frames.value_or(2) - 1);
+  const double last = first + increment.value_or(0) * steps;
+  swing_detector(header, (std::abs(last) > std::abs(first) ? last : first) * degree, nonzero_vector(axis));
+  if (last != first) {
+    header.geometry_error =
+        fmt::format("the header has the detector's arm move by {:.5g} degrees with each frame", *increment);
+  }
 }
 
 void read_v2_channels(const HeaderFields& fields, SeriesHeader& header) {
@@ -176,6 +202,9 @@ void read_v1_config(const json& fields, StartMessage& start) {
   header.flatfield_applied = config.flag("flatfield_correction_applied");
   header.mask_applied = config.flag("pixel_mask_applied");
   header.ticks_per_second = v1_ticks_per_second(config.text("software_version"));
+  orient_detector(header, config.numbers("detector_orientation", 6), config.numbers("detector_translation", 3));
+  put_on_arm(header, config.number("two_theta_start"), config.number("two_theta_increment"),
+             config.numbers("two_theta_axis", 3));
 }
 
 void read_v2_start_fields(const json& fields, StartMessage& start) {
@@ -191,12 +220,17 @@ void read_v2_start_fields(const json& fields, StartMessage& start) {
   header.expected_frames = config.count("number_of_images");
   header.saturation = config.saturation("saturation_value");
   header.wavelength = config.wavelength("incident_wavelength", "incident_energy");
-  header.distance = config.distance_from_translation();
+  const std::vector<double> translation = config.numbers("detector_translation", 3);
+  // Detectors disagree on the sign of z.
+  if (!translation.empty()) header.distance = std::abs(translation.back());
   header.pixel_width = config.number("pixel_size_x");
   header.pixel_height = config.number("pixel_size_y");
   header.flatfield_applied = config.flag("flatfield_enabled");
   header.mask_applied = config.flag("pixel_mask_enabled");
   read_v2_channels(config, header);
+  orient_detector(header, config.numbers("detector_orientation", 6), translation);
+  const HeaderFields arm = config.nested("goniometer").nested("two_theta");
+  put_on_arm(header, arm.number("start"), arm.number("increment"), arm.numbers("axis", 3));
 }
 
 }  // namespace ringstream::parse

@@ -46,9 +46,7 @@ std::pair<std::string, std::vector<std::string>> portable_file_settings(const st
   for (const std::string_view key : {"output", "export_dir", "read_only"}) {
     if (settings.has(key)) throw InputError("{} cannot be set here: each input has outputs of its own name", key);
   }
-  read_reduction_request(settings);
-
-  std::vector<std::string> named;
+  std::vector<std::string> named = files::files_of_calibration(*read_reduction_request(settings));
   nlohmann::json document = with_absolute_paths(settings, file_keys(), named);
   const SettingsTable reductions = settings.table("reductions");
   for (const std::string& name : reductions.names()) {

@@ -1,20 +1,19 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "protocol/series_header.hpp"
-#include "storage/frames/layout.hpp"
+#include "storage/frames/metadata_fields.hpp"
 
 namespace ringstream::frames {
 
 /// The NXdetector that the frames belong to, or empty.
 std::string find_detector(hdf5::Id file, const Layout& layout);
 
-/// Everything but the pixel type. What cannot be used is left out, with a warning.
-SeriesHeader read_header(const FileContext& context, std::vector<std::string>& warnings);
+/// Everything but the channels and the geometry, by the names that DECTRIS, NXmx, Lima and Bliss use.
+SeriesHeader read_header(const MetadataFields& fields);
 
-/// The layout's channels with their masks.
-std::vector<ChannelHeader> read_channels(const FileContext& context, std::vector<std::string>& warnings);
+/// By its description.
+bool is_by_dectris(const SeriesHeader& header);
 
 }  // namespace ringstream::frames

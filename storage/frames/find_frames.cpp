@@ -10,11 +10,13 @@ namespace {
 
 using hdf5::FoundDataset;
 
-/// A detector's own tables have rows and columns too.
+/// A detector's own tables have rows and columns too, and so have those that areaDetector keeps about each frame.
 bool is_detector_table(const std::string& path) {
   const std::string name = hdf5::last_name(path);
-  return path.find("/detectorSpecific/") != std::string::npos || name.ends_with("mask") ||
-         name.starts_with("flatfield") || name.starts_with("countrate_");
+  const auto is_below = [&](const char* group) { return path.find(group) != std::string::npos; };
+  return is_below("/detectorSpecific/") || is_below("/NDAttributes/") || is_below("/instrument/performance/") ||
+         name.ends_with("mask") || name.starts_with("pixel_mask") || name.starts_with("flatfield") ||
+         name.starts_with("countrate_");
 }
 
 /// What DECTRIS and NXmx prescribe, even if the link to it dangles.
@@ -45,6 +47,10 @@ std::string search_for_frames(hdf5::Id file, const std::string& name, const std:
     const bool is_measurement = hdf5::last_name(hdf5::parent_path(path)) == "measurement";
     if (is_measurement || !hdf5::is_symbolic_link(file, path)) found.push_back({path, {}});
   }
+  // A single frame at the standard path.
+  const auto is_standard = [](const FoundDataset& dataset) { return dataset.path == "/entry/data/data"; };
+  const auto is_of_entry = [](const FoundDataset& dataset) { return dataset.path.starts_with("/entry/"); };
+  if (std::ranges::any_of(found, is_standard) && std::ranges::all_of(found, is_of_entry)) return "/entry/data/data";
   if (found.size() == 1) return found.front().path;
   throw InputError("{} holds several datasets that could be the frames; choose one:{}", name,
                    hdf5::list_datasets(name, found));

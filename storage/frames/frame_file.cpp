@@ -4,7 +4,9 @@
 #include <filesystem>
 
 #include "core/log.hpp"
+#include "storage/frames/file_geometry.hpp"
 #include "storage/frames/file_header.hpp"
+#include "storage/frames/frame_corrections.hpp"
 #include "storage/frames/frame_values.hpp"
 #include "storage/frames/stored_frame.hpp"
 #include "storage/hdf5/assemble.hpp"
@@ -17,13 +19,16 @@ struct FrameFile::State {
   explicit State(const hdf5::Location& place)
       : name(place.file),
         file(hdf5::open_input_file(name)),
-        layout(frames::read_layout(file, frames::find_frames(file, place), *tracer)),
+        layout(frames::read_layout(file, frames::find_frames(file, place), tracer)),
         location(name + "::" + layout.path),
         detector(frames::find_detector(file, layout)),
         warnings(layout.warnings) {
-    SeriesHeader stated = frames::read_header(context(), warnings);
-    stated.pixel_type = frames::pixel_type_for(layout.stored_type);
-    timing = frames::find_timing(context(), stated);
+    const frames::FileContext around = context();
+    const frames::MetadataFields fields(around, warnings);
+    SeriesHeader stated = frames::read_header(fields);
+    corrections.emplace(fields, stated);
+    geometry.emplace(fields).describe(0, stated);
+    timing = frames::find_timing(around, stated);
     header = std::make_shared<const SeriesHeader>(std::move(stated));
   }
 
@@ -43,8 +48,15 @@ struct FrameFile::State {
       throw MissingFrame(MissingFrame::Reason::dangling_link, error.what());
     }
     const std::uint64_t pixels = layout.shape.pixels();
-    auto pieces =
-        tracer->trace(*node, {((frame - segment->first) * layout.channels.size() + channel) * pixels, pixels});
+    std::uint64_t image = (frame - segment->first) * layout.channels.size() + channel;
+    if (!layout.images.empty()) {
+      if (!layout.images[image]) {
+        throw MissingFrame(MissingFrame::Reason::unwritten,
+                           fmt::format("{} has no image of {} for it", location, layout.channels[channel]));
+      }
+      image = *layout.images[image];
+    }
+    auto pieces = tracer->trace(*node, {image * pixels, pixels});
     if (pieces.size() == 1 && pieces.front().elements.count == pixels) return pieces;
     const std::uint64_t mapped = hdf5::total_count(hdf5::places_of(pieces));
     if (mapped == 0 || (mapped < pixels && mapped < mapped_in_any_frame(*node))) {
@@ -86,6 +98,8 @@ struct FrameFile::State {
   std::string detector;
   std::vector<std::string> warnings;
   std::shared_ptr<const SeriesHeader> header;
+  std::optional<frames::FrameCorrections> corrections;
+  std::optional<frames::FileGeometry> geometry;
   std::function<FrameTiming(std::uint64_t)> timing;
   std::optional<std::uint64_t> mapped_pixels;
 };
@@ -96,6 +110,8 @@ FrameFile::FrameFile(const std::string& location) {
     state_ = std::make_unique<State>(hdf5::Location(location));
   } catch (const hdf5::Failure& failure) {
     throw InputError("{}: {}", location, failure.what());
+  } catch (const MissingFrame& missing) {
+    throw InputError("{}: {}", location, missing.what());
   }
 }
 
@@ -109,16 +125,25 @@ const std::shared_ptr<const SeriesHeader>& FrameFile::header() const { return st
 
 const std::vector<std::string>& FrameFile::warnings() const { return state_->warnings; }
 
+bool FrameFile::wavelength_varies() const { return state_->geometry->wavelength_varies(); }
+
+bool FrameFile::detector_moves() const { return state_->geometry->detector_moves(); }
+
+void FrameFile::describe_setup(std::uint64_t frame, SeriesHeader& header) const {
+  state_->geometry->describe(frame, header);
+}
+
 StoredFrame FrameFile::locate(std::uint64_t frame, std::size_t channel) const {
   const hdf5::Lock lock;
-  return frames::store_of(state_->trace(frame, channel), state_->layout.shape);
+  StoredFrame stored = frames::store_of(state_->trace(frame, channel), state_->layout.shape);
+  return state_->corrections->applied_to(std::move(stored), frame, channel);
 }
 
 FrameTiming FrameFile::timing(std::uint64_t frame) const { return state_->timing(frame); }
 
-FrameValues FrameFile::values(const std::string& where) const {
+FrameValues FrameFile::values(const std::string& where, Fit fit) const {
   const hdf5::Lock lock;
-  return frames::find_values(state_->context(), where, state_->warnings);
+  return frames::find_values(state_->context(), where, state_->warnings, fit);
 }
 
 std::set<std::string> FrameFile::source_files() const {

@@ -24,7 +24,7 @@ struct StoredFrame {
   FrameFormat format;
   std::size_t size = 0;
   /// Fills `size` bytes, or throws `MissingFrame`. Any number of these may run at once. Returns `format`, except that
-  /// counts which turn out too large for uint32 come as float32.
+  /// 64-bit counts which turn out not to fit uint32 come as int32 or float32.
   std::function<FrameFormat(std::span<std::byte>)> read;
   /// It shares chunks with its neighbours, which are decoded over and over unless frames are read in order.
   bool best_in_order = false;
@@ -53,17 +53,25 @@ class FrameFile {
   [[nodiscard]] const std::string& location() const;
   /// Counts the missing frames too.
   [[nodiscard]] std::uint64_t size() const;
-  /// Always has the shape, the pixel type, the number of frames and at least one channel.
+  /// Always has the shape, the pixel type, the number of frames and at least one channel. The wavelength and the
+  /// geometry are those of frame 0.
   [[nodiscard]] const std::shared_ptr<const SeriesHeader>& header() const;
   /// What was unusable in the header and left out, and what is doubtful about the `values` so far.
   [[nodiscard]] const std::vector<std::string>& warnings() const;
 
-  /// `channel` is an index into the header's channels. Throws `MissingFrame`.
+  [[nodiscard]] bool wavelength_varies() const;
+  [[nodiscard]] bool detector_moves() const;
+  /// Replaces the wavelength and the geometry in `header` by that frame's.
+  void describe_setup(std::uint64_t frame, SeriesHeader& header) const;
+
+  /// `channel` is an index into the header's channels. Throws `MissingFrame`. This file must outlive the result.
   [[nodiscard]] StoredFrame locate(std::uint64_t frame, std::size_t channel = 0) const;
   [[nodiscard]] FrameTiming timing(std::uint64_t frame) const;
 
+  /// Whether values are refused if there are clearly more of them than frames.
+  enum class Fit : std::uint8_t { loose, close };
   /// Takes "FILE::DATASET", a path in this file, or the name of a dataset near the frames. Throws `InputError`.
-  [[nodiscard]] FrameValues values(const std::string& where) const;
+  [[nodiscard]] FrameValues values(const std::string& where, Fit fit = Fit::loose) const;
 
   /// The files that frames, links and the `values` so far lead into.
   [[nodiscard]] std::set<std::string> source_files() const;

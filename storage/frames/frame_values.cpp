@@ -59,9 +59,13 @@ class ValueColumn {
 std::string find_value_path(const FileContext& context, const std::string& name) {
   if (name.starts_with('/')) return name;
   const std::string entry = context.layout.entry();
-  const std::array groups{context.layout.group,  entry + "/measurement",
-                          entry + "/instrument", entry + "/instrument/positioners",
-                          entry + "/sample",     entry,
+  const std::array groups{context.layout.group,
+                          entry + "/measurement",
+                          entry + "/instrument",
+                          entry + "/instrument/positioners",
+                          entry + "/sample",
+                          entry,
+                          entry + "/instrument/NDAttributes",
                           std::string("/")};
   for (const std::string& group : groups) {
     for (const char* ending : {"", "/data", "/value"}) {
@@ -75,6 +79,21 @@ std::string find_value_path(const FileContext& context, const std::string& name)
       hdf5::file_name_of(context.file), name, entry);
 }
 
+/// The column by frame, if it has a value for each frame or, where thresholds alternate, for each image.
+FrameValues by_frame(const Layout& layout, const std::shared_ptr<ValueColumn>& column) {
+  const std::uint64_t size = column->dataset().size();
+  if (size == layout.size()) return [column](std::uint64_t frame) { return column->at(frame); };
+  const auto is_there = [](const std::optional<std::uint64_t>& image) { return image.has_value(); };
+  if (layout.images.empty() || size != static_cast<std::uint64_t>(std::ranges::count_if(layout.images, is_there))) {
+    return {};
+  }
+  return [column, images = layout.images, channels = layout.channels.size(), is_there](std::uint64_t frame) {
+    if (frame >= images.size() / channels) return no_value;
+    const auto own = std::span(images).subspan(frame * channels, channels);
+    return column->at(**std::ranges::find_if(own, is_there));
+  };
+}
+
 /// The first of these that has a time for each frame, in seconds.
 FrameValues first_time_column(const FileContext& context, std::initializer_list<std::string> paths) {
   for (const std::string& path : paths) {
@@ -82,8 +101,9 @@ FrameValues first_time_column(const FileContext& context, std::initializer_list<
     try {
       auto column = std::make_shared<ValueColumn>(context.tracer, hdf5::file_name_of(context.file), path);
       const auto unit = unit_size(Quantity::time, hdf5::text_attribute(column->dataset().id(), "units").value_or("s"));
-      if (!unit || column->dataset().shape().empty() || column->dataset().size() != context.layout.size()) continue;
-      return [column, size = *unit](std::uint64_t frame) { return column->at(frame) * size; };
+      const FrameValues times = by_frame(context.layout, column);
+      if (!unit || column->dataset().shape().empty() || !times) continue;
+      return [times, size = *unit](std::uint64_t frame) { return times(frame) * size; };
     } catch (const InputError& error) {
       // NeXus also has a `start_time` that is a date.
       log::debug("no times from {}", error.what());
@@ -94,7 +114,22 @@ FrameValues first_time_column(const FileContext& context, std::initializer_list<
 
 }  // namespace
 
-FrameValues find_values(const FileContext& context, const std::string& where, std::vector<std::string>& warnings) {
+std::vector<double> read_all_values(const std::shared_ptr<hdf5::SourceTracer>& tracer, const std::string& file,
+                                    const std::string& path) {
+  constexpr std::uint64_t most_values = std::uint64_t{1} << 24U;
+  try {
+    ValueColumn column(tracer, file, path);
+    std::vector<double> values(column.dataset().size() > most_values ? 0 : column.dataset().size());
+    for (std::size_t index = 0; index < values.size(); ++index) values[index] = column.at(index);
+    return values;
+  } catch (const InputError& error) {
+    log::debug("no values from {}", error.what());
+    return {};
+  }
+}
+
+FrameValues find_values(const FileContext& context, const std::string& where, std::vector<std::string>& warnings,
+                        FrameFile::Fit fit) {
   const hdf5::Location other(where);
   const auto column = other.path.empty()
                           ? std::make_shared<ValueColumn>(context.tracer, hdf5::file_name_of(context.file),
@@ -105,12 +140,16 @@ FrameValues find_values(const FileContext& context, const std::string& where, st
   // Many writers store a scalar as an array of one. A counter that stopped after one point can still grow.
   if (dataset.size() == 1 && !hdf5::can_grow(dataset.id()))
     return [only = column->at(0)](std::uint64_t) { return only; };
-  if (dataset.size() != frames) {
-    const std::string misfit =
-        fmt::format("{} is {}, for {} frames", dataset.name(), hdf5::shape_text(dataset.shape()), frames);
-    if (dataset.size() != dataset.shape().front()) throw InputError("{}; expected one number for each", misfit);
-    warnings.push_back(misfit + ": value i is taken for frame i");
+  if (FrameValues fitting = by_frame(context.layout, column)) return fitting;
+  const std::string misfit =
+      fmt::format("{} is {}, for {} frames", dataset.name(), hdf5::shape_text(dataset.shape()), frames);
+  if (dataset.size() != dataset.shape().front()) throw InputError("{}; expected one number for each", misfit);
+  // A scan that is stopped can leave its counters a point ahead of the detector.
+  if (fit == FrameFile::Fit::close && dataset.size() > frames + 1) {
+    throw InputError("{}, so it may run on another clock. If value i does go with frame i, say so with --frames :{}",
+                     misfit, frames);
   }
+  warnings.push_back(misfit + ": value i is taken for frame i");
   return [column](std::uint64_t frame) { return column->at(frame); };
 }
 
@@ -119,7 +158,8 @@ std::function<FrameTiming(std::uint64_t)> find_timing(const FileContext& context
   const std::string& group = context.layout.group;
   FrameValues start =
       first_time_column(context, {group + "/start_time", detector + "/start_time", detector + "/time_of_frame",
-                                  context.layout.entry() + "/measurement/elapsed_time"});
+                                  context.layout.entry() + "/measurement/elapsed_time",
+                                  context.layout.entry() + "/instrument/NDAttributes/NDArrayTimeStamp"});
   FrameValues exposure = first_time_column(context, {group + "/real_time", detector + "/count_time"});
   if (!start) {
     // Between triggers any time may pass.

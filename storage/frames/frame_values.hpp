@@ -10,7 +10,12 @@
 namespace ringstream::frames {
 
 /// See `FrameFile::values`.
-FrameValues find_values(const FileContext& context, const std::string& where, std::vector<std::string>& warnings);
+FrameValues find_values(const FileContext& context, const std::string& where, std::vector<std::string>& warnings,
+                        FrameFile::Fit fit);
+
+/// All numbers of a dataset, with NaN for those never written. Empty if it holds none, or implausibly many.
+std::vector<double> read_all_values(const std::shared_ptr<hdf5::SourceTracer>& tracer, const std::string& file,
+                                    const std::string& path);
 
 /// Times that the file states for each frame, or else those that follow from the header.
 std::function<FrameTiming(std::uint64_t)> find_timing(const FileContext& context, const SeriesHeader& header);

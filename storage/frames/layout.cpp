@@ -23,8 +23,8 @@ std::uint64_t stated_count(std::optional<double> number) {
 /// Works out which frames each of a master's links stands for, also when the file behind one is gone.
 class LayoutReader {
  public:
-  LayoutReader(hdf5::Id file, const std::string& path, hdf5::SourceTracer& tracer)
-      : file_(file), name_(hdf5::file_name_of(file)), tracer_(tracer) {
+  LayoutReader(hdf5::Id file, const std::string& path, std::shared_ptr<hdf5::SourceTracer> tracer)
+      : file_(file), name_(hdf5::file_name_of(file)), tracer_(std::move(tracer)) {
     const bool is_group = hdf5::is_group(hdf5::try_open(file, path));
     layout_.path = path;
     layout_.group = is_group ? path : hdf5::parent_path(path);
@@ -85,7 +85,7 @@ class LayoutReader {
     Link& link = links_.emplace_back(Link{.path = path});
     std::shared_ptr<hdf5::SourceTracer::Node> node;
     try {
-      node = tracer_.open(name_, path);
+      node = tracer_->open(name_, path);
     } catch (const InputError& error) {
       if (!hdf5::is_symbolic_link(file_, path) || hdf5::try_open(file_, path).valid()) throw;
       link.missing.emplace(Reason::dangling_link, error.what());
@@ -101,10 +101,10 @@ class LayoutReader {
     if (layout_.shape.pixels() == 0) {
       layout_.shape = shape;
       layout_.stored_type = dataset.type();
-      const auto names = hdf5::read_texts(hdf5::try_open(file_, hdf5::join_path(layout_.group, "channel")));
-      if (dims.size() == 4 && !names.empty() && names.size() == dims[1]) layout_.channels = names;
+      find_channels(file_, dataset, tracer_, layout_);
     }
-    link.count = dataset.size() / shape.pixels() / layout_.channels.size();
+    const std::uint64_t images = layout_.images.empty() ? dataset.size() / shape.pixels() : layout_.images.size();
+    link.count = images / layout_.channels.size();
     link.low = stated_count(hdf5::number_attribute(dataset.id(), "image_nr_low"));
     if (shape != layout_.shape && link.count > 0) {
       link.missing.emplace(Reason::unreadable, fmt::format("{} has frames of {}; expected {}", dataset.name(),
@@ -197,9 +197,7 @@ class LayoutReader {
 
   void shorten_lost_tail() {
     std::vector<Segment>& segments = layout_.segments;
-    const auto last_held =
-        std::find_if(segments.rbegin(), segments.rend(), [](const Segment& segment) { return !segment.missing; });
-    const std::uint64_t held = last_held == segments.rend() ? 0 : last_held->first + last_held->count;
+    const std::uint64_t held = layout_.held();
     const std::uint64_t allowance = std::max(held, lost_tail_allowance);
     if (layout_.size() - held <= allowance) return;
     const std::uint64_t end = held + allowance;
@@ -215,7 +213,7 @@ class LayoutReader {
 
   hdf5::Id file_;
   std::string name_;
-  hdf5::SourceTracer& tracer_;
+  std::shared_ptr<hdf5::SourceTracer> tracer_;
   std::vector<Link> links_;
   std::uint64_t announced_ = 0;
   /// The number that the data files give to frame 0.
@@ -225,7 +223,12 @@ class LayoutReader {
 
 }  // namespace
 
-Layout read_layout(hdf5::Id file, const std::string& path, hdf5::SourceTracer& tracer) {
+std::uint64_t Layout::held() const {
+  const auto last = std::find_if(segments.rbegin(), segments.rend(), [](const Segment& one) { return !one.missing; });
+  return last == segments.rend() ? 0 : last->first + last->count;
+}
+
+Layout read_layout(hdf5::Id file, const std::string& path, const std::shared_ptr<hdf5::SourceTracer>& tracer) {
   return LayoutReader(file, path, tracer).finish();
 }
 

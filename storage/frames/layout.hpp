@@ -30,12 +30,20 @@ struct Layout {
   DataType stored_type = DataType::uint32;
   /// One nameless channel, unless the dataset has a dimension for them.
   std::vector<std::string> channels{""};
+  /// Where channels alternate in the dataset: the image of each frame and channel, if it has one. Otherwise empty.
+  std::vector<std::optional<std::uint64_t>> images;
   /// In order, and with no gaps.
   std::vector<Segment> segments;
   std::vector<std::string> warnings;
 
   [[nodiscard]] std::uint64_t size() const {
     return segments.empty() ? 0 : segments.back().first + segments.back().count;
+  }
+  /// The frames up to the last that is there.
+  [[nodiscard]] std::uint64_t held() const;
+  /// Whether so many values go one to one with the frames. Those that are lost at the end need none.
+  [[nodiscard]] bool has_one_for_each_frame(std::uint64_t count) const {
+    return count > 0 && count >= held() && count <= size();
   }
   /// "/entry", for one.
   [[nodiscard]] std::string entry() const { return path.substr(0, path.find('/', 1)); }
@@ -56,7 +64,11 @@ std::vector<std::string> numbered_links(hdf5::Id file, const std::string& group)
 /// The dataset that is meant, or the group with the numbered links. Throws `InputError`.
 std::string find_frames(hdf5::Id file, const hdf5::Location& location);
 
+/// Sets `channels` and `images` in a layout that has its paths and shape, if the dataset holds several thresholds.
+void find_channels(hdf5::Id file, const hdf5::Dataset& dataset, const std::shared_ptr<hdf5::SourceTracer>& tracer,
+                   Layout& layout);
+
 /// Throws `InputError`.
-Layout read_layout(hdf5::Id file, const std::string& path, hdf5::SourceTracer& tracer);
+Layout read_layout(hdf5::Id file, const std::string& path, const std::shared_ptr<hdf5::SourceTracer>& tracer);
 
 }  // namespace ringstream::frames

@@ -5,25 +5,12 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <limits>
 
 #include "reduce/engine/engine.hpp"
 #include "storage/hdf5/assemble.hpp"
 
 namespace ringstream::frames {
 namespace {
-
-template <typename Pixel>
-constexpr Pixel flag_value() {
-  if constexpr (std::is_floating_point_v<Pixel>) return std::numeric_limits<Pixel>::quiet_NaN();
-  return static_cast<Pixel>(-1);
-}
-
-template <typename Stored>
-bool is_flag(Stored value) {
-  if constexpr (std::is_floating_point_v<Stored>) return !std::isfinite(value);
-  return std::is_signed_v<Stored> ? value < Stored{} : value == std::numeric_limits<Stored>::max();
-}
 
 /// `to` holds the values of `from`, if need be rounded. A flagged pixel stays flagged.
 void convert_to_pixels(DataType from, const std::byte* elements, std::size_t count, DataType to, std::byte* into) {
@@ -47,26 +34,40 @@ void convert_to_pixels(DataType from, const std::byte* elements, std::size_t cou
 }
 
 void assemble_pixels(std::span<const hdf5::Piece> pieces, DataType type, std::span<std::byte> into) {
-  // All bits set is the flag of every pixel type: the maximum, -1, or NaN.
-  std::memset(into.data(), 0xff, into.size());
+  visit_type(type, [&]<typename Pixel>(Pixel /*zero*/) {
+    std::fill_n(reinterpret_cast<Pixel*>(into.data()), into.size() / sizeof(Pixel), flag_value<Pixel>());
+  });
   hdf5::assemble(pieces, hdf5::Unwritten::is_missing, convert_to_pixels, type, into);
 }
 
-/// For integers that no pixel type is sure to hold. uint32 keeps every count exact, and float32 has the range.
+template <typename Pixel>
+DataType narrow_counts(std::span<const double> counts, std::span<std::byte> into) {
+  for (std::size_t index = 0; index < counts.size(); ++index) {
+    const Pixel count = std::isnan(counts[index]) ? flag_value<Pixel>() : static_cast<Pixel>(counts[index]);
+    std::memcpy(&into[index * sizeof count], &count, sizeof count);
+  }
+  return data_type_of<Pixel>();
+}
+
+/// For integers that no pixel type is sure to hold. The 32-bit integers keep every count exact, and float32 has the
+/// range.
 DataType assemble_wide_counts(std::span<const hdf5::Piece> pieces, Shape shape, std::span<std::byte> into) {
   const Buffer wide = Buffer::allocate(shape.pixels() * sizeof(double));
   assemble_pixels(pieces, DataType::float64, wide.bytes());
-  const auto counts = wide.as<const double>();
-  constexpr auto flag = flag_value<std::uint32_t>();
-  if (std::any_of(counts.begin(), counts.end(), [](double count) { return count >= flag; })) {
-    convert_to_pixels(DataType::float64, wide.data(), counts.size(), DataType::float32, into.data());
-    return DataType::float32;
+  const auto counts = wide.as<double>();
+  double lowest = 0;
+  double highest = 0;
+  for (double& count : counts) {
+    // Frames that were widened from 32 bits still have that type's flags.
+    if (count == 0x1p32 - 1 || count == 0x1p32 - 2 || count == -0x1p31) count = flag_value<double>();
+    if (count < lowest) lowest = count;
+    if (count > highest) highest = count;
   }
-  for (std::size_t index = 0; index < counts.size(); ++index) {
-    const std::uint32_t count = std::isnan(counts[index]) ? flag : static_cast<std::uint32_t>(counts[index]);
-    std::memcpy(&into[index * sizeof count], &count, sizeof count);
-  }
-  return DataType::uint32;
+  if (lowest < 0 && lowest > -0x1p31 && highest < 0x1p31) return narrow_counts<std::int32_t>(counts, into);
+  if (lowest < -2) return narrow_counts<float>(counts, into);
+  // Beside counts of billions, -1 and -2 can only be flags.
+  std::ranges::replace_if(counts, [](double count) { return count < 0; }, flag_value<double>());
+  return highest < 0x1p32 ? narrow_counts<std::uint32_t>(counts, into) : narrow_counts<float>(counts, into);
 }
 
 constexpr bool holds_counts(DataType type) { return type != DataType::float32 && type != DataType::float64; }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <numbers>
 #include <string_view>
 
 namespace ringstream::frames {
@@ -14,7 +15,7 @@ struct KnownUnit {
   std::array<std::string_view, 6> names;
 };
 
-constexpr std::array<KnownUnit, 13> known_units{{
+constexpr std::array<KnownUnit, 17> known_units{{
     {Quantity::length, 1, {"m", "meter", "metre"}},
     {Quantity::length, 1e-2, {"cm", "centimeter", "centimetre"}},
     {Quantity::length, 1e-3, {"mm", "millimeter", "millimetre"}},
@@ -28,6 +29,10 @@ constexpr std::array<KnownUnit, 13> known_units{{
     {Quantity::time, 1e-9, {"ns", "nanosecond"}},
     {Quantity::energy, 1, {"ev"}},
     {Quantity::energy, 1e3, {"kev"}},
+    {Quantity::angle, 1, {"rad", "radian"}},
+    {Quantity::angle, 1e-3, {"mrad", "milliradian"}},
+    {Quantity::angle, std::numbers::pi / 180, {"deg", "degree", "\u00b0"}},
+    {Quantity::pixels, 1, {"px", "pix", "pixel"}},
 }};
 
 }  // namespace
@@ -40,6 +45,32 @@ std::optional<double> unit_size(Quantity quantity, std::string unit) {
       return size;
   }
   return std::nullopt;
+}
+
+AssumedUnit always_unit(double size) {
+  return [size](double /*magnitude*/) { return size; };
+}
+
+std::optional<double> assumed_pixel_unit(double magnitude) {
+  // Pixels measure from 3 micrometres to 3 millimetres.
+  if (magnitude < 3e-3) return 1;
+  return magnitude < 3 ? 1e-3 : 1e-6;
+}
+
+AssumedUnit assumed_distance_unit(bool pixel_in_metres) {
+  return [pixel_in_metres](double magnitude) -> std::optional<double> {
+    // Detectors stand from 5 millimetres to 40 metres from their sample.
+    if (magnitude > 40) return 1e-3;
+    return magnitude < 5 || pixel_in_metres ? std::optional(1.0) : std::nullopt;
+  };
+}
+
+std::optional<double> assumed_wavelength_unit(double magnitude) { return magnitude < 1e-6 ? 1 : 1e-10; }
+
+std::optional<double> assumed_energy_unit(double magnitude) { return magnitude < 200 ? 1e3 : 1; }
+
+std::optional<double> assumed_angle_unit(double magnitude) {
+  return magnitude == 0 ? std::optional(1.0) : std::nullopt;
 }
 
 }  // namespace ringstream::frames

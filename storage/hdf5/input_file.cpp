@@ -51,13 +51,8 @@ std::optional<LinkTarget> link_target(Id parent, const std::string& path) {
 /// The same for every path that leads to an object.
 std::string object_identity(Id object) {
   H5O_info_t info{};
-#if H5_VERSION_GE(1, 12, 0)
   check(H5Oget_info3(object, &info, H5O_INFO_BASIC), "cannot identify an object");
   const std::string place(reinterpret_cast<const char*>(&info.token), sizeof info.token);
-#else
-  check(H5Oget_info2(object, &info, H5O_INFO_BASIC), "cannot identify an object");
-  const std::string place = std::to_string(info.addr);
-#endif
   struct stat file{};
   ::stat(file_name_of(object).c_str(), &file);
   return fmt::format("{}:{}:", file.st_dev, file.st_ino) + place;
@@ -147,7 +142,7 @@ std::string why_not_opened(Id file, const std::string& path) {
     const auto target = link_target(file, at);
     if (!target) break;
     if (!target->file.empty()) {
-      const bool no_file = cause.find("unable to open external file") != std::string::npos ||
+      const bool no_file = cause.starts_with("can't open file") || cause.starts_with("unable to open") ||
                            cause.find("No such file") != std::string::npos;
       return fmt::format("{} links to {}::{}: {}", at, target->file, target->path,
                          no_file ? "that file is missing or cannot be opened" : cause);

@@ -31,7 +31,7 @@ class Failure : public IoError {
 /// Why this thread's last call into HDF5 failed. Any further call forgets it.
 std::string last_cause();
 
-/// "1.10.8"
+/// "1.14.5"
 std::string library_version();
 
 /// Returns `result`, or if it is negative throws `Failure` with the text "`what`: cause".

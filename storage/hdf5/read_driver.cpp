@@ -85,10 +85,8 @@ int driver_compare(const H5FD_t* left, const H5FD_t* right) {
 
 hid_t register_read_driver() {
   H5FD_class_t driver{};
-#if H5_VERSION_GE(1, 13, 2)
   driver.version = H5FD_CLASS_VERSION;
   driver.value = 477;  // From the range that HDF5 leaves to private drivers.
-#endif
   driver.name = "ringstream";
   driver.maxaddr = std::numeric_limits<off_t>::max();
   driver.fc_degree = H5F_CLOSE_WEAK;

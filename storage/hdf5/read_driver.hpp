@@ -7,8 +7,8 @@
 
 #include "storage/hdf5/library.hpp"
 
-// Before 1.14, HDF5 finds a chunk's address only by walking the whole index, although it reads one in constant time.
-// So files are read through a driver of ours, which can note where a read would go instead of making it.
+// Files are read through a driver of ours, which can note where a read would go instead of making it. That gives a
+// chunk's place and its open file in constant time, so that many threads can read chunks without HDF5's lock.
 namespace ringstream::hdf5 {
 
 class OpenFile;

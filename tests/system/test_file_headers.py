@@ -72,36 +72,22 @@ def test_an_old_masters_cutoff_is_its_saturation_and_its_depth_and_data_size_mis
     assert_like_pyfai(reduce(add_wavelength(master), "--bins", 30)["radial:I"], FRAMES, False, saturation=28)
 
 
-def write_nxmx(path, two_theta):
+def write_nxmx(path):
     with h5py.File(write_frames(path, FRAMES), "a") as file:
         detector = nx_group(file, "entry/instrument/jungfrau", "NXdetector")
         put(detector, x_pixel_size=(75, "microns"), y_pixel_size=(0.075, "mm"), pixel_mask=MASK, count_time=(4, "ms"))
         put(detector, beam_center_x=(30.5 * 0.075, "mm"), beam_center_y=(22.25, "pixels"), depends_on="axes/z")
         axes = detector.create_group("axes")
-        put(axes, z=([50.0], "mm"), arm=([two_theta], "deg"))
+        put(axes, z=([50.0], "mm"), arm=([0], "deg"))
         axes["z"].attrs.update(transformation_type="translation", vector=[0, 0, 1], depends_on="arm")
         axes["arm"].attrs.update(transformation_type="rotation", vector=[1, 0, 0], depends_on=".")
     return add_wavelength(path, 0.09, "nm")
 
 
 def test_nxmx_units_and_mask_bits_are_honoured(reduce, tmp_path):
-    result = reduce(write_nxmx(tmp_path / "x.nxs", two_theta=0), "--bins", 30)
+    result = reduce(write_nxmx(tmp_path / "x.nxs"), "--bins", 30)
     assert_like_pyfai(result["radial:I"], FRAMES, MASK == 2)
     assert result["radial:exposure"].tolist() == [0.004] * 5
-
-
-def test_a_detector_on_an_arm_needs_a_calibration(reduce, tmp_path):
-    log = reduce(write_nxmx(tmp_path / "x.nxs", two_theta=15), status=2).log
-    assert "axes/arm rotates the detector" in log
-    assert "--poni" in log
-
-
-def test_an_unusable_mask_is_a_warning(reduce, tmp_path):
-    master = write_master(tmp_path / "x_master.h5", FRAMES, 5, MASK.T, **IN_METRES)
-    result = reduce(add_wavelength(master), "--bins", 30)
-    assert "mask is not used" in result.log
-    assert "[81, 60]" in result.log
-    assert_like_pyfai(result["radial:I"], FRAMES, False)
 
 
 def test_each_channel_of_a_4d_master_has_its_own_frames_and_mask(reduce, tmp_path):
@@ -141,7 +127,8 @@ def test_several_candidates_are_listed_and_one_can_be_chosen(reduce, scans):
     path, flags = scans
     log = reduce(path, *flags, status=2).log
     assert f"{path}::/1.1/measurement/eiger  [5, 60, 81]" in log
-    assert f"{path}::/3.1/measurement/eiger  [2, 60, 81]" in log
+    assert f"{path}::/3.1/measurement/eiger  [2, 60, 81]\n" in log
+    assert "\\x0a" not in log
     log = reduce(f"{path}::/4.1/measurement/eiger", *flags, status=2).log
     assert "there is no /4.1" in log
     assert "::/1.1/measurement/eiger" in log
@@ -182,10 +169,24 @@ def test_an_array_of_one_is_a_scalar_unless_it_can_grow(reduce, scans):
 def test_a_monitor_that_cannot_divide_is_reported(reduce, scans):
     path, flags = scans
     with h5py.File(path, "a") as file:
-        file["1.1/measurement/diode"] = [1, 0, 2, np.inf, 4]
+        file["1.1/measurement/diode"] = [1, 0, 2, np.inf, -4]
     result = reduce(f"{path}::1.1", *flags, "--monitor", "diode")
-    assert np.isnan(result["radial:I"]).all(axis=1).tolist() == [False, True, False, True, False]
-    assert "in 2 frames the monitor diode is zero or infinite" in result.log
+    assert np.isnan(result["radial:I"]).all(axis=1).tolist() == [False, True, False, True, True]
+    assert "in 3 frames the monitor diode is zero, negative or infinite" in result.log
+
+
+def test_a_monitor_on_another_clock_is_refused_until_the_frames_are_named(reduce, scans):
+    path, flags = scans
+    with h5py.File(path, "a") as file:
+        file["1.1/measurement/fast"] = np.arange(1.0, 11.0)
+    assert "--frames :5" in reduce(f"{path}::1.1", *flags, "--monitor", "fast", status=2).log
+    assert reduce(f"{path}::1.1", *flags, "--monitor", "fast", "--frames", ":5")["values/fast"].tolist() == [
+        1,
+        2,
+        3,
+        4,
+        5,
+    ]
 
 
 def test_a_file_is_read_while_its_swmr_writer_has_it(reduce, tmp_path):

@@ -78,7 +78,7 @@ def test_bitshuffles_own_regression_chunks_decode(program, device, shared_data, 
                 copy.id.write_direct_chunk((0, 0), packed.id.read_direct_chunk((0,))[1])
                 inputs.append(f"{tmp_path}/rows.h5::{copy.name}")
                 originals.append(row)
-                valid = row[row != np.iinfo(row.dtype).max]
+                valid = row[row < np.iinfo(row.dtype).max - 1]
                 totals.append((valid.astype("f4") if row.itemsize == 8 else valid).sum(dtype="f8"))
     assert len(inputs) == 24
 
@@ -94,6 +94,6 @@ def test_bitshuffles_own_regression_chunks_decode(program, device, shared_data, 
         ours = np.concatenate([file[entry]["statistics/data/total"] for entry in entries])
         pixels = np.concatenate([file[entry]["pixels/data/sum"] for entry in entries])
     for row, sums in zip(originals, pixels, strict=True):
-        valid = np.where(row == np.iinfo(row.dtype).max, 0, row)[:197]
+        valid = np.where(row >= np.iinfo(row.dtype).max - 1, 0, row)[:197]
         np.testing.assert_array_equal(sums, valid.astype("f4") if row.itemsize == 8 else valid)
     np.testing.assert_allclose(ours, totals, rtol=1e-12)

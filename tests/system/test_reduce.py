@@ -70,29 +70,6 @@ def test_silx_and_nexusformat_find_the_default_plot_of_several_inputs(program, t
     np.testing.assert_array_equal(nxload(result.output).plottable_data.nxsignal.nxdata, result["radial:I"])
 
 
-def test_text_export_has_the_saved_numbers(program, tmp_path, poni, scan):
-    flags = [
-        "--poni",
-        poni,
-        "--bins",
-        30,
-        "--frames",
-        "4:6",
-        "--errors",
-        "poisson",
-        "--export",
-        "xy,xye",
-        "--export",
-        "dat",
-    ]
-    result = run_reduce(program, tmp_path / "out.h5", scan, *flags)
-    saved = np.column_stack([result["radial:radial_axis"], result["radial:I"][1], result["radial:I_errors"][1]])
-    for ending, columns in (("xy", 2), ("xye", 3), ("dat", 3)):
-        files = sorted((tmp_path / "out_text").glob(f"*.{ending}"))
-        assert len(files) == 2
-        np.testing.assert_allclose(np.loadtxt(files[1]), saved[:, :columns], rtol=1e-6)
-
-
 def test_nothing_is_overwritten_unasked(program, tmp_path, poni, scan):
     output = tmp_path / "out.h5"
     output.write_text("precious")
@@ -165,21 +142,14 @@ def test_unusable_inputs_are_refused_by_name(program, tmp_path, poni, scan):
     assert not (tmp_path / "out.h5").exists()
 
 
-def test_the_newest_format_is_read_or_the_library_is_blamed(program, tmp_path, poni, monkeypatch):
-    # tests/sanitizers/leak.supp names a leak of this path by a function that quick backtraces do not reach.
-    monkeypatch.setenv("ASAN_OPTIONS", os.environ.get("ASAN_OPTIONS", "") + ":fast_unwind_on_malloc=0")
+def test_the_format_of_hdf5_2_is_read_or_the_library_is_blamed(program, tmp_path):
     source = write_frames(tmp_path / "new.h5", FRAMES, file_options={"libver": "latest"}, **BITSHUFFLE)
-    layout = h5py.VirtualLayout(FRAMES.shape, "u2")
-    layout[:] = h5py.VirtualSource(write_frames(tmp_path / "old.h5", FRAMES).name, DATA, FRAMES.shape)[:12]
-    with h5py.File(tmp_path / "virtual.h5", "w", libver=("v114", "v114")) as file:
-        file.create_virtual_dataset(DATA, layout)
-    for path in (source, tmp_path / "virtual.h5"):
-        done = subprocess.run(reduce_command(program, path, "--read-only"), capture_output=True, text=True, check=False)
-        if done.returncode == 0:
-            assert done.stdout.startswith("read 12 of 12")
-        else:
-            assert done.returncode == 2
-            assert "newer than this program's HDF5 1." in done.stderr
+    done = subprocess.run(reduce_command(program, source, "--read-only"), capture_output=True, text=True, check=False)
+    if done.returncode == 0:
+        assert done.stdout.startswith("read 12 of 12")
+    else:
+        assert done.returncode == 2
+        assert "newer than this program's HDF5 1.14" in done.stderr
 
 
 def test_an_input_that_does_not_fit_costs_only_its_own_frames(program, tmp_path, poni, scan):

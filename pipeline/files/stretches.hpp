@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "pipeline/files/chunk_reader.hpp"
+#include "reduce/recipe/request.hpp"
+
+namespace ringstream::files {
+
+/// Consecutive frames that one plan serves, and that become one series.
+struct Stretch {
+  FrameRange frames;
+  /// Why they cannot be reduced. Usually empty.
+  std::string refusal;
+};
+
+/// One stretch, unless the request takes from the file a wavelength or a geometry that changes from frame to frame.
+std::vector<Stretch> stretches_of(const FrameFile& file, FrameRange range, const ReductionRequest& request);
+
+/// The file's header, with the wavelength and geometry of that frame.
+std::shared_ptr<const SeriesHeader> header_at(const FrameFile& file, std::uint64_t frame,
+                                              const ReductionRequest& request);
+
+/// Throws `InputError`, asking for `trust`, if the file contradicts the calibration for any of the frames.
+void require_fitting_calibration(const FrameFile& file, FrameRange range, const ReductionRequest& request);
+
+}  // namespace ringstream::files
