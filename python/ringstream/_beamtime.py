@@ -23,22 +23,24 @@ if TYPE_CHECKING:
 logger = logging.getLogger("ringstream")
 
 
-def _output_name(location: str, root: FilePath | None) -> Path:
+def _output_name(location: str, root: FilePath | None, suffix: str) -> Path:
     file, _, dataset = location.partition("::")
     stem = "_".join([Path(file).stem.removesuffix("_master"), *re.findall(r"[\w.+-]+", dataset)])
     if root is None:
-        return Path(f"{stem}.nxs")
+        return Path(stem + suffix)
     if not Path(file).is_relative_to(os.path.abspath(root)):
         raise InputError(f"{file} is not in or below the root {root}")
-    return Path(file).parent.relative_to(os.path.abspath(root)) / f"{stem}.nxs"
+    return Path(file).parent.relative_to(os.path.abspath(root)) / (stem + suffix)
 
 
-def _name_outputs(inputs: Iterable[FilePath], folder: FilePath, root: FilePath | None) -> dict[Path, str]:
+def _name_outputs(inputs: Iterable[FilePath], folder: FilePath, root: FilePath | None, suffix: str) -> dict[Path, str]:
+    if not re.fullmatch(r"\.\w+", suffix):
+        raise InputError(f"the suffix is {suffix!r}; expected one such as '.nxs' or '.h5'")
     named: dict[Path, str] = {}
     for given in [inputs] if isinstance(inputs, str | os.PathLike) else inputs:
         file, mark, dataset = os.fspath(given).partition("::")
         location = os.path.abspath(file) + mark + dataset
-        output = os.path.abspath(folder) / _output_name(location, root)
+        output = os.path.abspath(folder) / _output_name(location, root, suffix)
         if named.setdefault(output, location) != location:
             advice = "pass root= to keep their folders" if root is None else "reduce them into different folders"
             raise InputError(f"{named[output]} and {location} would both become {output}; {advice}")
@@ -88,6 +90,7 @@ def reduce_beamtime(
     folder: FilePath,
     *,
     root: FilePath | None = None,
+    suffix: str = ".nxs",
     config: FilePath | None = None,
     overwrite: bool = False,
     on_outcome: Callable[[FileOutcome], object] | None = None,
@@ -103,6 +106,7 @@ def reduce_beamtime(
         inputs: HDF5 files, as "FILE" or "FILE::DATASET".
         folder: Where scan_master.h5 becomes scan.nxs.
         root: The inputs' folders below this one are repeated below `folder`.
+        suffix: Of the outputs. GSAS-II opens only ".h5".
         config: A settings file. Other arguments win over it.
         overwrite: Also replace outputs that this function did not make from the same input, or that were edited.
         on_outcome: Called as each input is finished.
@@ -114,7 +118,7 @@ def reduce_beamtime(
     Raises:
         InputError: A setting is unusable, or two inputs would share an output. Nothing was started.
     """
-    outputs = _name_outputs(inputs, folder, root)
+    outputs = _name_outputs(inputs, folder, root, suffix)
     file = None if config is None else os.fspath(config)
     text, setting_files = _core.portable_file_settings(file, settings_json(settings))
     portable = json.loads(text)

@@ -105,6 +105,9 @@ class FileTask:
             report = _core.reduce_file(self.input, json.dumps(self.settings | {"output": str(partial)}), engine)
             if self._request() != request:
                 return self.failure("the input, or a file that the settings name, changed while it was being reduced")
+            if self._has_more_frames(record, report):
+                kept = f"{self.output} is kept, since it has more frames than can be read now; delete it to go on"
+                return FileOutcome(self.input, self.output, "failed", problems=(kept, *report.problems))
             made = {"complete": report.complete, "frames": report.done, "device": engine.device}
             self._put_in_place(partial, {"version": RECORD_VERSION, "request": request, **made})
         return FileOutcome(
@@ -142,6 +145,11 @@ class FileTask:
             and record["output"] == _stamp(self.output)
             and (not record["text_files"] or self._count_text_files() >= record["text_files"])
         )
+
+    def _has_more_frames(self, record: dict[str, Any] | None, report: _core.FileReport) -> bool:
+        """Raw data are often moved away long before their results are."""
+        earlier_frames = record["frames"] if record else 1
+        return not report.complete and self.output.exists() and report.done < earlier_frames
 
     def _count_text_files(self) -> int:
         return len(os.listdir(self.text_folder)) if self.text_folder.is_dir() else 0

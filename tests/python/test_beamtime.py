@@ -172,6 +172,24 @@ def test_bad_files_are_reported_and_tried_again(beamtime, caplog):
     assert beamtime.statuses() == "skipped reduced skipped"
 
 
+def test_a_result_outlives_its_raw_data(beamtime):
+    assert beamtime.statuses(beamtime.scans[0], suffix=".h5") == "reduced"
+    whole = Path("reduced/a.h5").read_bytes()
+    Path("raw/a_data_000002.h5").unlink()
+    [outcome] = beamtime.reduce(beamtime.scans[0], suffix=".h5", overwrite=True)
+    assert outcome.status == "failed" and "a.h5 is kept" in outcome.problems[0]
+    assert Path("reduced/a.h5").read_bytes() == whole
+
+
+def test_an_input_of_another_wavelength_fails_until_one_is_trusted(beamtime):
+    with h5py.File(beamtime.scans[1], "a") as file:
+        file["entry/instrument/beam/incident_wavelength"] = 1.0
+    good, other = beamtime.reduce(beamtime.scans[:2])
+    assert good.done and other.status == "failed" and "--trust" in other.problems[0]
+    assert not other.output.exists()
+    assert beamtime.statuses(beamtime.scans[1], trust="header_wavelength") == "reduced"
+
+
 def test_files_of_others_are_replaced_only_on_request(beamtime):
     beamtime.reduce(beamtime.scans[1:])
     Path("reduced/a.nxs").write_text("someone's work")
