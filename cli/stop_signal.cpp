@@ -2,6 +2,7 @@
 
 #include <semaphore.h>
 
+#include <atomic>
 #include <condition_variable>
 #include <csignal>
 #include <mutex>
@@ -13,12 +14,26 @@ namespace {
 // A handler may do next to nothing, so it wakes a thread that requests the stop.
 sem_t signal_arrived;
 sem_t hangup_arrived;
+std::atomic<bool> second_signal_wanted = false;
 
 extern "C" void on_hangup_signal(int /*signal*/) { sem_post(&hangup_arrived); }
 
 extern "C" void on_stop_signal(int /*signal*/) { sem_post(&signal_arrived); }
 
-std::stop_token install_stop_handlers() {
+struct SignalStops {
+  std::stop_source first;
+  std::stop_source second;
+};
+
+void stop_at_next_signal(std::stop_source& source) {
+  while (sem_wait(&signal_arrived) != 0) continue;
+  source.request_stop();
+  // `timeout` and many wrappers signal both the process and its group, which is still one request.
+  std::this_thread::sleep_for(std::chrono::milliseconds(500));
+  while (sem_trywait(&signal_arrived) == 0) continue;
+}
+
+SignalStops install_stop_handlers() {
   sem_init(&signal_arrived, 0, 0);
   struct sigaction action{};
   action.sa_handler = on_stop_signal;
@@ -26,22 +41,27 @@ std::stop_token install_stop_handlers() {
   sigaction(SIGINT, &action, nullptr);
   sigaction(SIGTERM, &action, nullptr);
 
-  std::stop_source source;
-  std::thread([source]() mutable {
-    while (sem_wait(&signal_arrived) != 0) continue;
-    source.request_stop();
-    // `timeout` and many wrappers signal both the process and its group, which is still one request.
-    std::this_thread::sleep_for(std::chrono::milliseconds(500));
+  SignalStops stops;
+  std::thread([stops]() mutable {
+    stop_at_next_signal(stops.first);
+    if (second_signal_wanted) stop_at_next_signal(stops.second);
     for (const int stop_signal : {SIGINT, SIGTERM}) std::ignore = std::signal(stop_signal, SIG_DFL);
   }).detach();
-  return source.get_token();
+  return stops;
+}
+
+const SignalStops& signal_stops() {
+  static const SignalStops stops = install_stop_handlers();
+  return stops;
 }
 
 }  // namespace
 
-std::stop_token stop_on_signal() {
-  static const std::stop_token token = install_stop_handlers();
-  return token;
+std::stop_token stop_on_signal() { return signal_stops().first.get_token(); }
+
+std::stop_token stop_on_second_signal() {
+  second_signal_wanted = true;
+  return signal_stops().second.get_token();
 }
 
 void catch_hangups() {

@@ -10,6 +10,9 @@ namespace ringstream::cli {
 /// From the first call on, SIGINT and SIGTERM request a stop through this token. A second one ends the process.
 std::stop_token stop_on_signal();
 
+/// Once this is called, a second signal requests a stop through this token, and only a third ends the process.
+std::stop_token stop_on_second_signal();
+
 /// From the first call on, SIGHUP no longer ends the process.
 void catch_hangups();
 

@@ -20,6 +20,10 @@ inline constexpr const char* repeats_property = "X-Ringstream-Repeats";
 inline constexpr const char* copy_property = "X-Ringstream-Copy";
 /// There too: the host of the detector that the relay reads, if it reads one directly.
 inline constexpr const char* detector_property = "X-Ringstream-Detector";
+/// Of a receiver that reduces frames and keeps none.
+inline constexpr const char* service_property = "X-Ringstream-Service";
+/// Of a relay's port for the file writer, which turns such a receiver away.
+inline constexpr const char* writer_property = "X-Ringstream-Writer";
 inline constexpr std::size_t longest_part_head = 9;
 
 /// What a sender declares in its handshake, beside its type.

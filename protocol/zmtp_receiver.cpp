@@ -65,7 +65,8 @@ bool ReceiverSession::read_greeting() {
   }
   if (input.size() < greeting_bytes) return false;
   require_no_security(input);
-  outgoing_ += command_frame("READY", short_property("Socket-Type", receiver_of(options_.sender)));
+  outgoing_ += command_frame("READY", short_property("Socket-Type", receiver_of(options_.sender)) +
+                                          (options_.is_service ? short_property(service_property, "1") : ""));
   const bool is_3_0 = input[version_at] == 3 && input[version_at + 1] == 0;
   subscription_ = is_3_0 ? part_head(1, false) + '\1' : command_frame("SUBSCRIBE", "");
   ahead_begin_ += greeting_bytes;
@@ -129,6 +130,9 @@ void ReceiverSession::obey(std::string_view command) {
   }
   if (name != "READY") throw InputError("it skipped the handshake");
   if (const auto type = property_in(command, "Socket-Type")) require_sender(*type);
+  if (options_.is_service && property_in(command, writer_property)) {
+    throw InputError("it is a relay's port for the file writer; connect to its copy, by default on port 9998");
+  }
   message_.repeated = property_in(command, repeats_property).has_value();
   from_copy_ = property_in(command, copy_property).has_value();
   detector_ = property_in(command, detector_property).value_or("");

@@ -26,6 +26,8 @@ class ReceiverSession {
     std::size_t longest_message = 0;
     /// Also those beyond `usual_most_parts`.
     bool keeps_all_parts = false;
+    /// Declares `service_property`.
+    bool is_service = false;
     std::function<Buffer(std::size_t bytes)> allocate = Buffer::allocate;
   };
 

@@ -12,16 +12,17 @@ namespace {
 
 int run_relay(const Invocation& invocation) {
   const std::stop_token stop = stop_on_signal();
-  // A closed terminal must not cost the buffer.
+  // Impatience must not cost the buffer, and neither must a closed terminal.
+  const std::stop_token hurry = stop_on_second_signal();
   catch_hangups();
   log::never_wait_for_reader();
   keep_freed_memory();
   Supervisor supervisor;
   Relay relay(invocation.settings);
   supervisor.run_until(stop, [&relay] { return Vitals{.status = relay.summary(), .stall = relay.stall()}; });
-  log::info("stopping");
+  log::info("stopping; another signal saves what the writer has not taken, without waiting for it");
   supervisor.begin_stop(relay.drain_timeout());
-  return relay.stop() ? exit_done : exit_failed;
+  return relay.stop(hurry) ? exit_done : exit_failed;
 }
 
 Command describe_relay() {

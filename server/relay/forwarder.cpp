@@ -42,7 +42,11 @@ Forwarder::Forwarder(const RelaySettings& settings)
       rescuer_(settings.rescue_folders),
       writer_queue_(settings.buffer_bytes, rescuer_),
       copy_queue_(settings.copy_buffer_bytes, settings.start_buffer_bytes, open_spill_file(settings)),
-      writer_({.endpoint = settings.writer, .consumer = "writer", .links = settings.writer_links}, writer_queue_),
+      writer_({.endpoint = settings.writer,
+               .consumer = "writer",
+               .links = settings.writer_links,
+               .properties = {{zmtp::writer_property, "1"}}},
+              writer_queue_),
       copy_({.endpoint = settings.copy,
              .consumer = "service",
              .links = most_copy_links,
@@ -135,7 +139,7 @@ void Forwarder::leave_source() {
     return silent_for(copy_queue_.series_open() ? std::chrono::seconds(1) : std::chrono::milliseconds(100));
   };
   bool at_pause = false;
-  while (!at_pause && Clock::now() < give_up) {
+  while (!at_pause && !hurried_ && Clock::now() < give_up) {
     take_turn();
     at_pause = paused() && !source_->wait(Clock::duration::zero());
   }
@@ -154,10 +158,16 @@ void Forwarder::leave_source() {
   source_connected_ = false;
 }
 
-Leftovers Forwarder::stop() {
+Leftovers Forwarder::stop(const std::stop_token& hurry) {
   const auto deadline = Clock::now() + settings_.drain_timeout;
+  const std::stop_callback note_hurry(hurry, [this] {
+    log::warning("the writer is not waited for any longer");
+    hurried_ = true;
+  });
   thread_ = {};
-  writer_queue_.wait_until_delivered(deadline);
+  while (writer_queue_.awaits_writer() && !hurried_ && Clock::now() < deadline) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
   const std::jthread closing_copy([this] {
     const auto give_up = Clock::now() + std::chrono::seconds(1);
     while (copy_.consumers() > 0 && !copy_queue_.empty() && Clock::now() < give_up) {

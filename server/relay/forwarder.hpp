@@ -49,9 +49,9 @@ class Forwarder {
   /// A thread on the writer's path has not gone round for seconds. Waiting for a peer is not that.
   [[nodiscard]] bool stuck() const;
 
-  /// Leaves the source once it pauses, and delivers what is held, within the drain timeout. Saves the rest. Call it
-  /// once.
-  Leftovers stop();
+  /// Leaves the source once it pauses, and delivers what is held, until the drain timeout or `hurry`. Then saves the
+  /// rest. Call it once.
+  Leftovers stop(const std::stop_token& hurry);
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -70,6 +70,7 @@ class Forwarder {
   std::atomic<std::uint64_t> unrecognised_ = 0;
   std::atomic<std::uint64_t> refused_ = 0;
   std::atomic<bool> pushing_back_ = false;
+  std::atomic<bool> hurried_ = false;
   std::atomic<double> seconds_pushed_back_ = 0;
   std::atomic<Clock::time_point> last_turn_ = Clock::now();
 

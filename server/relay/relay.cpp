@@ -53,9 +53,9 @@ std::optional<std::string> Relay::stall() const {
   return "a thread of the relay is stuck";
 }
 
-bool Relay::stop() {
+bool Relay::stop(const std::stop_token& hurry) {
   stopping_ = true;
-  const Leftovers left = forwarder_->stop();
+  const Leftovers left = forwarder_->stop(hurry);
   if (left.source_cut_off) log::error("the source was still sending: what it had on the way to the relay is lost");
   const RelayState state = forwarder_->state();
   if (state.rescue.messages == 0) {

@@ -20,7 +20,7 @@ class Relay {
   [[nodiscard]] std::optional<std::string> stall() const;
 
   /// Delivers what it can, and saves the rest. Returns whether the writer got all that waited. Call it once.
-  bool stop();
+  bool stop(const std::stop_token& hurry);
 
  private:
   std::vector<HttpRoute> routes();

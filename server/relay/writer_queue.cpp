@@ -42,11 +42,9 @@ bool WriterQueue::full() const {
 
 void WriterQueue::wait_for_room(Clock::time_point deadline) { queue_.wait_until_below(room(), deadline); }
 
-void WriterQueue::wait_until_delivered(Clock::time_point deadline) {
-  std::unique_lock lock(mutex_);
-  if (withholding_ && !writer_came_) return;
-  lock.unlock();
-  queue_.wait_until_delivered(deadline);
+bool WriterQueue::awaits_writer() const {
+  const std::scoped_lock lock(mutex_);
+  return queue_.counts().held > 0 && (!withholding_ || writer_came_.has_value());
 }
 
 std::optional<Supply::Loan> WriterQueue::lend() {

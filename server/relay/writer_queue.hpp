@@ -25,8 +25,8 @@ class WriterQueue final : public Supply {
   void push(SharedMessage message, StreamLabel::Kind kind);
   [[nodiscard]] bool full() const;
   void wait_for_room(Clock::time_point deadline);
-  /// For when nothing more is pushed. It does not wait for what is withheld.
-  void wait_until_delivered(Clock::time_point deadline);
+  /// It holds something that a writer could still get, though nothing more is pushed.
+  [[nodiscard]] bool awaits_writer() const;
   [[nodiscard]] LosslessQueue::Counts counts() const { return queue_.counts(); }
   [[nodiscard]] std::vector<SharedMessage> waiting() const { return queue_.waiting(); }
 

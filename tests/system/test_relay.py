@@ -161,7 +161,7 @@ def test_heartbeats_are_answered_and_strangers_turned_away(program):
         address = ("127.0.0.1", port_of(relay.writer))
         with socket.create_connection(address, PATIENCE) as pinging, pinging.makefile("rb") as answer:
             pinging.sendall(handshake(b"PULL"))
-            assert answer.read(len(handshake(b"PUSH")))[64:] == handshake(b"PUSH")[64:]
+            assert handshake(b"PUSH")[66:] in answer.read(answer.read(66)[-1])
             pinging.sendall(b"\4\11\4PING\0\0hi")
             assert answer.read(9) == b"\4\7\4PONGhi"
         relay.reaches("writer_connections", 0)

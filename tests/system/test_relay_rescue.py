@@ -3,13 +3,15 @@
 import os
 import re
 import resource
+import signal
 import subprocess
+import time
 
 import pytest
 
 from tests.support.data import poisson_frames
 from tests.support.relay import Relay, pass_through, reader, take
-from tests.support.service import PATIENCE
+from tests.support.service import PATIENCE, Service
 from tests.support.serving import eventually
 from tests.support.simulator import simulate
 from tests.support.streams import v1_series, v2_series
@@ -52,6 +54,27 @@ def test_without_a_flag_what_waits_at_a_shutdown_is_saved(program, tmp_path):
         [saved] = tmp_path.glob(".local/state/ringstream/rescue/*")
         assert f"they are saved in {saved}" in relay.log()
     assert replayed(program, saved, len(SEVENTH)) == SEVENTH
+
+
+def test_a_second_signal_ends_the_wait_for_the_writer_and_loses_nothing(program, tmp_path):
+    with Relay(program, "--drain-timeout", 3600, "--rescue", tmp_path) as relay:
+        send_and_wait(relay, SEVENTH)
+        relay.process.send_signal(signal.SIGINT)
+        eventually(lambda: "stopping" in relay.log())
+        # Within half a second, signals count as one.
+        while relay.process.poll() is None and "not waited for" not in relay.log():
+            relay.process.send_signal(signal.SIGINT)
+            time.sleep(0.1)
+        assert relay.process.wait(PATIENCE) == 1
+    [saved] = tmp_path.iterdir()
+    assert replayed(program, saved, len(SEVENTH)) == SEVENTH
+
+
+def test_a_service_on_the_writer_s_port_gets_nothing(program):
+    with Relay(program) as relay, Service(program, source=relay.writer) as service:
+        send_and_wait(relay, SEVENTH)
+        eventually(lambda: "connect to its copy" in service.log())
+        assert take(new_writer(relay), len(SEVENTH)) == SEVENTH
 
 
 @pytest.mark.parametrize(
