@@ -6,6 +6,7 @@
 #include "core/errors.hpp"
 #include "core/log.hpp"
 #include "pipeline/thread_name.hpp"
+#include "reduce/recipe/request.hpp"
 #include "server/detector/stream_port.hpp"
 #include "server/instruments.hpp"
 #include "server/source/source_settings.hpp"
@@ -28,6 +29,10 @@ bool have_same_masks(const SeriesHeader& one, const SeriesHeader& other) {
   return std::ranges::equal(one.channels, other.channels, [](const ChannelHeader& left, const ChannelHeader& right) {
     return left.mask == right.mask || (left.mask && right.mask && *left.mask == *right.mask);
   });
+}
+
+bool only_checks_wavelength(const ReductionRequest& request) {
+  return request.trust == Trust::unstated && request.geometry && request.geometry->wavelength;
 }
 
 }  // namespace
@@ -86,9 +91,13 @@ void DetectorWatch::await_first_contact(std::chrono::milliseconds longest) {
 }
 
 void DetectorWatch::complete(SeriesStart& start) {
-  const std::shared_ptr<const SeriesHeader> sent = start.header;
-  if (!sent->fields_json.empty()) ticks_per_second_ = sent->ticks_per_second;
+  const auto sent = std::make_shared<SeriesHeader>(*start.header);
+  const bool configured = !sent->fields_json.empty();
+  if (configured) ticks_per_second_ = sent->ticks_per_second;
+  const bool lacks_check = !configured && only_checks_wavelength(*controller_.request());
   const std::scoped_lock lock(mutex_);
+  // The API's may be a second old, which does for a check but not for the axis.
+  if (lacks_check) sent->wavelength = wavelength_;
   known_.learn(*sent);
   start.header = std::make_shared<const SeriesHeader>(known_.completed(*sent));
   newest_ = {.run = start.id.run, .as_sent = sent, .in_use = start.header};
@@ -127,6 +136,10 @@ void DetectorWatch::run(const std::stop_token& stop) {
 void DetectorWatch::lose_contact(const std::string& error) {
   instruments_->up.Set(0);
   instruments_->stream_enabled.Set(0);
+  {
+    const std::scoped_lock lock(mutex_);
+    wavelength_.reset();
+  }
   if (std::exchange(api_error_, error) == error) return;
   log::write(named_ || ever_answered_ ? log::Level::warning : log::Level::info, "the detector's API: " + error);
 }
@@ -204,7 +217,9 @@ void DetectorWatch::follow_pixels(const Simplon& detector, bool acquiring) {
   // Before the masks, which take seconds: the frames meanwhile are then known to be in doubt.
   learn(described);
   const bool outdated = std::exchange(layout_, setup.layout) != setup.layout || !settled_;
+  const std::optional<double> wavelength = detector.wavelength();
   lock.lock();
+  wavelength_ = wavelength;
   if (!outdated && (!masks_wanted_ || Clock::now() < next_fetch_)) return;
   masks_wanted_ = false;
   lock.unlock();

@@ -81,6 +81,7 @@ class DetectorWatch {
   bool series_began_ = false;
   bool masks_wanted_ = true;
   KnownMasks known_;
+  std::optional<double> wavelength_;
   NewestSeries newest_;
   std::jthread thread_;
 };

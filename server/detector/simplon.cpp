@@ -124,6 +124,13 @@ void Simplon::enable_stream(std::string_view format) const {
 
 std::uint64_t Simplon::dropped_frames() const { return get_count(path_of("stream", "status/dropped")); }
 
+std::optional<double> Simplon::wavelength() const {
+  constexpr double wavelength_of_an_electronvolt = 1.2398419843320026e-6;
+  const control::Json energy = find_config("photon_energy");
+  if (!energy.is_number() || energy <= 0) return std::nullopt;
+  return wavelength_of_an_electronvolt / energy.get<double>();
+}
+
 std::vector<PixelSetup::Threshold> Simplon::thresholds() const {
   constexpr unsigned most_thresholds = 4;
   // The first threshold's settings are the general ones, which a detector with only one has too.

@@ -53,6 +53,8 @@ class Simplon {
   /// Since the detector was last armed.
   [[nodiscard]] std::uint64_t dropped_frames() const;
 
+  /// In metres, from the photon energy that it is set to.
+  [[nodiscard]] std::optional<double> wavelength() const;
   [[nodiscard]] PixelSetup pixel_setup() const;
   /// Of the channels that Stream V2 sends, in its order, and last of Stream V1's nameless one.
   [[nodiscard]] std::vector<ChannelHeader> masks(const PixelSetup::Layout& layout) const;

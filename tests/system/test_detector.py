@@ -13,10 +13,11 @@ import zmq
 
 from tests.support.control import assert_as_pyfai
 from tests.support.control_unit import DROPPED, MODE, PIXEL_MASK, control_unit
-from tests.support.saving import SHAPE, end, image, saving_service, whole_series
+from tests.support.saving import FRAMES, SHAPE, end, image, saving_service, whole_series
 from tests.support.service import Service
 from tests.support.serving import counts, eventually
 from tests.support.simulator import running
+from tests.support.streams import MILLISECOND, v1_series
 
 MASK = np.zeros(SHAPE, "<u4")
 MASK[5:25, 10:30] = 1 << 8
@@ -98,3 +99,15 @@ def test_the_simulator_waits_to_be_switched_on_and_gives_its_mask_and_drops(prog
             assert counts(service.reduce(messages[1:]).end) == {"reduced": 5, "missing": 2}
             eventually(lambda: "fetched the detector's mask" in service.log())
             eventually(lambda: service.metric("ringstream_detector_frames_dropped_total") == 2)
+
+
+def test_a_series_without_a_configuration_takes_its_clock_and_a_check_of_the_wavelength_from_the_api(
+    program, tmp_path, unit
+):
+    unit.values = {path.replace("1.8.0", "1.6.0"): value for path, value in unit.values.items()}
+    unit.values |= {"/detector/api/version": "1.6.0", "/detector/api/1.6.0/config/photon_energy": 4000}
+    with saving_service(program, tmp_path, "--detector", unit.address) as service:
+        eventually(lambda: "fetched the detector's mask" in service.log())
+        series = service.reduce(v1_series(FRAMES[:2]))
+        assert "3.0996 A" in series.end["doubts"]["wavelength"]
+        np.testing.assert_allclose(series["radial"]["time"], [0, MILLISECOND / 50e6])
