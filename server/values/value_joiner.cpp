@@ -81,6 +81,11 @@ void ValueJoiner::expect(std::vector<std::string> names) {
   store_.expect(std::move(names));
 }
 
+void ValueJoiner::expect_a_source() {
+  const std::scoped_lock lock(mutex_);
+  store_.expect_a_source();
+}
+
 void ValueJoiner::begin(const SeriesStart& start) {
   const std::scoped_lock lock(mutex_);
   store_.begin(start.id.series, std::chrono::steady_clock::now());

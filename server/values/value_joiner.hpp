@@ -34,6 +34,7 @@ class ValueJoiner final : public FrameAnnotator {
   Receipt receive(std::string_view message, Route route);
   [[nodiscard]] ValueStore::Values standing() const;
   void expect(std::vector<std::string> names);
+  void expect_a_source();
 
   void begin(const SeriesStart& start) override;
   void annotate(const RunId& id, std::span<FrameInfo> frames, std::span<const Arrival> arrivals) override;

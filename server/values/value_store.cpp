@@ -7,6 +7,7 @@
 namespace ringstream {
 
 void ValueStore::add(const ValueMessage& message, Time now) {
+  source_is_silent_ = false;
   const bool for_running = running_ && !message.for_next_series && message.series.value_or(*running_) == *running_;
   for (const auto& [name, numbers] : message.values) {
     if (numbers.empty()) continue;
@@ -15,11 +16,16 @@ void ValueStore::add(const ValueMessage& message, Time now) {
     } else if (for_running) {
       hold(current_, name, *message.frame, numbers);
     } else if (is_straggler(message, name, now)) {
-      losses_.late += numbers.size();
+      note_late(name, numbers.size());
     } else {
       hold(early_series(message.series, now), name, *message.frame, numbers);
     }
   }
+}
+
+void ValueStore::note_late(const std::string& name, std::size_t count) {
+  losses_.late += count;
+  if (following_.size() < most_value_names) following_.insert(name);
 }
 
 void ValueStore::expect(std::vector<std::string> names) {
@@ -32,6 +38,7 @@ void ValueStore::expect(std::vector<std::string> names) {
 void ValueStore::begin(std::uint64_t series, Time now) {
   running_ = series;
   last_taken_.reset();
+  frames_taken_ = 0;
   for (const std::string& name : expected_) current_.channels[name].expected = true;
   adopt_early(series, now);
   adopt_early(std::nullopt, now);
@@ -43,6 +50,10 @@ void ValueStore::begin(std::uint64_t series, Time now) {
 }
 
 bool ValueStore::ready(std::uint64_t frame, const Values& own, Time arrival) const {
+  const auto is_unheard = [&](const std::string& name) {
+    return !current_.channels.contains(name) && !own.contains(name);
+  };
+  if (source_is_silent_ || (frames_taken_ < most_misses && std::ranges::any_of(following_, is_unheard))) return false;
   return std::all_of(current_.channels.begin(), current_.channels.end(), [&](const auto& each) {
     const auto& [name, channel] = each;
     if (own.contains(name) || channel.by_frame.contains(frame) || channel.misses >= most_misses) return true;
@@ -52,6 +63,8 @@ bool ValueStore::ready(std::uint64_t frame, const Values& own, Time arrival) con
 
 ValueStore::Values ValueStore::take(std::uint64_t frame, const Values& own, Time arrival) {
   last_taken_ = frame;
+  ++frames_taken_;
+  source_is_silent_ = false;
   Values values = standing_.at(arrival);
   for (const auto& [name, value] : own) {
     if (channel_in(current_, name) == nullptr) ++losses_.full;
@@ -88,6 +101,8 @@ void ValueStore::end(Time now) {
   for (const auto& [name, channel] : current_.channels) {
     if (channel.first_heard) ended.first_heard[name] = *channel.first_heard;
   }
+  if (frames_taken_ > 0)
+    std::erase_if(following_, [&ended](const std::string& name) { return !ended.first_heard.contains(name); });
   discard(current_);
   last_ended_ = std::exchange(running_, std::nullopt);
 }
@@ -126,7 +141,7 @@ void ValueStore::hold(Series& series, const std::string& name, std::uint64_t fir
   }
   for (std::uint64_t frame = first; const double number : numbers) {
     if (&series == &current_ && last_taken_ && frame <= *last_taken_) {
-      ++losses_.late;
+      note_late(name, 1);
     } else if (held_ >= most_held) {
       ++losses_.full;
     } else if (channel->by_frame.emplace(frame, number).second) {

@@ -49,6 +49,8 @@ class ValueStore {
   explicit ValueStore(std::vector<std::string> expected) : expected_(std::move(expected)) {}
   /// From now on, these instead.
   void expect(std::vector<std::string> names);
+  /// A source is set up, so the first frame waits for its first word.
+  void expect_a_source() { source_is_silent_ = true; }
 
   void add(const ValueMessage& message, Time now);
 
@@ -88,6 +90,7 @@ class ValueStore {
 
   /// Null if there are too many names.
   Channel* channel_in(Series& series, const std::string& name) const;
+  void note_late(const std::string& name, std::size_t count);
   bool is_straggler(const ValueMessage& message, const std::string& name, Time now);
   void hold(Series& series, const std::string& name, std::uint64_t first, const std::vector<double>& numbers);
   Series& early_series(std::optional<std::uint64_t> number, Time now);
@@ -97,6 +100,11 @@ class ValueStore {
   void discard(Series& series);
 
   std::vector<std::string> expected_;
+  /// Those that have come after their frames. A series' first frames wait for them, until one series has had none.
+  std::set<std::string> following_;
+  bool source_is_silent_ = false;
+  /// Of the running series.
+  std::size_t frames_taken_ = 0;
   StandingValues standing_;
   std::optional<std::uint64_t> running_;
   Series current_;

@@ -58,6 +58,7 @@ void add_values(ServiceParts& parts) {
                                   .subscribe = settings.choice("values_socket", {"pull", "sub"}) == 1U,
                                   .bind = settings.boolean("values_bind").value_or(false)};
   if (settings.has("values_source")) {
+    joiner->expect_a_source();
     inputs->socket.emplace(
         socket, [to = joiner.get()](std::string_view message) { to->receive(message, ValueJoiner::Route::zeromq); });
   }

@@ -38,6 +38,32 @@ TEST_F(ValueStoreTest, ALateValueWithoutASeriesDoesNotGoToTheNextSeries) {
   EXPECT_EQ(run(4), 4);
 }
 
+TEST_F(ValueStoreTest, AValueThatHasComeLateIsWaitedForUntilASeriesHasHadNone) {
+  send(R"({"values": {"i0": 1}})");
+  run(1);
+  send(R"({"series": 1, "frame": 0, "values": {"x": 1}})");
+  for (const std::uint64_t series : {2, 3}) {
+    store_.begin(series, now_);
+    EXPECT_FALSE(store_.ready(0, {}, now_));
+    send(R"({"frame": 0, "values": {"x": 2}})");
+    EXPECT_TRUE(store_.ready(0, {}, now_));
+    EXPECT_EQ(store_.take(0, {}, now_).at("x"), 2);
+    store_.end(now_);
+  }
+  run(4);
+  store_.begin(5, now_);
+  EXPECT_TRUE(store_.ready(0, {}, now_));
+}
+
+TEST_F(ValueStoreTest, TheFirstFrameWaitsForASourcesFirstWord) {
+  ValueStore store({});
+  store.expect_a_source();
+  store.begin(1, now_);
+  EXPECT_FALSE(store.ready(0, {}, now_));
+  store.add({.frame = 0, .values = {{"x", {2}}}}, now_);
+  EXPECT_TRUE(store.ready(0, {}, now_));
+}
+
 TEST_F(ValueStoreTest, ASourceThatLagsForLongStaysLate) {
   run(1);
   for (int frame = 0; frame < 5; ++frame) {
