@@ -38,6 +38,8 @@ struct Ending {
   std::uint64_t missing = 0;
   /// Frames before the first one seen never came, so the series is not complete whatever the counts.
   bool lacks_first_frames = false;
+  /// Why its frames cannot be relied on.
+  std::optional<std::string> error;
 };
 
 struct PipelineState {

@@ -26,6 +26,8 @@ class FrameOrder {
   [[nodiscard]] Time stuck_since() const;
 
   [[nodiscard]] bool holding() const { return !held_.empty(); }
+  /// The held image with the lowest number. Only if `holding`.
+  [[nodiscard]] const IncomingImage& lowest() const { return held_.begin()->second.image; }
   /// A single image that came far ahead, in a series that does not make such jumps all the time.
   [[nodiscard]] bool holds_doubtful_number() const;
   /// Every lower number is dealt with.

@@ -33,6 +33,8 @@ class SeriesOutput {
  public:
   virtual ~SeriesOutput() = default;
 
+  /// Of Stream V1's clock, for a series whose start does not tell.
+  [[nodiscard]] virtual double assumed_ticks_per_second() const { return SeriesHeader().ticks_per_second; }
   virtual void begin(SeriesStart start) = 0;
   virtual void submit(Frame frame) = 0;
   virtual void lose(const LostFrame& frame) = 0;

@@ -28,6 +28,17 @@ void put_default_channel_first(std::vector<ChannelImage>& channels, const Series
   if (found != channels.end()) std::rotate(channels.begin(), found, std::next(found));
 }
 
+/// For a series without a start: it names the channels, so that each can be given its mask. The nameless one at the end
+/// rules out no other.
+std::shared_ptr<SeriesHeader> header_from_image(const IncomingImage& image) {
+  auto header = std::make_shared<SeriesHeader>();
+  for (const ChannelImage& channel : image.frame.channels) {
+    if (!channel.channel.empty()) header->channels.push_back({.name = channel.channel});
+  }
+  header->channels.emplace_back();
+  return header;
+}
+
 }  // namespace
 
 SeriesTracker::SeriesTracker(SeriesOutput& output, std::size_t links, Time::duration wait)
@@ -39,21 +50,19 @@ bool SeriesTracker::precedes_running_series(const SeriesId& id) const {
   return !running.ended && !running.interrupted && id.number < running.id.number;
 }
 
-void SeriesTracker::interrupt() {
-  dismiss_suspects();
-  if (front_is_open_) series_.front().interrupted = true;
-}
-
 SeriesTracker::Series& SeriesTracker::add_series(const SeriesId& id, Time now) {
   const auto fits = [&id](const Closed& closed) { return id.fits(closed.id); };
   const bool seen_before = precedes_running_series(id) || std::ranges::any_of(closed_, fits);
   return series_.emplace_back(Series{.id = id, .seen_before = seen_before, .first_heard = now});
 }
 
-void SeriesTracker::hear(Series& series, std::size_t link, Time now) {
+void SeriesTracker::hear(Series& series, std::size_t link, std::uint64_t position, Time now) {
+  cut_off_ = false;
   series.last_heard = last_message_ = now;
   series.links_heard |= std::uint64_t{1} << link;
   const Series* const previous = std::exchange(links_[link].series, &series);
+  const std::uint64_t step = position - std::exchange(links_[link].position, position);
+  series.dealt_unevenly |= previous == &series && position != end_position && step != links_.size();
   links_[link].paused = false;
   // A link keeps its order, so an end, or an image or two, that it has brought before an earlier series are strays.
   for (Series& other : series_) {
@@ -70,132 +79,47 @@ bool SeriesTracker::pauses_a_link(const Series& series) const {
                              [&series](const LinkState& link) { return link.paused && link.series == &series; });
 }
 
-bool SeriesTracker::resume(const SeriesId& id, Time now) {
-  dismiss_suspects();
-  bool known = false;
-  for (Series& series : series_) {
-    if (!series.header || !id.fits(series.id)) continue;
-    series.last_heard = now;
-    series.interrupted = false;
-    signs_of_restart_ = 0;
-    known = true;
-  }
-  for (Closed& closed : closed_) {
-    if (!id.fits(closed.id)) continue;
-    closed.time = now;
-    known = true;
-  }
-  return known;
-}
-
 void SeriesTracker::start(StartMessage start, std::size_t link, Time now) {
   dismiss_suspects();
-  const auto overtaken = std::ranges::find_if(series_, [&](const Series& series) {
+  const auto candidate = first_candidate(start.series, link, 0);
+  const auto overtaken = std::find_if(candidate, series_.end(), [&](const Series& series) {
     return series.id.fits(start.series) && !series.header && !is_open(series);
   });
-  Series& series = overtaken != series_.end() ? *overtaken : add_series(start.series, now);
+  Series& series = overtaken != series_.end() ? *overtaken : add_after(candidate, start.series, now);
   series.id = start.series;
   series.header = std::make_shared<SeriesHeader>(std::move(start.header));
   series.start_heard = now;
   series.start_link = link;
   links_[link].held_bytes += series.header->held_bytes();
   signs_of_restart_ = 0;
-  hear(series, link, now);
+  repeated_frames_ = 0;
+  note_namesakes(series);
+  hear(series, link, 0, now);
   advance(now);
 }
 
 /// Where a detector repeats an id, the image goes to the earliest such series that still lacks its number.
-SeriesTracker::Series& SeriesTracker::series_for_image(const SeriesId& id, std::uint64_t number, Time now) {
+SeriesTracker::Series& SeriesTracker::series_for_image(const SeriesId& id, std::uint64_t number, std::size_t link,
+                                                       Time now) {
+  const auto candidate = first_candidate(id, link, number + 1);
   Series* latest = nullptr;
-  for (Series& series : series_) {
+  for (auto one = candidate; one != series_.end(); ++one) {
+    Series& series = *one;
     if (!id.fits(series.id)) continue;
     latest = &series;
     const auto expected = series.expected();
     if ((!expected || number < *expected) && !series.order.objection(number, expected)) break;
   }
-  return latest != nullptr ? *latest : add_series(id, now);
-}
-
-bool SeriesTracker::continues_after_stray(const SeriesId& id, std::uint64_t number) const {
-  if (closed_.size() < (front_is_open_ ? 1U : 2U)) return false;
-  const bool after_stray = front_is_open_ ? series_.front().may_be_stray() : closed_.back().may_be_stray;
-  const Closed& displaced = *std::prev(closed_.end(), front_is_open_ ? 1 : 2);
-  return after_stray && !displaced.ended && id.fits(displaced.id) && displaced.continues_with(number);
-}
-
-bool SeriesTracker::shows_restart(const SeriesId& id, std::uint64_t number, Time now) {
-  const int signs = std::exchange(signs_of_restart_, 0);
-  const bool may_return = continues_after_stray(id, number);
-  if (front_is_open_ && signs == 0 && !may_return && now - series_.front().last_heard < restart_pause) return false;
-  const auto about_to_open = [this](const Series& series) { return !is_open(series) && series.would_open(); };
-  if (std::ranges::any_of(series_, about_to_open)) return false;
-
-  const auto fits = [&id](const Closed& one) { return id.fits(one.id); };
-  if (front_is_open_ && id.fits(series_.front().id)) {
-    if (!id.unique.empty() || series_.front().order.objection(number, std::nullopt) != "duplicate") return false;
-  } else if (const auto closed = std::find_if(closed_.rbegin(), closed_.rend(), fits); closed == closed_.rend()) {
-    if (!precedes_running_series(id)) return false;
-  } else if (!may_return) {
-    if (now - closed->time < restart_pause) return false;
-    if (!front_is_open_) return id.unique.empty();
-    const bool continues = closed->continues_with(number);
-    // Stray images with a higher series number have displaced it, and stopped.
-    const bool displaced = continues && !closed->ended && series_.front().joined_late;
-    if (!displaced && (continues || !id.unique.empty())) return false;
-  }
-  // The open series may only be waiting for a trigger, so a stray image or two must not cost it its header.
-  constexpr int convincing_signs = 3;
-  signs_of_restart_ = (signs + 1) % convincing_signs;
-  return signs_of_restart_ == 0;
-}
-
-void SeriesTracker::forget(const SeriesId& id) {
-  if (front_is_open_) close_front(series_.front().ended ? "end" : "superseded");
-  std::erase_if(closed_, [&id](const Closed& closed) { return id.fits(closed.id); });
-  for (Series& waiting : series_) {
-    if (!id.fits(waiting.id)) continue;
-    waiting.seen_before = false;
-    waiting.times_out_of_turn = 0;
-  }
-}
-
-void SeriesTracker::restart_with(const IncomingImage& proof, Time now) {
-  // A link keeps its order, so the new series' images are those that count up to this one.
-  std::vector<IncomingImage> first_images;
-  std::uint64_t next = proof.frame.info.number;
-  for (auto suspect = suspects_.end(); suspect != suspects_.begin();) {
-    IncomingImage& image = (--suspect)->image;
-    if (!image.series.fits(proof.series) || image.frame.info.number >= next) continue;
-    next = image.frame.info.number;
-    first_images.push_back(std::move(image));
-    suspect = suspects_.erase(suspect);
-  }
-  dismiss_suspects();
-  last_message_ = now;
-  forget(proof.series);
-  series_for_image(proof.series, proof.frame.info.number, now).kept_images = first_images.size();
-  for (IncomingImage& image : first_images) admit(std::move(image), now);
-}
-
-void SeriesTracker::keep_suspect(IncomingImage image, Time now) {
-  last_message_ = now;
-  if (front_is_open_ && image.series.fits(series_.front().id)) series_.front().interrupted = false;
-  suspects_.push_back({std::move(image), now});
-}
-
-void SeriesTracker::dismiss_suspects() {
-  for (Suspect& stray : std::exchange(suspects_, {})) {
-    admit(std::move(stray.image), stray.heard);
-    advance(stray.heard);
-  }
+  return latest != nullptr ? *latest : add_after(candidate, id, now);
 }
 
 void SeriesTracker::image(IncomingImage image, Time now) {
-  const bool restarted = shows_restart(image.series, image.frame.info.number, now);
-  if (signs_of_restart_ > 0 && links_.size() == 1) {
+  const std::uint64_t number = image.frame.info.number;
+  const bool restarted = begins_anew_after_cut(image.series, number, now) || shows_restart(image.series, number, now);
+  if (!restarted && signs_of_restart_ > 0 && links_.size() == 1) {
     keep_suspect(std::move(image), now);
   } else {
-    if (restarted) restart_with(image, now);
+    if (restarted) restart_with(image.series, number, now);
     dismiss_suspects();
     admit(std::move(image), now);
   }
@@ -204,9 +128,14 @@ void SeriesTracker::image(IncomingImage image, Time now) {
 
 void SeriesTracker::admit(IncomingImage image, Time now) {
   const std::uint64_t number = image.frame.info.number;
-  Series& series = series_for_image(image.series, number, now);
-  hear(series, image.link, now);
-  series.interrupted = false;
+  Series& series = series_for_image(image.series, number, image.link, now);
+  hear(series, image.link, number + 1, now);
+  series.interrupted &= series.after_cut && series.order.count() < strays_in_a_row;
+  add_image(series, std::move(image), now);
+}
+
+void SeriesTracker::add_image(Series& series, IncomingImage image, Time now) {
+  const std::uint64_t number = image.frame.info.number;
   if (const auto objection = series.order.objection(number, series.expected())) {
     if (*objection == "late") series.order.note_late(number);
     reject(series, {.reason = *objection, .series = series.id.number, .frame = number});
@@ -235,12 +164,14 @@ void SeriesTracker::reject(Series& series, const Misfit& image) {
 }
 
 void SeriesTracker::end(const SeriesId& id, std::size_t link, Time now) {
+  if (open_series_was_repeated(id)) restart_with(id, end_position, now);
   dismiss_suspects();
-  const auto running =
-      std::ranges::find_if(series_, [&id](const Series& series) { return id.fits(series.id) && !series.ended; });
-  Series& series = running != series_.end() ? *running : add_series(id, now);
+  const auto candidate = first_candidate(id, link, end_position);
+  const auto running = std::find_if(candidate, series_.end(),
+                                    [&id](const Series& series) { return id.fits(series.id) && !series.ended; });
+  Series& series = running != series_.end() ? *running : add_after(candidate, id, now);
   series.ended = true;
-  hear(series, link, now);
+  hear(series, link, end_position, now);
   advance(now);
 }
 
@@ -248,7 +179,10 @@ std::optional<SeriesTracker::Time> SeriesTracker::closing_time() const {
   const Series& series = series_.front();
   if (series.ended) {
     const bool all_here = series.expected() && series.order.next() >= *series.expected() && !series.order.holding();
-    return all_here ? Time::min() : end_of_wait(series.last_heard);
+    // A source that has repeated this number may do so again, and that must show before the series is called whole.
+    const bool may_be_mixed = links_can_confuse(series.id) && !series.has_namesake && !was_dealt_in_turn(series) &&
+                              !closed_.empty() && closed_.back().id == series.id;
+    return all_here && !may_be_mixed ? Time::min() : end_of_wait(series.last_heard);
   }
   const auto successor = std::find_if(std::next(series_.begin()), series_.end(), std::mem_fn(&Series::would_open));
   if (successor == series_.end()) return std::nullopt;
@@ -260,7 +194,7 @@ std::optional<SeriesTracker::Step> SeriesTracker::opening_step() const {
   const std::uint64_t last_number = closed_.empty() ? 0 : closed_.back().id.number;
   auto next = series_.end();
   for (auto series = series_.begin(); series != series_.end(); ++series) {
-    if (!series->would_open()) continue;
+    if (!series->would_open() || waits_for_namesake(series)) continue;
     if (next == series_.end() || series->id.number - last_number < next->id.number - last_number) next = series;
   }
   if (next == series_.end()) return std::nullopt;
@@ -279,7 +213,12 @@ std::optional<SeriesTracker::Step> SeriesTracker::next_step(bool spares_lone_end
   auto early_end = series_.end();
   for (auto series = series_.begin(); series != series_.end(); ++series) {
     if (is_open(*series) || series->would_open() || (spares_lone_ends && !series->order.holding())) continue;
-    if (series->is_stale() || links_.size() == 1) {
+    if (series->split_off) {
+      // Its start comes after all that a slower link has of the series before it.
+      const bool of_front = series->id.fits(series_.front().id) && (front_is_open_ || series_.front().would_open());
+      const Time heard = std::max(series->first_heard, of_front ? series_.front().last_heard : Time::min());
+      consider({end_of_wait(heard), of_front ? Step::Kind::rejoin : Step::Kind::discard, series});
+    } else if (series->is_stale() || links_.size() == 1) {
       consider({series->first_heard + link_wait_, Step::Kind::discard, series});
     } else if (early_end == series_.end()) {
       early_end = series;
@@ -308,14 +247,18 @@ void SeriesTracker::take(const Step& step, Time now) {
       discard_last();
       break;
     case Step::Kind::skip_gap:
-      skip_front_gap(now);
+      if (!rejoin_front(now)) skip_front_gap(now);
+      break;
+    case Step::Kind::rejoin:
+      rejoin_front(now);
       break;
     case Step::Kind::close:
+      if (step.due != Time::min() && rejoin_front(now)) break;
       close_front(series_.front().ended ? "end" : "superseded");
       break;
     case Step::Kind::open:
       series_.splice(series_.begin(), series_, step.series);
-      open_front(now);
+      if (series_.front().header || !rejoin_front(now)) open_front(now);
       break;
     case Step::Kind::dismiss:
       dismiss_suspects();
@@ -370,11 +313,12 @@ void SeriesTracker::open_front(Time now) {
   front_is_open_ = true;
   series.joined_late = !series.header;
   if (series.joined_late) {
-    series.header = std::make_shared<SeriesHeader>();
+    series.header = header_from_image(series.order.lowest());
     series.order.skip_gap();
   } else {
     links_[series.start_link].held_bytes -= series.header->held_bytes();
   }
+  if (series.header->fields_json.empty()) series.header->ticks_per_second = output_.assumed_ticks_per_second();
   progress_ = std::max(progress_, pauses_a_link(series) ? now : series.start_heard);
   output_.begin({.id = {.series = series.id.number},
                  .expected = series.expected(),
@@ -390,9 +334,15 @@ void SeriesTracker::close_front(std::string_view reason) {
     output_.skip(series.order.skip_gap());
     release_frames();
   }
-  output_.end({.reason = std::string(reason),
-               .missing = series.order.missing(),
-               .lacks_first_frames = series.order.first().value_or(0) != 0});
+  Ending ending{.reason = std::string(reason),
+                .missing = series.order.missing(),
+                .lacks_first_frames = series.order.first().value_or(0) != 0};
+  if (series.has_namesake && !was_dealt_in_turn(series)) {
+    ending.error =
+        "another series of this number came at the same time on several links, and their frames cannot be "
+        "told apart; use one link, or number the series differently";
+  }
+  output_.end(std::move(ending));
   if (closed_.size() == closed_series_kept) closed_.pop_front();
   closed_.push_back({std::move(series.id), last_message_, series.order.next(), series.expected(), series.ended,
                      series.may_be_stray()});
@@ -415,7 +365,7 @@ void SeriesTracker::discard_last() {
   erase(std::prev(series_.end()));
 }
 
-void SeriesTracker::erase(std::list<Series>::const_iterator series) {
+void SeriesTracker::erase(SeriesList::const_iterator series) {
   for (LinkState& link : links_) {
     if (link.series == &*series) link.series = nullptr;
   }

@@ -18,6 +18,9 @@ namespace ringstream {
 /// A restarted detector counts its series anew, and the header that would say so is lost if the link comes up too
 /// late. So after a pause, images with a used number and no unique id can begin a series of their own. Where it takes
 /// three in a row to tell, the first two are kept meanwhile.
+///
+/// Series with one number and no unique id may also overlap on several links. A link keeps its order, so a message that
+/// cannot follow its last one belongs to a later series.
 class SeriesTracker {
  public:
   using Time = FrameOrder::Time;
@@ -34,7 +37,7 @@ class SeriesTracker {
   /// sign of a restart. False if no such series has started or been opened, as far back as series are remembered.
   [[nodiscard]] bool resume(const SeriesId& id, Time now);
   /// A connection was lost, so the detector may have restarted since the open series was last heard of.
-  void interrupt();
+  void interrupt(bool on_every_link = true);
   void image(IncomingImage image, Time now);
   /// An image too damaged to tell its number.
   void unnumbered_image(const std::optional<SeriesId>& id, std::string_view reason);
@@ -57,17 +60,27 @@ class SeriesTracker {
 
  private:
   static constexpr std::uint64_t strays_in_a_row = 2;
+  /// A start's position in its series is 0, and that of frame n is n + 1.
+  static constexpr std::uint64_t end_position = ~std::uint64_t{0};
 
   struct Series {
     SeriesId id;
     /// Null until its start comes.
-    std::shared_ptr<const SeriesHeader> header;
+    std::shared_ptr<SeriesHeader> header;
     /// A series of this id has been closed, or a later one runs, so without a start these are its stragglers.
     bool seen_before = false;
     /// How often a link went on with the open series after bringing some of this one.
     std::uint64_t times_out_of_turn = 0;
     /// Its first images, which waited for the one that showed a restart.
     std::uint64_t kept_images = 0;
+    /// Only a link's order tells it from the series before it. They are one unless each gets a start.
+    bool split_off = false;
+    /// Another series of its id came within the wait.
+    bool has_namesake = false;
+    /// On some link, its messages were not as many apart as there are links.
+    bool dealt_unevenly = false;
+    /// It was opened by the first image after a lost connection, which may yet prove a stray.
+    bool after_cut = false;
     bool joined_late = false;
     bool interrupted = false;
     bool ended = false;
@@ -121,31 +134,48 @@ class SeriesTracker {
     std::size_t held_bytes = 0;
     /// That of its last message, unless it is gone.
     const Series* series = nullptr;
+    std::uint64_t position = 0;
     bool paused = false;
   };
 
+  using SeriesList = std::list<Series>;
+
   struct Step {
-    enum class Kind : std::uint8_t { discard, skip_gap, close, open, dismiss };
+    enum class Kind : std::uint8_t { discard, skip_gap, close, open, dismiss, rejoin };
 
     Time due;
     Kind kind = Kind::discard;
-    std::list<Series>::const_iterator series;
+    SeriesList::const_iterator series;
   };
 
   [[nodiscard]] bool is_open(const Series& series) const { return front_is_open_ && &series == &series_.front(); }
   [[nodiscard]] bool precedes_running_series(const SeriesId& id) const;
   Series& add_series(const SeriesId& id, Time now);
-  Series& series_for_image(const SeriesId& id, std::uint64_t number, Time now);
-  void hear(Series& series, std::size_t link, Time now);
-  [[nodiscard]] bool continues_after_stray(const SeriesId& id, std::uint64_t number) const;
+  Series& series_for_image(const SeriesId& id, std::uint64_t number, std::size_t link, Time now);
+  void hear(Series& series, std::size_t link, std::uint64_t position, Time now);
   [[nodiscard]] bool pauses_a_link(const Series& series) const;
+  void admit(IncomingImage image, Time now);
+  void add_image(Series& series, IncomingImage image, Time now);
+  void reject(Series& series, const Misfit& image);
+
+  // restarts.cpp
+  [[nodiscard]] bool continues_after_stray(const SeriesId& id, std::uint64_t number) const;
+  [[nodiscard]] bool begins_anew_after_cut(const SeriesId& id, std::uint64_t number, Time now) const;
+  [[nodiscard]] bool open_series_was_repeated(const SeriesId& id) const;
   bool shows_restart(const SeriesId& id, std::uint64_t number, Time now);
-  void restart_with(const IncomingImage& proof, Time now);
+  void restart_with(const SeriesId& id, std::uint64_t number, Time now);
   void forget(const SeriesId& id);
   void keep_suspect(IncomingImage image, Time now);
   void dismiss_suspects();
-  void admit(IncomingImage image, Time now);
-  void reject(Series& series, const Misfit& image);
+
+  // namesakes.cpp
+  [[nodiscard]] bool links_can_confuse(const SeriesId& id) const { return links_.size() > 1 && id.unique.empty(); }
+  SeriesList::iterator first_candidate(const SeriesId& id, std::size_t link, std::uint64_t position);
+  Series& add_after(SeriesList::const_iterator candidate, const SeriesId& id, Time now);
+  void note_namesakes(Series& started);
+  [[nodiscard]] bool was_dealt_in_turn(const Series& series) const;
+  [[nodiscard]] bool waits_for_namesake(SeriesList::const_iterator series) const;
+  bool rejoin_front(Time now);
 
   [[nodiscard]] std::optional<Step> next_step(bool spares_lone_ends = false) const;
   [[nodiscard]] Time end_of_wait(Time since) const { return std::max(since, progress_) + link_wait_; }
@@ -156,7 +186,7 @@ class SeriesTracker {
   void open_front(Time now);
   void close_front(std::string_view reason);
   void discard_last();
-  void erase(std::list<Series>::const_iterator series);
+  void erase(SeriesList::const_iterator series);
   void release_frames();
   std::optional<IncomingImage> pop_from(Series& series);
 
@@ -165,7 +195,7 @@ class SeriesTracker {
   const Time::duration link_wait_;
 
   /// The open series, if there is one, then those that wait their turn, in the order first heard.
-  std::list<Series> series_;
+  SeriesList series_;
   bool front_is_open_ = false;
   std::deque<Closed> closed_;
   Time last_message_;
@@ -173,7 +203,11 @@ class SeriesTracker {
   Time progress_;
   /// Images in a row that followed a pause in the open series, and that only a restart explains.
   int signs_of_restart_ = 0;
-  /// The latest of those. They are not among a link's held bytes, since pausing it would keep the third away.
+  /// Those of them that repeat a frame of the open series.
+  std::uint64_t repeated_frames_ = 0;
+  /// Nothing has come since the last connection was lost.
+  bool cut_off_ = false;
+  /// The latest signs. They are not among a link's held bytes, since pausing it would keep the third away.
   std::vector<Suspect> suspects_;
   std::vector<LinkState> links_;
 };

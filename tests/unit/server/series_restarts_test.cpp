@@ -133,7 +133,7 @@ TEST(SeriesTracker, RepeatedFrameBeforeARestartCostsTheNewSeriesNothing) {
   rig.pass(SeriesTracker::restart_pause);
   rig.send_image(8, 0);
   rig.send_images(1, {0, 1, 2});
-  EXPECT_EQ(rig.news(), "[8 0 (duplicate) superseded] [1? 0 1 2");
+  EXPECT_EQ(rig.news(), "[8 0 superseded] [8? 0 superseded] [1? 0 1 2");
 }
 
 TEST(SeriesTracker, StraysBeforeARestartAreNoPartOfItsSeries) {
@@ -174,7 +174,7 @@ TEST(SeriesTracker, ImageThatLacksItsUniqueIdStaysInARestartsSeries) {
   }
 }
 
-TEST(SeriesTracker, OnSeveralLinksARestartsRepeatsAreRejectedAtOnce) {
+TEST(SeriesTracker, OnSeveralLinksARestartsRepeatsAreKeptWithinTheWait) {
   TrackerRig rig(2);
   rig.send_start(1);
   rig.pass(tracker_wait);
@@ -182,7 +182,7 @@ TEST(SeriesTracker, OnSeveralLinksARestartsRepeatsAreRejectedAtOnce) {
   rig.pass(SeriesTracker::restart_pause);
   rig.send_images(1, {0, 1, 2});
   rig.pass(tracker_wait);
-  EXPECT_EQ(rig.news(), "[1 0 1 2 (duplicate) (duplicate) superseded] [1? 2");
+  EXPECT_EQ(rig.news(), "[1 0 1 2 superseded] [1? 0 1 2");
 }
 
 TEST(SeriesTracker, SignOfARestartThatNoOtherFollowsIsCountedAsAStray) {
@@ -217,6 +217,72 @@ TEST(SeriesTracker, EarlierNumberIsARestartAtOnceAfterALostConnection) {
   rig.tracker.interrupt();
   rig.send_images(1, {0, 1});
   EXPECT_EQ(rig.news(), "[8 0 (stale) superseded] [1? 0 1");
+}
+
+TEST(SeriesTracker, RestartThatReusesTheNumberOfAShortOpenSeriesDoesNotJoinIt) {
+  for (const std::size_t links : {1, 2}) {
+    for (const std::uint64_t length : {1, 2}) {
+      TrackerRig rig(links);
+      rig.send_start(1, 100);
+      for (std::uint64_t number = 0; number < length; ++number) rig.send_image(1, number);
+      rig.pass(tracker_wait);
+      rig.news();
+      rig.pass(SeriesTracker::restart_pause);
+      rig.send_images(1, {0, 1, 2, 3});
+      rig.pass(tracker_wait);
+      EXPECT_EQ(rig.news(), "superseded] [1? 0 1 2 3") << links << " links, " << length << " frames";
+    }
+  }
+}
+
+TEST(SeriesTracker, OneFrameSeriesAfterARestartIsNoDuplicate) {
+  TrackerRig rig(1);
+  rig.send_start(1, 100);
+  rig.send_image(1, 0);
+  rig.pass(SeriesTracker::restart_pause);
+  rig.send_image(1, 0);
+  rig.send_end(1);
+  EXPECT_EQ(rig.news(), "[1 0 superseded] [1? 0 end]");
+}
+
+TEST(SeriesTracker, AfterALostConnectionAndAPauseNoFrameJoinsTheOpenSeries) {
+  TrackerRig rig(1);
+  rig.send_start(1, 100);
+  rig.tracker.interrupt();
+  rig.pass(SeriesTracker::restart_pause);
+  rig.send_images(1, {0, 1});
+  rig.tracker.interrupt();
+  rig.pass(SeriesTracker::restart_pause);
+  rig.send_images(1, {40, 41});
+  EXPECT_EQ(rig.news(), "[1 superseded] [1? 0 1 superseded] [1? 40 41");
+}
+
+TEST(SeriesTracker, AfterALostConnectionARepeatedFrameIsARestartAtOnce) {
+  TrackerRig rig(1);
+  rig.send_start(1, 100);
+  rig.send_images(1, {0, 1, 2});
+  rig.tracker.interrupt();
+  rig.send_images(1, {0, 1, 2, 3});
+  rig.send_end(1);
+  rig.tracker.interrupt();
+  rig.send_images(1, {0, 1});
+  EXPECT_EQ(rig.news(), "[1 0 1 2 superseded] [1? 0 1 2 3 end] [1? 0 1");
+}
+
+TEST(SeriesTracker, SeriesOutlastsAShortInterruptionOneOfItsLinksAndWhatARelayVouchesFor) {
+  TrackerRig rig(2);
+  rig.send_start(1, 100);
+  rig.send_image(1, 0, 1);
+  rig.tracker.interrupt();
+  rig.send_image(1, 1);
+  rig.tracker.interrupt(false);
+  rig.pass(1h);
+  rig.send_image(1, 2);
+  rig.tracker.interrupt();
+  rig.pass(1h);
+  EXPECT_TRUE(rig.tracker.resume({1}, rig.now));
+  rig.send_images(1, {2, 3});
+  EXPECT_EQ(rig.news(), "[1 0 1 2 (duplicate) 3");
 }
 
 }  // namespace

@@ -51,7 +51,8 @@ class TrackerRig : public SeriesOutput {
   void end(Ending ending) override {
     EXPECT_TRUE(std::exchange(open, false));
     EXPECT_EQ(std::exchange(gaps_, 0), 0U) << "every gap is reported";
-    words_.push_back(ending.reason + (ending.missing > 0 ? fmt::format(" missing={}", ending.missing) : "") + "]");
+    words_.push_back(ending.reason + (ending.missing > 0 ? fmt::format(" missing={}", ending.missing) : "") +
+                     (ending.error ? " mixed]" : "]"));
   }
 
   SeriesTracker tracker;
