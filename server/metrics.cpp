@@ -60,7 +60,7 @@ struct Metrics::Instruments {
   Family<Counter>& rejected = by_reason(
       "frames_rejected_total", "Images that could not be used.",
       {"malformed", "truncated", "unsupported", "too_large", "wrong_size", "bad_block_size", "corrupt", "wrong_shape",
-       "missing_channel", "no_plan", "stale", "duplicate", "late", "out_of_range", "engine_error"});
+       "missing_channel", "negative_counts", "no_plan", "stale", "duplicate", "late", "out_of_range", "engine_error"});
   Family<Counter>& dropped =
       by_reason("frames_dropped_total", "Frames shed for lack of room or time.", {"overload", "shutdown"});
   Counter& missing = counter("frames_missing_total", "Frame numbers that the source skipped.");
@@ -77,10 +77,13 @@ struct Metrics::Instruments {
   Gauge& links = gauge("source_links", "Connections to the source that were asked for.");
   Gauge& links_connected = gauge("source_links_connected", "Connections to the source that are up.");
   Gauge& source_shared = gauge("source_shared", "1 while the frame numbers show another consumer on the source.");
+  Gauge& source_left = gauge("source_left", "1 once the service has left the source to that consumer.");
+  Gauge& share_allowed = gauge("source_share_allowed", "1 if the source is shared on purpose.");
 
   Family<Counter>& series = by_reason("series_total", "Series that have ended.", {"end", "superseded", "shutdown"});
   Counter& incomplete = counter("series_incomplete_total", "Series that ended without all their announced frames.");
   Counter& joined_late = counter("series_joined_late_total", "Series whose start did not come.");
+  Family<Counter>& doubted = counters("series_doubted_total", "Series whose results carry a doubt of that kind.");
   Gauge& series_open = gauge("series_open", "1 while a series is open.");
 
   Gauge& buffer_capacity = gauge("buffer_capacity_bytes", "The size of the frame buffer.");
@@ -111,6 +114,8 @@ struct Metrics::Instruments {
 Metrics::Metrics() : instruments_(std::make_unique<Instruments>()) {
   instruments_->gauges("build_info", "The program's version.").Add({{"version", std::string(version())}}).Set(1);
   instruments_->gauge("start_time_seconds", "When the service started.").Set(unix_seconds());
+  for (const char* kind : {doubt::wavelength, doubt::distance, doubt::mask})
+    instruments_->doubted.Add({{"kind", kind}});
 }
 
 Metrics::~Metrics() = default;
@@ -151,6 +156,10 @@ void Metrics::frames_missing(std::uint64_t count) { count_up(instruments_->missi
 
 void Metrics::source_judged(bool shared) { instruments_->source_shared.Set(shared ? 1 : 0); }
 
+void Metrics::sharing_allowed(bool allowed) { instruments_->share_allowed.Set(allowed ? 1 : 0); }
+
+void Metrics::source_left() { instruments_->source_left.Set(1); }
+
 void Metrics::link_changed(bool connected) {
   if (connected) {
     instruments_->links_connected.Increment();
@@ -170,6 +179,8 @@ void Metrics::series_began(bool joined_late) {
   instruments_->series_open.Set(1);
   if (joined_late) instruments_->joined_late.Increment();
 }
+
+void Metrics::series_doubted(const std::string& kind) { instruments_->doubted.Add({{"kind", kind}}).Increment(); }
 
 void Metrics::series_ended(const SeriesEnd& end) {
   instruments_->series_open.Set(0);

@@ -26,11 +26,14 @@ class Metrics : public PipelineObserver {
   void message_ignored(std::string_view reason);
   void frame_received(const Frame& frame);
   void frames_missing(std::uint64_t count);
+  void sharing_allowed(bool allowed);
   void source_judged(bool shared);
+  void source_left();
   void link_changed(bool connected);
   void message_published(std::size_t bytes);
   void subscribers_counted(std::size_t count);
   void series_began(bool joined_late);
+  void series_doubted(const std::string& kind);
   void series_ended(const SeriesEnd& end);
 
   void recipe_compiled(Seconds took) override;

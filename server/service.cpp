@@ -38,13 +38,13 @@ class Service::Running {
       prepare_first_plan();
       publisher_->open([this] { return present_status(); });
       detector_.await_first_contact(std::chrono::seconds(1));
-      intake_.emplace(settings_, *pipeline_, *metrics_);
+      intake_.emplace(settings_, *pipeline_, guard_, detector_, *metrics_);
       for (std::size_t index = 0; index < settings_.links; ++index) {
         // A ZeroMQ sender gives links that connect in the same instant to one thread, which is then the limit.
         if (index > 0) std::this_thread::sleep_for(std::chrono::milliseconds(10));
         SourceOptions source = settings_.source;
         if (!source.through_libzmq) source.allocate = make_link_memory(*engine_, settings_);
-        links_.emplace_back(source, index, *intake_, *metrics_);
+        links_.emplace_back(source, index, *intake_, guard_, detector_, *metrics_);
       }
     } catch (...) {
       stop();
@@ -67,6 +67,7 @@ class Service::Running {
       publisher_->stop_waiting_at(drained_by);
       for (Link& link : links_) link.request_stop();
       links_.clear();
+      guard_.shut_down();
       if (intake_) intake_->shut_down();
       detector_.stop();
       pipeline_->drain();
@@ -95,13 +96,14 @@ class Service::Running {
       detector_.complete(start);
     };
     ChangeHooks changes;
-    ServiceParts parts{table_, request_, choice.engine, hooks, routes, metrics_->registry(), changes};
+    ServiceParts parts{table_, request_, choice.engine, hooks, routes, metrics_->registry(), changes, health_checks_};
     for (const ServiceComponent& component : components) component(parts);
     add_values(parts);
     add_saving(parts);
     add_live_view(parts);
     hooks.sinks.push_back(std::make_shared<SeriesLog>(*metrics_));
     hooks.sinks.push_back(publisher_);
+    changes.listeners.emplace_back([this](const ReductionRequest& request) { publisher_->use_request(request); });
 
     engine_ = choice.engine;
     device_ = choice.engine->device();
@@ -137,6 +139,7 @@ class Service::Running {
   std::vector<HttpRoute> own_routes() {
     return {{"GET", "/metrics", [this](const HttpRequest&) { return answer_metrics(); }},
             {"GET", "/healthz", [this](const HttpRequest&) { return answer_health(); }},
+            {"GET", "/livez", [this](const HttpRequest&) { return answer_liveness(); }},
             {"GET", "/readyz", [this](const HttpRequest& request) { return answer_readiness(request); }},
             {"GET", "/api/status", [this](const HttpRequest&) { return answer_status(); }},
             {"GET", "/api/latest/*", [this](const HttpRequest& request) { return answer_latest(request.path); }}};
@@ -148,6 +151,16 @@ class Service::Running {
   }
 
   [[nodiscard]] HttpResponse answer_health() const {
+    if (const auto departure = guard_.departure()) return plain_text_response(503, *departure);
+    if (guard_.must_leave()) return plain_text_response(503, "leaving the source, which another consumer shares");
+    for (const HealthCheck& check : health_checks_) {
+      if (const auto problem = check()) return plain_text_response(503, "degraded: " + *problem);
+    }
+    return answer_liveness();
+  }
+
+  /// Fails only for what a restart mends.
+  [[nodiscard]] HttpResponse answer_liveness() const {
     const PipelineState state = pipeline_->state();
     if (state.stall) return plain_text_response(503, "stalled: " + *state.stall);
     const auto& error = state.engine_error;
@@ -158,6 +171,7 @@ class Service::Running {
     const std::optional<std::string> required = request.parameter("require");
     if (required && required != "source") throw InputError("require is '{}'; expected source", *required);
     if (!ready_) return plain_text_response(503, "starting or stopping");
+    if (guard_.must_leave()) return answer_health();
     if (const auto error = pipeline_->state().plan_error) {
       return plain_text_response(503, "the settings do not fit the newest series: " + *error);
     }
@@ -173,7 +187,8 @@ class Service::Running {
                                            .links = settings_.links,
                                            .connected_links = metrics_->connected_links(),
                                            .publish = publisher_->endpoint(),
-                                           .pipeline = pipeline_->state()})};
+                                           .pipeline = pipeline_->state(),
+                                           .source_left = guard_.departure()})};
   }
 
   [[nodiscard]] HttpResponse answer_latest(std::string_view path) const {
@@ -183,7 +198,7 @@ class Service::Running {
       return {.body = patterns_json(*patterns, publisher_->instance())};
     }
     const auto names = publisher_->latest_names();
-    if (names.empty()) return error_response(404, "no frame has been reduced yet");
+    if (names.empty()) return error_response(404, "there is no result yet");
     return error_response(404,
                           fmt::format("there is no result '{}'; expected one of {}", path, fmt::join(names, ", ")));
   }
@@ -198,12 +213,14 @@ class Service::Running {
   std::once_flag stopped_;
 
   const std::shared_ptr<Metrics> metrics_ = std::make_shared<Metrics>();
+  SharingGuard guard_{settings_, *metrics_};
   Controller controller_{table_, metrics_->registry()};
   /// As at the start.
   const std::shared_ptr<const ReductionRequest> request_ = controller_.request();
   DetectorWatch detector_{table_, controller_, metrics_->registry()};
   const std::shared_ptr<Publisher> publisher_ = std::make_shared<Publisher>(settings_, *metrics_);
   std::optional<Pipeline> pipeline_;
+  std::vector<HealthCheck> health_checks_;
   std::optional<HttpServer> http_;
   std::optional<Intake> intake_;
   std::list<Link> links_;

@@ -17,6 +17,9 @@ class Registry;
 
 namespace ringstream {
 
+/// Says what is wrong with a component, if anything. Called from any thread.
+using HealthCheck = std::function<std::optional<std::string>()>;
+
 /// A service under construction, for a component to add to. What it adds lives until the service is destroyed, and
 /// so do `settings` and `metrics`.
 struct ServiceParts {
@@ -30,6 +33,8 @@ struct ServiceParts {
   std::vector<HttpRoute>& routes;
   prometheus::Registry& metrics;
   ChangeHooks& changes;
+  /// For `/healthz`. None of them ends the process.
+  std::vector<HealthCheck>& health_checks;
 };
 
 using ServiceComponent = std::function<void(ServiceParts&)>;

@@ -16,6 +16,10 @@ struct ServiceSettings {
 
   SourceOptions source;
   std::size_t links = 1;
+  /// For what was taken from a source that may be shared. Never empty; each stands in for the one before it.
+  std::vector<std::string> rescue_folders;
+  /// For such messages that are not on the disk yet.
+  std::size_t rescue_buffer_bytes = 0;
   Duration reorder_wait{};
   std::size_t buffer_bytes = 0;
   Overload overload = Overload::shed;

@@ -1,11 +1,12 @@
 #include "server/setting_values.hpp"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+
+#include "core/memory_limit.hpp"
 
 namespace ringstream {
 namespace {
@@ -45,10 +46,7 @@ std::chrono::steady_clock::duration duration_of(double seconds) {
   return std::chrono::duration_cast<std::chrono::steady_clock::duration>(std::chrono::duration<double>(seconds));
 }
 
-std::size_t default_buffer_bytes() {
-  const auto memory = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  return std::min(std::size_t{4} << 30U, memory / 4);
-}
+std::size_t default_buffer_bytes() { return std::min(std::size_t{4} << 30U, memory_limit() / 4); }
 
 /// ZeroMQ itself would take port 99999 as 34463.
 bool is_endpoint(std::string_view endpoint, bool any_port_allowed) {

@@ -25,6 +25,9 @@ struct RecordReport {
   std::uint64_t bytes = 0;
   /// Messages over the limit, against the protocol or cut short, each of which cost the connection.
   std::uint64_t refused = 0;
+  /// What showed that the source has another consumer, if the recorder left it for that.
+  std::optional<std::string> sign_of_sharing;
+  bool left_in_a_gap = true;
 };
 
 /// Saves every message of a stream, also those that are no valid part of one. Throws `InputError` and `IoError`.

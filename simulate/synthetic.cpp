@@ -116,7 +116,7 @@ SeriesHeader simulated_header(const Geometry& geometry, DataType type, Mask gaps
                       .pixel_width = detector.pixel_width,
                       .pixel_height = detector.pixel_height,
                       .flatfield_applied = true};
-  if (size_of(type) < 4) header.saturation = (1U << (8 * size_of(type))) - 2;
+  if (size_of(type) < 4) header.saturation = (1U << (8 * size_of(type))) - 3;
   return header;
 }
 

@@ -68,6 +68,25 @@ class DirectSource final : public SourceSocket {
     caught_up_ = false;
   }
 
+  std::vector<SourceMessage> leave() override {
+    left_ = true;
+    listener_.reset();
+    dialled_ = {};
+    reporter_.leaving();
+    for (SourcePeer& peer : peers_) peer.hang_up();
+    std::vector<SourceMessage> rest;
+    for (const auto give_up = Clock::now() + longest_farewell; !peers_.empty() && Clock::now() < give_up;) {
+      if (std::optional<SourceMessage> message = receive()) {
+        rest.push_back(std::move(*message));
+      } else {
+        poll_until(Clock::now() + glance_interval);
+      }
+    }
+    peers_.clear();
+    reporter_.set_connected(false);
+    return rest;
+  }
+
   void wake() override { eventfd_write(alarm_.get(), 1); }
 
   [[nodiscard]] std::uint64_t arrived_bytes() const override { return arrived_bytes_; }
@@ -110,7 +129,7 @@ class DirectSource final : public SourceSocket {
   void tend() {
     const auto now = Clock::now();
     if (now >= next_glance_) poll_until(now);
-    if (!listener_ && peers_.empty() && now >= next_admission_) connect();
+    if (!left_ && !listener_ && peers_.empty() && now >= next_admission_) connect();
   }
 
   void poll_until(Clock::time_point time) {
@@ -166,6 +185,7 @@ class DirectSource final : public SourceSocket {
   std::vector<pollfd> watched_;
   /// The last search found no whole message.
   bool caught_up_ = true;
+  bool left_ = false;
   std::uint64_t arrived_bytes_ = 0;
 };
 

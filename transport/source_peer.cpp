@@ -56,6 +56,8 @@ SourceMessage SourcePeer::take() {
   return message;
 }
 
+void SourcePeer::hang_up() { shutdown(socket_.descriptor.get(), SHUT_WR); }
+
 std::optional<SourceMessage> SourcePeer::exchange_bytes() {
   // Bounded, so that a sender that completes no message cannot hold up the others, or a stop.
   constexpr int most_reads = 64;
@@ -100,7 +102,9 @@ bool SourcePeer::send_answers() {
 }
 
 void SourcePeer::note_handshake() {
-  if (session_.ready() && !std::exchange(handshake_reported_, true)) reporter_.handshake_done();
+  if (!session_.ready() || std::exchange(handshake_reported_, true)) return;
+  if (session_.from_copy()) reporter_.copy_met(session_.detector());
+  reporter_.handshake_done();
 }
 
 void SourcePeer::end() {

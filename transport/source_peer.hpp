@@ -22,6 +22,8 @@ class SourcePeer {
   void read(std::size_t messages);
   [[nodiscard]] bool has_message() const { return !messages_.empty(); }
   SourceMessage take();
+  /// Makes the sender close its end. Unlike after closing ours, what is on its way can still be read.
+  void hang_up();
 
   [[nodiscard]] bool connected() const { return session_.ready() && !ended_; }
   /// The sender has closed its end, though some of what it sent may be unread.

@@ -14,6 +14,7 @@ void SourceReporter::handshake_done() {
 }
 
 void SourceReporter::hung_up(std::string_view cause) {
+  if (leaving_) return;
   expected_by_.reset();
   error_log_.write(
       log::Level::warning,
@@ -23,6 +24,7 @@ void SourceReporter::hung_up(std::string_view cause) {
 
 void SourceReporter::lost(bool within_message) {
   if (within_message) observer_.message_cut_short();
+  if (leaving_) return;
   const std::string text = options_.bind ? fmt::format("{} lost a sender on {}", name_, options_.endpoint)
                                          : fmt::format("{} lost {}; reconnecting", name_, options_.endpoint);
   state_log_.write(log::Level::warning, within_message ? text + ". Its last message was cut short" : text);

@@ -17,10 +17,13 @@ class SourceReporter {
 
   /// Also sets `connected`.
   void handshake_done();
-  /// A connection has ended before that. `cause` may be empty.
+  void copy_met(const std::string& detector) const { observer_.copy_met(detector); }
+  /// A connection has ended before its handshake was done. `cause` may be empty.
   void hung_up(std::string_view cause = {});
   /// One has ended after it.
   void lost(bool within_message = false);
+  /// From now on we end them ourselves.
+  void leaving() { leaving_ = true; }
   void turned_away(std::size_t senders);
   /// An attempt to connect has failed. Only the first outage is told here, once: later ones begin with `lost`.
   void unreachable(std::string_view cause);
@@ -34,6 +37,7 @@ class SourceReporter {
   const std::string name_;
   const SourceSocket::Observer observer_;
   bool connected_ = false;
+  bool leaving_ = false;
   /// A sender that is started together with us gets a moment.
   std::optional<std::chrono::steady_clock::time_point> expected_by_ =
       std::chrono::steady_clock::now() + std::chrono::seconds(2);

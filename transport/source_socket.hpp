@@ -16,6 +16,8 @@ struct SourceOptions {
   /// A SUB socket that takes every topic, in place of a PULL socket.
   bool subscribe = false;
   bool bind = false;
+  /// Other consumers are meant to get part of the stream.
+  bool may_be_shared = false;
   /// A sender whose machine has not answered for this long is taken to be gone.
   std::chrono::seconds timeout{25};
   /// libzmq limits only each part of a message, and chooses the memory.
@@ -24,6 +26,9 @@ struct SourceOptions {
   bool keeps_all_parts = true;
   /// Each part is read straight into this memory.
   std::function<Buffer(std::size_t bytes)> allocate = allocate_message_part;
+
+  /// A publisher gives each subscriber everything.
+  [[nodiscard]] bool leaves_if_shared() const { return !may_be_shared && !subscribe; }
 };
 
 struct SourceMessage : WireMessage {
@@ -40,13 +45,18 @@ class SourceSocket {
   /// In bytes. This holds the masks and flatfields of four channels of a 16M.
   static constexpr std::int64_t longest_message = std::int64_t{1} << 30U;
 
-  /// Called from within `receive`, `wait` and `look`.
+  /// How long `leave` waits for the sender to close its end.
+  static constexpr std::chrono::seconds longest_farewell{2};
+
+  /// Called from within `receive`, `wait`, `look` and `leave`.
   struct Observer {
     std::function<void(bool connected)> connection_changed = [](bool /*connected*/) {};
     /// The sender exceeded a limit or broke the protocol, which cost a message or the connection.
     std::function<void()> message_refused = [] {};
     /// The connection has ended within a message.
     std::function<void()> message_cut_short = [] {};
+    /// Before a connection's first message: it is a relay's copy. The detector's host is empty if the relay names none.
+    std::function<void(const std::string& detector)> copy_met = [](const std::string& /*detector*/) {};
   };
 
   /// `name` is for the log. Throws `InputError` if the endpoint is unusable, and `IoError` if it is in use.
@@ -62,6 +72,9 @@ class SourceSocket {
   virtual bool wait(std::optional<Duration> timeout) = 0;
   /// Follows the connection for a caller that takes no messages just now.
   virtual void look() = 0;
+  /// Ends the connections for good. Returns what had been sent on them and not yet received; only `wake` and `endpoint`
+  /// may follow.
+  virtual std::vector<SourceMessage> leave() = 0;
   /// Ends the present or the next `wait`. For one other thread.
   virtual void wake() = 0;
   /// Changes while a message is on its way. Through libzmq it does so only for TCP.

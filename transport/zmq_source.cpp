@@ -1,3 +1,4 @@
+#include <sys/socket.h>
 #include <zmq.hpp>
 
 #include <array>
@@ -86,6 +87,11 @@ class ZmqSource final : public SourceSocket {
       repeating_connection_ = mark;
       message.repeated = true;
     }
+    if (!copy_met_ && zmq_msg_gets(parts->front().handle(), zmtp::copy_property) != nullptr) {
+      const char* const detector = zmq_msg_gets(parts->front().handle(), zmtp::detector_property);
+      copy_met_ = true;
+      reporter_.copy_met(detector == nullptr ? "" : detector);
+    }
     return message;
   }
 
@@ -120,6 +126,26 @@ class ZmqSource final : public SourceSocket {
       if (event == ZMQ_EVENT_CONNECT_RETRIED)
         reporter_.unreachable("the host is unknown, or nothing answers on that port");
     }
+  }
+
+  /// libzmq has no way to end a connection and read it to its end, so this goes behind its back.
+  std::vector<SourceMessage> leave() override {
+    look();
+    reporter_.leaving();
+    if (reporter_.connected()) shutdown(descriptor_, SHUT_WR);
+    std::vector<SourceMessage> rest;
+    for (const auto give_up = Clock::now() + longest_farewell; Clock::now() < give_up;) {
+      if (std::optional<SourceMessage> message = receive()) {
+        rest.push_back(std::move(*message));
+      } else if (reporter_.connected()) {
+        wait(std::chrono::milliseconds(2));
+      } else {
+        break;
+      }
+    }
+    (options_.bind ? zmq_unbind : zmq_disconnect)(socket_.handle(), endpoint().c_str());
+    reporter_.set_connected(false);
+    return rest;
   }
 
   void wake() override { zmq_send(wake_sender_.handle(), "", 0, ZMQ_DONTWAIT); }
@@ -176,6 +202,7 @@ class ZmqSource final : public SourceSocket {
   }
 
   void note_hang_up() {
+    copy_met_ = false;
     reporter_.connected() ? reporter_.lost() : reporter_.hung_up();
     if (!options_.bind) hang_up_ = HangUp{Clock::now(), reporter_.connected()};
     if (!options_.bind || --accepted_ <= 0) reporter_.set_connected(false);
@@ -196,6 +223,7 @@ class ZmqSource final : public SourceSocket {
   std::optional<std::uint64_t> received_when_idle_;
   std::optional<HangUp> hang_up_;
   std::string repeating_connection_;
+  bool copy_met_ = false;
 };
 
 }  // namespace

@@ -16,8 +16,9 @@ namespace {
 Vitals vitals_of_service(const Service& service, std::uint64_t config_at_refusal) {
   const Status status = service.status();
   const FrameCounts& counts = status.counts;
-  return {.status = fmt::format("{} on {}: {} frames reduced, {} lost{}", status.state, status.device, counts.reduced,
+  return {.status = fmt::format("{} on {}: {} frames reduced, {} lost{}{}", status.state, status.device, counts.reduced,
                                 counts.rejected + counts.dropped + counts.missing,
+                                status.source_shared ? "; another consumer shares the source" : "",
                                 status.config == config_at_refusal ? "; the last reload was refused" : ""),
           .stall = service.stall()};
 }

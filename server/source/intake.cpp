@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "server/detector/detector_watch.hpp"
+
 namespace ringstream {
 namespace {
 
@@ -27,13 +29,15 @@ void keep_pixels(Frame& frame, Buffer message, std::size_t message_bytes, std::s
 
 }  // namespace
 
-Intake::Intake(const ServiceSettings& settings, Pipeline& pipeline, Metrics& metrics)
+Intake::Intake(const ServiceSettings& settings, Pipeline& pipeline, SharingGuard& guard, const DetectorWatch& detector,
+               Metrics& metrics)
     : pipeline_(pipeline),
+      guard_(guard),
+      detector_(detector),
       metrics_(metrics),
       links_(settings.links),
       most_held_bytes_(settings.buffer_bytes / 4 / settings.links),
       tracker_(*this, settings.links, settings.reorder_wait),
-      stride_watch_(settings.links),
       clock_(settings.links + 1) {}
 
 template <typename Event>
@@ -100,6 +104,7 @@ Intake::Timeout Intake::receive(std::size_t link, SourceMessage received) {
   const WaitClock::InHand in_hand(clock_, link, arrived);
   StreamMessage message = parse_stream_message(parts);
   metrics_.message_received(bytes, Clock::now() - arrived);
+  guard_.note(link, message, received, arrived);
   if (auto* image = std::get_if<ImageMessage>(&message)) {
     Frame frame{.info = {.number = image->frame},
                 .channels = std::move(image->channels),
@@ -166,9 +171,9 @@ void Intake::shut_down() {
   tracker_.shut_down();
 }
 
-void Intake::link_lost() {
+void Intake::link_lost(bool was_the_last) {
   const std::scoped_lock lock(mutex_);
-  tracker_.interrupt();
+  tracker_.interrupt(was_the_last);
 }
 
 template <typename Call>
@@ -178,46 +183,21 @@ void Intake::pass_on(Call call) {
   clock_.leave_out(began);
 }
 
+double Intake::assumed_ticks_per_second() const { return detector_.ticks_per_second(); }
+
 void Intake::begin(SeriesStart start) {
-  stride_watch_.begin_series(!start.joined_late, start.expected);
   pass_on([&] { pipeline_.begin(std::move(start)); });
 }
 
 void Intake::end(Ending ending) {
-  stride_watch_.end_series(ending.reason == "end");
-  report_sharing();
   pass_on([&] { pipeline_.end(std::move(ending)); });
 }
 
-void Intake::watch_stride(std::uint64_t number) {
-  stride_watch_.note(number);
-  report_sharing();
-}
-
-void Intake::report_sharing() {
-  const bool shared = stride_watch_.shared();
-  if (std::exchange(source_shared_, shared) == shared) return;
-  metrics_.source_judged(shared);
-  if (!shared) {
-    sharing_log_.write(log::Level::info, "frames come without gaps again, so the source is no longer shared");
-    return;
-  }
-  const auto connections = stride_watch_.shared_among();
-  const std::string sign = connections ? fmt::format("exactly {} of every {} frames come here", links_, *connections)
-                                       : "one short series after the other comes only in part";
-  sharing_log_.write(log::Level::warning,
-                     fmt::format("another consumer shares the source: {}. If it is the file writer, RAW DATA IS BEING "
-                                 "LOST; stop this service, and put `ringstream relay` in between",
-                                 sign));
-}
-
 void Intake::lose(const LostFrame& frame) {
-  watch_stride(frame.number);
   pass_on([&] { pipeline_.lose(frame); });
 }
 
 void Intake::submit(Frame frame) {
-  watch_stride(frame.info.number);
   pass_on([&] { pipeline_.submit(std::move(frame)); });
 }
 

@@ -6,11 +6,13 @@
 #include "core/log.hpp"
 #include "server/metrics.hpp"
 #include "server/series/series_tracker.hpp"
-#include "server/series/stride_watch.hpp"
 #include "server/service_settings.hpp"
+#include "server/source/sharing_guard.hpp"
 #include "server/source/wait_clock.hpp"
 
 namespace ringstream {
+
+class DetectorWatch;
 
 /// Where the links' messages meet: parses each on its link's thread, then takes it through the series logic into
 /// the pipeline. Thread-safe.
@@ -20,11 +22,12 @@ class Intake final : private SeriesOutput {
   /// How soon `advance` must be called, if at all.
   using Timeout = std::optional<Clock::duration>;
 
-  Intake(const ServiceSettings& settings, Pipeline& pipeline, Metrics& metrics);
+  Intake(const ServiceSettings& settings, Pipeline& pipeline, SharingGuard& guard, const DetectorWatch& detector,
+         Metrics& metrics);
 
   /// A start that is `repeated` counts only if its series is unknown.
   Timeout receive(std::size_t link, SourceMessage received);
-  void link_lost();
+  void link_lost(bool was_the_last);
   Timeout advance();
   /// The links are stopping, so none may wait for the others to catch up.
   void stop_pausing();
@@ -44,9 +47,8 @@ class Intake final : private SeriesOutput {
   template <typename Call>
   void pass_on(Call call);
   void log_rejection(const Misfit& image);
-  void watch_stride(std::uint64_t number);
-  void report_sharing();
 
+  [[nodiscard]] double assumed_ticks_per_second() const override;
   void begin(SeriesStart start) override;
   void submit(Frame frame) override;
   void lose(const LostFrame& frame) override;
@@ -56,6 +58,8 @@ class Intake final : private SeriesOutput {
   void end(Ending ending) override;
 
   Pipeline& pipeline_;
+  SharingGuard& guard_;
+  const DetectorWatch& detector_;
   Metrics& metrics_;
   const std::size_t links_;
   /// For each link, so that those far ahead leave room for the one whose turn it is.
@@ -64,13 +68,10 @@ class Intake final : private SeriesOutput {
   log::Throttle junk_log_;
   log::Throttle header_log_;
   log::Throttle gap_log_;
-  log::Throttle sharing_log_;
 
   std::mutex mutex_;
   std::condition_variable progressed_;
   SeriesTracker tracker_;
-  StrideWatch stride_watch_;
-  bool source_shared_ = false;
   std::size_t paused_links_ = 0;
   bool stopping_ = false;
   /// Has a mark for each link, and a last one for whoever holds the lock.

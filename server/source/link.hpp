@@ -8,11 +8,14 @@
 
 namespace ringstream {
 
+class DetectorWatch;
+
 /// One socket to the source, with a thread that feeds the intake from it.
 class Link {
  public:
   /// Throws as `SourceSocket::open` does.
-  Link(const SourceOptions& source, std::size_t index, Intake& intake, Metrics& metrics);
+  Link(const SourceOptions& source, std::size_t index, Intake& intake, SharingGuard& guard, DetectorWatch& detector,
+       Metrics& metrics);
   /// Stops, and waits for that.
   ~Link();
   Link(const Link&) = delete;
@@ -27,12 +30,16 @@ class Link {
   template <typename Step>
   void guarded(Step step);
   void run(const std::stop_token& stop);
+  void leave(const std::stop_token& stop);
   void take_what_has_arrived();
   bool receive_one();
+  void meet_copy(const std::string& detector);
   void set_connected(bool up);
 
   const std::size_t index_;
   Intake& intake_;
+  SharingGuard& guard_;
+  DetectorWatch& detector_;
   Metrics& metrics_;
   log::Throttle error_log_;
   Intake::Timeout timeout_;

@@ -23,6 +23,11 @@ std::span<const SettingKey> source_keys() {
   return keys;
 }
 
+SettingKey share_source_key() {
+  return {"share_source", SettingKey::Kind::boolean, "",
+          "Stay on a source that has another consumer. That one then lacks the messages that come here"};
+}
+
 SourceOptions read_source(const SettingsTable& settings) {
   SourceOptions source{.endpoint = settings.text("source").value_or(""),
                        .subscribe = settings.choice("source_socket", {"pull", "sub"}) == 1U,

@@ -1,4 +1,4 @@
-"""Detectors that restart, abort, race, mislead, or have a second consumer."""
+"""Detectors that restart, abort, race or mislead."""
 
 import json
 import signal
@@ -8,11 +8,10 @@ import h5py
 import numpy as np
 import pyFAI
 import pytest
-import zmq
 
 from tests.support.data import assert_same, poisson_frames, write_poni
 from tests.support.relay import Relay, reader
-from tests.support.service import PATIENCE, Service
+from tests.support.service import Service
 from tests.support.serving import counts, eventually, new_series, pyfai_patterns
 from tests.support.streams import (
     filtered_chunk,
@@ -84,6 +83,30 @@ def test_detector_restarts_within_a_series_and_reuses_its_number_without_a_heade
     broken = service.reduce(whole(number, 8)[1:]).end
     assert (broken["reason"], counts(broken)) == ("superseded", {"reduced": 6})
     assert_reduced(service.collect(), patterns, range(8))
+
+
+def test_quick_restart_that_reuses_the_number_of_an_open_series_does_not_join_it(service, patterns):
+    number = new_series()
+    service.send(*whole(number, 100)[:2])
+    service.wait_for("pattern/radial/")
+    service.restart_detector()
+    broken = service.reduce(whole(number, 8)[1:]).end
+    assert (broken["reason"], counts(broken)) == ("superseded", {"reduced": 1})
+    assert_reduced(service.collect(), patterns, range(8))
+
+
+def test_series_of_one_number_keep_their_own_frames_on_several_links(program, poni, patterns):
+    with Service(program, "--poni", poni, "--bins", BINS, "--links", 3, "--reorder-wait", 30) as service:
+        eventually(lambda: service.metric("ringstream_source_links_connected") == 3)
+        messages = []
+        for index in range(200):
+            frames = [v1_image(FRAMES[0], number, 1, blob=CHUNKS[index % 8]) for number in range(5)]
+            messages += [start(1, 5), *frames, v1_end(1)]
+        service.send(*messages)
+        for index in range(200):
+            series = service.collect()
+            assert series.end["complete"]
+            assert_same(series["radial"]["intensity"], patterns[[index % 8] * 5])
 
 
 def test_aborted_series_is_incomplete_and_its_leftovers_harm_nothing(service, patterns):
@@ -178,44 +201,6 @@ def test_eiger2_frames_are_not_reduced_with_an_eiger_calibration(program, tmp_pa
     assert all(length in series.end["error"] for length in ("514", "1030", "512", "1028"))
 
 
-@pytest.mark.parametrize(("links", "others"), [(1, 1), (3, 1), (2, 3)])
-def test_second_consumer_is_reported_until_it_leaves(program, poni, links, others):
-    with Service(program, "--poni", poni, "--bins", BINS, "--links", links, "--reorder-wait", 1) as service:
-        with service.detector.get_monitor_socket(zmq.EVENT_HANDSHAKE_SUCCEEDED) as joined:
-            eventually(lambda: service.metric("ringstream_source_links_connected") == links)
-            while joined.poll(200):
-                joined.recv_multipart()
-            consumers = [service.context.socket(zmq.PULL) for _ in range(others)]
-            for consumer in consumers:
-                consumer.connect(service.source)
-                assert joined.poll(PATIENCE * 1000)
-                joined.recv_multipart()
-            service.detector.disable_monitor()
-        service.send(*whole(1, 600))
-        eventually(lambda: service.metric("ringstream_frames_reduced_total") >= 600 * links // (links + others) - 1)
-        assert service.metric("ringstream_source_shared") == 1
-        assert json.loads(service.request("GET", "/api/status")[1])["source_shared"]
-        eventually(lambda: service.wait_for("status/")["source_shared"])
-        assert f"another consumer shares the source: exactly {links} of every {links + others} frames" in service.log()
-
-        for consumer in consumers:
-            consumer.close(linger=0)
-        eventually(lambda: service.send(*whole(new_series(), 200)) or not service.wait_for("status/")["source_shared"])
-        assert "no longer shared" in service.log()
-
-
-@pytest.mark.parametrize(
-    "kept",
-    [lambda n: n % 3 != 0, lambda n: n % 100 < 50, lambda n: np.random.default_rng(0).random(len(n)) < 0.5],
-    ids=["every third lost", "shed in runs", "half lost at random"],
-)
-def test_ordinary_losses_are_no_sign_of_a_second_consumer(service, kept):
-    number, numbers = new_series(), np.flatnonzero(kept(np.arange(2000))).tolist()
-    end = service.reduce([start(number, 2000), *images(number, numbers), v1_end(number)]).end
-    assert end["missing"] > 500
-    assert "another consumer" not in service.log() and not service.wait_for("status/")["source_shared"]
-
-
 @pytest.mark.large
 def test_relay_that_sheds_for_a_slow_service_is_no_sign_of_a_second_consumer(program, poni):
     flags = ["--poni", poni, "--cake", "100x90", "--threads", 1, "--overload", "hold", "--buffer-size", "1B"]
@@ -250,19 +235,6 @@ def test_signal_under_overload_ends_the_series_and_closes_its_file(program, poni
     with h5py.File(end["file"]) as file:
         assert len(file["entry/frames/status"]) == end["received"]
         assert file["entry/series/end_reason"][0] == b"shutdown"
-
-
-@pytest.mark.parametrize("length", [1, 2, 3])
-def test_second_consumer_is_reported_for_the_shortest_series(program, poni, length):
-    with Service(program, "--poni", poni) as service, service.context.socket(zmq.PULL) as other:
-        eventually(lambda: service.metric("ringstream_source_links_connected") == 1)
-        other.connect(service.source)
-        eventually(lambda: service.send([b"?"]) or other.poll(10))
-        service.send(*(message for series in range(1, 61) for message in whole(series, length)))
-        eventually(lambda: "another consumer shares the source" in service.log())
-        assert service.metric("ringstream_source_shared") == 1
-        counted = ("ringstream_series_incomplete_total", "ringstream_series_joined_late_total")
-        eventually(lambda: sum(map(service.metric, counted)) >= 24)
 
 
 def test_leftover_of_a_series_from_before_the_services_start_costs_no_frame(program, poni):

@@ -1,6 +1,7 @@
 """Memory under overload, and at the limits on what the service takes."""
 
 import json
+import resource
 import struct
 import subprocess
 import threading
@@ -186,3 +187,26 @@ def test_too_many_bins_are_refused_at_the_start_and_in_a_change(program, service
         [program, "serve", *wiring, f"--{key}={value}"], capture_output=True, text=True, timeout=PATIENCE
     )
     assert run.returncode == 2 and str(limit) in run.stderr
+
+
+def within_four_gibibytes():
+    resource.setrlimit(resource.RLIMIT_AS, (4 << 30, 4 << 30))
+
+
+def test_default_buffer_follows_the_processs_limit(program, monkeypatch):
+    # Each of glibc's arenas reserves address space.
+    monkeypatch.setenv("MALLOC_ARENA_MAX", "2")
+    with Service(program, "--no-radial", "--statistics", "--threads", 1, preexec_fn=within_four_gibibytes) as service:
+        assert 0 < service.metric("ringstream_buffer_capacity_bytes") <= 1 << 30
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [["--buffer-size", "4GiB"], ["--subscriber-buffer-size", "2500MiB", "--buffer-size", "1500MiB"]],
+    ids=["alone", "together"],
+)
+def test_buffers_that_cannot_fit_are_refused(program, flags):
+    command = [program, "serve", "--source", "tcp://127.0.0.1:*", "--source-bind", "--statistics", *flags]
+    command += ["--publish", "tcp://127.0.0.1:*", "--http", "127.0.0.1:0"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=20, preexec_fn=within_four_gibibytes)
+    assert done.returncode == 2 and flags[0] in done.stderr and "this process may use" in done.stderr

@@ -40,6 +40,7 @@ class InProcessService : public testing::Test {
                                         {"publish", {"tcp://127.0.0.1:*"}},
                                         {"http", {"127.0.0.1:0"}},
                                         {"device", {"cpu"}},
+                                        {"share_source", {"true"}},
                                         {"radial", {"false"}},
                                         {"statistics", {"true"}}},
                                        service_keys()),

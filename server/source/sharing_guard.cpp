@@ -1,0 +1,188 @@
+#include "server/source/sharing_guard.hpp"
+
+#include <limits>
+#include <map>
+
+#include "transport/departure.hpp"
+
+namespace ringstream {
+namespace {
+
+std::optional<std::pair<std::uint64_t, std::uint64_t>> order_in_stream(const StreamMessage& message) {
+  if (const auto* start = std::get_if<StartMessage>(&message)) return {{start->series.number, 0}};
+  if (const auto* image = std::get_if<ImageMessage>(&message)) return {{image->series.number, image->frame + 1}};
+  if (const auto* end = std::get_if<EndMessage>(&message)) {
+    return {{end->series.number, std::numeric_limits<std::uint64_t>::max()}};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+SharingGuard::SharingGuard(const ServiceSettings& settings, Metrics& metrics)
+    : settings_(settings),
+      metrics_(metrics),
+      watch_(settings.links),
+      only_reports_(!settings.source.leaves_if_shared()),
+      held_(settings.links) {
+  metrics_.sharing_allowed(settings.source.may_be_shared);
+}
+
+void SharingGuard::note(std::size_t link, const StreamMessage& parsed, const SourceMessage& message,
+                        Clock::time_point now) {
+  const std::scoped_lock lock(mutex_);
+  if (must_leave_) return file_->append(message);
+  const SharingWatch::Proof proof = watch_.note(link, parsed, now);
+  if (only_reports_) return report_verdict();
+  if (proof != SharingWatch::Proof::none) accept_proof(link, proof);
+  // The message that brings a proof is held too: a writer may have connected just before it.
+  hold(link, parsed, message);
+  review(now);
+}
+
+void SharingGuard::advance() {
+  const std::scoped_lock lock(mutex_);
+  if (must_leave_) return;
+  const auto now = Clock::now();
+  watch_.advance(now);
+  only_reports_ ? report_verdict() : review(now);
+}
+
+void SharingGuard::source_is_a_copy() {
+  const std::scoped_lock lock(mutex_);
+  if (!file_) only_reports_ = true;
+}
+
+void SharingGuard::link_lost() {
+  const std::scoped_lock lock(mutex_);
+  if (!only_reports_ && !file_ && watch_.has_doubt()) open_file();
+  watch_.forget();
+}
+
+void SharingGuard::accept_proof(std::size_t link, SharingWatch::Proof proof) {
+  doubt_since_.reset();
+  // Whoever had the rest of that series has gone since.
+  if (std::exchange(torn_series_at_proof_, watch_.torn_series()) != watch_.torn_series()) {
+    if (!file_) open_file();
+    close_file(true);
+  }
+  if (proof == SharingWatch::Proof::between_series) had_stride_ = false;
+  if (file_ && !had_stride_) close_file(false);
+  for (const Taken& taken : held_[link]) held_bytes_ -= taken.message.size();
+  held_[link].clear();
+}
+
+void SharingGuard::hold(std::size_t link, const StreamMessage& parsed, const WireMessage& message) {
+  constexpr std::size_t most_for_a_link = 64;
+  std::deque<Taken>& held = held_[link];
+  const auto order = order_in_stream(parsed).value_or(held.empty() ? Taken{}.order : held.back().order);
+  held.push_back({order, message});
+  held_bytes_ += message.size();
+  const auto too_much = [&] {
+    return held.size() > 1 && (file_ || held.size() > most_for_a_link || held_bytes_ > settings_.rescue_buffer_bytes);
+  };
+  if (file_) {
+    file_->append(message);
+  } else if (too_much() && watch_.has_doubt()) {
+    open_file();
+  }
+  while (too_much()) {
+    held_bytes_ -= held.front().message.size();
+    held.pop_front();
+  }
+}
+
+void SharingGuard::review(Clock::time_point now) {
+  had_stride_ |= watch_.has_stride();
+  doubt_since_ = watch_.has_doubt() ? std::optional(doubt_since_.value_or(now)) : std::nullopt;
+  const bool strained = file_ && file_->strained();
+  // Raw data matters more than live results, so a stride that cannot be waited out counts as sharing.
+  if (watch_.verdict() || (strained && watch_.has_stride())) {
+    sign_ =
+        watch_.verdict().value_or("frames come at one exact stride, and too fast to be kept until that is explained");
+    if (!file_) open_file();
+    must_leave_ = true;
+    metrics_.source_judged(true);
+    log::error("another consumer shares the source: {}. Leaving it, since that may be the file writer", sign_);
+  } else if (strained) {
+    had_stride_ = false;
+    doubt_since_.reset();
+    close_file(false);
+  } else if (!file_ && doubt_since_ && now >= *doubt_since_ + SharingWatch::hearing) {
+    open_file();
+    log_.write(log::Level::warning, fmt::format("only part of the stream comes here. In case a file writer has the "
+                                                "rest, it is kept in {} until that is clear",
+                                                file_->whereabouts()));
+  }
+}
+
+void SharingGuard::report_verdict() {
+  const std::optional<std::string>& verdict = watch_.verdict();
+  if (std::exchange(reported_, verdict.has_value()) == verdict.has_value()) return;
+  metrics_.source_judged(reported_);
+  if (verdict) {
+    log_.write(log::Level::warning, fmt::format("another consumer shares the source: {}", *verdict));
+  } else {
+    log_.write(log::Level::info, "frames come without gaps again, so the source is no longer shared");
+  }
+}
+
+void SharingGuard::open_file() {
+  std::multimap<decltype(Taken::order), const WireMessage*> all;
+  for (const std::deque<Taken>& held : held_) {
+    for (const Taken& taken : held) all.emplace(held_.size() > 1 ? taken.order : Taken{}.order, &taken.message);
+  }
+  file_ = std::make_unique<RescueFile>(settings_.rescue_folders, settings_.rescue_buffer_bytes);
+  for (const auto& each : all) file_->append(*each.second);
+}
+
+void SharingGuard::close_file(bool keep) {
+  if (keep) {
+    log_.write(log::Level::warning, fmt::format("only part of the stream came here. If a file writer had the rest, "
+                                                "it lacks the messages in {}",
+                                                file_->whereabouts()));
+  }
+  keep ? file_->finish() : file_->discard();
+  std::erase_if(closing_, [](const auto& file) { return file->await_done({}); });
+  closing_.push_back(std::move(file_));
+}
+
+bool SharingGuard::must_hurry() const {
+  const std::scoped_lock lock(mutex_);
+  return file_->strained();
+}
+
+bool SharingGuard::link_left(bool in_a_gap) {
+  std::unique_lock lock(mutex_);
+  left_in_a_gap_ &= in_a_gap;
+  if (++links_left_ < held_.size()) return false;
+  RescueFile& file = *file_;
+  lock.unlock();
+  file.finish();
+  file.await_done(std::chrono::seconds(5));
+  lock.lock();
+  departed_ = true;
+  lock.unlock();
+  log::error("{}", departure().value_or(""));
+  metrics_.source_left();
+  return true;
+}
+
+std::optional<std::string> SharingGuard::departure() const {
+  const std::scoped_lock lock(mutex_);
+  if (!departed_) return std::nullopt;
+  return fmt::format(
+      "left the source, which another consumer shares: {}. The messages that were taken from it are in {}; "
+      "`ringstream simulate FILE --rate max` sends them to a writer. {}Start the service again behind "
+      "`ringstream relay`, or with --share-source if sharing is meant",
+      sign_, file_->whereabouts(), left_in_a_gap_ ? "" : no_gap_notice);
+}
+
+void SharingGuard::shut_down() {
+  const std::scoped_lock lock(mutex_);
+  if (only_reports_ || departed_) return;
+  if (!file_ && watch_.has_doubt()) open_file();
+  if (file_) close_file(true);
+}
+
+}  // namespace ringstream
