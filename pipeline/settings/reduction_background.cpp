@@ -60,11 +60,12 @@ std::optional<std::string> header_note(std::string_view text, std::string_view l
 ScaleFacts facts_of_pyfai_header(std::string_view text, bool sample_has_monitor) {
   const auto is_unset = [](const std::string& note) { return note.starts_with("None") || note.starts_with("False"); };
   const auto number = [](const std::string& note) { return number_as_fact(std::strtod(note.c_str(), nullptr)); };
+  const auto is_number = [](const std::string& note) { return note.find_first_of("-0123456789") == 0; };
   ScaleFacts facts;
   for (const auto& [key, label] : {std::pair{"flat", "Flat field applied: "}, {"dark", "Dark current applied: "}}) {
     if (const auto note = header_note(text, label)) facts[key] = is_unset(*note) ? unset_fact : "set";
   }
-  if (const auto note = header_note(text, "Polarization factor: "); note && (is_unset(*note) || number(*note) != "0")) {
+  if (const auto note = header_note(text, "Polarization factor: "); note && (is_unset(*note) || is_number(*note))) {
     facts["polarization"] = is_unset(*note) ? unset_fact : number(*note);
   }
   const std::optional<std::string> factor = header_note(text, "Normalization factor: ");

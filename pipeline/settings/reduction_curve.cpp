@@ -126,6 +126,9 @@ class CurveParser {
           origin_, curve_.position.size());
     }
     refuse_damaged_ends();
+    if (std::ranges::all_of(curve_.intensity, [](double value) { return std::isnan(value); })) {
+      throw InputError("{} has no number in its column of intensities", origin_);
+    }
     if (!has_sigma_) curve_.sigma.clear();
     if (curve_.position[1] < curve_.position[0]) {
       for (auto* column : {&curve_.position, &curve_.intensity, &curve_.sigma}) std::ranges::reverse(*column);

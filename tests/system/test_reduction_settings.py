@@ -109,6 +109,7 @@ BAD_SETTINGS = [
     (["--poni", "false"], "background = 'no_unit.xy'", ["no_unit.xy", "names no unit"]),
     (["--background-unit", "q_A^-1"], "background = 'far.xy'", ["--background-unit", "as the header of"]),
     ([], "background = 'no_intensity.xy'", ["no_intensity.xy", "is an intensity"]),
+    ([], "background = 'blank.xy'", ["blank.xy", "no number in its column of intensities"]),
     (["--background", "far.xy"], TABLE + "profile = 4", ["--background", "background = false in [reductions.x]"]),
     (["--filter", "median"], TABLE + "map = '4x4'", ["--filter", "filter = false in [reductions.x]"]),
     (["--background", "far.xy", "--background", "no_unit.xy"], "", ["--background is given twice", "no_unit.xy"]),
@@ -136,6 +137,7 @@ def experiment(tmp_path_factory):
         "last_position": "1 5\n2 5\n3.O 5\n",
         "other_unit": "# r_mm I\n1 5\n2 5\n",
         "far": "q_nm^-1 I\n100 1\n200 1\n",
+        "blank": "q_nm^-1,I,sigma\n0,,1\n20,,1\n",
         "no_unit": "q I\n0 1\n20 1\n",
         "no_intensity": "q_nm^-1 sigma\n0 1\n20 1\n",
     }
