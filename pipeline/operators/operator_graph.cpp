@@ -183,18 +183,32 @@ class OperatorRun {
     return frames.data.memory() == Memory::host || work_.engine.memory() == Memory::device;
   }
 
+  /// A correction turns markers and saturated counts into ordinary numbers. A copy, since other operators may be
+  /// reading its output.
+  [[nodiscard]] Buffer with_raw_flags(const OperatorJob& job) const {
+    const Array& frames = job.output.front();
+    Batch raw = work_.batches.front();
+    raw.chunks.clear();
+    for (const std::size_t frame : job.input.rows) raw.chunks.push_back(work_.batches.front().chunks[frame]);
+    Buffer pixels = work_.worker.copy(frames.data.bytes(), frames.data.memory(), work_.engine.memory());
+    work_.worker.carry_flags(raw, pixels, frames.type);
+    return pixels;
+  }
+
   [[nodiscard]] BatchOutcome reduce_corrected(const OperatorJob& job) const {
     const Array& frames = job.output.front();
     std::vector<Batch> batches(work_.batches.begin(), work_.batches.end());
     Batch& batch = batches.front();
-    // Values of another type are no longer the detector's counts.
-    if (frames.type != batch.format.type) batch.saturation.reset();
+    const Buffer pixels = with_raw_flags(job);
+    // The raw pixels have been judged, and what a correction makes large or negative is data.
+    batch.saturation.reset();
+    batch.meaning = {.negatives = Negatives::data};
     batch.format = {.shape = job.shape, .type = frames.type, .codec = Codec::raw};
-    batch.memory = frames.data.memory();
+    batch.memory = pixels.memory();
     batch.chunks.assign(work_.frames.size(), {});
     const std::size_t size = batch.format.frame_bytes();
     for (std::size_t row = 0; row < job.input.rows.size(); ++row) {
-      batch.chunks[job.input.rows[row]] = frames.data.bytes().subspan(row * size, size);
+      batch.chunks[job.input.rows[row]] = pixels.bytes().subspan(row * size, size);
     }
     for (std::size_t plan = 1; plan < batches.size(); ++plan) {
       if (is_corrected(plan)) batches[plan] = batch;

@@ -75,9 +75,9 @@ class Operator:
         function: What is called.
         name: Its results' name; by default the function's.
         input: "frames", or the name of a reduction or of an earlier operator.
-        integrate: Its result is corrected frames, which the reductions take in place of the detector's. Give pixels
-            that are to be left out the value NaN. Frames for which it gives nothing in time have results of NaN:
-            its own ``applied`` is 0 for them, and every reduction's ``uncorrected`` is 1.
+        integrate: Its result is corrected frames, which the reductions take in place of the detector's. Pixels that
+            were flagged or saturated stay left out, as are those that it makes NaN. Frames for which it gives nothing
+            in time have results of NaN: its own ``applied`` is 0 for them, and every reduction's ``uncorrected`` is 1.
         publish: Whether its result is published and saved; by default yes, unless it is integrated.
         timeout: The seconds for which a batch waits for one call. By default 30 if the integration depends on it,
             and otherwise 1.

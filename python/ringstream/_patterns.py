@@ -24,8 +24,8 @@ class Patterns:
         run: A name for the series that never repeats.
         config: The revision of the settings.
         lost: The messages of this reduction that the subscriber missed just before this one.
-        doubts: Why the results may be wrong: a sentence for each of "wavelength", "distance" and "mask" that is in
-            doubt. Empty if all is well.
+        doubts: Why the results may be wrong: a sentence for each kind of cause, such as "wavelength". Empty if all is
+            well.
     """
 
     name: str

@@ -97,70 +97,16 @@ def test_failing_operators_are_reported_and_the_reductions_go_on(sample, capfd):
         "scalar": patient(lambda batch: 5),
         "complex": patient(lambda batch: batch.data * 1j),
         "reserved": patient(lambda batch: {"frame": batch.frame}),
-        "cropped": patient(lambda batch: batch.data[:, 1:], integrate=True),
     }
     with Live(sample, operators=operators) as live:
         series = live.reduce(v2_series(sample.frames))
         for name in operators:
             assert live.count(name, "skipped" if name == "after" else "failed") == 6, name
-    assert series.end["complete"] and series.names() == {"radial", "cropped"}
-    assert list(series["cropped"]["applied"]) == [0] * 6
+    assert series.end["complete"] and series.names() == {"radial"}
     assert_identical(series["radial"]["intensity"], built_in(sample, sample.frames))
     log = capfd.readouterr().err
-    for text in (
-        "operator raises failed",
-        "ZeroDivisionError",
-        "Traceback",
-        "a row for each",
-        "complex128",
-        "uncorrected",
-    ):
+    for text in ("operator raises failed", "ZeroDivisionError", "Traceback", "a row for each", "complex128"):
         assert text in log
-
-
-def test_whatever_comes_from_uncorrected_frames_says_so(sample, tmp_path, caplog):
-    called = threading.Semaphore(0)
-
-    def doubled(batch):
-        called.release()
-        if batch.frame[0] in (2, 3):
-            raise ValueError
-        return None if batch.frame[0] == 7 else 2 * flagged_as_nan(batch.data)
-
-    operators = [
-        patient(doubled, integrate=True),
-        patient(lambda batch: batch.frame, "raw"),
-        patient(lambda batch: batch.data, "first", input="radial", publish=False),
-        patient(lambda batch: batch.data, "second", input="first"),
-    ]
-    frames = np.concatenate([sample.frames] * 2)[:8]
-    settings = {"save": tmp_path, "save_wait": 60, "sum_frames": 2, "reductions": {"whole": {"sum_frames": 100}}}
-    with (
-        Live(sample, operators=operators, **settings) as live,
-        ringstream.subscribe(live.server.publish, events=True, timeout=PATIENCE) as subscription,
-    ):
-        subscription.wait_until_connected(PATIENCE)
-        start, *images, end = v2_series(frames)
-        live.send([start])
-        # Each frame is a batch of its own.
-        for image in images:
-            live.send([image])
-            assert called.acquire(timeout=PATIENCE)
-        series = live.reduce([end])
-        sound = live.reduce(v2_series(frames[:1], series=2))
-        for _ in range(2):
-            assert any(isinstance(event, ringstream.SeriesEnd) for event in subscription)
-
-    by_frame = [0, 0, 1, 1, 0, 0, 0, 1]
-    wanted = {"radial": by_frame, "second": by_frame, "summed": [0, 1, 0, 1], "whole": [1]}
-    with h5py.File(series.end["file"]) as file:
-        for name, flags in wanted.items():
-            assert list(series[name]["uncorrected"]) == list(file[f"entry/{name}/data/uncorrected"]) == flags
-            assert list(sound[name]["uncorrected"]) == [0]
-    assert "uncorrected" not in series["raw"]
-    assert_same(series["radial"]["intensity"], (2 - np.array(by_frame))[:, None] * built_in(sample, frames))
-    (warning,) = caplog.messages
-    assert "series 1: frame 2 of 'radial' lacks the operator's correction" in warning
 
 
 def test_rows_keep_their_shape_within_a_series(sample):

@@ -8,7 +8,7 @@ import ringstream
 import zmq
 from ringstream import Loss, Patterns, Restart, SeriesEnd, SeriesStart
 
-from tests.python.live import Live
+from tests.python.live import Live, patient
 from tests.python.samples import assert_identical
 from tests.support.ports import unused_ports
 from tests.support.service import PATIENCE
@@ -48,6 +48,25 @@ def test_every_frame_or_the_newest_from_a_service(sample, live):
         assert_identical(pickle.loads(pickle.dumps(cakes[0])).azimuth, series["cake"]["azimuth"])
         assert_identical(until_end(newest)[-2].intensity, series["radial"]["intensity"][-1:])
         assert next(plain).frame[0] == 0
+
+
+def test_a_contradicted_wavelength_is_in_every_result_and_logged_once(sample, caplog):
+    operators = [patient(lambda batch: batch.frame, "own")]
+    with (
+        Live(sample, operators=operators, sum_frames=100) as live,
+        ringstream.subscribe(live.server.publish, events=True, timeout=PATIENCE) as subscription,
+    ):
+        subscription.wait_until_connected(PATIENCE)
+        for number, (wavelength, kinds) in enumerate([(1.0, {"wavelength"}), (0.8, set())], 1):
+            series = live.reduce(v2_series(sample.frames, series=number, incident_wavelength=wavelength))
+            doubts = series.end["doubts"]
+            assert set(doubts) == kinds and series.names() == {"radial", "summed", "own"}
+            assert all(message["doubts"] == doubts for message in series.messages if "arrays" in message)
+            assert all(event.doubts == doubts for event in until_end(subscription)[1:])
+            assert live.server.client.latest("summed").doubts == doubts
+            assert live.server.client.status()["last_end"]["doubts"] == doubts
+    (warning,) = caplog.messages
+    assert "series 1 is in doubt: the header's wavelength is 1 A but the calibration's is 0.8 A" in warning
 
 
 def test_asyncio(sample, live):
