@@ -75,7 +75,8 @@ def test_the_preview_is_numpys_binning_and_is_made_only_for_a_page(program, devi
             check(preview, frames[2], mask | (own != 0))
             assert "preview" not in feed.update()
             assert service.metric("ringstream_live_previews_total") == 1
-            service.reduce(v2_series(frames[:1], series=2, saturation_value=800))
+            no_mask = {"threshold_1": v2_array(np.zeros_like(own))}
+            service.reduce(v2_series(frames[:1], series=2, saturation_value=800, pixel_mask=no_mask))
             check(feed.until("preview", lambda message: message["series"] == 2), frames[0], mask)
 
 
@@ -95,6 +96,7 @@ def test_a_long_series_is_thinned_but_keeps_its_spikes_and_gaps(service):
     numbers = [number for number in range(3000) if not 1000 <= number < 1010]
     series = service.reduce([v1_start(5), *long_series(numbers, 5, spike=2001), v1_end(5)])
     topics = ["waterfall/radial", "waterfall/fine", "waterfall/summed", "trends/statistics", "trends/roi"]
+    topics.append("trends/radial")
     with Feed(service, "newest/radial", *topics) as feed:
         update = feed.update()
     for array in ("intensity", "sigma", "frame"):
@@ -108,19 +110,21 @@ def test_a_long_series_is_thinned_but_keeps_its_spikes_and_gaps(service):
     waterfall = update["waterfall/radial"]
     assert (waterfall["from"], waterfall["first"], waterfall["stride"]) == (0, 0, 4)
     first_reduced = np.isfinite(by_row(np.array(numbers))).argmax(axis=1)
-    for array in ("frame", "intensity"):
-        assert_same(waterfall[array], by_row(series["radial"][array])[np.arange(750), first_reduced], rtol=0)
+    assert_same(waterfall["frame"], by_row(series["radial"]["frame"])[np.arange(750), first_reduced], rtol=0)
+    for array, extreme in (("intensity", np.fmax), ("lowest", np.fmin)):
+        assert_same(waterfall[array], extreme.reduce(by_row(series["radial"]["intensity"]), axis=1), rtol=0)
+    assert np.nanargmax(waterfall["intensity"][:, 20]) == 2001 // 4
     assert np.isnan(waterfall["frame"]).nonzero()[0].tolist() == [250, 251]
     assert_same(waterfall["radial"], series["radial"]["radial"], rtol=0)
 
-    threes = np.append(series["fine"]["intensity"][0], np.nan).reshape(-1, 3).astype(float)
-    with np.errstate(invalid="ignore"):
-        assert_same(update["waterfall/fine"]["intensity"][0], np.nansum(threes, 1) / np.isfinite(threes).sum(1))
+    threes = np.append(series["fine"]["intensity"][:4], np.full((4, 1), np.nan), axis=1).reshape(4, -1, 3)
+    assert_same(update["waterfall/fine"]["intensity"][0], np.fmax.reduce(threes, axis=(0, 2)), rtol=0)
     assert update["waterfall/summed"]["by_result"]
     assert_same(update["waterfall/summed"]["intensity"], series["summed"]["intensity"], rtol=0)
 
     for topic, name, values in [
         ("trends/statistics", "total", series["statistics"]["total"]),
+        ("trends/radial", "mean intensity", np.nanmean(series["radial"]["intensity"], axis=1, dtype=float)),
         ("trends/roi", "top sum", series["roi"]["sum"][:, 1]),
     ]:
         rows = np.ma.masked_invalid(by_row(values))

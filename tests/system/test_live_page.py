@@ -10,7 +10,17 @@ import pytest
 from playwright.sync_api import expect
 from pyFAI.calibrant import get_calibrant
 
-from tests.support.browser import chromium, press, source_of, watched_page
+from tests.support.browser import (
+    await_drawing,
+    chromium,
+    number,
+    pixels_of,
+    press,
+    reading,
+    show,
+    source_of,
+    watched_page,
+)
 from tests.support.data import assert_same, write_poni
 from tests.support.service import Service
 from tests.support.serving import eventually
@@ -53,52 +63,10 @@ def rings(poni, *positions):
     return [(20 + 900 * np.exp(-0.5 * ((q - position) / 0.1) ** 2)).astype("uint16") for position in positions]
 
 
-def show(page, service):
-    response = page.goto(f"http://127.0.0.1:{service.http_port}/")
-    expect(page.locator("#state")).to_have_text("Waiting")
-    return response
-
-
-def pixels_of(page, panel, colour, tolerance=12):
-    """The page's x and y of each pixel of that colour in the panel's first plot."""
-    found = page.locator(f"#{panel} canvas").first.evaluate(
-        """(canvas, [rgb, tolerance]) => {
-          const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
-          const { left, top } = canvas.getBoundingClientRect();
-          const found = [];
-          for (let at = 0; at < data.length / 4; at++) {
-            if (data[4 * at + 3] <= 150) continue;
-            const near = rgb.every((part, i) => Math.abs(data[4 * at + i] - part) <= tolerance);
-            if (near) found.push([left + (at % canvas.width) + 0.5, top + Math.floor(at / canvas.width) + 0.5]);
-          }
-          return JSON.stringify(found);
-        }""",
-        [list(bytes.fromhex(colour)), tolerance],
-    )
-    return json.loads(found)
-
-
-def await_drawing(page):
-    """Captions change at once, but plots only with the screen's next frame."""
-    page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
-
-
 def summit(page, colour=ACCENT):
     """The highest point of the curve of that colour."""
     await_drawing(page)
     return eventually(lambda: pixels_of(page, "pattern", colour))[0]
-
-
-def reading(page, panel, x, y):
-    """What the cursor says there."""
-    page.mouse.move(x, y)
-    await_drawing(page)
-    cells = page.locator(f"#{panel} .readout:visible > *").all_inner_texts()
-    return dict(zip(cells[::2], cells[1::2], strict=True))
-
-
-def number(text):
-    return float(text.split()[0].rstrip("°,"))
 
 
 def drag(page, start, end):
@@ -184,12 +152,18 @@ def test_calibrants_and_units_agree_with_pyfai(page, service):
 def test_the_greatest_value_has_the_brightest_colour_however_its_level_rounds(page, service):
     show(page, service)
     colours = page.evaluate(
-        """import('./page/heatmap.js').then(({ Heatmap }) => {
+        """Promise.all([import('./page/heatmap.js'), import('./page/scale.js')]).then(([{ Heatmap }, { Scale }]) => {
           const found = new Set();
-          const tint = (bytes) => found.add(bytes.subarray(4, 7).join());
+          const context = document.createElement("canvas").getContext("2d");
+          const [x, y] = [new Scale([0, 2], [0, 2]), new Scale([0, 1], [0, 1])];
+          const plot = { x, y, area: { left: 0, right: 2 }, em: 16, hairline: 1, clipped: (paint) => paint(context) };
           for (let top = 2; top < 300; top++) {
-            const values = Float32Array.of(1, top);
-            for (const log of [false, true]) new Heatmap().paint({ values, rows: 1, columns: 2, log, tint });
+            for (const log of [false, true]) {
+              const heatmap = new Heatmap();
+              heatmap.paint({ values: Float32Array.of(1, top), rows: 1, columns: 2, log });
+              heatmap.draw(plot, [0, 1, 2], [0, 1]);
+              found.add(context.getImageData(1, 0, 1, 1).data.subarray(0, 3).join());
+            }
           }
           return [...found];
         })"""
@@ -308,9 +282,9 @@ def test_a_page_opened_in_mid_series_is_filled_and_can_be_paused_and_saved(page,
     expect(page.locator("#pattern .caption")).to_contain_text("frame 39")
     with page.expect_download() as download:
         press(page, "Download")
-    assert download.value.suggested_filename == "radial_series1_frame39.xye"
+    assert download.value.suggested_filename == "radial_series1_frame39.dat"
     position, intensity, sigma = np.loadtxt(download.value.path()).T
-    assert_same(position, radial["radial"], rtol=1e-9)
+    assert_same(position, radial["radial"] / 10, rtol=1e-9)
     assert_same(intensity.astype("f4"), radial["intensity"][34], rtol=0)
     assert_same(sigma.astype("f4"), radial["sigma"][34], rtol=0)
     press(page, "Resume")

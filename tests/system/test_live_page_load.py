@@ -76,7 +76,7 @@ def test_the_page_s_work_follows_the_screen_and_not_the_detector(page, program, 
             expect(page.locator("#pattern .caption")).to_contain_text(f"frame {grouped(end - 1)} ")
             if end in (BURST * BURSTS // 2, BURST * BURSTS):
                 held.append(held_by(page))
-        expect(page.locator("#waterfall .caption")).to_have_text(f"{grouped(1000)} rows, one frame in 32")
+        expect(page.locator("#waterfall .caption")).to_have_text(f"{grouped(1000)} rows of 32 frames each")
         expect(page.locator("#detector .caption")).to_have_text(f"frame {grouped(end - 1)}")
         expect(page.locator("#lost b")).to_have_text("0")
         seen = page.evaluate("seen")
@@ -85,7 +85,7 @@ def test_the_page_s_work_follows_the_screen_and_not_the_detector(page, program, 
     assert (seen["mostAhead"], seen["updates"] <= seen["asked"]) == (1, True)
     # The few more are for the layout.
     assert BURSTS / 2 < seen["patterns"] <= seen["updates"] + 10
-    head, row = 1024, 4 * BINS + 16
+    head, row = 1024, 2 * 4 * BINS + 16
     assert seen["largest"]["newest/radial"] < head + 12 * BINS
     assert seen["largest"]["waterfall/radial"] < head + 8 * BINS + MOST_ROWS * row
     # The history is sent once for each halving, beside the last row of each update.

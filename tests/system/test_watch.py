@@ -119,11 +119,12 @@ def read_screen(terminal, awaited):
 
 
 @pytest.fixture
-def screen(program, publisher):
-    """A watcher on a terminal of 111 columns, which leaves a column for each bin."""
+def screen(program, publisher, request):
+    """A watcher on a terminal of 111 columns, which leaves a column for each bin. Its parameter adds variables."""
+    environment = os.environ | {"TERM": "xterm"} | getattr(request, "param", {})
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 30, 111, 0, 0))
-    with running(program, "watch", publisher.endpoint, stdout=theirs, env=os.environ | {"TERM": "xterm"}) as process:
+    with running(program, "watch", publisher.endpoint, stdout=theirs, env=environment) as process:
         publisher.await_subscriptions()
         yield ours
         process.send_signal(signal.SIGINT)
@@ -149,6 +150,37 @@ def test_the_screen_draws_a_peak_above_its_place_on_the_axis(publisher, screen):
     ruler = next(row for row, line in enumerate(lines) if "└" in line)
     assert (top_dot, lines[ruler][top_dot], lines[ruler + 1][top_dot - 1 : top_dot + 1]) == (50, "┬", "40")
     assert max(map(len, lines)) <= 111
+
+
+def test_doubts_and_uncorrected_frames_are_in_every_line_they_concern(program, publisher):
+    doubts = {"distance": 'the "header"\ndiffers', "wavelength": "so does this"}
+    for form, topic in (("json", "pattern/radial/"), ("text", "live/radial/")):
+        with running(program, "watch", publisher.endpoint, "--series", 1, "--format", form) as process:
+            publisher.await_subscriptions()
+            publisher.patterns(topic, 1, [0, 1], curves([[1], [2]]), doubts=doubts)
+            publisher.send("series/end/", 1, reason="end", doubts=doubts, uncorrected=2, **COUNTS)
+            lines = process.communicate(timeout=PATIENCE)[0].splitlines()
+        # Its leaving is heard as its coming was.
+        publisher.await_subscriptions()
+        if form == "json":
+            assert [json.loads(line)["doubts"] for line in lines] == [doubts] * 3
+            assert json.loads(lines[2])["uncorrected"] == 2
+        else:
+            assert lines[:2] == ['series 3 is in doubt: the "header"?differs', "series 3 is in doubt: so does this"]
+            assert "2 are NaN" in lines[2] and lines[2].endswith("so does this")
+
+
+@pytest.mark.parametrize("screen", [{"NO_COLOR": "1"}], indirect=True, ids=["shades"])
+def test_the_screen_keeps_a_brief_event_and_tells_of_doubts_and_of_an_earlier_series(publisher, screen):
+    quiet = np.where(AXIS == 10.5, 8.0, 1)
+    publisher.patterns("live/radial/", 1, [0], curves([quiet]), doubts={"mask": "no mask\x1b[2J"})
+    assert publisher.socket.recv() == b"\1pattern/radial/"
+    publisher.patterns("pattern/radial/", 1, [1, 2, 3], curves([quiet, np.where(AXIS == 70.5, 8, quiet), quiet]))
+    lines = read_screen(screen, "█" + " " * 59 + "█")
+    assert "     now │" + "".join("█" if column in (10, 70) else " " for column in range(100)) in lines
+    assert " series 3 is in doubt: no mask?[2J" in lines
+    publisher.send("series/start/", 1, series=4, run="next", header={"detector": "Eiger"})
+    assert read_screen(screen, "earlier series") == [" series 4  Eiger", " shown is frame 0 of the earlier series 3"]
 
 
 def test_the_screen_shows_cakes_numbers_and_empty_patterns(publisher, screen):

@@ -35,7 +35,7 @@ function headerOf(message, frame, columns) {
   for (const [kind, text] of Object.entries(message.doubts)) notes[`doubt_${kind}`] = text;
   return [
     // In Å, and in the one form that GSAS-II finds.
-    ...(message.wavelength ? [`wavelength = ${Number((message.wavelength * 1e10).toPrecision(12))}`] : []),
+    ...(message.wavelength ? [`wavelength: ${Number((message.wavelength * 1e10).toPrecision(12))}`] : []),
     ...Object.entries(notes).map(([name, value]) => `${name}: ${value}`),
     columns,
   ].map((line) => `# ${oneLine(line)}`);

@@ -26,7 +26,8 @@ export function drawPeakWindows(plot, unit, model) {
   const { area, em } = plot;
   for (const { name, settings } of model.overview.reductions) {
     if (!Array.isArray(settings.peak)) continue;
-    const ends = settings.peak.map((end) => plot.x.pixel(convert(end, settings.unit, unit, model.beam)));
+    const [low, high, own = settings.unit] = settings.peak;
+    const ends = [low, high].map((end) => plot.x.pixel(convert(end, own, unit, model.beam)));
     if (!ends.every(Number.isFinite)) continue;
     const [left, right] = ends.sort((a, b) => a - b);
     plot.clipped((context) => {

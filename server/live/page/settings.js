@@ -20,6 +20,13 @@ const mainFields = [
   ["cake", "Cake", { hint: "none, or 500x36" }],
   ["statistics", "Statistics", switchOptions, false],
 ];
+const flips = [
+  ["auto", "as the files tell"],
+  ["none", "the frame as sent"],
+  ["masks", "masks upside down"],
+  ["ud", "all upside down"],
+];
+const flipField = ["flip", "Made on", { options: flips }, "auto"];
 const fileFields = [["poni", "PONI file"], ["mask", "Mask"], ["flat", "Flat field"], ["background", "Background"]];
 
 const byId = (id) => document.getElementById(id);
@@ -135,13 +142,7 @@ export class Settings {
     const row = ([key, label, how, otherwise]) =>
       fieldRow(label, control(key, settings[key] ?? otherwise, how), this.badge(key));
     byId("main-fields").replaceChildren(...mainFields.map(row));
-    const flip = [
-      "flip",
-      "Made on",
-      { options: [["none", "the frame as sent"], ["ud", "the frame upside down"]] },
-      "none",
-    ];
-    byId("files").replaceChildren(...fileFields.map(([key, label]) => this.#fileRow(key, label)), row(flip));
+    byId("files").replaceChildren(...fileFields.map(([key, label]) => this.#fileRow(key, label)), row(flipField));
     byId("reductions").replaceChildren(...reductionCards(this));
     const line = ([path, value]) =>
       element("tr", {}, ...[path, spell(value), this.badge(path)].map((cell) => element("td", {}, cell)));

@@ -181,6 +181,7 @@ TEST(RoundTrip, PublishedPatterns) {
     SCOPED_TRACE(seed);
     Arbitrary any(seed);
     Patterns sent{{any.natural(), any.text()}, any.text(), any.text(), any.natural(), {}, {{any.text(), {any.text()}}}};
+    sent.doubts = {{any.text(), any.text()}};
     sent.arrays.resize(any.below(20));
     for (Array& array : sent.arrays) {
       array = {.name = any.text(), .type = static_cast<DataType>(any.below(10)), .unit = any.text()};
@@ -195,7 +196,7 @@ TEST(RoundTrip, PublishedPatterns) {
     const PublishedMessage message = decode_published(encode_published({pattern_topic("a"), "i", seq, sent}));
     const auto& patterns = std::get<Patterns>(message.body);
     const auto facts = [](const Patterns& each) {
-      return std::tie(each.id.series, each.id.run, each.name, each.unit, each.config, each.labels);
+      return std::tie(each.id.series, each.id.run, each.name, each.unit, each.config, each.labels, each.doubts);
     };
     const auto array_facts = [](const Array& each) {
       return std::tuple(each.name, each.type, each.shape, each.dims, each.unit, as_text(each.data.bytes()));
