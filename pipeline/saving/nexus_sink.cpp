@@ -27,6 +27,7 @@ void NexusSink::continue_from(std::uint64_t first_frame, std::string source) {
 void NexusSink::close() {
   if (failure_) throw IoError("{}", *failure_);
   unless_failed([&] { file_.close(); });
+  file_.sync_task()();
   if (!file_.is_in_place()) throw IoError("{} was deleted or moved while it was written", file_.path());
 }
 

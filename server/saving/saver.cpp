@@ -42,7 +42,25 @@ Saver::Saver(const SaveFolder& folder, SaverOptions options, std::shared_ptr<Sav
       options_(std::move(options)),
       report_(std::move(report)),
       target_(options_.target),
-      thread_(SeriesWriter(folder, options_.site, report_), report_, options_.patience()) {}
+      syncer_(std::make_shared<JobThread>(JobThread::Options{.name = "sync", .patience = options_.patience()})),
+      writer_(std::make_shared<SeriesWriter>(folder, options_.site, report_, syncer_)),
+      thread_({.name = "save",
+               .patience = options_.patience(),
+               .when_idle = [writer = writer_] { writer->write([](nexus::NexusFile& file) { file.flush_if_due(); }); },
+               .idle_interval = nexus::NexusFile::flush_interval,
+               .on_queued = [report = report_](std::size_t bytes) { report->queued(bytes); }}) {}
+
+Saver::~Saver() {
+  push_job([](SeriesWriter& writer) { writer.close_file(); });
+  const bool written = thread_.finish();
+  const bool synced = syncer_->finish();
+  if (!written) {
+    log::error("the disk does not answer; {} bytes of results are not saved", thread_.queued_bytes());
+  } else if (!synced) {
+    log::error("the disk does not answer; the last results are written, but a power cut would lose them");
+  }
+  report_->forget_metrics();
+}
 
 void Saver::begin(const SeriesStart& start) {
   progress_ = {.series = start.id.series};
@@ -60,8 +78,7 @@ void Saver::begin(const SeriesStart& start) {
                             target_.metadata_json.size() + sizeof(SeriesHeader) + sizeof(SeriesEnd);
   SeriesStart light = start;
   light.header = std::move(header);
-  thread_.push([light = std::move(light), target = target_](SeriesWriter& writer) { writer.begin(light, target); },
-               bytes);
+  push_job([light = std::move(light), target = target_](SeriesWriter& writer) { writer.begin(light, target); }, bytes);
   progress_.fate = Fate::queued;
   appending_ = target_.append;
 }
@@ -123,7 +140,7 @@ void Saver::await_file(SeriesEnd& end, const std::optional<std::string>& shortfa
   const auto wait = behind || disk_hangs() ? std::chrono::duration<double>::zero() : options_.wait;
   const auto done = std::make_shared<std::promise<SaveOutcome>>();
   overdue_ = done->get_future();
-  thread_.push([done, end, shortfall](SeriesWriter& writer) { done->set_value(writer.end(end, shortfall)); });
+  push_job([done, end, shortfall](SeriesWriter& writer) { writer.end(end, shortfall, done); });
 
   if (overdue_.wait_for(wait) == std::future_status::ready) {
     SaveOutcome outcome = overdue_.get();
@@ -159,12 +176,16 @@ void Saver::skip(std::uint64_t first, std::uint64_t last, std::uint64_t count) {
 void Saver::push_skipped() {
   const nexus::SkippedFrames skipped = std::exchange(progress_.skipped, {});
   if (skipped.count == 0) return;
-  thread_.push([skipped](SeriesWriter& writer) { writer.write([&](nexus::NexusFile& file) { file.skip(skipped); }); });
+  push_job([skipped](SeriesWriter& writer) { writer.write([&](nexus::NexusFile& file) { file.skip(skipped); }); });
 }
 
 void Saver::push(std::function<void(nexus::NexusFile&)> work, std::size_t bytes, std::size_t frames) {
   push_skipped();
-  thread_.push([work = std::move(work), frames](SeriesWriter& writer) { writer.write(work, frames); }, bytes);
+  push_job([work = std::move(work), frames](SeriesWriter& writer) { writer.write(work, frames); }, bytes);
+}
+
+void Saver::push_job(std::function<void(SeriesWriter&)> job, std::size_t bytes) {
+  thread_.push([writer = writer_, job = std::move(job)] { job(*writer); }, bytes);
 }
 
 SaveTarget Saver::target() const {
@@ -173,7 +194,7 @@ SaveTarget Saver::target() const {
 }
 
 std::optional<std::string> Saver::hang() const {
-  const std::chrono::duration<double> busy = thread_.busy_for();
+  const std::chrono::duration<double> busy = std::max(thread_.busy_for(), syncer_->busy_for());
   if (busy <= options_.patience()) return std::nullopt;
   return fmt::format("saving has made no progress for {:.0f} s", busy.count());
 }
@@ -204,7 +225,7 @@ void Saver::request_close(std::unique_lock<std::mutex>& target_lock) {
   if (!std::exchange(appending_, false)) return;
   const auto done = std::make_shared<std::promise<void>>();
   const std::future<void> closed = done->get_future();
-  thread_.push([done](SeriesWriter& writer) {
+  push_job([done](SeriesWriter& writer) {
     writer.close_file();
     done->set_value();
   });

@@ -8,7 +8,7 @@
 #include <optional>
 
 #include "pipeline/sink.hpp"
-#include "server/saving/writer_thread.hpp"
+#include "server/saving/series_writer.hpp"
 
 namespace ringstream {
 
@@ -30,6 +30,8 @@ struct SaverOptions {
 class Saver final : public Sink {
  public:
   Saver(const SaveFolder& folder, SaverOptions options, std::shared_ptr<SaveReport> report);
+  /// Writes what is queued and closes the file, unless the disk hangs.
+  ~Saver() override;
 
   void begin(const SeriesStart& start) override;
   void begin_overdue(const SeriesStart& start) override;
@@ -72,6 +74,7 @@ class Saver final : public Sink {
   void report_slowness(std::string_view what);
   void skip(std::uint64_t first, std::uint64_t last, std::uint64_t count);
   void push_skipped();
+  void push_job(std::function<void(SeriesWriter&)> job, std::size_t bytes = 0);
   void push(std::function<void(nexus::NexusFile&)> work, std::size_t bytes, std::size_t frames = 0);
   void await_file(SeriesEnd& end, const std::optional<std::string>& shortfall);
   /// Lets go of the lock before it waits.
@@ -93,7 +96,10 @@ class Saver final : public Sink {
   Progress progress_;
   /// The last end that was not waited out.
   std::future<SaveOutcome> overdue_;
-  WriterThread thread_;
+  const std::shared_ptr<JobThread> syncer_;
+  const std::shared_ptr<SeriesWriter> writer_;
+  /// The only one that uses the writer.
+  JobThread thread_;
 };
 
 }  // namespace ringstream

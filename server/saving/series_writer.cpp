@@ -3,9 +3,28 @@
 #include <utility>
 
 namespace ringstream {
+namespace {
 
-SeriesWriter::SeriesWriter(SaveFolder folder, nexus::Site site, std::shared_ptr<SaveReport> report)
-    : folder_(std::move(folder)), site_(std::move(site)), report_(std::move(report)) {}
+/// A long series is synced as it grows, so that little is left for its end to wait for.
+constexpr std::uint64_t most_unsynced_bytes = std::uint64_t{16} << 20U;
+constexpr std::size_t most_waiting_syncs = 64;
+
+/// Returns why it failed, if it did.
+std::optional<std::string> run_sync_task(const std::function<void()>& sync, SaveReport& report) {
+  try {
+    sync();
+    return std::nullopt;
+  } catch (const IoError& error) {
+    report.trouble(SaveTrouble::write, error.what());
+    return error.what();
+  }
+}
+
+}  // namespace
+
+SeriesWriter::SeriesWriter(SaveFolder folder, nexus::Site site, std::shared_ptr<SaveReport> report,
+                           std::shared_ptr<JobThread> syncer)
+    : folder_(std::move(folder)), site_(std::move(site)), report_(std::move(report)), syncer_(std::move(syncer)) {}
 
 void SeriesWriter::begin(const SeriesStart& start, const SaveTarget& target) {
   in_series_ = true;
@@ -38,37 +57,46 @@ void SeriesWriter::write(const std::function<void(nexus::NexusFile&)>& work, std
   try {
     work(*file_);
     report_->written(file_->size() - std::exchange(reported_bytes_, file_->size()));
+    if (in_series_ && file_->unsynced_bytes() > most_unsynced_bytes && syncer_->queued_bytes() == 0) start_sync(*file_);
   } catch (const std::exception& error) {
     error_ = error.what();
     report_->trouble(SaveTrouble::write, fmt::format("{}; the file keeps what it had, and gets no more", *error_));
     report_->unsaved(file_->pending_frames());
-    file_.reset();
-    report_->closed();
+    forget_file();
   }
 }
 
-SaveOutcome SeriesWriter::end(const SeriesEnd& end, const std::optional<std::string>& shortfall) {
+void SeriesWriter::end(const SeriesEnd& end, const std::optional<std::string>& shortfall,
+                       std::shared_ptr<std::promise<SaveOutcome>> done) {
   SaveOutcome outcome{.run = end.id.run};
   std::optional<std::string> problem;
+  std::function<void()> sync = [] {};
+  in_series_ = false;
   write([&](nexus::NexusFile& file) {
     problem = file.end(end);
     close_after_series_ = close_after_series_ || file.is_nearly_full();
-    outcome.file = secure(file);
+    outcome.file = finish_series(file);
+    sync = file.sync_task();
   });
-  if (close_after_series_) close_now();
-  in_series_ = false;
+  if (close_after_series_) forget_file();
 
   if (problem) report_->trouble(SaveTrouble::layout, *problem);
   if (error_) outcome.file.reset();
   outcome.error = shortfall ? shortfall : problem;
   if (error_) outcome.error = error_;
-  report_->finished(outcome);
-  return outcome;
+  push_sync([sync = std::move(sync), outcome, done = std::move(done), report = report_]() mutable {
+    if (std::optional<std::string> failure = run_sync_task(sync, *report)) {
+      outcome.file.reset();
+      outcome.error = std::move(failure);
+    }
+    report->finished(outcome);
+    done->set_value(std::move(outcome));
+  });
 }
 
 NewFile SeriesWriter::create_file() { return folder_.create(subfolder_, stem_, extension_); }
 
-std::string SeriesWriter::secure(nexus::NexusFile& file) {
+std::string SeriesWriter::finish_series(nexus::NexusFile& file) {
   // A file that is open can still be read, whatever has become of its name.
   if (!file.is_in_place()) {
     const std::string lost = file.path();
@@ -79,7 +107,7 @@ std::string SeriesWriter::secure(nexus::NexusFile& file) {
   if (close_after_series_) {
     file.close();
   } else {
-    file.sync();
+    file.flush();
   }
   if (!file.is_in_place()) throw IoError("{} was deleted or moved as it was finished", file.path());
   return file.path();
@@ -87,11 +115,31 @@ std::string SeriesWriter::secure(nexus::NexusFile& file) {
 
 void SeriesWriter::close_file() {
   close_after_series_ = true;
-  if (!in_series_) close_now();
+  if (in_series_) return;
+  write([this](nexus::NexusFile& file) {
+    file.close();
+    start_sync(file);
+  });
+  forget_file();
 }
 
-void SeriesWriter::close_now() {
-  write([](nexus::NexusFile& file) { file.close(); });
+void SeriesWriter::start_sync(const nexus::NexusFile& file) {
+  push_sync([sync = file.sync_task(), report = report_] { run_sync_task(sync, *report); });
+}
+
+void SeriesWriter::push_sync(JobThread::Job job) {
+  const auto task = std::make_shared<std::promise<void>>();
+  syncs_.push_back(task->get_future());
+  syncer_->push([job = std::move(job), task] {
+    job();
+    task->set_value();
+  });
+  if (syncs_.size() <= most_waiting_syncs) return;
+  syncs_.front().wait();
+  syncs_.pop_front();
+}
+
+void SeriesWriter::forget_file() {
   file_.reset();
   report_->closed();
 }

@@ -68,26 +68,7 @@ void NewFile::read(std::uint64_t offset, std::span<std::byte> bytes) const {
 
 void NewFile::keep_writers_out() {
   // Some file systems have no locks, and the file is as good without.
-  ::flock(file_.get(), LOCK_SH | LOCK_NB);
-}
-
-void NewFile::start_sync(std::uint64_t offset, std::size_t size) {
-  // A failure shows again in `sync`.
-  if (size == 0) return;
-  ::sync_file_range(file_.get(), static_cast<off_t>(offset), static_cast<off_t>(size), SYNC_FILE_RANGE_WRITE);
-}
-
-void NewFile::sync() {
-  // EINVAL is from a file system that has no such step.
-  if (::fdatasync(file_.get()) != 0 && errno != EINVAL) {
-    throw IoError("cannot write {}: {}", path_, system_error_text(errno));
-  }
-  if (std::exchange(name_synced_, true)) return;
-  // A drop box can be written but not opened.
-  const Descriptor folder(::openat(folder_.get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (folder.valid() && ::fsync(folder.get()) != 0 && errno != EINVAL) {
-    throw IoError("cannot write the folder of {}: {}", path_, system_error_text(errno));
-  }
+  locked_ = ::flock(file_.get(), LOCK_SH | LOCK_NB) == 0;
 }
 
 bool NewFile::is_in_place() const {
@@ -97,6 +78,8 @@ bool NewFile::is_in_place() const {
 }
 
 void NewFile::close() {
+  // The lock would last as long as a `FileSync` does.
+  if (std::exchange(locked_, false)) ::flock(file_.get(), LOCK_UN);
   if (file_.valid() && ::close(file_.release()) != 0 && errno != EINTR) {
     throw IoError("cannot write {}: {}", path_, system_error_text(errno));
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -9,6 +10,7 @@
 #include "core/buffer.hpp"
 #include "core/descriptor.hpp"
 #include "core/errors.hpp"
+#include "storage/nexus/file_sync.hpp"
 
 namespace ringstream {
 
@@ -26,10 +28,9 @@ class NewFile {
   void read(std::uint64_t offset, std::span<std::byte> bytes) const;
   /// Until it is closed, HDF5 programs can read it but cannot open it for writing.
   void keep_writers_out();
-  /// Starts taking these bytes to the disk, so that `sync` finds little left to do.
-  void start_sync(std::uint64_t offset, std::size_t size);
-  /// Returns when the file and its name would survive a power cut.
-  void sync();
+  [[nodiscard]] std::shared_ptr<FileSync> make_sync() const {
+    return std::make_shared<FileSync>(folder_, file_, path_);
+  }
   /// Whether its path still leads to it. Writes to a file that was deleted go on succeeding.
   [[nodiscard]] bool is_in_place() const;
   /// A network file system may report a failed write only here.
@@ -47,7 +48,7 @@ class NewFile {
   std::string absolute_path_;
   /// Device and inode.
   std::pair<std::uint64_t, std::uint64_t> identity_;
-  bool name_synced_ = false;
+  bool locked_ = false;
 };
 
 }  // namespace ringstream

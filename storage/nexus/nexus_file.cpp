@@ -108,11 +108,6 @@ void NexusFile::flush_if_due() {
   }
 }
 
-void NexusFile::sync() {
-  flush();
-  bytes_.sync();
-}
-
 void NexusFile::close() {
   if (!file_.valid()) return;
   {
@@ -123,7 +118,6 @@ void NexusFile::close() {
     file_.close();
   }
   bytes_.commit();
-  bytes_.sync();
   bytes_.close();
   pending_frames_ = 0;
 }

@@ -53,9 +53,10 @@ class NexusFile {
   /// Makes all that was added readable.
   void flush();
   void flush_if_due();
-  /// Flushes, and returns when all would survive a power cut. So does `close`.
-  void sync();
   void close();
+  /// See `StagedFile`. It covers what was flushed, and may be asked for after `close`.
+  [[nodiscard]] std::function<void()> sync_task() const { return bytes_.sync_task(); }
+  [[nodiscard]] std::uint64_t unsynced_bytes() const { return bytes_.unsynced_bytes(); }
 
  private:
   void start_entry();

@@ -6,6 +6,8 @@
 namespace ringstream::nexus {
 namespace {
 
+constexpr std::size_t longest_awaited_tail = std::size_t{2} << 20U;
+
 /// Copies what two ranges of a file have in common.
 void copy_overlap(std::uint64_t from_offset, Bytes from, std::uint64_t to_offset, std::span<std::byte> to) {
   const std::uint64_t first = std::max(from_offset, to_offset);
@@ -19,7 +21,7 @@ bool is_text_heap(Bytes bytes) {
 
 }  // namespace
 
-StagedFile::StagedFile(NewFile file) : file_(std::move(file)) { file_.keep_writers_out(); }
+StagedFile::StagedFile(NewFile file) : file_(std::move(file)), sync_(file_.make_sync()) { file_.keep_writers_out(); }
 
 StagedFile::~StagedFile() {
   if (committed_ == 0) file_.remove();
@@ -65,13 +67,15 @@ void StagedFile::read(std::uint64_t offset, std::span<std::byte> bytes) const {
 }
 
 void StagedFile::commit() {
+  sync_->rethrow_failure();
   // Nothing points into the tail yet, and only the tail needs room on the disk. The superblock then makes it a part of
   // the file, and the patches point into it, in the order that HDF5 keeps for the sake of SWMR readers.
   if (superblock_) copy_overlap(0, *superblock_, committed_, tail_);
   file_.write(committed_, tail_);
-  // The disk keeps no order by itself, and what was promised to be safe must not point at a tail that never got there.
-  if (synced_ && !tail_.empty()) file_.sync();
-  file_.start_sync(committed_, tail_.size());
+  // The disk keeps no order by itself, and what was synced must not point at a tail that never got there. Only a short
+  // wait is worth that: a fast stream would be held to the disk's pace, and lose frames.
+  const bool short_wait = unsynced_bytes() == 0 && tail_.size() <= longest_awaited_tail;
+  if (committed_ > 0 && !tail_.empty() && short_wait) sync_->sync(size());
   if (superblock_ && committed_ > 0) file_.write(0, *superblock_);
   // That order leaves out the heaps of text, which come after the rows that point into them. So they also go first.
   for (const Patch& patch : patches_) {
@@ -84,11 +88,6 @@ void StagedFile::commit() {
   superblock_.reset();
   patches_.clear();
   patch_bytes_.clear();
-}
-
-void StagedFile::sync() {
-  file_.sync();
-  synced_ = true;
 }
 
 void StagedFile::continue_in(NewFile copy) {
@@ -105,6 +104,7 @@ void StagedFile::continue_in(NewFile copy) {
     throw;
   }
   file_ = std::move(copy);
+  sync_ = file_.make_sync();
 }
 
 }  // namespace ringstream::nexus

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <vector>
@@ -31,8 +32,11 @@ class StagedFile {
 
   /// Call it when HDF5 has flushed. Throws `IoError`.
   void commit();
-  /// Returns when what was committed would survive a power cut. Throws `IoError`.
-  void sync();
+  /// A call for any thread, which returns when what is committed by now would survive a power cut. It throws `IoError`.
+  [[nodiscard]] std::function<void()> sync_task() const {
+    return [sync = sync_, size = committed_] { sync->sync(size); };
+  }
+  [[nodiscard]] std::uint64_t unsynced_bytes() const { return committed_ - sync_->synced_size(); }
   [[nodiscard]] bool is_in_place() const { return file_.is_in_place(); }
   /// Copies what was committed, and goes on in the copy. Throws `IoError`.
   void continue_in(NewFile copy);
@@ -53,8 +57,8 @@ class StagedFile {
   }
 
   NewFile file_;
+  std::shared_ptr<FileSync> sync_;
   std::uint64_t committed_ = 0;
-  bool synced_ = false;
   /// What follows the committed bytes.
   std::vector<std::byte> tail_;
   std::optional<Superblock> superblock_;

@@ -121,7 +121,7 @@ def test_a_full_disk_is_reported_and_publishing_goes_on(program, tmp_path):
 @pytest.fixture
 def mock_disk(tmp_path):
     """The environment of a process whose writes hang while tmp_path/stall exists, and go to tmp_path/journal too."""
-    files = {"DISK_STALL": str(tmp_path / "stall"), "DISK_JOURNAL": str(tmp_path / "journal")}
+    files = {f"DISK_{name.upper()}": str(tmp_path / name) for name in ("stall", "journal", "sync")}
     return preloading("mock_disk.c", tmp_path) | files
 
 
@@ -152,6 +152,21 @@ def test_a_file_is_announced_only_when_it_would_survive_a_power_cut(program, tmp
             assert service.reduce(whole_series(number, 2)).end["file"]
             *earlier, (_, last) = writes(journal.read_bytes())
             assert earlier and last == b"", f"series {number} is announced before its last write is synced"
+
+
+def test_a_slow_sync_holds_up_no_later_series_and_a_failed_one_is_reported(program, tmp_path, mock_disk):
+    with saving_service(program, tmp_path, "--bins", 20, "--save-wait", 0.1, env=mock_disk) as service:
+        (tmp_path / "sync").write_text("stall")
+        for number in (1, 2):
+            ended = service.reduce(whole_series(number, 2)).end
+            assert ended["file"] is None and "not finished" in ended["file_error"]
+        eventually(lambda: service.metric("ringstream_save_queue_bytes") == 0)
+        nxazint.validate(tmp_path / "saved/series_000002.h5")
+
+        (tmp_path / "order").write_text("fail")
+        (tmp_path / "order").replace(tmp_path / "sync")
+        last = eventually(lambda: call(service, "GET", "/api/save")["last"])
+        assert last["file"] is None and "Input/output error" in last["error"]
 
 
 @pytest.mark.parametrize("loss", [shutil.rmtree, lambda folder: folder.rename(folder.with_name("elsewhere"))])
@@ -228,5 +243,6 @@ def test_a_hung_disk_holds_neither_publishing_nor_memory_nor_shutdown(program, t
         for number in (2, 3):
             ended = service.reduce(whole_series(number, 2)).end
             assert (ended["reduced"], ended["file"]) == (2, None) and "not finished" in ended["file_error"]
+        assert "saving has made no progress" in eventually(lambda: health_complaint(service))
         assert service.stop() == 0
         assert "the disk does not answer" in service.log()
