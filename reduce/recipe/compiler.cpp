@@ -147,7 +147,7 @@ class ReductionCompiler {
     description.solid_angle_applied = request.corrections.solid_angle;
     description.polarization = request.corrections.polarization;
     description.normalization_applied = request.corrections.normalization != 1 || request.normalize_by.any();
-    if (!request.normalize_by.monitor.empty()) description.monitor = request.normalize_by.monitor.front();
+    description.monitors = request.normalize_by.monitor;
     if (!request.corrections.polarization) unpolarized_ += (unpolarized_.empty() ? "" : ", ") + description.name;
   }
 

@@ -40,8 +40,8 @@ struct OutputDescription {
   bool solid_angle_applied = false;
   std::optional<double> polarization;
   bool normalization_applied = false;
-  /// The beamline value that it is normalized by, or empty.
-  std::string monitor;
+  /// The beamline values that it is normalized by.
+  std::vector<std::string> monitors;
   /// Its own settings with the defaults filled in, as a JSON object.
   std::string settings_json;
 };

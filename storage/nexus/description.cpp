@@ -159,7 +159,7 @@ void describe_reduction(hdf5::Id entry, hdf5::Id subentry, const OutputDescripti
   hdf5::write_bool(subentry, "polarization_applied", output.polarization.has_value());
   // To NXazint this means that each bin is divided by the weight of its pixels, as ours always are.
   hdf5::write_bool(subentry, "normalization_applied", true);
-  hdf5::write_bool(subentry, "monitor_applied", !output.monitor.empty());
+  hdf5::write_bool(subentry, "monitor_applied", !output.monitors.empty());
   link_from_entry(subentry, "instrument", entry, "instrument");
   link_from_entry(subentry, "sample", entry, "sample");
 

@@ -73,14 +73,19 @@ hdf5::Handle Entry::add_output(const OutputDescription& description, bool is_red
   } else if (!description.settings_json.empty()) {
     hdf5::write_text(group, "settings", description.settings_json);
   }
-  if (is_reduction && !description.monitor.empty() && description.row_per_frame) {
-    const hdf5::Handle monitor = create_ordered_group(group, "monitor", "NXmonitor");
-    hdf5::write_text(monitor, "name", description.monitor);
-    link_member(monitor, "data", frames_.value_column(description.monitor).dataset());
-  }
+  if (is_reduction && description.row_per_frame) add_monitors(group, description.monitors);
 
   outputs_.try_emplace(description.name, group, description, frames_);
   return group;
+}
+
+void Entry::add_monitors(hdf5::Id subentry, const std::vector<std::string>& names) {
+  for (std::size_t index = 0; index < names.size(); ++index) {
+    const hdf5::Handle monitor =
+        create_ordered_group(subentry, index == 0 ? "monitor" : fmt::format("monitor_{}", index + 1), "NXmonitor");
+    hdf5::write_text(monitor, "name", names[index]);
+    link_member(monitor, "data", frames_.value_column(names[index]).dataset());
+  }
 }
 
 void Entry::set_default_plot(const std::string& output) {

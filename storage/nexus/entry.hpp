@@ -36,6 +36,7 @@ class Entry {
   void add_gsas_outputs();
   /// Returns its group.
   hdf5::Handle add_output(const OutputDescription& description, bool is_reduction);
+  void add_monitors(hdf5::Id subentry, const std::vector<std::string>& names);
   /// Unless there is one.
   void set_default_plot(const std::string& output);
   [[nodiscard]] std::string output_group_name(const std::string& output) const;

@@ -8,6 +8,7 @@ import h5py
 import numpy as np
 import pytest
 
+from tests.support import nxazint
 from tests.support.data import write_poni
 from tests.support.saving import SHAPE, call, saving_service, whole_series
 from tests.support.service import Service
@@ -64,3 +65,13 @@ def test_a_sample_in_latin_1_gives_a_file_of_the_name_that_is_announced(program,
         path = service.reduce(whole_series(1, 1)).end["file"]
     with h5py.File(path) as file:
         assert file["entry/sample/name"].asstr()[()] == "5\ufffdm"
+
+
+def test_every_monitor_is_saved(program, tmp_path):
+    flags = ["--bins", 10, "--monitor", "i0", "--monitor", "transmission", "--save-wait", 60]
+    with saving_service(program, tmp_path, *flags) as service:
+        call(service, "POST", "/api/values", {"values": {"i0": 2, "transmission": 0.25}})
+        path = service.reduce(whole_series(1, 1)).end["file"]
+    with h5py.File(path) as file:
+        monitors = nxazint.members(file["entry/radial"], "NXmonitor")
+        assert {nxazint.text(each["name"]): each["data"][0] for each in monitors} == {"i0": 2, "transmission": 0.25}
