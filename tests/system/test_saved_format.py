@@ -200,8 +200,8 @@ def test_an_empty_series_leaves_a_file_that_says_so(service):
 
 def test_a_change_of_mask_within_a_scan_starts_a_new_entry(service):
     call(service, "PATCH", "/api/save", {"append": True})
-    mask = {"pixel_mask": {"threshold_1": v2_array(DETECTOR_MASK)}}
-    steps = [service.reduce(whole_series(30 + step, 2, **header)) for step, header in enumerate([{}, mask, mask])]
+    masks = [{"threshold_1": v2_array(mask)} for mask in (np.eye(*SHAPE, dtype="u4"), DETECTOR_MASK, DETECTOR_MASK)]
+    steps = [service.reduce(whole_series(30 + step, 2, pixel_mask=mask)) for step, mask in enumerate(masks)]
     call(service, "PATCH", "/api/save", {"append": False})
     assert "/entry_2/radial" in nxazint.validate(steps[0].end["file"])
     with h5py.File(steps[0].end["file"]) as file:
