@@ -21,7 +21,7 @@ void WriterQueue::push(SharedMessage message, StreamLabel::Kind kind) {
   }
   if (!withholding_) return;
   if (kind == StreamLabel::Kind::start || kind == StreamLabel::Kind::end) {
-    give_up_rest();
+    give_up_before(kind == StreamLabel::Kind::start ? ticket : ticket + 1);
   } else if (writer_came_) {
     withholding_ = false;
   }
@@ -56,7 +56,7 @@ std::optional<Supply::Loan> WriterQueue::lend() {
 
 void WriterQueue::delivered(std::uint64_t ticket) {
   const std::scoped_lock lock(mutex_);
-  kinds_.erase(ticket);
+  if (const auto entry = kinds_.extract(ticket); entry && entry.mapped() == StreamLabel::Kind::start) ++starts_taken_;
   queue_.delivered(ticket);
 }
 
@@ -65,11 +65,15 @@ void WriterQueue::consumer_came() {
   writer_came_ = Clock::now();
   // The relay itself may have started within a series.
   if (!std::exchange(had_writer_, true) && *writer_came_ - made_ >= delay_) withhold_rest();
+  constexpr std::size_t convincing_writers = 2;
+  if (one_series_writers_ >= convincing_writers) withhold_earlier_series();
 }
 
 void WriterQueue::consumer_left() {
   const std::scoped_lock lock(mutex_);
   writer_came_.reset();
+  if (starts_taken_ > 0) one_series_writers_ = starts_taken_ == 1 ? one_series_writers_ + 1 : 0;
+  starts_taken_ = 0;
   withhold_rest();
 }
 
@@ -77,15 +81,26 @@ void WriterQueue::withhold_rest() {
   const bool within_series = kinds_.empty() ? series_open_ : !is_start_entry(*kinds_.begin());
   if (!within_series) return;
   withholding_ = true;
-  if (!series_open_ || std::ranges::any_of(kinds_, is_start_entry)) give_up_rest();
+  const auto next_start = std::ranges::find_if(kinds_, is_start_entry);
+  if (next_start != kinds_.end()) {
+    give_up_before(next_start->first);
+  } else if (!series_open_) {
+    give_up_before(std::numeric_limits<std::uint64_t>::max());
+  }
 }
 
-void WriterQueue::give_up_rest() {
-  const auto next_start = std::ranges::find_if(kinds_, is_start_entry);
-  const std::uint64_t end = next_start == kinds_.end() ? std::numeric_limits<std::uint64_t>::max() : next_start->first;
-  kinds_.erase(kinds_.begin(), next_start);
+void WriterQueue::withhold_earlier_series() {
+  const auto newest_start = std::find_if(kinds_.rbegin(), kinds_.rend(), is_start_entry);
+  if (newest_start == kinds_.rend()) return;
+  give_up_before(newest_start->first);
+  // The writer is either late for that one, or about to arm the detector.
+  withholding_ = !series_open_;
+}
+
+void WriterQueue::give_up_before(std::uint64_t ticket) {
+  kinds_.erase(kinds_.begin(), kinds_.lower_bound(ticket));
   withholding_ = false;
-  rescuer_.take(queue_.take_before(end));
+  rescuer_.take(queue_.take_before(ticket));
 }
 
 }  // namespace ringstream

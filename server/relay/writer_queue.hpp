@@ -10,7 +10,8 @@ namespace ringstream {
 ///
 /// Many writers connect anew for each series, and the rest of an aborted one would spoil their next. So when a writer
 /// leaves within a series, that rest is withheld. It goes to the rescuer once the series is over, and to the next
-/// writer only if the series turns out to go on.
+/// writer only if the series turns out to go on. Once a writer has shown that habit, whole series that it missed are
+/// withheld too.
 class WriterQueue final : public Supply {
  public:
   using Clock = std::chrono::steady_clock;
@@ -40,7 +41,8 @@ class WriterQueue final : public Supply {
   [[nodiscard]] std::size_t room() const;
   // With `mutex_`.
   void withhold_rest();
-  void give_up_rest();
+  void withhold_earlier_series();
+  void give_up_before(std::uint64_t ticket);
 
   const std::size_t capacity_;
   const Clock::duration delay_;
@@ -55,6 +57,10 @@ class WriterQueue final : public Supply {
   bool series_open_ = false;
   bool withholding_ = false;
   bool had_writer_ = false;
+  /// By the present writer.
+  std::size_t starts_taken_ = 0;
+  /// How many in a row have left with just one series.
+  std::size_t one_series_writers_ = 0;
   /// Since when the present writer is there.
   std::optional<Clock::time_point> writer_came_;
 };

@@ -84,6 +84,24 @@ TEST(WriterQueue, KeepsWholeSeriesBehindTheRestForTheNextWriter) {
   EXPECT_EQ(rig.rescuer.counts().messages, 3U);
 }
 
+TEST(WriterQueue, KeepsMissedSeriesOnlyFromAWriterThatConnectsForEach) {
+  for (const bool for_each : {true, false}) {
+    WriterQueueRig rig(std::chrono::hours(1));
+    for (int writer = 0; writer < 2; ++writer) {
+      rig.queue.consumer_came();
+      rig.push(for_each ? "sie" : "siesie");
+      rig.deliver();
+      rig.queue.consumer_left();
+    }
+    rig.push("siesiie");
+    rig.queue.consumer_came();
+    EXPECT_EQ(rig.deliver(), for_each ? "" : "siesiie");
+    rig.push("siiie");
+    EXPECT_EQ(rig.deliver(), "siiie");
+    EXPECT_EQ(rig.rescuer.counts().messages, for_each ? 7U : 0U);
+  }
+}
+
 TEST(WriterQueue, StartedWithinASeriesGivesItsRestOnlyToAWriterThatWasWaiting) {
   for (const bool waiting : {true, false}) {
     WriterQueueRig rig(std::chrono::seconds(waiting ? 3600 : 0));
