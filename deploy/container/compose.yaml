@@ -34,7 +34,7 @@ services:
     <<: *ringstream
     command: >-
       serve --source tcp://simulator:9999 --poni /data/simulator.poni --cake 500x36 --errors poisson --device cpu
-      --buffer-size 1GiB --publish tcp://0.0.0.0:5600 --http 0.0.0.0:8600 --state-folder /data/state
+      --buffer-size 1GiB --publish tcp://0.0.0.0:5600 --http 0.0.0.0:8600 --state-folder /data/state --rescue /data/rescue
     environment:
       RINGSTREAM_TOKEN: ${RINGSTREAM_TOKEN:-}
     depends_on:

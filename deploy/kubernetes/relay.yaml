@@ -9,11 +9,11 @@ data:
     writer = "tcp://0.0.0.0:9999"
     copy = "tcp://0.0.0.0:9998"
     http = "0.0.0.0:8601"
-    # The defaults follow the node's memory, not the container's limit.
+    # Most of the container's memory, where the default is a quarter.
     buffer_size = "4GiB"
     copy_buffer_size = "256MiB"
     drain_timeout = 30
-    # For what the writer has not taken by then, and for the starts that wait for a service.
+    # For what the writer does not get, and for the starts that wait for a service.
     rescue = "/data"
 ---
 # Not a Deployment, which may start a second pod before the first is gone. Two relays would share the frames.
@@ -92,7 +92,7 @@ metadata:
 spec:
   accessModes: [ReadWriteOnce]
   resources:
-    requests: {storage: 20Gi}
+    requests: {storage: 100Gi}
 ---
 apiVersion: v1
 kind: Service

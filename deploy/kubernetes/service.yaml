@@ -17,8 +17,9 @@ data:
     token_file = "/run/secrets/ringstream/token"
     state_folder = "/data/state"
     save = "/data/reduced"
+    rescue = "/data/rescue"
 
-    # The defaults follow the node's cores and memory, not the container's limits.
+    # These fit the container's limits. The default of threads follows the node's cores.
     threads = 8
     buffer_size = "4GiB"
     save_buffer_size = "1GiB"
@@ -75,15 +76,16 @@ spec:
             - {name: publish, containerPort: 5600}
             - {name: http, containerPort: 8600}
           startupProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /livez, port: http}
             periodSeconds: 2
             failureThreshold: 60
           readinessProbe:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 5
             timeoutSeconds: 5
+          # Not /healthz: a restart would cost unsaved results, or take frames again from a source that it has left.
           livenessProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /livez, port: http}
             periodSeconds: 10
             timeoutSeconds: 5
             failureThreshold: 6

@@ -134,7 +134,7 @@ tests:
         alertname: RingstreamStreamOff
         exp_alerts: &StreamOff
           - exp_labels: {job: ringstream, severity: warning}
-            exp_annotations: {summary: "The detector's stream is switched off, or its API does not answer"}
+            exp_annotations: {summary: "The detector's stream is off or on its other port, or its API does not answer"}
 
   - name: no detector is configured
     interval: 15s
@@ -334,3 +334,177 @@ tests:
           - exp_labels: {job: ringstream-relay, severity: critical}
             exp_annotations: {summary: "The relay does not answer, so the file writer may get nothing"}
       - {eval_time: 14m, alertname: RingstreamRelayDown, exp_alerts: []}
+
+  - name: the service leaves a shared source
+    interval: 15s
+    input_series:
+      - {series: 'ringstream_source_left{job="ringstream"}', values: 0x40 1x80}
+      - {series: 'ringstream_source_shared{job="ringstream"}', values: 0x40 1x80}
+      - {series: 'ringstream_source_links_connected{job="ringstream"}', values: 1x40 0x80}
+      - {series: 'ringstream_source_links{job="ringstream"}', values: 1x120}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: RingstreamSourceLeft, exp_alerts: []}
+      - eval_time: 29m
+        alertname: RingstreamSourceLeft
+        exp_alerts:
+          - exp_labels: {job: ringstream, severity: critical}
+            exp_annotations:
+              summary: The service has left a source that another consumer reads, and holds some of its raw messages
+      - {eval_time: 13m, alertname: RingstreamSourceShared, exp_alerts: []}
+      - {eval_time: 13m, alertname: RingstreamSourceDown, exp_alerts: []}
+
+  - name: the source is shared on purpose
+    interval: 15s
+    input_series:
+      - {series: 'ringstream_source_shared{job="ringstream"}', values: 1x120}
+      - {series: 'ringstream_source_share_allowed{job="ringstream"}', values: 1x120}
+    alert_rule_test:
+      - {eval_time: 13m, alertname: RingstreamSourceShared, exp_alerts: []}
+
+  - name: a series lacks its mask
+    interval: 15s
+    input_series:
+      - {series: 'ringstream_series_doubted_total{job="ringstream", kind="mask"}', values: 0x40 1x80}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: RingstreamResultsInDoubt, exp_alerts: []}
+      - eval_time: 11m
+        alertname: RingstreamResultsInDoubt
+        exp_alerts:
+          - exp_labels: {job: ringstream, kind: mask, severity: critical}
+            exp_annotations:
+              summary: A series was reduced with a mask that is in doubt
+
+  - name: a correction fails
+    interval: 15s
+    input_series:
+      - {series: 'ringstream_operator_uncorrected_frames_total{job="ringstream"}', values: 0x40 8x80}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: RingstreamOperatorFailing, exp_alerts: []}
+      - eval_time: 11m
+        alertname: RingstreamOperatorFailing
+        exp_alerts:
+          - exp_labels: {job: ringstream, severity: critical}
+            exp_annotations:
+              summary: Results are NaN because a correction in Python failed or was late
+
+  - name: the service restarts between two scrapes
+    interval: 15s
+    input_series:
+      - {series: 'ringstream_start_time_seconds{job="ringstream"}', values: 1x40 600x80}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: RingstreamRestarted, exp_alerts: []}
+      - eval_time: 11m
+        alertname: RingstreamRestarted
+        exp_alerts:
+          - exp_labels: {job: ringstream, severity: warning}
+            exp_annotations:
+              summary: The service has restarted
+      - {eval_time: 17m, alertname: RingstreamRestarted, exp_alerts: []}
+
+  - name: the service was never scraped
+    interval: 15s
+    input_series:
+      - {series: 'up{job="other"}', values: 1x120}
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: RingstreamMetricsMissing
+        exp_alerts:
+          - exp_labels: {job: ringstream, severity: critical}
+            exp_annotations:
+              summary: The service's metrics are gone, so none of its other alerts can fire
+      - {eval_time: 2m, alertname: RingstreamRelayMetricsMissing, exp_alerts: []}
+
+  - name: one of two namespaces loses its service
+    interval: 15s
+    input_series:
+      - {series: 'ringstream_start_time_seconds{job="ringstream", namespace="a"}', values: 1x120}
+      - {series: 'ringstream_start_time_seconds{job="ringstream", namespace="b"}', values: 1x40 stale}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: RingstreamMetricsMissing, exp_alerts: []}
+      - eval_time: 12m
+        alertname: RingstreamMetricsMissing
+        exp_alerts:
+          - exp_labels: {job: ringstream, namespace: b, severity: critical}
+            exp_annotations:
+              summary: The service's metrics are gone, so none of its other alerts can fire
+
+  - name: another program answers in place of one of two services
+    interval: 15s
+    input_series:
+      - {series: 'ringstream_start_time_seconds{job="ringstream", instance="a"}', values: 1x120}
+      - {series: 'ringstream_start_time_seconds{job="ringstream", instance="b"}', values: 1x40 stale}
+      - {series: 'up{job="ringstream", instance="b"}', values: 1x120}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: RingstreamMetricsMissing, exp_alerts: []}
+      - eval_time: 12m
+        alertname: RingstreamMetricsMissing
+        exp_alerts:
+          - exp_labels: {job: ringstream, instance: b, severity: critical}
+            exp_annotations:
+              summary: The service's metrics are gone, so none of its other alerts can fire
+
+  - name: a service that is down raises one alert
+    interval: 15s
+    input_series:
+      - {series: 'ringstream_start_time_seconds{job="ringstream"}', values: 1x40 stale}
+      - {series: 'up{job="ringstream"}', values: 1x40 0x80}
+    alert_rule_test:
+      - {eval_time: 12m, alertname: RingstreamMetricsMissing, exp_alerts: []}
+
+  - name: the relay saves what a writer has left
+    interval: 15s
+    input_series:
+      - {series: 'ringstream_relay_rescue_files_total{job="ringstream-relay"}', values: 0x40 1x80}
+      - {series: 'ringstream_relay_rescue_waiting_bytes{job="ringstream-relay"}', values: 0x36 9000x3 0x10 9000x60}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: RingstreamRelayRescued, exp_alerts: []}
+      - eval_time: 11m
+        alertname: RingstreamRelayRescued
+        exp_alerts:
+          - exp_labels: {job: ringstream-relay, severity: warning}
+            exp_annotations:
+              summary: Raw frames that the file writer did not get were saved in the relay's rescue folder
+      - {eval_time: 10m, alertname: RingstreamRelayRescueStuck, exp_alerts: []}
+      - eval_time: 16m
+        alertname: RingstreamRelayRescueStuck
+        exp_alerts:
+          - exp_labels: {job: ringstream-relay, severity: critical}
+            exp_annotations:
+              summary: Raw frames wait in the relay's memory for a disk that does not take them
+
+  - name: the relay restarts between two scrapes
+    interval: 15s
+    input_series:
+      - {series: 'ringstream_relay_start_time_seconds{job="ringstream-relay"}', values: 1x8 120x110}
+      - {series: 'up{job="ringstream-relay"}', values: 1x120}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: RingstreamRelayRestarted, exp_alerts: []}
+      - eval_time: 3m
+        alertname: RingstreamRelayRestarted
+        exp_alerts:
+          - exp_labels: {job: ringstream-relay, severity: critical}
+            exp_annotations:
+              summary: The relay has restarted, so the raw files may lack frames
+      - {eval_time: 9m, alertname: RingstreamRelayRestarted, exp_alerts: []}
+
+  - name: the relay comes back as a new pod, and then vanishes
+    interval: 15s
+    input_series:
+      - {series: 'ringstream_relay_start_time_seconds{job="ringstream-relay", instance="old"}', values: 1x40 stale}
+      - {series: 'ringstream_relay_start_time_seconds{job="ringstream-relay", instance="new"}', values: _x41 600x40 stale}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: RingstreamRelayRestarted, exp_alerts: []}
+      - eval_time: 11m
+        alertname: RingstreamRelayRestarted
+        exp_alerts:
+          - exp_labels: {job: ringstream-relay, instance: new, severity: critical}
+            exp_annotations:
+              summary: The relay has restarted, so the raw files may lack frames
+      - {eval_time: 17m, alertname: RingstreamRelayRestarted, exp_alerts: []}
+      - {eval_time: 19m, alertname: RingstreamRelayMetricsMissing, exp_alerts: []}
+      - eval_time: 23m
+        alertname: RingstreamRelayMetricsMissing
+        exp_alerts:
+          - exp_labels: {job: ringstream-relay, severity: critical}
+            exp_annotations:
+              summary: The relay's metrics are gone, so none of its other alerts can fire

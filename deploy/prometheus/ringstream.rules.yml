@@ -2,10 +2,18 @@ groups:
   - name: ringstream
     rules:
       - alert: RingstreamSourceShared
-        expr: max_over_time(ringstream_source_shared[5m]) > 0
+        expr: >-
+          max_over_time(ringstream_source_shared[5m]) > 0
+          unless ringstream_source_share_allowed > 0 unless ringstream_source_left > 0
         labels: {severity: critical}
         annotations:
           summary: Another consumer shares the source, so each gets only part of the frames
+
+      - alert: RingstreamSourceLeft
+        expr: ringstream_source_left > 0
+        labels: {severity: critical}
+        annotations:
+          summary: The service has left a source that another consumer reads, and holds some of its raw messages
 
       - alert: RingstreamLosingFrames
         expr: >-
@@ -24,6 +32,12 @@ groups:
         annotations:
           summary: A series lacked its start or some of its announced frames
 
+      - alert: RingstreamResultsInDoubt
+        expr: increase(ringstream_series_doubted_total[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: A series was reduced with a {{ $labels.kind }} that is in doubt
+
       - alert: RingstreamDetectorDropping
         expr: increase(ringstream_detector_frames_dropped_total[5m]) > 0
         labels: {severity: critical}
@@ -40,7 +54,7 @@ groups:
           summary: The buffer is over half full, or frames take over 2 s
 
       - alert: RingstreamSourceDown
-        expr: ringstream_source_links_connected < ringstream_source_links
+        expr: ringstream_source_links_connected < ringstream_source_links unless ringstream_source_left > 0
         for: 1m
         labels: {severity: critical}
         annotations:
@@ -51,7 +65,7 @@ groups:
         for: 2m
         labels: {severity: warning}
         annotations:
-          summary: The detector's stream is switched off, or its API does not answer
+          summary: The detector's stream is off or on its other port, or its API does not answer
 
       - alert: RingstreamDiskFailing
         expr: >-
@@ -81,6 +95,37 @@ groups:
         annotations:
           summary: The service does not answer
 
+      # A new pod has another address, so its start is compared with those of its whole job.
+      - alert: RingstreamRestarted
+        expr: >-
+          changes(ringstream_start_time_seconds[5m]) > 0
+          or ringstream_start_time_seconds > on (job, namespace) group_left
+          max by (job, namespace) (max_over_time(ringstream_start_time_seconds[1d] offset 5m))
+        labels: {severity: warning}
+        annotations:
+          summary: The service has restarted
+
+      # A target that is no longer listed has no `up`, and one that is another program has 1.
+      - alert: RingstreamMetricsMissing
+        expr: >-
+          (absent(ringstream_start_time_seconds{job="ringstream"}) unless on (job) up == 0)
+          or (group by (job, namespace) (last_over_time(ringstream_start_time_seconds[1d]))
+          unless group by (job, namespace) (ringstream_start_time_seconds)
+          unless on (job, namespace) up == 0)
+          or (up{job="ringstream"} == 1 unless ringstream_start_time_seconds)
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The service's metrics are gone, so none of its other alerts can fire
+
+  - name: ringstream-operators
+    rules:
+      - alert: RingstreamOperatorFailing
+        expr: increase(ringstream_operator_uncorrected_frames_total[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Results are NaN because a correction in Python failed or was late
+
   - name: ringstream-relay
     rules:
       - alert: RingstreamRelayPushingBack
@@ -101,6 +146,19 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Raw data waits in the relay, and no file writer is connected
+
+      - alert: RingstreamRelayRescued
+        expr: increase(ringstream_relay_rescue_files_total[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Raw frames that the file writer did not get were saved in the relay's rescue folder
+
+      - alert: RingstreamRelayRescueStuck
+        expr: ringstream_relay_rescue_waiting_bytes > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Raw frames wait in the relay's memory for a disk that does not take them
 
       - alert: RingstreamRelayExtraReader
         expr: ringstream_relay_writer_connections > ringstream_relay_writer_links
@@ -136,3 +194,24 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The relay does not answer, so the file writer may get nothing
+
+      - alert: RingstreamRelayRestarted
+        expr: >-
+          changes(ringstream_relay_start_time_seconds[5m]) > 0
+          or ringstream_relay_start_time_seconds > on (job, namespace) group_left
+          max by (job, namespace) (max_over_time(ringstream_relay_start_time_seconds[1d] offset 5m))
+        labels: {severity: critical}
+        annotations:
+          summary: The relay has restarted, so the raw files may lack frames
+
+      # Not every site has a relay, so only one that was there can be missed.
+      - alert: RingstreamRelayMetricsMissing
+        expr: >-
+          (group by (job, namespace) (last_over_time(ringstream_relay_start_time_seconds[1d]))
+          unless group by (job, namespace) (ringstream_relay_start_time_seconds)
+          unless on (job, namespace) up == 0)
+          or (up{job="ringstream-relay"} == 1 unless ringstream_relay_start_time_seconds)
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The relay's metrics are gone, so none of its other alerts can fire

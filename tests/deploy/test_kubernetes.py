@@ -127,6 +127,8 @@ def test_the_parts_refer_to_each_other(name):
     assert pod["spec"]["volumes"][0]["configMap"]["name"] == items["ConfigMap"]["metadata"]["name"]
     claims = [volume["persistentVolumeClaim"] for volume in pod["spec"]["volumes"] if volume["name"] == "data"]
     assert claims == [{"claimName": items["PersistentVolumeClaim"]["metadata"]["name"]}]
+    [data] = [mount["mountPath"] for mount in container["volumeMounts"] if mount["name"] == "data"]
+    assert f'rescue = "{data}' in settings
     if name == "service":
         assert f'"tcp://{manifests("relay")["Service"]["metadata"]["name"]}:9998"' in settings
 

@@ -67,6 +67,27 @@ def test_the_units_user_is_made(tmp_path):
     assert {directive(unit, "User") for unit in (SERVICE, RELAY)} == set(re.findall(r"Creating user '?(\w+)", said))
 
 
+def test_the_unit_makes_every_device_file_that_cuda_opens(tmp_path):
+    """With -u, nvidia-modprobe makes the files of unified memory and no others. Minor 255 is nvidiactl."""
+    host = Loopback(tmp_path, "/proc/driver")
+    for card, minor in enumerate((0, 2)):
+        host.write(f"/proc/driver/nvidia/gpus/{card}/information", f"Model: \t\t H100\nDevice Minor: \t {minor}\n")
+    helper = tmp_path / "nvidia-modprobe"
+    helper.write_text('#!/bin/sh\necho "$@"\n')
+    helper.chmod(0o755)
+    variables = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    lines = re.findall(r"^ExecStartPre=-\+(.*)", (FOLDER / SERVICE).read_text(), re.MULTILINE)
+    calls = "".join(subprocess.check_output(shlex.split(host.move(line)), env=variables, text=True) for line in lines)
+    assert calls.splitlines() == ["-c 255", "-c 0", "-c 2", "-u -c 0"]
+    assert directive(SERVICE, "DeviceAllow").endswith(" rwm")
+
+
+@pytest.mark.parametrize("unit", [SERVICE, RELAY])
+def test_raw_messages_are_kept_where_the_sandbox_lets_them_last(unit):
+    words = shlex.split(directive(unit, "ExecStart"))
+    assert words[words.index("--rescue") + 1].startswith(f"/var/lib/{directive(unit, 'StateDirectory')}")
+
+
 class Manager:
     """Stands where systemd would."""
 

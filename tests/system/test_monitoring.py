@@ -64,6 +64,8 @@ def test_promtool_passes_the_metrics_and_they_have_all_that_the_alerts_name(serv
     promtool("check", "metrics", text=metrics)
     named = {name for rule in alert_rules("ringstream") for name in re.findall(r"ringstream_\w+", rule["expr"])}
     assert named <= set(re.findall(r"^ringstream_\w+", metrics, re.MULTILINE))
+    [of_operators] = alert_rules("ringstream-operators")
+    assert re.search(r"ringstream_(\w+)", of_operators["expr"])[1] in (DEPLOY.parent / "docs/metrics.md").read_text()
 
 
 @needs_prometheus
