@@ -94,6 +94,8 @@ std::optional<CurveColumns> columns_titled_by(std::string_view line, std::size_t
     return found == roles.end() ? std::nullopt : std::optional(static_cast<std::size_t>(found - roles.begin()));
   };
   if (titles.size() < 2 || (titles.size() != count && first(unknown))) return std::nullopt;
+  // Such as "Scattering angle", which is one axis's title.
+  if (!first(intensity) && !first(further_intensity) && !first(sigma) && !first(other)) return std::nullopt;
   if (!first(position)) {
     // Words that name no position, nor anything that it goes with, are a sentence.
     if (roles[0] != unknown || (!first(intensity) && !first(sigma))) return std::nullopt;

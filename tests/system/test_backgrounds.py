@@ -66,6 +66,13 @@ def test_backgrounds_as_people_save_them(program, device, tmp_path):
         assert_same(series[name]["sigma"], np.hypot(plain["sigma"], 0.25), what=name)
 
 
+def test_the_title_of_one_axis_is_not_taken_for_two(reduce, tmp_path):
+    (tmp_path / "b.chi").write_text("water\nScattering angle\nIntensity\n2\n0 4\n20 4\n")
+    (tmp_path / "b.toml").write_text("bins = 9\n[reductions.less]\nbackground = 'b.chi'\nbackground_unit = '2th_deg'")
+    result = reduce("out", "--config", tmp_path / "b.toml")
+    assert_same(result["less:I"], result["radial:I"] - 4)
+
+
 def test_a_third_column_is_no_sigma_if_its_title_says_otherwise(reduce, tmp_path):
     (tmp_path / "fit.dat").write_text("q_nm^-1 I I_fit\n0 4 400\n20 4 400\n")
     (tmp_path / "fit.toml").write_text("errors = 'counting'\nbins = 9\nreductions.less.background = 'fit.dat'")
@@ -122,7 +129,7 @@ def test_a_background_and_a_filter_reach_every_pattern_and_cake(program, tmp_pat
 
 
 def test_our_own_exports_cancel_the_frame_that_they_came_from(reduce, tmp_path):
-    formats = ["xy", "xye", "dat"]
+    formats = ["xy", "xye", "dat", "qye", "chi", "fxye", "txt"]
     flags = ["--bins", 30, "--errors", "counting", "--monitor", "i0"]
     first = reduce("first", *flags, "--export-dir", tmp_path, *(f"--export={format}" for format in formats))
     files = {format: next(tmp_path.glob(f"first_*.{format}")) for format in formats}
