@@ -9,6 +9,7 @@
 #include "core/stop_scope.hpp"
 #include "pipeline/engine_choice.hpp"
 #include "pipeline/files/input.hpp"
+#include "pipeline/files/mask_check.hpp"
 #include "pipeline/files/outputs.hpp"
 #include "pipeline/files/stretches.hpp"
 #include "pipeline/pipeline.hpp"
@@ -93,6 +94,8 @@ class FileRun {
     for (const std::string& location : locations) {
       const Input input(location, settings_);
       if (request_) require_fitting_calibration(input.file(), input.range(), *request_);
+      // How a mask fits is a matter of the detector, so one input tells.
+      if (request_ && &location == locations.data()) require_upright_mask(input.file(), input.range(), *request_);
       report_.expected += input.range().size();
       if (settings_.frames.end != FrameRange().end && input.range().end < settings_.frames.end) {
         log::warning("{} has only {} frames, fewer than --frames asks for", input.file().location(),

@@ -1,5 +1,8 @@
 """However a file keeps the same frames, `reduce` gives the same bits."""
 
+import os
+import subprocess
+
 import h5py
 import hdf5plugin
 import numpy as np
@@ -7,7 +10,17 @@ import pyFAI
 import pytest
 
 from tests.support.data import assert_same, empty_as_nan, flagged_as_nan, poisson_frames, write_poni
-from tests.support.files import BITSHUFFLE, DATA, nx_group, put, run_reduce, write_frames, write_master, write_virtual
+from tests.support.files import (
+    BITSHUFFLE,
+    DATA,
+    nx_group,
+    put,
+    reduce_command,
+    run_reduce,
+    write_frames,
+    write_master,
+    write_virtual,
+)
 from tests.support.streams import filtered_chunk
 
 SHAPE = (70, 93)
@@ -40,6 +53,7 @@ STORAGE = {
     "checksummed": BITSHUFFLE | {"fletcher32": True},
     "gzip": {"compression": "gzip"},
     "shuffled_gzip": {"compression": "gzip", "shuffle": True},
+    "szip": {"compression": "szip"},
     "uncompressed": {"compression": None},
     "contiguous": {"chunks": None},
     "three_frames_a_chunk": BITSHUFFLE | {"chunks": (3, *SHAPE)},
@@ -304,6 +318,15 @@ def test_no_count_is_rounded_or_left_out_for_its_type(program, device, tmp_path)
     wide = np.vstack([exact, vast]).clip(0).sum((1, 2)).tolist()
     assert result["statistics:total"].tolist() == [*wide, *wide, counts[0].sum(), (counts[1] + 70_000).sum()]
     assert result["statistics:flagged"].tolist() == [3] * 8 + [0] * 2
+
+
+def test_another_filter_is_read_with_its_plugin(program, tmp_path):
+    path = write_frames(tmp_path / "x.h5", FRAMES, **hdf5plugin.Blosc())
+    command = reduce_command(program, path, "--no-radial", "--statistics", "-o", tmp_path / "out.h5")
+    subprocess.run(command, env=os.environ | {"HDF5_PLUGIN_PATH": hdf5plugin.PLUGIN_PATH}, check=True)
+    with h5py.File(tmp_path / "out.h5") as file:
+        totals = file["entry/statistics/data/total"][()]
+    np.testing.assert_array_equal(totals, np.where(FRAMES == 65535, 0, FRAMES).sum((1, 2)))
 
 
 def test_times_and_exposures_come_from_the_file(everything):
