@@ -17,6 +17,10 @@ namespace {
 
 constexpr double newest_pyfai_settings = 5;
 
+bool is_empty_text(const nlohmann::json& value) {
+  return value.is_string() && value.get_ref<const std::string&>().empty();
+}
+
 /// Gives each key of pyFAI's `WorkerConfig`, in any of its versions, as a key of ours. What has none is refused, unless
 /// the user's own settings decide the matter.
 class PyfaiTranslator {
@@ -56,7 +60,7 @@ class PyfaiTranslator {
   /// pyFAI writes null, "" and [] for what is not set.
   [[nodiscard]] bool has(const std::string& key) const {
     const auto found = theirs_.find(key);
-    return found != theirs_.end() && !found->empty() && *found != "";
+    return found != theirs_.end() && !found->empty() && !is_empty_text(*found);
   }
 
   [[nodiscard]] std::string first_of(std::initializer_list<std::string> keys) const {
@@ -129,7 +133,7 @@ class PyfaiTranslator {
     std::vector<std::string> locations;
     // Iterating a single value yields that value.
     for (const Json& item : theirs_[from]) {
-      if (!item.is_string() || item == "") refuse(from, "expected a file's name, or a list of them");
+      if (!item.is_string() || is_empty_text(item)) refuse(from, "expected a file's name, or a list of them");
       for (const auto part : std::views::split(item.get_ref<const std::string&>(), has_commas ? ',' : '\0')) {
         const std::string name(part.begin(), part.end());
         locations.push_back(located(name.substr(std::min(name.find_first_not_of(' '), name.size()))));
