@@ -105,6 +105,7 @@ class Reductions {
     if (auto* binned = std::get_if<BinnedRequest>(&what)) {
       binned->sums = true;
       binned->normalize_by = {};
+      binned->background.reset();
       if (std::holds_alternative<Mean>(binned->statistic)) binned->errors = ErrorModel::none;
     }
     return {compile(alone)->plans().front().plan, plan().meaning};

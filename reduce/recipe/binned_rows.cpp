@@ -87,7 +87,10 @@ double frame_divisor(const Output& output, const BatchRows& batch, std::size_t r
     include(found == frame.values.end() ? absent : found->second);
   }
   if (output.divisor) {
-    include(batch.row_of<double>(output.divisor->result, &IntegrationResult::signal, row)[output.divisor->bin]);
+    const auto& [result, bin, weight] = *output.divisor;
+    // A saturated pixel would be missing from the sum, and it is the one that counts most.
+    const bool whole = batch.row_of<double>(result, &IntegrationResult::normalization, row)[bin] > weight - 0.5;
+    include(whole ? batch.row_of<double>(result, &IntegrationResult::signal, row)[bin] : absent);
   }
   return std::isnormal(divisor) ? divisor : absent;
 }

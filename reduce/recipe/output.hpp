@@ -24,6 +24,8 @@ struct ResultPlace {
 struct RegionPlace {
   ResultPlace result;
   std::size_t bin = 0;
+  /// Of its unmasked pixels.
+  double weight = 0;
 };
 
 /// A reduction, compiled.

@@ -63,6 +63,18 @@ bool same_plan(const Plan& a, const Plan& b) {
          std::ranges::equal(a.integrations, b.integrations, same) && a.mask == b.mask;
 }
 
+double unmasked_weight(const Plan& plan, const RegionPlace& region) {
+  const SparseMatrix& matrix = *plan.integrations[region.result.integration].matrix;
+  double weight = 0;
+  for (std::size_t pixel = 0; pixel < plan.mask.values.size(); ++pixel) {
+    if (plan.mask.values[pixel] != 0) continue;
+    for (std::uint32_t entry = matrix.first[pixel]; entry < matrix.first[pixel + 1]; ++entry) {
+      if (matrix.bin[entry] == region.bin) weight += matrix.weight[entry];
+    }
+  }
+  return weight;
+}
+
 class CompiledRecipe final : public Recipe {
  public:
   CompiledRecipe(std::shared_ptr<const ReductionRequest> request, const SeriesHeader& header, Shape frame,
@@ -76,6 +88,9 @@ class CompiledRecipe final : public Recipe {
     compiled_ = compile_reductions(*request_, geometry ? geometry->wavelength : std::nullopt, builder);
     tables_ = std::move(builder).finish();
     for (const ChannelWork& work : compiled_.channels) add_plan(work, header, previous);
+    for (Output& output : compiled_.outputs) {
+      if (auto& region = output.divisor) region->weight = unmasked_weight(*plans_[region->result.plan].plan, *region);
+    }
 
     provenance_.settings_json = request_->settings_json;
     provenance_.poni_text = request_->geometry ? request_->poni_text : tables_.geometry_text;

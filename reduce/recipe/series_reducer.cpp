@@ -18,7 +18,8 @@ std::string names_of_divisors(const FrameNormalization& by) {
   std::string names = by.exposure ? "exposure time" : "";
   const auto add = [&](const std::string& name) { names += (names.empty() ? "" : " or ") + name; };
   for (const std::string& name : by.monitor) add("value " + name);
-  if (by.region) add("sum of " + by.region->reduction + "." + by.region->region);
+  if (by.region)
+    add("sum of " + by.region->reduction + "." + by.region->region + " (which needs every unmasked pixel valid)");
   return names;
 }
 

@@ -112,6 +112,9 @@ def run(program, device, tmp_path_factory):
     peaks = np.exp(-((experiment.q - PEAK_CENTRES[:, None, None]) ** 2) / (2 * PEAK_SIGMA**2))
     mean = (200 - 10 * experiment.q + 1000 * peaks) * experiment.solid_angle
     frames = poisson_frames(len(NUMBERS), SHAPE, mean=mean, flagged=0.01)
+    # Every second frame has no flagged pixel in the box, and so can be normalized by it.
+    box = frames[::2, 10:30, 40:75]
+    box[np.isnan(flagged_as_nan(box))] = 200
     images = {
         number: v2_image(
             frame,
@@ -189,8 +192,9 @@ def test_normalization_by_exposure(run):
     assert_pattern(run.series["per_second"], run.signal, run.normalization * EXPOSURES[:, None], run.variance)
 
 
-def test_normalization_by_a_region_and_exposure(run):
-    divisor = np.nansum(run.counts[:, 10:30, 40:75], (1, 2)) * EXPOSURES
+def test_normalization_by_exposure_and_a_region_that_lacks_no_pixel(run):
+    divisor = np.where(run.mask, 0, run.counts)[:, 10:30, 40:75].sum((1, 2)) * EXPOSURES
+    assert np.isfinite(divisor[::2]).all() and np.isnan(divisor[1::2]).all()
     assert_pattern(run.series["per_box"], run.signal, run.normalization * divisor[:, None], run.variance)
 
 
