@@ -81,6 +81,7 @@ ServiceSettings read_service_settings(const SettingsTable& settings) {
   read.source = read_source(settings);
   read.source.keeps_all_parts = false;
   read.source.may_be_shared = settings.boolean("share_source").value_or(false);
+  read.source.is_service = !read.source.may_be_shared;
   read.rescue_folders = read_rescue_folders(settings);
   read.rescue_buffer_bytes = default_backlog / 2;
   read.links = static_cast<std::size_t>(settings.integer("links", 1, SeriesTracker::most_links).value_or(1));

@@ -119,8 +119,8 @@ void SharingWatch::judge(std::uint64_t number, const Series& series) {
   lacked_something_ = !whole && !series.proved;
   with_start_and_end_ = framed ? with_start_and_end_ + 1 : 0;
   if (with_start_and_end_ > links_.size()) torn_ = 0;
-  // Old firmware leaves out the end.
-  if (framed || (series.has_start && series.has_all_frames())) return;
+  // Old firmware leaves out the end, also of a series that was armed and never triggered.
+  if (framed || (series.has_start && (series.has_all_frames() || series.frames == 0))) return;
   if (has_stride()) verdict_ = stride_text();
   if (series.proved) return;
   torn_with_frames_ += series.frames > 0 ? 1 : 0;

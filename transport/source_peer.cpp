@@ -29,6 +29,7 @@ SourcePeer::SourcePeer(tcp::Socket socket, const SourceOptions& options, SourceR
       session_({.sender = options.subscribe ? zmtp::Sender::pub : zmtp::Sender::push,
                 .longest_message = SourceSocket::longest_message,
                 .keeps_all_parts = options.keeps_all_parts,
+                .is_service = options.is_service,
                 .allocate = options.allocate}),
       deadline_(Clock::now() + peer_connect_timeout),
       accepted_(options.bind) {

@@ -71,9 +71,11 @@ void Link::take_what_has_arrived() {
     if (receive_one()) {
       heard = Intake::Clock::now();
     } else if (!socket_->wait(silence) && Intake::Clock::now() >= heard + silence) {
-      return;
+      break;
     }
   }
+  if (!guard_.in_doubt()) return;
+  for (SourceMessage& message : socket_->leave()) intake_.receive(index_, std::move(message));
 }
 
 bool Link::receive_one() {

@@ -1,5 +1,6 @@
 #include "server/source/sharing_guard.hpp"
 
+#include <algorithm>
 #include <limits>
 #include <map>
 
@@ -15,6 +16,17 @@ std::optional<std::pair<std::uint64_t, std::uint64_t>> order_in_stream(const Str
     return {{end->series.number, std::numeric_limits<std::uint64_t>::max()}};
   }
   return std::nullopt;
+}
+
+/// In ordinary memory. A start is held for long, and its masks would fill a link's pinned memory.
+WireMessage copy_of_message(const WireMessage& message) {
+  WireMessage copy{.storage = Buffer::allocate(message.size())};
+  std::byte* next = copy.storage.data();
+  for (const Bytes part : message.parts) {
+    copy.parts.emplace_back(next, part.size());
+    next = std::ranges::copy(part, next).out;
+  }
+  return copy;
 }
 
 }  // namespace
@@ -76,7 +88,10 @@ void SharingGuard::hold(std::size_t link, const StreamMessage& parsed, const Wir
   constexpr std::size_t most_for_a_link = 64;
   std::deque<Taken>& held = held_[link];
   const auto order = order_in_stream(parsed).value_or(held.empty() ? Taken{}.order : held.back().order);
-  held.push_back({order, message});
+  const bool is_start = std::holds_alternative<StartMessage>(parsed);
+  if (is_start || (start_ && order.first > start_->order.first)) start_.reset();
+  held.push_back({order, is_start ? copy_of_message(message) : message});
+  if (is_start) start_ = held.back();
   held_bytes_ += message.size();
   const auto too_much = [&] {
     return held.size() > 1 && (file_ || held.size() > most_for_a_link || held_bytes_ > settings_.rescue_buffer_bytes);
@@ -129,10 +144,15 @@ void SharingGuard::report_verdict() {
 
 void SharingGuard::open_file() {
   std::multimap<decltype(Taken::order), const WireMessage*> all;
+  const WireMessage* start = start_ ? &start_->message : nullptr;
   for (const std::deque<Taken>& held : held_) {
-    for (const Taken& taken : held) all.emplace(held_.size() > 1 ? taken.order : Taken{}.order, &taken.message);
+    for (const Taken& taken : held) {
+      all.emplace(held_.size() > 1 ? taken.order : Taken{}.order, &taken.message);
+      if (start != nullptr && taken.message.storage.data() == start->storage.data()) start = nullptr;
+    }
   }
   file_ = std::make_unique<RescueFile>(settings_.rescue_folders, settings_.rescue_buffer_bytes);
+  if (start != nullptr) file_->append(*start);
   for (const auto& each : all) file_->append(*each.second);
 }
 
@@ -145,6 +165,11 @@ void SharingGuard::close_file(bool keep) {
   keep ? file_->finish() : file_->discard();
   std::erase_if(closing_, [](const auto& file) { return file->await_done({}); });
   closing_.push_back(std::move(file_));
+}
+
+bool SharingGuard::in_doubt() const {
+  const std::scoped_lock lock(mutex_);
+  return !only_reports_ && watch_.has_doubt();
 }
 
 bool SharingGuard::must_hurry() const {

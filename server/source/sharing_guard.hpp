@@ -28,6 +28,8 @@ class SharingGuard {
   void link_lost();
 
   [[nodiscard]] bool must_leave() const { return must_leave_; }
+  /// What comes now may be meant for a writer.
+  [[nodiscard]] bool in_doubt() const;
   /// Further messages can hardly be kept.
   [[nodiscard]] bool must_hurry() const;
   /// Returns whether it was the last.
@@ -64,6 +66,8 @@ class SharingGuard {
   /// For each link. While there is a file, only its last message.
   std::vector<std::deque<Taken>> held_;
   std::size_t held_bytes_ = 0;
+  /// The newest one, whatever has been proved since. Had we not been there, it would have waited for a late writer.
+  std::optional<Taken> start_;
   std::optional<Clock::time_point> doubt_since_;
   std::uint64_t torn_series_at_proof_ = 0;
   /// A writer that stalls lets frames come one after the other, so then only the series' end can clear the doubt.

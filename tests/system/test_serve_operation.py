@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 from tests.support.data import poisson_frames, write_poni
+from tests.support.process import overridden
 from tests.support.prometheus import running_prometheus
 from tests.support.service import PATIENCE, Service
 from tests.support.serving import counts, eventually, new_series
@@ -42,7 +43,9 @@ def serve(program, *flags):
     with socket.create_server(("127.0.0.1", 0)) as source:
         wiring = ["--source", f"tcp://127.0.0.1:{source.getsockname()[1]}"]
         wiring += ["--publish", "tcp://127.0.0.1:*", "--http", "127.0.0.1:0"]
-        return subprocess.run([program, "serve", *wiring, *map(str, flags)], capture_output=True, text=True, timeout=60)
+        return subprocess.run(
+            [program, "serve", *overridden(wiring, flags)], capture_output=True, text=True, timeout=60
+        )
 
 
 def test_reading_subscriber_gets_all_of_a_burst_with_unbroken_seq(service):

@@ -92,13 +92,14 @@ def test_unknown_times_are_nan(service):
     assert np.isnan(radial["time"]).all() and np.isnan(radial["exposure"]).all()
 
 
-def test_headers_mask_and_saturation_last_for_its_series_only(service, geometry):
+def test_headers_mask_outlasts_its_series_but_its_saturation_does_not(program, poni, geometry, device):
     dead = np.zeros(SHAPE, "uint32")
     dead[10:30, 5:40] = 4
     header = {"saturation_value": 24, "pixel_mask": {"threshold_1": v2_array(dead, None)}}
-    series = service.reduce(v2_series(FRAMES[:2], new_series(), **header))
-    assert_reduced(series, geometry, range(2), saturation=24, detector_mask=dead != 0)
-    assert_reduced(service.reduce(v2_series(FRAMES[:2], new_series())), geometry, range(2))
+    with Service(program, "--poni", poni, "--bins", BINS, device=device) as service:
+        series = service.reduce(v2_series(FRAMES[:2], 1, **header))
+        assert_reduced(series, geometry, range(2), saturation=24, detector_mask=dead != 0)
+        assert_reduced(service.reduce(v2_series(FRAMES[:2], 2)), geometry, range(2), detector_mask=dead != 0)
 
 
 @pytest.mark.parametrize("mask", [b"junk", v2_array(np.ones((3, 3), "uint32"), None)], ids=["junk", "other shape"])

@@ -124,7 +124,9 @@ def test_writer_that_joins_within_a_series_loses_nothing(program, poni, tmp_path
         shared = sent[100:] + series_of(2, 20)
         service.send(*shared)
         file_after_leaving(service)
-        assert_nothing_is_lost(shared, writer, [message for message in kept_in(tmp_path) if message in shared])
+        kept = kept_in(tmp_path)
+        assert kept[0] == sent[0], "a writer needs the start"
+        assert_nothing_is_lost(shared, writer, [message for message in kept if message in shared])
 
 
 def test_what_is_in_doubt_at_a_stop_is_kept(program, poni, tmp_path):

@@ -12,7 +12,7 @@ import zmq
 
 from tests.support.data import poisson_frames, write_poni
 from tests.support.ports import unused_ports
-from tests.support.process import preloading
+from tests.support.process import overridden, preloading
 from tests.support.relay import Relay, patient_socket, reader, take
 from tests.support.service import PATIENCE, Service
 from tests.support.serving import counts, eventually
@@ -99,7 +99,7 @@ def test_bound_source_stays_connected_while_any_sender_is(program):
 def test_unusable_source_is_refused(program, flags, status, cause):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         wiring = ["--source", "tcp://127.0.0.1:{port}", "--publish", "tcp://127.0.0.1:*", "--http", "127.0.0.1:0"]
-        words = [word.format(port=taken.getsockname()[1]) for word in wiring + flags]
+        words = [word.format(port=taken.getsockname()[1]) for word in overridden(wiring, flags)]
         command = [program, "serve", *words, "--device", "cpu"]
         done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
     assert done.returncode == status

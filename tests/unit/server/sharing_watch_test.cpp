@@ -89,8 +89,8 @@ TEST(SharingWatch, ShortSeriesShowItToo) {
   for (std::uint64_t length = 1; length <= 12; ++length) {
     with_every_dealer([length](Dealer& dealer) {
       while (dealer.series < 40 && !dealer.found) dealer.whole(length);
-      if (dealer.links == 1) {
-        EXPECT_LE(dealer.series, dealer.others == 1 ? 8U : 16U) << length << " frames";
+      if (dealer.links == 1 && dealer.others == 1) {
+        EXPECT_LE(dealer.series, 8U) << length << " frames";
       } else if (const std::size_t round = dealer.links + dealer.others; round % (length + 2) != 0) {
         EXPECT_TRUE(dealer.found) << length << " frames";
       } else if (dealer.announces) {
@@ -180,7 +180,7 @@ TEST(SharingWatch, LateJoinsAbortsAndFirmwareWithoutEndsAreNoSign) {
       }
       for (int count = 0; count < 30; ++count) {
         dealer.start(length);
-        dealer.frames(0, length);
+        dealer.frames(0, count < 15 ? length : 0);
         dealer.pass(3s);
       }
       EXPECT_FALSE(dealer.found) << links << " links, " << length << " frames";
