@@ -186,6 +186,14 @@ def test_a_stream_on_the_other_port_is_reported_and_left_there(program, flags):
         assert unit.writes == []
 
 
+def test_asked_to_it_switches_the_stream_on_in_the_format_of_its_port(program, flags):
+    with hosts(1) as [node], detector_on(node, node.address, 31001) as (source, unit, _):
+        unit.values[MODE] = "disabled"
+        with Service(program, *flags, "--enable-stream", source=source) as service:
+            eventually(lambda: service.metric("ringstream_detector_stream_enabled") == 1)
+        assert unit.writes == [(FORMAT, "cbor"), (MODE, "enabled")]
+
+
 @pytest.mark.parametrize(
     ("address", "port", "more"),
     [("192.0.2.1", 9999, ["--detector", "none"]), ("192.0.2.1", 9009, []), ("127.0.0.1", 9999, [])],
