@@ -115,6 +115,10 @@ void Delivery::operator()(const Ending& ending) {
   counts.missing = ending.missing;
   end_.reason = ending.reason;
   if (counts.reduced == 0 && first_refusal_) end_.error = first_refusal_;
+  if (ending.error) {
+    error_log_.write(log::Level::error, fmt::format("series {}: {}", end_.id.series, *ending.error));
+    if (!end_.error) end_.error = ending.error;
+  }
   end_.complete = end_.expected && counts.reduced >= *end_.expected && counts.missing == 0 && !lost_a_frame_ &&
                   !ending.lacks_first_frames && !end_.error && end_.uncorrected == 0 &&
                   !end_.doubts.contains(doubt::mask);
