@@ -43,7 +43,7 @@ std::vector<T> narrowed_columns(std::span<const T> values, const Join& join) {
   return narrow;
 }
 
-// These pass over NaN. Unlike std::fmin and std::fmax they are vectorized, and they meet every bin of every frame.
+// These pass over NaN. Unlike std::fmin and std::fmax they need no call, and they meet every bin of every frame.
 constexpr auto lower_value = [](float kept, float value) { return value < kept || std::isnan(kept) ? value : kept; };
 constexpr auto higher_value = [](float kept, float value) { return value > kept || std::isnan(kept) ? value : kept; };
 

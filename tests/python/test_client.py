@@ -25,8 +25,8 @@ def client(service):
 
 
 def test_changes_holds_uploads_and_resets(service, client, tmp_path):
-    assert client.configure(bins=20, cake=(10, 4), range=(5, 200))["revision"] == 2
-    assert client.config()["range"] == [5, 200]
+    assert client.configure(bins=20, cake=(10, 4), range=(5, 100))["revision"] == 2
+    assert client.config()["range"] == [5, 100]
     assert client.hold(unit="2th_deg")["held"] == {"unit": "2th_deg"}
     assert client.cancel_held()["held"] is None
     np.save(tmp_path / "all but one.npy", np.arange(np.prod(SHAPE)).reshape(SHAPE))

@@ -22,6 +22,7 @@ from tests.support.browser import (
     watched_page,
 )
 from tests.support.data import assert_same, write_poni
+from tests.support.relay import reader
 from tests.support.service import Service
 from tests.support.serving import eventually
 from tests.support.streams import v2_array, v2_image, v2_message, v2_series
@@ -190,8 +191,11 @@ def test_edits_take_effect_and_show_their_source_and_bad_ones_their_reason(page,
 
     bins.fill("77")
     page.get_by_label("Unit", exact=True).select_option("q_A^-1")
-    expect(page.get_by_label("Range", exact=True)).to_have_value("0.1, 0.7")
     press(page, "Apply")
+    expect(page.get_by_label("Range", exact=True)).to_have_value("1, 7, q_nm^-1")
+    page.get_by_label("Range", exact=True).fill("1, 7.6, q_nm^-1")
+    press(page, "Apply")
+    expect(source_of(page, "Range")).to_contain_text("changed")
     expect(source_of(page, "Bins")).to_contain_text("changed")
     page.get_by_label("Name of a new reduction").fill("around")
     page.get_by_label("Its kind").select_option("profile")
@@ -200,7 +204,7 @@ def test_edits_take_effect_and_show_their_source_and_bad_ones_their_reason(page,
     expect(page.get_by_role("button", name="Remove around")).to_be_visible()
     series = service.reduce(v2_series(frames, series=2))
     assert (series["radial"]["unit"], series["around"]["intensity"].shape) == ("q_A^-1", (1, 24))
-    assert_same(series["radial"]["radial"], 0.1 + (np.arange(77) + 0.5) * 0.6 / 77)
+    assert_same(series["radial"]["radial"], 0.1 + (np.arange(77) + 0.5) * 0.66 / 77)
     expect(page.locator("#pattern .caption")).to_contain_text("77 bins")
     page.locator("#pattern").get_by_label("Reduction").select_option("around")
     expect(page.locator("#pattern .caption")).to_contain_text("24 bins")
@@ -306,8 +310,14 @@ def test_settings_that_do_not_fit_show_while_the_series_runs(page, service, poni
 def test_a_second_consumer_on_the_source_shows(page, service, poni):
     show(page, service)
     chunk = {"threshold_1": v2_array(rings(poni, RING)[0])}
-    service.send(v2_message("start", channels=["threshold_1"]), *(v2_image(chunk, n) for n in range(0, 200, 2)))
-    expect(page.locator("#notices")).to_contain_text("Another consumer takes frames")
+    with reader(service.context, service.source, rcvhwm=0) as writer:
+        start = v2_message("start", channels=["threshold_1"])
+        # Until the writer has joined.
+        eventually(lambda: service.send(start) or writer.poll(50))
+        service.send(start, *(v2_image(chunk, n) for n in range(200)))
+        expect(page.locator("#notices")).to_contain_text(
+            re.compile(r"The service has left the source.* are in .*\.rsr")
+        )
 
 
 def test_text_from_the_stream_stays_text(page, service, poni):

@@ -122,7 +122,10 @@ def test_a_doubt_shows_on_the_page_and_in_its_downloads_until_it_is_settled(page
     assert f"# doubt_wavelength: {sentence}\n" in download(page, "dat", tmp_path).read_text()
     assert download(page, "xy", tmp_path).name == f"radial_series{series}_frame0_wavelength_in_doubt.xy"
 
-    change(service, trust="calibration")
+    press(page, "Settings")
+    page.get_by_label("In a conflict, trust").select_option("calibration")
+    press(page, "Apply")
+    expect(page.get_by_role("alert")).to_contain_text("applies from the next frame")
     service.reduce(v2_series([rings(2)], new_series(), incident_wavelength=1.0))
     expect(page.locator("#pattern .caption")).not_to_contain_text("doubt")
 

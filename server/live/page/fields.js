@@ -1,9 +1,13 @@
 // The rows of the settings form, and the merge patch that their edits amount to.
 
 import { button, element } from "./dom.js";
+import { radialUnits } from "./units.js";
 
 const sourceNames = { default: "default", file: "file", flag: "flag", change: "changed" };
 const isTable = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
+const isWindowWithUnit = (value) =>
+  Array.isArray(value) && value.length > 2 && value.slice(0, -1).every(Number.isFinite) &&
+  radialUnits.includes(value.at(-1));
 
 /** Each value in nested tables, with its dotted path. */
 export function leavesOf(table, prefix = "") {
@@ -15,12 +19,15 @@ export function leavesOf(table, prefix = "") {
 export function spell(value) {
   if (value === undefined || value === null) return "";
   if (Array.isArray(value) && value.length > 1 && value.every(Number.isFinite)) return value.join(", ");
+  if (isWindowWithUnit(value)) return value.join(", ");
   return typeof value === "string" ? value : JSON.stringify(value);
 }
 
-/** Reads JSON, or numbers with commas between them. Other text is the service's to read, and none unsets the key. */
+/** Reads JSON, or numbers with commas between them and perhaps a unit. Other text is the service's to read, and none unsets the key. */
 export function parse(text) {
   if (text.trim() === "") return null;
+  const [numbers, unit] = [text.split(", ").slice(0, -1).map(Number), text.split(", ").at(-1).trim()];
+  if (isWindowWithUnit([...numbers, unit])) return [...numbers, unit];
   // "0,5" may be meant as a half, so a list needs a blank after each comma.
   for (const attempt of /,\S/.test(text) ? [text] : [text, `[${text}]`]) {
     try {

@@ -2,16 +2,18 @@
 
 import { change, read } from "./api.js";
 import { button, element, setPressed, setText } from "./dom.js";
-import { control, editedControls, fieldRow, leavesOf, parse, patchOf, sourceBadge, spell } from "./fields.js";
+import { control, editedControls, fieldRow, leavesOf, patchOf, sourceBadge, spell } from "./fields.js";
 import { reductionCards } from "./reductions_editor.js";
-import { axisLabel, convert, radialUnits } from "./units.js";
+import { axisLabel, radialUnits } from "./units.js";
 
 const named = (...values) => ({ options: values.map((value) => [value, value]) });
 const switchOptions = { options: [["false", "off"], ["true", "on"]] };
 
+const unitOptions = radialUnits.map((unit) => [unit, axisLabel(unit)]);
+
 const mainFields = [
   ["bins", "Bins"],
-  ["unit", "Unit", { options: radialUnits.map((unit) => [unit, axisLabel(unit)]) }],
+  ["unit", "Unit", { options: unitOptions }],
   ["range", "Range", { hint: "all pixels, or low, high" }],
   ["azimuth_range", "Azimuth (°)", { hint: "full circle, or from, to" }],
   ["errors", "Errors", named("none", "counting", "poisson", "azimuthal", "hybrid"), "none"],
@@ -26,7 +28,16 @@ const flips = [
   ["masks", "masks upside down"],
   ["ud", "all upside down"],
 ];
-const flipField = ["flip", "Made on", { options: flips }, "auto"];
+const trusted = [["", "neither: doubt it"], ["calibration", "the calibration"], [
+  "header_wavelength",
+  "the header's wavelength",
+]];
+const fieldsAboutFiles = [
+  ["background_unit", "Background's unit", { options: [["", "as its file says"], ...unitOptions] }],
+  ["trust_background", "Trust background", switchOptions, false],
+  ["flip", "Made on", { options: flips }, "auto"],
+  ["trust", "In a conflict, trust", { options: trusted }],
+];
 const fileFields = [["poni", "PONI file"], ["mask", "Mask"], ["flat", "Flat field"], ["background", "Background"]];
 
 const byId = (id) => document.getElementById(id);
@@ -142,7 +153,10 @@ export class Settings {
     const row = ([key, label, how, otherwise]) =>
       fieldRow(label, control(key, settings[key] ?? otherwise, how), this.badge(key));
     byId("main-fields").replaceChildren(...mainFields.map(row));
-    byId("files").replaceChildren(...fileFields.map(([key, label]) => this.#fileRow(key, label)), row(flipField));
+    byId("files").replaceChildren(
+      ...fileFields.map(([key, label]) => this.#fileRow(key, label)),
+      ...fieldsAboutFiles.map(row),
+    );
     byId("reductions").replaceChildren(...reductionCards(this));
     const line = ([path, value]) =>
       element("tr", {}, ...[path, spell(value), this.badge(path)].map((cell) => element("td", {}, cell)));
@@ -153,21 +167,6 @@ export class Settings {
       if (input) Object.assign(input, { value }).classList.add("edited");
     }
     if (focused && this.#form.contains(byId(focused))) byId(focused).focus();
-    this.#convertRangeWithUnit();
-  }
-
-  /** A range's numbers would mean something else in another unit. */
-  #convertRangeWithUnit() {
-    const [unit, range] = [byId("setting-unit"), byId("setting-range")];
-    let before = unit.value;
-    unit.onchange = () => {
-      const ends = parse(range.value.replace(":", ", "));
-      const converted = Array.isArray(ends) ? ends.map((end) => convert(end, before, unit.value, this.model.beam)) : [];
-      before = unit.value;
-      const usable = converted.length === 2 && converted.every(Number.isFinite);
-      range.value = usable ? spell(converted.map((end) => Number(end.toPrecision(5))).sort((a, b) => a - b)) : "";
-      range.dispatchEvent(new Event("input"));
-    };
   }
 
   #fileRow(key, label) {

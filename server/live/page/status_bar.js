@@ -32,8 +32,8 @@ function troublesOf(status) {
   const end = status.last_end;
   return [
     status.engine_error && `Reducing on the CPU, because ${status.engine_error}`,
-    status.source_shared &&
-    `Another consumer takes frames from this source; ${status.source_left ?? "give each a copy of the stream"}`,
+    status.source_left && `The service has ${status.source_left}`,
+    status.source_shared && !status.source_left && "Another consumer takes frames from this source",
     status.plan_error && `Frames cannot be reduced with these settings: ${status.plan_error}`,
     end?.error && end.error !== status.plan_error && `Series ${end.series}: ${end.error}`,
     end?.uncorrected > 0 &&
