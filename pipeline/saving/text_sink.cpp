@@ -55,7 +55,7 @@ FormatsByOutput choose_text_formats(std::span<const TextFormat> wanted, const Re
   return formats;
 }
 
-std::set<std::string> text_endings(const FormatsByOutput& all) {
+std::set<std::string> exported_endings(const FormatsByOutput& all) {
   std::set<std::string> endings;
   for (const auto& [output, formats] : all) {
     for (const TextFormat format : formats) endings.insert(fmt::format(".{}", name_of(format)));
@@ -68,7 +68,7 @@ std::set<std::string> text_endings(const FormatsByOutput& all) {
 TextSink::TextSink(TextSinkOptions options, const Recipe& first_recipe)
     : options_(std::move(options)),
       formats_(choose_text_formats(options_.formats, first_recipe)),
-      folder_(options_.folder, options_.stem, text_endings(formats_), options_.overwrite) {}
+      folder_(options_.folder, options_.stem, exported_endings(formats_), options_.overwrite) {}
 
 void TextSink::replace_old_files() {
   std::set<std::string> outputs;

@@ -44,11 +44,12 @@ Saver::Saver(const SaveFolder& folder, SaverOptions options, std::shared_ptr<Sav
       target_(options_.target),
       syncer_(std::make_shared<JobThread>(JobThread::Options{.name = "sync", .patience = options_.patience()})),
       writer_(std::make_shared<SeriesWriter>(folder, options_.site, report_, syncer_)),
-      thread_({.name = "save",
-               .patience = options_.patience(),
-               .when_idle = [writer = writer_] { writer->write([](nexus::NexusFile& file) { file.flush_if_due(); }); },
-               .idle_interval = nexus::NexusFile::flush_interval,
-               .on_queued = [report = report_](std::size_t bytes) { report->queued(bytes); }}) {}
+      thread_(JobThread::Options{
+          .name = "save",
+          .patience = options_.patience(),
+          .when_idle = [writer = writer_] { writer->write([](nexus::NexusFile& file) { file.flush_if_due(); }); },
+          .idle_interval = nexus::NexusFile::flush_interval,
+          .on_queued = [report = report_](std::size_t bytes) { report->queued(bytes); }}) {}
 
 Saver::~Saver() {
   push_job([](SeriesWriter& writer) { writer.close_file(); });
