@@ -28,7 +28,6 @@ class Outputs final : public Sink {
   void close(FileReport& report);
   /// In its place: removes all that this run wrote, and leaves an earlier run's results alone.
   void discard() noexcept;
-  [[nodiscard]] bool kept_old_result() const { return !held_back_.empty(); }
 
   void begin(const SeriesStart& start) override;
   void use_recipe(const std::shared_ptr<const Recipe>& recipe, std::uint64_t config) override;

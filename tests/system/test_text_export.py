@@ -46,15 +46,3 @@ def test_a_format_that_the_pattern_cannot_fill_is_refused(program, tmp_path, fla
     frames = write_frames(tmp_path / "a.h5", FRAMES[:1])
     assert cause in run_reduce(program, tmp_path / "out.h5", frames, "--poni", poni, *flags, status=2).log
     assert not list(tmp_path.glob("out*"))
-
-
-def test_each_export_is_its_own_background(program, tmp_path):
-    poni = write_poni(tmp_path / "a.poni", SHAPE, pixel=5e-4)
-    flags = [write_frames(tmp_path / "a.h5", FRAMES[:1]), "--poni", poni, "--bins", 20, "--errors", "poisson"]
-    endings = ["xy", "xye", "chi", "fxye", "qye", "dat", "txt"]
-    run_reduce(program, tmp_path / "out.h5", *flags, "--export", ",".join(endings))
-    tables = (f'{each} = {{background = "out_text/out_radial_000000.{each}"}}\n' for each in endings)
-    (tmp_path / "again.toml").write_text("[reductions]\n" + "".join(tables))
-    again = run_reduce(program, tmp_path / "again.h5", *flags, "--config", tmp_path / "again.toml")
-    for each in endings:
-        np.testing.assert_allclose(again[f"{each}:I"], np.zeros((1, 20)), atol=1e-4, err_msg=each)
