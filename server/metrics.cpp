@@ -114,7 +114,7 @@ struct Metrics::Instruments {
 Metrics::Metrics() : instruments_(std::make_unique<Instruments>()) {
   instruments_->gauges("build_info", "The program's version.").Add({{"version", std::string(version())}}).Set(1);
   instruments_->gauge("start_time_seconds", "When the service started.").Set(unix_seconds());
-  for (const char* kind : {doubt::wavelength, doubt::distance, doubt::mask})
+  for (const char* kind : {doubt::wavelength, doubt::distance, doubt::mask, doubt::mask_flip})
     instruments_->doubted.Add({{"kind", kind}});
 }
 

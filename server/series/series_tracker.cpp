@@ -21,11 +21,16 @@ double seconds_of(const Ticks& ticks, const SeriesHeader& header, const Ticks& o
   return static_cast<double>(static_cast<std::int64_t>(ticks.count - origin.count)) / rate(ticks);
 }
 
-/// The default channel is the first that the start names, whose mask is used. An image's map may have any order.
-void put_default_channel_first(std::vector<ChannelImage>& channels, const SeriesHeader& header) {
-  if (channels.size() < 2 || header.channels.empty()) return;
-  const auto found = std::ranges::find(channels, header.channels.front().name, &ChannelImage::channel);
-  if (found != channels.end()) std::rotate(channels.begin(), found, std::next(found));
+/// The default channel is the first that the start names, whose mask is used. An image's map may have any order. False
+/// if the image lacks it, and another channel would pass for it.
+bool put_default_channel_first(std::vector<ChannelImage>& channels, const SeriesHeader& header) {
+  if (channels.empty() || header.channels.empty()) return true;
+  const ChannelHeader& wanted = header.channels.front();
+  if (wanted.name.empty() || channels.front().channel.empty()) return true;
+  const auto found = std::ranges::find(channels, wanted.name, &ChannelImage::channel);
+  if (found == channels.end()) return header.channels.size() == 1 && !wanted.mask;
+  std::rotate(channels.begin(), found, std::next(found));
+  return true;
 }
 
 /// For a series without a start: it names the channels, so that each can be given its mask. The nameless one at the end
@@ -383,6 +388,7 @@ void SeriesTracker::release_frames() {
   const SeriesHeader& header = *series.header;
   while (auto image = pop_from(series)) {
     FrameInfo& info = image->frame.info;
+    if (!put_default_channel_first(image->frame.channels, header)) image->fault = "missing_channel";
     if (!image->fault.empty()) {
       output_.lose({.number = info.number, .kind = LostFrame::Kind::rejected, .reason = image->fault});
       continue;
@@ -393,7 +399,6 @@ void SeriesTracker::release_frames() {
     }
     info.exposure = image->exposure ? seconds_of(*image->exposure, header)
                                     : header.exposure.value_or(std::numeric_limits<double>::quiet_NaN());
-    put_default_channel_first(image->frame.channels, header);
     output_.submit(std::move(image->frame));
   }
 }

@@ -135,6 +135,9 @@ def test_tickit_devices(program, tmp_path, stream_format):
         eiger.configure("stream", format=stream_format)
         for number in (1, 2):
             series = eiger.acquire(service)
-            assert (series.end["series"], series.end["complete"]) == (number, True), service.log()
+            # Its V1 header says that the mask is not applied, and brings none.
+            doubts = {"mask"} if stream_format == "legacy" else set()
+            assert (series.end["series"], set(series.end["doubts"])) == (number, doubts), service.log()
+            assert series.end["complete"] == (not doubts)
             total = frame[frame <= series.start["header"]["saturation"]].sum()
             assert total > 0 and series["statistics"]["total"].tolist() == [total] * 3

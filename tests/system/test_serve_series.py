@@ -258,6 +258,13 @@ def test_the_start_says_which_channel_is_first(service, geometry):
     assert_reduced(service.reduce(messages), geometry, [0])
 
 
+def test_no_other_channel_stands_in_for_the_first(service, geometry):
+    both = {"threshold_1": FRAMES[0], "threshold_2": FRAMES[1]}
+    series = service.reduce(v2_series([both, {"threshold_2": FRAMES[1]}], new_series()))
+    assert counts(series.end) == {"reduced": 1, "rejected": 1}
+    assert_reduced(series, geometry, [0])
+
+
 def test_channel_is_chosen_by_name(program, poni, geometry, device):
     both = [{"threshold_1": FRAMES[1], "threshold_2": FRAMES[0]}]
     with Service(program, "--poni", poni, "--bins", BINS, "--channel", "threshold_2", device=device) as service:
