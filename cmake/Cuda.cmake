@@ -29,7 +29,7 @@ if(nvcc_major LESS 12)
 endif()
 
 # Machine code runs on every later card of its major generation, so one target a generation covers them all.
-if(NOT CMAKE_CUDA_ARCHITECTURES)
+if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   execute_process(COMMAND "${CMAKE_CUDA_COMPILER}" --list-gpu-code OUTPUT_VARIABLE nvcc_targets)
   foreach(generation 70 75 80 90 100 110 120)
     if(nvcc_targets MATCHES "sm_${generation}(\n|$)")

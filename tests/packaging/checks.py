@@ -26,6 +26,11 @@ def output_of(*command, **options):
     return done.stdout
 
 
+def built_generations():
+    """Those that CMake's own variable names, as in CI, or else all."""
+    return set(map(int, re.findall(r"\d+", os.environ.get("CUDAARCHS", "")))) or local_generations()
+
+
 def local_generations():
     """The oldest target of each major generation, from Volta on, that this machine's toolkit knows."""
     nvcc = os.environ.get("CUDACXX") or shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")

@@ -87,3 +87,14 @@ def test_an_outside_program_subscribes(examples, prefix, tmp_path):
     frames, peaks = np.loadtxt(printed.splitlines(), unpack=True)
     assert frames.tolist() == [0, 1, 2, 3]
     np.testing.assert_allclose(peaks, patterns["radial"][np.nanargmax(patterns["intensity"], axis=1)], rtol=1e-5)
+
+
+def test_a_build_is_for_every_generation_of_gpu_unless_told_otherwise(tmp_path, monkeypatch):
+    generations = checks.local_generations()
+    if not generations:
+        pytest.skip("no CUDA toolkit")
+    monkeypatch.delenv("CUDAARCHS", raising=False)
+    output_of("cmake", "-S", ROOT, "-B", tmp_path, "-G", "Ninja", "-DRINGSTREAM_TESTS=OFF")
+    flags = (tmp_path / "build.ninja").read_text()
+    assert generations <= set(map(int, re.findall(r"code=\[sm_(\d+)\]", flags)))
+    assert f"code=[compute_{max(generations)}]" in flags

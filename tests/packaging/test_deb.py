@@ -55,7 +55,7 @@ def test_it_depends_on_each_library_that_the_program_names(debs, prefix):
 
 def test_it_has_code_for_every_gpu(prefix):
     program = prefix / "bin/ringstream"
-    checks.check_gpu_code(program, output_of(program, "--version"), checks.local_generations())
+    checks.check_gpu_code(program, output_of(program, "--version"), checks.built_generations())
 
 
 def test_it_does_the_main_job(prefix, program, tmp_path, device):

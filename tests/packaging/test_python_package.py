@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.packaging.checks import check_gpu_code, local_generations
+from tests.packaging.checks import built_generations, check_gpu_code
 from tests.support.data import write_poni
 
 ROOT = Path(__file__).parents[2]
@@ -90,7 +90,7 @@ def test_the_wheel_needs_none_of_the_systems_libraries(environment, tmp_path):
     environment.install(wheel, "h5py", "hdf5plugin")
     libraries = environment.use_everything()
     (extension,) = (tmp_path / "env").glob("lib/*/site-packages/ringstream/_core*.so")
-    check_gpu_code(extension, environment.run("ringstream", "--version"), local_generations())
+    check_gpu_code(extension, environment.run("ringstream", "--version"), built_generations())
     # HDF5 may be linked in.
     assert all(path.startswith(str(tmp_path)) for path in libraries if "libhdf5" in path)
     for name in ("libzmq", "liblz4", "libtiff", "libcivetweb", "libspdlog"):
