@@ -7,7 +7,7 @@ set(docs "${CMAKE_INSTALL_DATAROOTDIR}/doc/ringstream")
 # A library from outside the system's folders, such as a newer HDF5, must still be found afterwards.
 set_target_properties(ringstream PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS ringstream COMPONENT program)
-install(FILES README.md LICENSE DESTINATION "${docs}" COMPONENT program)
+install(FILES README.md CHANGELOG.md LICENSE DESTINATION "${docs}" COMPONENT program)
 install(DIRECTORY docs deploy examples DESTINATION "${docs}" COMPONENT program PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY deploy/systemd/ DESTINATION lib/systemd/system COMPONENT program FILES_MATCHING PATTERN *.service)
 install(FILES deploy/systemd/ringstream.sysusers DESTINATION lib/sysusers.d RENAME ringstream.conf COMPONENT program)

@@ -38,7 +38,7 @@ def flags(program):
 def test_every_link_leads_somewhere():
     broken = [
         f"{page.name}: {target.name}#{anchor}"
-        for page in PAGES
+        for page in [*PAGES, ROOT / "CHANGELOG.md"]
         for target, anchor in links(page)
         if not target.exists() or (anchor and anchor not in anchors(target))
     ]
