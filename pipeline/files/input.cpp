@@ -14,6 +14,7 @@ Input::Input(const std::string& location, const FileSettings& settings)
                      range_.first);
   }
   for (const std::string& name : settings.monitors) values_[name].is_monitor = true;
+  if (file_.image_keys()) values_["image_key"].read = file_.image_keys();
   // Whoever names the last frame has said how far the values go with the frames.
   const bool all_frames = settings.frames.end == FrameRange().end;
   for (const auto& [name, place] : settings.values) {

@@ -66,13 +66,17 @@ std::vector<Stretch> stretches_of(const FrameFile& file, FrameRange range, const
   const bool follows_wavelength = file.wavelength_varies() && needs_geometry(request) &&
                                   (!calibration_has_wavelength(request) || request.trust == Trust::header_wavelength);
   const bool follows_detector = file.detector_moves() && needs_geometry(request) && !request.geometry;
-  if (!follows_wavelength && !follows_detector) return {{.frames = range}};
+  const FrameValues& keys = file.image_keys();
+  if (!follows_wavelength && !follows_detector && !keys) return {{.frames = range}};
+  const auto changes_kind = [&](std::uint64_t frame) {
+    return keys && std::islessgreater(keys(frame - 1), keys(frame));
+  };
 
   std::vector<Stretch> stretches;
   SeriesHeader first;
   for (std::uint64_t frame = range.first; frame < range.end; ++frame) {
     SeriesHeader setup = setup_at(file, frame);
-    if (stretches.empty() ||
+    if (stretches.empty() || changes_kind(frame) ||
         (follows_wavelength && relative_change(first.wavelength, setup.wavelength) > negligible_change) ||
         (follows_detector && position_change(first, setup) > negligible_change)) {
       // The calibration's wavelength would stand in for it, and in a scan is surely wrong.
@@ -104,15 +108,19 @@ void require_fitting_calibration(const FrameFile& file, FrameRange range, const 
     Doubts doubts;
     doubt_scan(file, request, first, setup, doubts);
     doubts.merge(header_doubts(request, setup));
+    const bool takes_wavelength = request.trust == Trust::header_wavelength;
+    // A frame of a scan that lacks its wavelength is lost alone.
+    if (takes_wavelength && file.wavelength_varies()) doubts.erase(doubt::wavelength);
     if (const auto found = doubts.find(doubt::distance); found != doubts.end()) {
       const auto also = doubts.find(doubt::wavelength);
       throw InputError(
-          "{}: {}{}. Which holds? Pass --trust calibration if the calibration does; otherwise use another, or leave "
-          "out "
-          "--poni to take the file's own geometry",
+          "{}: {}{}. Which holds? Pass --trust calibration if the calibration does; otherwise use another, or "
+          "leave out --poni to take the file's own geometry",
           file.location(), found->second, also == doubts.end() ? "" : ", and " + also->second);
     }
     if (const auto found = doubts.find(doubt::wavelength); found != doubts.end()) {
+      if (takes_wavelength)
+        throw InputError("{}: {}. Pass --trust calibration if that holds", file.location(), found->second);
       throw InputError(
           "{}: {}. Which holds? Pass --trust calibration to keep the calibration's wavelength, or --trust "
           "header_wavelength to take the file's",

@@ -16,7 +16,8 @@ struct Stretch {
   std::string refusal;
 };
 
-/// One stretch, unless the request takes from the file a wavelength or a geometry that changes from frame to frame.
+/// One stretch, unless the request takes from the file a wavelength or a geometry that changes from frame to frame,
+/// or the file has dark or flat frames, which must not enter the sample's sums.
 std::vector<Stretch> stretches_of(const FrameFile& file, FrameRange range, const ReductionRequest& request);
 
 /// The file's header, with the wavelength and geometry of that frame.

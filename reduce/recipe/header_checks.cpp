@@ -24,6 +24,10 @@ void doubt_calibration(const Geometry& geometry, Trust trust, const SeriesHeader
     doubts[doubt::wavelength] = fmt::format("the header's wavelength is {:.5g} A but the calibration's is {:.5g} A",
                                             *header.wavelength * 1e10, *geometry.wavelength * 1e10);
   }
+  if (trust == Trust::header_wavelength && geometry.wavelength && !header.wavelength) {
+    doubts[doubt::wavelength] = fmt::format(
+        "the header has no wavelength to take in place of the calibration's {:.5g} A", *geometry.wavelength * 1e10);
+  }
   // Beamlines state either the distance along the beam or the shortest one, which differ on a tilted detector.
   const double along_beam = geometry.distance / std::abs(std::cos(geometry.rot1) * std::cos(geometry.rot2));
   if (trust != Trust::calibration &&

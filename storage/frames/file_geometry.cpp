@@ -32,7 +32,9 @@ std::optional<Readings> mean_of_spectrum(const MetadataFields& fields, const std
 
 Readings read_wavelength(const MetadataFields& fields) {
   const std::string entry = fields.context().layout.entry();
-  const auto is_set = [](const std::optional<Readings>& found) { return found && (found->vary() || found->at(0) > 0); };
+  const auto is_set = [](const std::optional<Readings>& found) {
+    return found && !std::ranges::all_of(found->values, [](double value) { return value <= 0; });
+  };
   for (const char* path : {"/instrument/beam/incident_wavelength", "/sample/beam/incident_wavelength",
                            "/instrument/monochromator/wavelength"}) {
     auto found = mean_of_spectrum(fields, entry + path);

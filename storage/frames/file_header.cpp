@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cmath>
 #include <functional>
+#include <limits>
 
 #include "storage/frames/stored_frame.hpp"
 #include "storage/hdf5/read.hpp"
@@ -22,14 +24,33 @@ std::optional<double> valid_limit(const MetadataFields& fields, const std::strin
   return widest;
 }
 
+/// The engines know the markers of an unsigned type's own depth. Those of a detector whose integers were stored in a
+/// wider type, or clipped to a signed one, are shut out by the saturation value.
+void exclude_converted_markers(DataType stored, int depth, SeriesHeader& header) {
+  visit_type(stored, [&]<typename Stored>(Stored /*zero*/) {
+    using Limits = std::numeric_limits<Stored>;
+    if (!Limits::is_integer || (!Limits::is_signed && Limits::digits <= depth)) return;
+    const auto largest = static_cast<std::uint32_t>(std::ldexp(1.0, std::min(depth, Limits::digits)) - 3);
+    header.saturation = std::min(header.saturation.value_or(largest), largest);
+  });
+}
+
 void read_valid_range(const MetadataFields& fields, SeriesHeader& header) {
   auto saturation = valid_limit(fields, "saturation_value", std::less());
   if (!saturation) saturation = fields.number({"detectorSpecific/countrate_correction_count_cutoff"});
   if (saturation >= 1 && saturation < 0x1p32) header.saturation = static_cast<std::uint32_t>(*saturation);
   header.underload = valid_limit(fields, "underload_value", std::greater());
+  // Such as a -1 that was stored without its sign.
+  if (header.underload >= std::min<double>(header.saturation.value_or(UINT16_MAX), UINT16_MAX)) {
+    fields.warn(fmt::format("its underload_value of {} is not used: no count would be valid", *header.underload));
+    header.underload.reset();
+  }
   // Not `bit_depth_readout`: a detector sums several readouts into one deeper image.
   const auto depth = fields.number({"bit_depth_image", "detectorSpecific/bit_depth_image"});
-  if (depth == 8 || depth == 16 || depth == 32) header.bit_depth = static_cast<std::uint32_t>(*depth);
+  if (depth == 8 || depth == 16 || depth == 32) {
+    header.bit_depth = static_cast<std::uint32_t>(*depth);
+    exclude_converted_markers(fields.context().layout.stored_type, static_cast<int>(*depth), header);
+  }
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "storage/frames/file_header.hpp"
 #include "storage/hdf5/read.hpp"
+#include "storage/hdf5/types.hpp"
 
 namespace ringstream::frames {
 namespace {
@@ -13,6 +14,14 @@ bool is_mask_name(std::string_view name) {
   constexpr std::string_view numbered = "pixel_mask_";
   return name == "pixel_mask" || (name.starts_with(numbered) && name.size() > numbered.size() &&
                                   name.find_first_not_of("0123456789", numbered.size()) == std::string_view::npos);
+}
+
+/// Writers with a fixed template leave an empty field or a single zero where there is no mask.
+bool is_mask_placeholder(hdf5::Id field) {
+  if (!hdf5::is_dataset(field)) return false;
+  const std::vector<std::size_t> dims = hdf5::dataset_shape(field);
+  if (std::ranges::count(dims, 0) > 0) return true;
+  return std::ranges::count(dims, 1) == std::ssize(dims) && hdf5::read_numbers(field) == std::vector{0.0};
 }
 
 /// Gathers the masks of one channel.
@@ -37,6 +46,7 @@ class ChannelMasks {
 
  private:
   void read(const std::string& path, std::uint64_t bits) {
+    if (is_mask_placeholder(fields_.open(path))) return;
     const Shape shape = fields_.context().layout.shape;
     MaskField mask{.field = PixelField(fields_.context(), path), .bits = bits};
     if (!mask.field.has_each_pixel() && shape.pixels() > 1)

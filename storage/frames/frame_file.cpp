@@ -26,7 +26,10 @@ struct FrameFile::State {
     const frames::FileContext around = context();
     const frames::MetadataFields fields(around, warnings);
     SeriesHeader stated = frames::read_header(fields);
+    as_stored = stated;
     corrections.emplace(fields, stated);
+    as_stored.channels = stated.channels;
+    image_keys = frames::find_image_keys(around);
     geometry.emplace(fields).describe(0, stated);
     timing = frames::find_timing(around, stated);
     header = std::make_shared<const SeriesHeader>(std::move(stated));
@@ -98,6 +101,8 @@ struct FrameFile::State {
   std::string detector;
   std::vector<std::string> warnings;
   std::shared_ptr<const SeriesHeader> header;
+  SeriesHeader as_stored;
+  FrameValues image_keys;
   std::optional<frames::FrameCorrections> corrections;
   std::optional<frames::FileGeometry> geometry;
   std::function<FrameTiming(std::uint64_t)> timing;
@@ -123,6 +128,8 @@ std::uint64_t FrameFile::size() const { return state_->layout.size(); }
 
 const std::shared_ptr<const SeriesHeader>& FrameFile::header() const { return state_->header; }
 
+const SeriesHeader& FrameFile::header_as_stored() const { return state_->as_stored; }
+
 const std::vector<std::string>& FrameFile::warnings() const { return state_->warnings; }
 
 bool FrameFile::wavelength_varies() const { return state_->geometry->wavelength_varies(); }
@@ -140,6 +147,8 @@ StoredFrame FrameFile::locate(std::uint64_t frame, std::size_t channel) const {
 }
 
 FrameTiming FrameFile::timing(std::uint64_t frame) const { return state_->timing(frame); }
+
+const FrameValues& FrameFile::image_keys() const { return state_->image_keys; }
 
 FrameValues FrameFile::values(const std::string& where, Fit fit) const {
   const hdf5::Lock lock;

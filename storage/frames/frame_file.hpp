@@ -56,6 +56,9 @@ class FrameFile {
   /// Always has the shape, the pixel type, the number of frames and at least one channel. The wavelength and the
   /// geometry are those of frame 0.
   [[nodiscard]] const std::shared_ptr<const SeriesHeader>& header() const;
+  /// The header for those who read the dataset themselves: its valid range is that of the counts before any scaling,
+  /// and it has no geometry.
+  [[nodiscard]] const SeriesHeader& header_as_stored() const;
   /// What was unusable in the header and left out, and what is doubtful about the `values` so far.
   [[nodiscard]] const std::vector<std::string>& warnings() const;
 
@@ -67,6 +70,10 @@ class FrameFile {
   /// `channel` is an index into the header's channels. Throws `MissingFrame`. This file must outlive the result.
   [[nodiscard]] StoredFrame locate(std::uint64_t frame, std::size_t channel = 0) const;
   [[nodiscard]] FrameTiming timing(std::uint64_t frame) const;
+
+  /// NXdetector's `image_key`: 0 for the sample, 1 for a flat, 2 for a dark and 3 for an invalid frame. Empty unless
+  /// the file has frames that are not the sample's.
+  [[nodiscard]] const FrameValues& image_keys() const;
 
   /// Whether values are refused if there are clearly more of them than frames.
   enum class Fit : std::uint8_t { loose, close };

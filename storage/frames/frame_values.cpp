@@ -153,6 +153,18 @@ FrameValues find_values(const FileContext& context, const std::string& where, st
   return [column](std::uint64_t frame) { return column->at(frame); };
 }
 
+FrameValues find_image_keys(const FileContext& context) {
+  for (const std::string& group : {context.detector, context.layout.group}) {
+    const std::string path = group + "/image_key";
+    if (!hdf5::has_link(context.file, path)) continue;
+    std::vector<double> keys = read_all_values(context.tracer, hdf5::file_name_of(context.file), path);
+    if (!context.layout.has_one_for_each_frame(keys.size())) continue;
+    if (std::ranges::none_of(keys, [](double key) { return key > 0; })) break;
+    return [keys = std::move(keys)](std::uint64_t frame) { return frame < keys.size() ? keys[frame] : no_value; };
+  }
+  return {};
+}
+
 std::function<FrameTiming(std::uint64_t)> find_timing(const FileContext& context, const SeriesHeader& header) {
   const std::string& detector = context.detector;
   const std::string& group = context.layout.group;

@@ -17,6 +17,9 @@ FrameValues find_values(const FileContext& context, const std::string& where, st
 std::vector<double> read_all_values(const std::shared_ptr<hdf5::SourceTracer>& tracer, const std::string& file,
                                     const std::string& path);
 
+/// See `FrameFile::image_keys`.
+FrameValues find_image_keys(const FileContext& context);
+
 /// Times that the file states for each frame, or else those that follow from the header.
 std::function<FrameTiming(std::uint64_t)> find_timing(const FileContext& context, const SeriesHeader& header);
 

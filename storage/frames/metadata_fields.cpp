@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "storage/frames/frame_values.hpp"
 #include "storage/hdf5/read.hpp"
@@ -20,6 +21,15 @@ std::optional<double> constant_in(hdf5::Id field) {
   const auto differs = [&](double value) { return !std::isfinite(value) || value != values.front(); };
   if (values.empty() || std::ranges::any_of(values, differs)) return std::nullopt;
   return values.front();
+}
+
+/// Their mean, if they differ by no more than the read-back of a monochromator or a motor at rest does.
+std::optional<double> value_at_rest(std::vector<double> values) {
+  constexpr double largest_jitter = 2e-4;
+  std::erase_if(values, [](double value) { return !std::isfinite(value); });
+  const auto [least, most] = std::ranges::minmax(values);
+  const double mean = std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+  return most - least <= largest_jitter * std::abs(mean) ? std::optional(mean) : std::nullopt;
 }
 
 }  // namespace
@@ -75,6 +85,8 @@ std::optional<Readings> MetadataFields::readings(Quantity quantity, const Assume
   const Layout& layout = context_.layout;
   for (const std::string& path : paths) {
     if (!hdf5::is_dataset(open(path))) continue;
+    // NeXus also allows a distance for each pixel, which says nothing of how the frames differ.
+    if (hdf5::dataset_shape(open(path)) == std::vector{layout.shape.rows, layout.shape.columns}) continue;
     const std::string name = hdf5::join_path(context_.detector, path);
     std::vector<double> values = read_all_values(context_.tracer, hdf5::file_name_of(context_.file), name);
     const auto first = std::ranges::find_if(values, [](double value) { return std::isfinite(value); });
@@ -87,6 +99,8 @@ std::optional<Readings> MetadataFields::readings(Quantity quantity, const Assume
       return Readings{{sample * *size}};
     }
     if (!layout.has_one_for_each_frame(values.size())) {
+      // Such as one reading before the scan and one after it.
+      if (const auto steady = value_at_rest(values)) return Readings{{*steady * *size}};
       warn(fmt::format("{} has {} values that differ, for {} frames", name, values.size(), layout.size()));
       return Readings{{no_reading, no_reading}};
     }

@@ -37,7 +37,7 @@ class MetadataFields {
   [[nodiscard]] std::optional<double> number(Paths paths) const;
   [[nodiscard]] std::optional<bool> flag(Paths paths) const;
   [[nodiscard]] std::optional<double> measure(Quantity quantity, const AssumedUnit& assumed, Paths paths) const;
-  /// Values that vary and do not go one to one with the frames are all NaN.
+  /// Values that differ by more than jitter and do not go one to one with the frames are all NaN.
   [[nodiscard]] std::optional<Readings> readings(Quantity quantity, const AssumedUnit& assumed, Paths paths) const;
   /// The size of the field's unit. Nothing, and a warning, if it is unknown or cannot be told from `value`.
   [[nodiscard]] std::optional<double> unit_of(const std::string& path, Quantity quantity, const AssumedUnit& assumed,

@@ -91,6 +91,29 @@ def test_a_wavelength_that_only_jitters_is_no_scan(reduce, tmp_path, poni):
     assert_reduced_with(reduce(path), poni, [0.8] * 3)
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"monochromator/energy": ([15.4980, 15.4981], "keV"), "detector/distance": ([40.0, 40.001], "mm")},
+        {"monochromator/energy": ([-1.0, -1.1, -1.0], "keV")},
+        {"detector/distance": (np.linspace(40, 41, 24 * 40).reshape(SHAPE), "mm")},
+    ],
+    ids=["read before and after", "switched off", "for each pixel"],
+)
+def test_other_arrays_than_a_scan_raise_no_question(reduce, tmp_path, poni, fields):
+    assert_reduced_with(reduce(write_scan(tmp_path / "x.h5", **fields)), poni, [0.8] * 3)
+
+
+def test_a_wavelength_that_was_read_before_and_after_can_contradict(reduce, tmp_path, poni):
+    path = write_scan(tmp_path / "x.h5", **{"beam/incident_wavelength": [0.99999, 1.00001]})
+    assert "the header's wavelength is 1 A" in reduce(path, status=2).log
+    assert_reduced_with(reduce(path, "--trust", "header_wavelength"), poni, [1.0] * 3)
+
+
+def test_a_wavelength_that_is_not_there_cannot_be_trusted(reduce, tmp_path):
+    assert "has no wavelength" in reduce(write_scan(tmp_path / "x.h5"), "--trust", "header_wavelength", status=2).log
+
+
 def test_a_frame_of_a_scan_without_its_wavelength_is_lost(reduce, tmp_path):
     path = write_scan(tmp_path / "x.h5", **{"beam/incident_wavelength": [0.9, np.nan, 1.0]})
     assert "frame 1 lost (no_plan)" in reduce(path, "--trust", "header_wavelength", status=1).log

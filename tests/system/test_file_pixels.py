@@ -55,6 +55,31 @@ def test_counts_within_the_valid_range_are_data_whatever_their_sign(reduce, writ
     assert_like_pyfai(result, frames, (frames < -15) | (frames > 2))
 
 
+@pytest.mark.parametrize(
+    ("dtype", "depth", "top"), [("u2", 8, 2**8), ("u4", 16, 2**16), ("i8", 16, 2**16), ("i4", 32, 2**31)]
+)
+def test_markers_stay_markers_in_integers_of_another_type(reduce, write, dtype, depth, top):
+    gaps, bad = random_masks(2)
+    frames = np.where(gaps, top - 1, np.where(bad, top - 2, FRAMES.astype("i8"))).astype(dtype)
+    assert_like_pyfai(reduce(write(frames, bit_depth_image=depth)), frames, gaps | bad)
+
+
+@pytest.mark.parametrize(
+    "fields", [{"underload_value": np.uint32(2**32 - 1)}, {"pixel_mask": 0}, {"pixel_mask": np.zeros((0, 0), "i4")}]
+)
+def test_what_a_template_left_unfilled_costs_no_pixel(reduce, write, fields):
+    assert_like_pyfai(reduce(write(FRAMES, **fields)), FRAMES)
+
+
+def test_dark_and_flat_frames_are_not_summed_with_the_sample(reduce, write):
+    keys = [2, 1, 0, 0, 0, 3]
+    frames = np.multiply.outer([1, 900, 10, 20, 30, 5], np.ones(SHAPE)).astype("u4")
+    result = reduce(write(frames, image_key=keys), "--sum-frames", 10, "--no-solid-angle")
+    assert_same(result["summed:I"][:, 0], [1, 900, 20, 5])
+    assert_same(result["radial:I"][:, 0], frames[:, 0, 0])
+    assert result["values/image_key"].tolist() == keys
+
+
 def test_a_channel_may_state_the_valid_range(reduce, write):
     limits = {"a_channel/underload_value": 15, "a_channel/saturation_value": 25}
     result = reduce(write(FRAMES[:, None], {"entry/data/channel": ["a"]}, **limits))
