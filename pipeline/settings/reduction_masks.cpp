@@ -53,9 +53,8 @@ class MaskJoiner {
   [[nodiscard]] UserImage<std::uint8_t> joined() const { return {origin_, all_}; }
 
  private:
-  /// Every version of Dioptas saves its own format the way up that it shows the frame.
   [[nodiscard]] bool is_turned_by_dioptas(const std::string& location) const {
-    if (flip_is_stated_ || !location.ends_with(".mask") || !is_tiff_file(location)) return false;
+    if (flip_is_stated_ || !is_dioptas_mask(location)) return false;
     if (!request_.geometry || calibration_states_flip(*request_.geometry)) return true;
     throw InputError(
         "{} is a mask from Dioptas, which draws on the frame upside down, and the calibration does not tell which way "

@@ -24,6 +24,7 @@
 #include "core/shape.hpp"
 #include "pipeline/settings/table.hpp"
 #include "reduce/engine/engine.hpp"
+#include "reduce/recipe/request.hpp"
 
 namespace ringstream::python {
 
@@ -36,8 +37,8 @@ using ShapePair = std::array<std::size_t, 2>;
 /// nanobind would tie a bare `shared_ptr` to its Python object, and the engines free plans without the GIL.
 struct SharedPlan {
   std::shared_ptr<const Plan> plan;
-  /// Of the frames that it is for.
-  PixelMeaning meaning;
+  /// With a file's header, it tells what the values in frames mean.
+  std::shared_ptr<const ReductionRequest> request;
 };
 
 inline Shape shape_from(ShapePair pair) { return {.rows = pair[0], .columns = pair[1]}; }

@@ -4,6 +4,7 @@
 #include "pipeline/engine_choice.hpp"
 #include "python/extension/bindings.hpp"
 #include "reduce/engine/checks.hpp"
+#include "reduce/recipe/pixel_meaning.hpp"
 
 namespace ringstream::python {
 namespace {
@@ -21,8 +22,11 @@ std::optional<Fault> first_fault(const Result& result) {
 }
 
 void make_batch(Batch* self, const FrameFormat& format, std::optional<std::uint32_t> saturation, const SharedPlan& plan,
-                bool were_integers, const std::vector<Extent>& chunks, bool on_device) {
-  Batch batch{.format = format, .saturation = saturation, .memory = memory_from(on_device), .meaning = plan.meaning};
+                const SeriesHeader& header, bool were_integers, const std::vector<Extent>& chunks, bool on_device) {
+  Batch batch{.format = format,
+              .saturation = saturation ? saturation : header.saturation,
+              .memory = memory_from(on_device),
+              .meaning = pixel_meaning(*plan.request, header)};
   batch.meaning.were_integers = were_integers;
   for (const auto& [address, length] : chunks) batch.chunks.push_back(span_at(address, length));
   new (self) Batch(std::move(batch));

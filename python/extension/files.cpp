@@ -85,6 +85,10 @@ nb::list problems_of(const FileReport& report) {
 }  // namespace
 
 void bind_files(nb::module_& module) {
+  nb::class_<SeriesHeader>(module, "FileHeader")
+      .def(nb::init<>())
+      .def_static(
+          "read", [](const std::string& location) { return FrameFile(location).header_as_stored(); }, WithoutGil());
   nb::class_<FileReport>(module, "FileReport")
       .def_ro("expected", &FileReport::expected)
       .def_ro("done", &FileReport::done)

@@ -7,7 +7,6 @@
 #include "python/extension/bindings.hpp"
 #include "reduce/engine/checks.hpp"
 #include "reduce/engine/plan_memory.hpp"
-#include "reduce/recipe/pixel_meaning.hpp"
 #include "reduce/recipe/request.hpp"
 #include "storage/images/image_file.hpp"
 
@@ -38,6 +37,12 @@ std::shared_ptr<const Image<float>> shared_image_from(const OptionalImage<float>
 }
 
 Array read_mask_array(const std::string& location) {
+  if (is_dioptas_mask(location)) {
+    throw InputError(
+        "{} is a mask from Dioptas, which draws on the frame upside down, and a matrix does not tell which way up it "
+        "was made; pass an array, turned with [::-1] for frames as the detector wrote them",
+        location);
+  }
   const Image<double> image = read_image(location, ImageUse::mask);
   return {.shape = {image.shape.rows, image.shape.columns}, .data = Buffer::copy_of<double>(image.values)};
 }
@@ -45,7 +50,7 @@ Array read_mask_array(const std::string& location) {
 SharedPlan plan_of_matrix(std::size_t bins, const HostValues<std::uint32_t, 1>& first,
                           const HostValues<std::uint32_t, 1>& bin, const HostValues<float, 1>& weight,
                           const HostValues<std::uint8_t, 2>& mask, const OptionalImage<float>& normalization,
-                          const OptionalImage<float>& dark, ErrorModel errors, Negatives negatives) {
+                          const OptionalImage<float>& dark, ErrorModel errors, NegativePixels negatives) {
   Plan plan{.mask = *image_from<std::uint8_t>(mask)};
   plan.shape = plan.mask.shape;
   SparseMatrix matrix{bins, vector_from<std::uint32_t, 1>(first), vector_from<std::uint32_t, 1>(bin),
@@ -56,7 +61,9 @@ SharedPlan plan_of_matrix(std::size_t bins, const HostValues<std::uint32_t, 1>& 
                                .errors = errors,
                                .sums = true});
   check_plan(plan);
-  return {std::make_shared<const Plan>(std::move(plan)), {.negatives = negatives}};
+  auto request = std::make_shared<ReductionRequest>();
+  request->negative_pixels = negatives;
+  return {std::make_shared<const Plan>(std::move(plan)), std::move(request)};
 }
 
 /// The service's reductions, for frames of one shape.
@@ -64,10 +71,11 @@ class Reductions {
  public:
   Reductions(const std::optional<std::string>& file, const std::string& json, const OptionalImage<double>& mask,
              const OptionalImage<double>& flat, const OptionalImage<double>& dark, std::optional<ShapePair> shape,
-             std::size_t threads)
+             const SeriesHeader& header, std::size_t threads)
       : request_(read_reduction_request(
             settings_from(file, json, reduction_keys()),
             {.mask = image_from<double>(mask), .flat = image_from<double>(flat), .dark = image_from<double>(dark)})),
+        header_(header),
         threads_(threads) {
     if (!request_->geometry && needs_geometry(*request_)) throw InputError("these reductions need a PONI file");
     const std::optional<Shape> frame = shape ? shape_from(*shape) : expected_shape(*request_);
@@ -80,7 +88,7 @@ class Reductions {
   }
 
   [[nodiscard]] ShapePair shape() const { return {shape_.rows, shape_.columns}; }
-  [[nodiscard]] SharedPlan plan() const { return {recipe_->plans().front().plan, pixel_meaning(*request_, {})}; }
+  [[nodiscard]] SharedPlan plan() const { return {recipe_->plans().front().plan, request_}; }
   [[nodiscard]] std::vector<std::string> monitors() const { return monitor_names(*request_); }
 
   [[nodiscard]] bool needs_exposure() const {
@@ -108,7 +116,7 @@ class Reductions {
       binned->background.reset();
       if (std::holds_alternative<Mean>(binned->statistic)) binned->errors = ErrorModel::none;
     }
-    return {compile(alone)->plans().front().plan, plan().meaning};
+    return {compile(alone)->plans().front().plan, request_};
   }
 
   /// Treats the batch as a series. A sum over frames may come in two parts.
@@ -128,10 +136,11 @@ class Reductions {
  private:
   [[nodiscard]] std::shared_ptr<const Recipe> compile(const std::shared_ptr<const ReductionRequest>& request) const {
     ThreadPool pool(threads_);
-    return compile_recipe(request, {}, shape_, pool, recipe_.get());
+    return compile_recipe(request, header_, shape_, pool, recipe_.get());
   }
 
   std::shared_ptr<const ReductionRequest> request_;
+  SeriesHeader header_;
   std::size_t threads_;
   Shape shape_;
   std::shared_ptr<const Recipe> recipe_;
@@ -146,10 +155,10 @@ void bind_recipe(nb::module_& module) {
       .value("poisson", ErrorModel::poisson)
       .value("azimuthal", ErrorModel::azimuthal);
 
-  nb::enum_<Negatives>(module, "Negatives")
-      .value("unknown", Negatives::unknown)
-      .value("flags", Negatives::flags)
-      .value("data", Negatives::data);
+  nb::enum_<NegativePixels>(module, "NegativePixels")
+      .value("unstated", NegativePixels::unstated)
+      .value("flags", NegativePixels::flags)
+      .value("data", NegativePixels::data);
 
   nb::class_<SharedPlan>(module, "Plan")
       .def_static("of_matrix", &plan_of_matrix, WithoutGil())
@@ -165,7 +174,7 @@ void bind_recipe(nb::module_& module) {
   using Values = const OptionalImage<double>&;
   nb::class_<Reductions>(module, "Reductions")
       .def(nb::init<const std::optional<std::string>&, const std::string&, Values, Values, Values,
-                    std::optional<ShapePair>, std::size_t>(),
+                    std::optional<ShapePair>, const SeriesHeader&, std::size_t>(),
            WithoutGil())
       .def_prop_ro("shape", &Reductions::shape)
       .def_prop_ro("plan", &Reductions::plan)

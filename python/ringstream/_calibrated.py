@@ -59,7 +59,12 @@ def _joined(layout: _core.Patterns, parts: list[_core.Patterns]) -> Patterns:
 
 class CalibratedReductions:
     def __init__(
-        self, config: FilePath | None, shape: tuple[int, int] | None, threads: int, options: dict[str, Any]
+        self,
+        config: FilePath | None,
+        shape: tuple[int, int] | None,
+        header: _core.FileHeader,
+        threads: int,
+        options: dict[str, Any],
     ) -> None:
         mask = _take_mask_arrays(options)
         flat, dark = (
@@ -67,7 +72,7 @@ class CalibratedReductions:
             for key in ("flat", "dark")
         )
         file = None if config is None else os.fspath(config)
-        self._native = _core.Reductions(file, settings_json(options), mask, flat, dark, shape, threads)
+        self._native = _core.Reductions(file, settings_json(options), mask, flat, dark, shape, header, threads)
         self._layouts = self._native.layouts
         self._sums: dict[str, _core.Plan] = {}
         self.shape = (self._native.shape[0], self._native.shape[1])

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -62,6 +64,19 @@ def codec_of(dataset: Any) -> str:
     )
 
 
+def header_of(dataset: Any) -> _core.FileHeader:
+    """What the file of an h5py dataset says of its pixels."""
+    if not os.path.isfile(dataset.file.filename):
+        return _core.FileHeader()
+    # It is read from the disk, by another copy of HDF5.
+    dataset.file.flush()
+    try:
+        return _core.FileHeader.read(f"{dataset.file.filename}::{dataset.name}")
+    except InputError as error:
+        warnings.warn(f"the file's valid range and masks are not used: {error}", stacklevel=3)
+        return _core.FileHeader()
+
+
 def raise_fault(fault: tuple[int, tuple[str, str]] | None) -> None:
     if fault is not None:
         raise ChunkError(fault[0], *fault[1])
@@ -87,8 +102,9 @@ class BatchMaker:
     dtype: np.dtype[Any] | None
     codec: _core.Codec
     saturation: int | None
-    # It tells what their values mean.
+    # These two tell what their values mean.
     plan: _core.Plan
+    header: _core.FileHeader
     were_integers: bool = False
 
     def __call__(self, frames: Any, worker: _core.Worker) -> Batch:
@@ -115,7 +131,9 @@ class BatchMaker:
         return _core.FrameFormat(self.shape, self.dtype.name, self.codec)
 
     def _batch(self, extents: list[tuple[int, int]], on_device: bool, owners: object) -> Batch:
-        native = _core.Batch(self._format(), self.saturation, self.plan, self.were_integers, extents, on_device)
+        native = _core.Batch(
+            self._format(), self.saturation, self.plan, self.header, self.were_integers, extents, on_device
+        )
         return Batch(native, len(extents), np.dtype(self.dtype), owners)
 
     def _of_chunks(self, chunks: Any) -> Batch:
@@ -167,7 +185,11 @@ class BatchMaker:
         packed = gather(view, worker)
         size = packed.strides[0]
         extents = [(packed.address + index * size, size) for index in range(view.shape[0])]
-        converted = replace(self, dtype=packed.dtype, codec=_core.Codec.raw, were_integers=view.dtype.kind == "i")
+        # Frames of another type than the file's were corrected since, and its valid range is not theirs.
+        header = self.header if view.dtype == self.dtype else _core.FileHeader()
+        converted = replace(
+            self, dtype=packed.dtype, codec=_core.Codec.raw, header=header, were_integers=view.dtype.kind == "i"
+        )
         return converted._batch(extents, self.device.is_gpu, packed)
 
 

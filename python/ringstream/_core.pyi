@@ -66,6 +66,7 @@ class Batch:
         format: FrameFormat,
         saturation: int | None,
         plan: Plan,
+        header: FileHeader,
         were_integers: bool,
         chunks: Sequence[_Extent],
         on_device: bool,
@@ -117,8 +118,8 @@ class ErrorModel(enum.Enum):
     poisson = ...
     azimuthal = ...
 
-class Negatives(enum.Enum):
-    unknown = ...
+class NegativePixels(enum.Enum):
+    unstated = ...
     flags = ...
     data = ...
 
@@ -134,7 +135,7 @@ class Plan:
         normalization: NDArray[np.float32] | None,
         dark: NDArray[np.float32] | None,
         errors: ErrorModel,
-        negatives: Negatives,
+        negatives: NegativePixels,
         /,
     ) -> Plan: ...
 
@@ -160,6 +161,7 @@ class Reductions:
         flat: NDArray[np.float64] | None,
         dark: NDArray[np.float64] | None,
         shape: _Shape | None,
+        header: FileHeader,
         threads: int,
         /,
     ) -> None: ...
@@ -167,6 +169,13 @@ class Reductions:
     def finish(
         self, result: BatchResult, exposure: Sequence[float], values: Mapping[str, Sequence[float]], /
     ) -> list[Patterns]: ...
+
+class FileHeader:
+    """What a file says of its stored pixels: the detector, the valid range and the masks."""
+
+    def __init__(self) -> None: ...
+    @staticmethod
+    def read(location: str, /) -> FileHeader: ...
 
 class FileReport:
     expected: int

@@ -146,7 +146,7 @@ class MatrixReduction:
             normalization,
             dark,
             _core.ErrorModel[self._errors],
-            _core.Negatives[negatives or "unknown"],
+            _core.NegativePixels[negatives or "unstated"],
         )
 
     def plan_of_sums(self, name: str) -> _core.Plan:

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from ringstream import _core
 from ringstream._arrays import Array, copy_to_engine, result_array
 from ringstream._calibrated import CalibratedReductions
-from ringstream._chunks import BatchMaker, DeviceChunks, codec_of, raise_fault
+from ringstream._chunks import BatchMaker, DeviceChunks, codec_of, header_of, raise_fault
 from ringstream._device import Device
 from ringstream._errors import InputError
 from ringstream._matrix import MatrixReduction
@@ -70,7 +70,8 @@ class Reducer:
 
     Args:
         source: A PONI file, a pyFAI CSR or CSC engine, or a SciPy sparse matrix of (bins, pixels).
-        like: An h5py dataset, which gives `shape`, `dtype` and `codec`.
+        like: An h5py dataset, which gives `shape`, `dtype` and `codec`. Its file gives the valid range and, with a PONI
+            file, the detector's mask.
         shape: (rows, columns), if neither the calibration nor the mask tells.
         dtype: The chunks' pixel type.
         codec: "bslz4" (the default), "bszstd", "lz4", "lz4_block" or "raw".
@@ -116,17 +117,18 @@ class Reducer:
         if not 0 <= threads <= 4096:
             raise InputError(f"threads is {threads}; expected 0 to 4096")
 
+        header = header_of(like) if hasattr(like, "id") else _core.FileHeader()
         self._device = Device(_core.make_engine(device, threads))
         self._reductions: CalibratedReductions | MatrixReduction
         if source is None or isinstance(source, str | os.PathLike):
             options |= {} if source is None else {"poni": source}
-            self._reductions = CalibratedReductions(config, _frame_shape(shape), threads, options)
+            self._reductions = CalibratedReductions(config, _frame_shape(shape), header, threads, options)
         else:
             options |= {} if config is None else {"config": config}
             self._reductions = MatrixReduction(source, _frame_shape(shape), options)
         saturation = None if saturation is None else int(saturation)
         self._batch = BatchMaker(
-            self._device, self.shape, pixel_type, _core.Codec[codec], saturation, self._reductions.plan
+            self._device, self.shape, pixel_type, _core.Codec[codec], saturation, self._reductions.plan, header
         )
 
     @property

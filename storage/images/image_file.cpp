@@ -41,8 +41,8 @@ Image<double> read_image(const std::string& location, ImageUse use) {
   }
 }
 
-bool is_tiff_file(const std::string& file) {
-  return starts_as_tiff(images::ByteReader(hdf5::Location(file).file).read_up_to(4));
+bool is_dioptas_mask(const std::string& file) {
+  return file.ends_with(".mask") && starts_as_tiff(images::ByteReader(hdf5::Location(file).file).read_up_to(4));
 }
 
 }  // namespace ringstream

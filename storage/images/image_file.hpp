@@ -14,7 +14,8 @@ enum class ImageUse : std::uint8_t { any, mask, flat, dark };
 /// contents. Throws `InputError`.
 Image<double> read_image(const std::string& location, ImageUse use = ImageUse::any);
 
-/// By its first bytes. Throws `InputError` if it cannot be read.
-bool is_tiff_file(const std::string& file);
+/// Whether it is in Dioptas's own format, which every version saves upside down, as it shows the frame. Throws
+/// `InputError` if it cannot be read.
+bool is_dioptas_mask(const std::string& file);
 
 }  // namespace ringstream

@@ -4,6 +4,7 @@ import numpy as np
 import pyFAI
 import pytest
 import ringstream
+from PIL import Image
 from scipy import sparse
 
 from tests.support.data import assert_same, empty_as_nan, flagged_as_nan
@@ -65,6 +66,12 @@ def test_the_mask_may_be_a_file(sample, tmp_path):
     np.save(tmp_path / "mask.npy", sample.mask)
     reducer = ringstream.Reducer(sparse.csr_array(np.ones((1, sample.mask.size))), mask=tmp_path / "mask.npy")
     assert reducer.integrate(np.ones(sample.shape, np.uint8)).get()[0, 0] == (~sample.mask).sum()
+
+
+def test_a_mask_from_dioptas_is_not_taken_upside_down(tmp_path):
+    Image.fromarray(np.eye(2, 3, dtype="u1")).save(tmp_path / "drawn.mask", "tiff")
+    with pytest.raises(ringstream.InputError, match="upside down"):
+        ringstream.Reducer(sparse.eye(6), mask=tmp_path / "drawn.mask", device="cpu")
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,13 @@
 """Which values of a frame are measurements, by its type and the calibration's model."""
 
+import h5py
 import numpy as np
 import pyFAI
 import pytest
 import ringstream
 
 from tests.support.data import write_poni
+from tests.support.files import DATA, nx_group, put, write_frames
 
 SHAPE, BINS = (195, 487), 10
 
@@ -81,3 +83,23 @@ def test_a_matrix_and_a_negative_cut_ask_too(device):
     told = ringstream.Reducer(ones, shape=(1, 3), device=device, negative_pixels="data")
     assert told.integrate(frame).get().tolist() == [[-4]]
     assert told.sparsify(frame, -2)[0][1].get().tolist() == [4, -1]
+
+
+def test_the_file_of_a_dataset_tells_its_valid_range_and_mask(tmp_path, device):
+    from scipy.sparse import csr_matrix
+
+    poni, frame, mask = calibration(tmp_path, None), noise().astype("int32"), np.zeros(SHAPE, "u4")
+    mask[30:90, :200] = 1
+    outside = (frame < -5) | (frame > 20)
+    with h5py.File(write_frames(tmp_path / "x.h5", frame[None]), "a") as file:
+        detector = nx_group(file, "entry/instrument/detector", "NXdetector")
+        put(detector, underload_value=-5, saturation_value=20, pixel_mask=mask)
+        chunks = [file[DATA].id.read_direct_chunk((0, 0, 0))]
+        reducer = ringstream.Reducer(poni, like=file[DATA], bins=BINS, device=device)
+        total = ringstream.Reducer(csr_matrix(np.ones((1, frame.size))), like=file[DATA], device=device)
+
+    for frames in (chunks, frame):
+        assert_like_pyfai(reducer.patterns(frames).intensity.get()[0], poni, frame, outside | (mask != 0))
+        assert total.integrate(frames).get().item() == frame[~outside].sum()
+    corrected = frame * 2.5
+    assert_like_pyfai(reducer.patterns(corrected).intensity.get()[0], poni, corrected, mask != 0)
