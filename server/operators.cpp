@@ -86,7 +86,7 @@ void OperatorService::install(ServiceParts& parts, const std::vector<OperatorSpe
     return state.buffered_bytes > settings.buffer_bytes / 2 ||
            state.longest_wait > std::max(timeout, OperatorGraph::Seconds(1));
   };
-  for (const OperatorSpec& spec : specs) parts.hooks.batch_allowance += spec.timeout;
+  for (const OperatorSpec& spec : specs) parts.hooks.batch_allowance += std::max(spec.timeout, spec.warm_up);
   parts.hooks.batch = [this](const BatchWork& work) { return reduce_with_operators(graph_, work); };
 }
 

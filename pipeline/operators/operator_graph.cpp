@@ -170,8 +170,8 @@ class OperatorRun {
       if (const OperatorJob* before = source ? result_of(*source) : nullptr) {
         start(index, {.input = {before->input.rows, before->input.faults, before->output}});
       }
-      const auto must_go_on = [&] { return graph_.must_go_on(spec(index).timeout); };
-      step.outcome = step.ticket ? graph_.queues[index]->wait(step.ticket, must_go_on) : OperatorOutcome::skipped;
+      step.outcome =
+          step.ticket ? graph_.queues[index]->wait(step.ticket, graph_.must_go_on) : OperatorOutcome::skipped;
       graph_.count(index, *step.outcome, work_.frames.size(),
                    step.ticket ? step.ticket->took : OperatorGraph::Seconds{});
     }

@@ -23,6 +23,8 @@ struct OperatorSpec {
   bool publish = true;
   /// How long a batch waits for one call.
   std::chrono::duration<double> timeout{1};
+  /// For so long after its first batch it is not late, since its first calls may compile kernels.
+  std::chrono::duration<double> warm_up{};
 };
 
 /// Arrays about those frames of a batch that could be decoded.

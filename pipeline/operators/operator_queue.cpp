@@ -4,9 +4,12 @@
 
 namespace ringstream {
 
-bool OperatorQueue::overdue() const {
-  return running_ && (running_->outcome || Clock::now() - progress_ > spec_.timeout);
+OperatorQueue::Seconds OperatorQueue::timeout() const {
+  const bool warming_up = first_submitted_ && Clock::now() - *first_submitted_ < spec_.warm_up;
+  return warming_up ? std::max(spec_.warm_up, spec_.timeout) : spec_.timeout;
 }
+
+bool OperatorQueue::overdue() const { return running_ && (running_->outcome || Clock::now() - progress_ > timeout()); }
 
 bool OperatorQueue::accepting() const {
   const std::scoped_lock lock(mutex_);
@@ -16,21 +19,24 @@ bool OperatorQueue::accepting() const {
 std::shared_ptr<OperatorQueue::Ticket> OperatorQueue::submit(OperatorJob job) {
   auto ticket = std::make_shared<Ticket>(Ticket{.job = std::move(job)});
   const std::scoped_lock lock(mutex_);
+  if (!first_submitted_) first_submitted_ = ticket->submitted;
   waiting_.push_back(ticket);
   changed_.notify_all();
   return ticket;
 }
 
-OperatorOutcome OperatorQueue::wait(const std::shared_ptr<Ticket>& ticket, const std::function<bool()>& must_go_on) {
+OperatorOutcome OperatorQueue::wait(const std::shared_ptr<Ticket>& ticket,
+                                    const std::function<bool(Seconds)>& must_go_on) {
   constexpr std::chrono::milliseconds between_looks{5};
   std::unique_lock lock(mutex_);
   while (!changed_.wait_for(lock, between_looks, [&] { return ticket->outcome.has_value(); })) {
+    const Seconds allowed = timeout();
     // Waiting behind other batches' calls does not count, as long as each of those is in time.
-    if (closed_ || overdue() || Clock::now() - std::max(ticket->submitted, progress_) > spec_.timeout) {
+    if (closed_ || overdue() || Clock::now() - std::max(ticket->submitted, progress_) > allowed) {
       return give_up(ticket, fmt::format("takes longer than its timeout of {} s", spec_.timeout.count()));
     }
     lock.unlock();
-    const bool pressed = must_go_on();
+    const bool pressed = must_go_on(allowed);
     lock.lock();
     if (pressed && !ticket->outcome) return give_up(ticket, "does not keep up with the frames");
   }

@@ -27,6 +27,7 @@ inline constexpr std::array<std::string_view, 4> operator_outcome_names{"done", 
 class OperatorQueue {
  public:
   using Clock = std::chrono::steady_clock;
+  using Seconds = std::chrono::duration<double>;
 
   /// A job and how far it has come.
   struct Ticket {
@@ -34,7 +35,7 @@ class OperatorQueue {
     Clock::time_point submitted = Clock::now();
     std::optional<OperatorOutcome> outcome;
     /// Of the call, once it has ended.
-    std::chrono::duration<double> took{};
+    Seconds took{};
   };
 
   explicit OperatorQueue(OperatorSpec spec) : spec_(std::move(spec)) {}
@@ -44,8 +45,9 @@ class OperatorQueue {
   /// False while an overdue call is running.
   [[nodiscard]] bool accepting() const;
   std::shared_ptr<Ticket> submit(OperatorJob job);
-  /// Gives up at the timeout, or as soon as `must_go_on` says so. Only after `done` may the job be read.
-  OperatorOutcome wait(const std::shared_ptr<Ticket>& ticket, const std::function<bool()>& must_go_on);
+  /// Gives up at the timeout, or as soon as `must_go_on` says so, which is told the present timeout. Only after
+  /// `done` may the job be read.
+  OperatorOutcome wait(const std::shared_ptr<Ticket>& ticket, const std::function<bool(Seconds)>& must_go_on);
 
   /// For the operator's thread, which calls `finish` before it takes another. Null once closed.
   std::shared_ptr<Ticket> take();
@@ -53,6 +55,7 @@ class OperatorQueue {
   void close();
 
  private:
+  [[nodiscard]] Seconds timeout() const;
   [[nodiscard]] bool overdue() const;
   OperatorOutcome give_up(const std::shared_ptr<Ticket>& ticket, std::string_view why);
 
@@ -63,6 +66,7 @@ class OperatorQueue {
   std::shared_ptr<Ticket> running_;
   /// When a call last began or ended.
   Clock::time_point progress_;
+  std::optional<Clock::time_point> first_submitted_;
   bool closed_ = false;
   log::Throttle slow_log_;
   log::Throttle failure_log_;

@@ -71,8 +71,13 @@ int run_command(const std::vector<nb::bytes>& arguments) {
 void bind_service(nb::module_& module) {
   nb::class_<OperatorSpec>(module, "OperatorSpec")
       .def("__init__", [](OperatorSpec* self, std::string name, std::string input, bool integrate, bool publish,
-                          double timeout) {
-        new (self) OperatorSpec{std::move(name), std::move(input), integrate, publish, OperatorGraph::Seconds(timeout)};
+                          double timeout, double warm_up) {
+        new (self) OperatorSpec{std::move(name),
+                                std::move(input),
+                                integrate,
+                                publish,
+                                OperatorGraph::Seconds(timeout),
+                                OperatorGraph::Seconds(warm_up)};
       });
 
   nb::class_<OperatorService>(module, "Service")

@@ -194,7 +194,9 @@ def source_files(location: str, json: str, /) -> list[str]:
 def reduce_file(location: str, json: str, engine: Engine, /) -> FileReport: ...
 
 class OperatorSpec:
-    def __init__(self, name: str, input: str, integrate: bool, publish: bool, timeout: float, /) -> None: ...
+    def __init__(
+        self, name: str, input: str, integrate: bool, publish: bool, timeout: float, warm_up: float, /
+    ) -> None: ...
 
 class Service:
     publish: str

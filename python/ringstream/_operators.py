@@ -19,8 +19,10 @@ from ringstream._device import Device
 from ringstream._errors import InputError
 from ringstream._view import View
 
-# Seconds. Frames are NaN without their correction, so that is worth waiting for, as while its kernels compile.
+# Seconds. Frames are NaN without their correction, so that is worth waiting for.
 USUAL_TIMEOUT, CORRECTION_TIMEOUT = 1.0, 30.0
+# Seconds from an operator's first batch in which it is not late, since it may be compiling kernels.
+WARM_UP = 30.0
 # The service adds arrays of these names.
 RESERVED_NAMES = ("frame", "time", "exposure", "applied", "uncorrected")
 
@@ -80,7 +82,7 @@ class Operator:
             in time have results of NaN: its own ``applied`` is 0 for them, and every reduction's ``uncorrected`` is 1.
         publish: Whether its result is published and saved; by default yes, unless it is integrated.
         timeout: The seconds for which a batch waits for one call. By default 30 if the integration depends on it,
-            and otherwise 1.
+            and otherwise 1, once the 30 s are over that it has from its first batch to compile kernels.
     """
 
     function: Callable[[Batch], Any]
@@ -104,14 +106,14 @@ def specs_of(operators: Sequence[Operator]) -> list[_core.OperatorSpec]:
     # Backwards, since an operator comes after the one that it reads.
     for operator in reversed(operators):
         name = _name_of(operator)
-        timeout = USUAL_TIMEOUT
+        timeout, warm_up = USUAL_TIMEOUT, WARM_UP
         if operator.integrate or name in corrected_from:
             corrected_from.add(operator.input)
             timeout = CORRECTION_TIMEOUT
         if operator.timeout is not None:
-            timeout = float(operator.timeout)
+            timeout, warm_up = float(operator.timeout), 0.0
         publish = not operator.integrate if operator.publish is None else bool(operator.publish)
-        specs.insert(0, _core.OperatorSpec(name, operator.input, bool(operator.integrate), publish, timeout))
+        specs.insert(0, _core.OperatorSpec(name, operator.input, bool(operator.integrate), publish, timeout, warm_up))
     return specs
 
 

@@ -149,6 +149,24 @@ def test_a_stuck_operator_is_left_behind_and_taken_up_again(sample, capfd):
     assert "operator stuck takes longer than its timeout of 0.2 s" in capfd.readouterr().err
 
 
+def test_by_default_a_slow_first_call_costs_no_rows(sample):
+    entered = threading.Event()
+
+    def compiling(batch):
+        # The later calls are long enough to be given up on for the frames that the first has kept waiting.
+        first = not entered.is_set()
+        entered.set()
+        time.sleep(1.3 if first else 0.02)
+        return batch.frame
+
+    messages = v2_series(np.concatenate([sample.frames] * 8))
+    with Live(sample, operators=[compiling], overload="shed") as live:
+        live.send(messages[:2])
+        assert entered.wait(PATIENCE)
+        series = live.reduce(messages[2:])
+    assert series["compiling"]["data"].tolist() == list(range(8 * len(sample.frames)))
+
+
 def test_an_operator_within_its_timeout_yields_to_a_filling_buffer(sample, capfd):
     entered, release = threading.Event(), threading.Event()
 
