@@ -1,6 +1,7 @@
 #include "server/live/history.hpp"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cmath>
 #include <numeric>
@@ -31,21 +32,33 @@ const Array* curve_axis(const Patterns& patterns) {
   return fits && !axis->data.empty() ? axis : nullptr;
 }
 
-/// Joins neighbours until at most `most_columns` are left.
+/// Joins neighbours until at most `most_columns` are left, which it puts in `narrow`.
 template <typename T, typename Join>
-std::vector<T> narrowed_columns(std::span<const T> values, const Join& join) {
+std::span<const T> narrow_columns(std::span<const T> values, const Join& join, std::vector<T>& narrow) {
   const std::size_t group = (values.size() + HistoryKeeper::most_columns - 1) / HistoryKeeper::most_columns;
-  std::vector<T> narrow;
-  narrow.reserve(HistoryKeeper::most_columns);
+  narrow.clear();
   for (std::size_t first = 0; first < values.size(); first += group) {
     narrow.push_back(join(values.subspan(first, std::min(group, values.size() - first))));
   }
   return narrow;
 }
 
-// These pass over NaN. Unlike std::fmin and std::fmax they need no call, and they meet every bin of every frame.
-constexpr auto lower_value = [](float kept, float value) { return value < kept || std::isnan(kept) ? value : kept; };
-constexpr auto higher_value = [](float kept, float value) { return value > kept || std::isnan(kept) ? value : kept; };
+// These pass over NaN. They meet every bin of every frame, so they have neither a call, as std::fmin has, nor a branch.
+constexpr auto lower_value = [](float kept, float value) { return std::min(std::isnan(kept) ? value : kept, value); };
+constexpr auto higher_value = [](float kept, float value) { return std::max(std::isnan(kept) ? value : kept, value); };
+
+/// In blocks of a fixed size, without which GCC does not vectorise at -O2.
+template <typename Join>
+void join_columns(std::span<float> kept, std::span<const float> values, const Join& join) {
+  std::array<float, 4> block{};
+  std::size_t first = 0;
+  for (; first + block.size() <= kept.size(); first += block.size()) {
+    for (std::size_t lane = 0; lane < block.size(); ++lane)
+      block[lane] = join(kept[first + lane], values[first + lane]);
+    std::ranges::copy(block, &kept[first]);
+  }
+  for (; first < kept.size(); ++first) kept[first] = join(kept[first], values[first]);
+}
 
 void widen_row(HistoryRow& row, std::span<const float> lowest, std::span<const float> highest) {
   if (row.highest.empty()) {
@@ -53,8 +66,8 @@ void widen_row(HistoryRow& row, std::span<const float> lowest, std::span<const f
     row.highest.assign(highest.begin(), highest.end());
     return;
   }
-  std::ranges::transform(row.lowest, lowest, row.lowest.begin(), lower_value);
-  std::ranges::transform(row.highest, highest, row.highest.begin(), higher_value);
+  join_columns(row.lowest, lowest, lower_value);
+  join_columns(row.highest, highest, higher_value);
 }
 
 double mean_of_filled_bins(std::span<const float> curve) {
@@ -99,7 +112,8 @@ HistoryKeeper::HistoryKeeper(const Patterns& sample, bool row_per_frame, std::si
   full_axis_ = Buffer::copy_of(axis->data.as<const double>());
   history_.axis = *axis;
   const auto middle = [](std::span<const double> group) { return (group.front() + group.back()) / 2; };
-  history_.axis.data = Buffer::copy_of<double>(narrowed_columns(full_axis_.as<const double>(), middle));
+  std::vector<double> centres;
+  history_.axis.data = Buffer::copy_of(narrow_columns(full_axis_.as<const double>(), middle, centres));
   history_.axis.shape = {history_.axis.data.size() / sizeof(double)};
   constexpr std::size_t fewest_rows = 32;
   while (capacity_ > fewest_rows && capacity_ * history_.axis.shape[0] * 2 * sizeof(float) > bytes) capacity_ /= 2;
@@ -147,8 +161,7 @@ void HistoryKeeper::add_curves(const Patterns& patterns, std::span<HistoryRow* c
     if (!rows[index]) continue;
     std::span<const float> curve = intensity.subspan(index * bins, bins);
     means.data.as<double>()[index] = mean_of_filled_bins(curve);
-    std::vector<float> narrow;
-    if (bins > most_columns) curve = narrow = narrowed_columns(curve, summit);
+    if (bins > most_columns) curve = narrow_columns(curve, summit, narrow_curve_);
     widen_row(*rows[index], curve, curve);
   }
   add_trend(means, 0, "mean intensity", rows);

@@ -82,6 +82,8 @@ class HistoryKeeper {
 
   History history_;
   Buffer full_axis_;
+  /// Kept so that a frame needs no allocation.
+  std::vector<float> narrow_curve_;
   std::size_t capacity_ = most_rows;
   std::uint64_t results_ = 0;
 };
