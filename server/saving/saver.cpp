@@ -107,8 +107,9 @@ void Saver::add(std::span<const FrameInfo> frames, std::span<const Patterns> pat
     return;
   }
   const auto results = std::make_shared<const QueuedResults>(frames, patterns);
-  push([results](nexus::NexusFile& file) { file.add(results->frames, results->patterns); }, results->bytes,
-       frames.size());
+  const nexus::Copies copies = frames.empty() ? nexus::Copies::written : affordable_copies();
+  push([results, copies](nexus::NexusFile& file) { file.add(results->frames, results->patterns, copies); },
+       results->bytes, frames.size());
 }
 
 void Saver::lose(const LostFrame& frame) {
@@ -162,6 +163,16 @@ bool Saver::has_room() {
     report_slowness("its results wait in memory");
   }
   return room;
+}
+
+nexus::Copies Saver::affordable_copies() {
+  // What waits by then takes three times as long with its copies, and the buffer still has room for that.
+  if (thread_.queued_bytes() < options_.buffer_bytes / 8) return nexus::Copies::written;
+  if (!std::exchange(progress_.copies_left_out, true)) {
+    log::warning("the disk is behind in series {}; until it catches up, nothing is copied for GSAS-II",
+                 progress_.series);
+  }
+  return nexus::Copies::left_out;
 }
 
 void Saver::report_slowness(std::string_view what) {

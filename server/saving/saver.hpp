@@ -66,11 +66,13 @@ class Saver final : public Sink {
     Fate fate = Fate::unwanted;
     std::string last_complaint;
     std::uint64_t unsaved = 0;
+    bool copies_left_out = false;
     nexus::SkippedFrames skipped;
   };
 
   [[nodiscard]] bool disk_hangs() const { return thread_.busy_for() > options_.wait; }
   [[nodiscard]] bool has_room();
+  [[nodiscard]] nexus::Copies affordable_copies();
   void report_slowness(std::string_view what);
   void skip(std::uint64_t first, std::uint64_t last, std::uint64_t count);
   void push_skipped();

@@ -12,12 +12,12 @@ Entry::Entry(hdf5::Id file, const std::string& name, const FileNotes& notes, con
   describe_measurement(group_, notes, *first_series.header);
 }
 
-void Entry::use_recipe(const std::shared_ptr<const SavedRecipe>& recipe, const SeriesHeader& header,
+void Entry::use_recipe(const std::shared_ptr<const SavedRecipe>& recipe, const SeriesStart& series,
                        StoredImages& images) {
   if (recipe_) return;
   recipe_ = recipe;
-  describe_recipe(group_, *recipe, header, images);
-  add_gsas_outputs();
+  describe_recipe(group_, *recipe, *series.header, images);
+  add_gsas_outputs(live_ ? &series : nullptr);
   // Readers take the first subentries for the main ones, so patterns come before scalars.
   for (const bool is_reduction : {true, false}) {
     for (const OutputDescription& output : recipe->outputs) {
@@ -28,13 +28,13 @@ void Entry::use_recipe(const std::shared_ptr<const SavedRecipe>& recipe, const S
   }
 }
 
-void Entry::add_gsas_outputs() {
+void Entry::add_gsas_outputs(const SeriesStart* live_series) {
   hdf5::Handle last;
   std::size_t subentries = 0;
   for (const OutputDescription& output : recipe_->outputs) {
     if (find_array(output.layout, "intensity") != nullptr) ++subentries;
     if (gsas_copies_.size() == 2) continue;
-    if (const std::optional<OutputDescription> copy = GsasCopy::describe(output, recipe_->wavelength, live_)) {
+    if (const std::optional<OutputDescription> copy = GsasCopy::describe(output, recipe_->wavelength, live_series)) {
       last = add_output(output, true);
       gsas_copies_.try_emplace(output.name, last, *copy, frames_);
     }
@@ -43,13 +43,14 @@ void Entry::add_gsas_outputs() {
   if (gsas_copies_.size() == 1 && subentries > 1) link_member(group_, output_group_name(GsasCopy::group_name), last);
 }
 
-std::optional<std::string> Entry::add(const Patterns& patterns) {
+std::optional<std::string> Entry::add(const Patterns& patterns, Copies copies) {
   if (!outputs_.contains(patterns.name)) {
     // An operator's output, which no recipe describes.
     add_output({.name = patterns.name, .layout = patterns}, false);
     set_default_plot(patterns.name);
   }
-  if (const auto copy = gsas_copies_.find(patterns.name); copy != gsas_copies_.end()) copy->second.add(patterns);
+  const auto copy = gsas_copies_.find(patterns.name);
+  if (copies == Copies::written && copy != gsas_copies_.end()) copy->second.add(patterns);
   return outputs_.at(patterns.name).add(patterns);
 }
 

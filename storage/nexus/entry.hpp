@@ -23,17 +23,17 @@ class Entry {
 
   [[nodiscard]] bool accepts(const SavedRecipe& recipe) const { return !recipe_ || recipe_->same_as(recipe); }
   /// The first call makes the recipe's outputs.
-  void use_recipe(const std::shared_ptr<const SavedRecipe>& recipe, const SeriesHeader& header, StoredImages& images);
+  void use_recipe(const std::shared_ptr<const SavedRecipe>& recipe, const SeriesStart& series, StoredImages& images);
 
   FrameTable& frames() { return frames_; }
   /// Its frames must be in the table. Returns what could not be saved, if anything.
-  std::optional<std::string> add(const Patterns& patterns);
+  std::optional<std::string> add(const Patterns& patterns, Copies copies);
   void flush();
   void finish();
 
  private:
   /// Makes the subentries that GSAS-II will read, which must be the first two.
-  void add_gsas_outputs();
+  void add_gsas_outputs(const SeriesStart* live_series);
   /// Returns its group.
   hdf5::Handle add_output(const OutputDescription& description, bool is_reduction);
   void add_monitors(hdf5::Id subentry, const std::vector<std::string>& names);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "reduce/geometry/units.hpp"
 #include "storage/nexus/description.hpp"
@@ -20,35 +21,47 @@ std::vector<Array> weighted_rows(const Patterns& patterns) {
   const Array* sigma = find_array(patterns, "sigma");
   const auto given_errors = sigma == nullptr ? std::span<const float>() : sigma->data.as<const float>();
 
-  std::vector<float> values(given.size());
-  std::vector<float> errors(given.size());
-  for (std::size_t bin = 0; bin < given.size(); ++bin) {
-    if (!std::isfinite(given[bin])) continue;
-    values[bin] = given[bin];
-    // The root is what GSAS-II assumes itself, but it would give an intensity of zero an infinite weight.
-    const float error = sigma == nullptr ? std::sqrt(std::max(given[bin], 0.0F)) : given_errors[bin];
-    if (std::isfinite(error)) errors[bin] = error;
-  }
   Array weights = intensity;
   weights.name = "sigma";
-  weights.data = Buffer::copy_of<float>(errors);
-  intensity.data = Buffer::copy_of<float>(values);
+  const Buffer filled = Buffer::allocate(given.size_bytes());
+  weights.data = Buffer::allocate(given.size_bytes());
+  const auto values = filled.as<float>();
+  const auto errors = weights.data.as<float>();
+  for (std::size_t bin = 0; bin < given.size(); ++bin) {
+    // The root is what GSAS-II assumes itself, but it would give an intensity of zero an infinite weight.
+    const float error = sigma == nullptr ? std::sqrt(std::max(given[bin], 0.0F)) : given_errors[bin];
+    values[bin] = std::isfinite(given[bin]) ? given[bin] : 0;
+    errors[bin] = std::isfinite(given[bin]) && std::isfinite(error) ? error : 0;
+  }
+  intensity.data = filled;
   return {*find_array(patterns, "frame"), std::move(intensity), std::move(weights)};
+}
+
+/// Whether the series is short or slow. Nobody refines the frames of any other one by one, and its disk is busy.
+bool is_cheap_to_copy(const OutputDescription& output, const SeriesStart& series) {
+  constexpr double most_bytes = 100e6;
+  constexpr double most_bytes_a_second = 2e6;
+  const std::vector<std::size_t>& shape = find_array(output.layout, "intensity")->shape;
+  const double row_bytes =
+      std::accumulate(shape.begin() + 1, shape.end(), 2.0 * sizeof(float), std::multiplies<double>());
+  const double frame_time = series.header->frame_time.value_or(series.header->exposure.value_or(0));
+  return (series.expected && static_cast<double>(*series.expected) * row_bytes <= most_bytes) ||
+         row_bytes <= most_bytes_a_second * frame_time;
 }
 
 }  // namespace
 
 std::optional<OutputDescription> GsasCopy::describe(const OutputDescription& output, std::optional<double> wavelength,
-                                                    bool live) {
+                                                    const SeriesStart* live_series) {
   if (!nxazint_definition(output.layout)) return std::nullopt;
   const Unit& unit = find_unit(output.layout.unit);
   const Array* azimuth = find_array(output.layout, "azimuth");
   if (unit.quantity != Quantity::two_theta && !wavelength) return std::nullopt;
-  // Whoever asks for 2θ does diffraction. In q, a cake is too large to be copied just in case.
-  if (unit.quantity != Quantity::two_theta && azimuth != nullptr &&
-      (live || azimuth->shape.front() > most_refined_slices)) {
+  // Whoever asks for 2θ does diffraction. In q, a fine cake is too large to be copied just in case.
+  if (unit.quantity != Quantity::two_theta && azimuth != nullptr && azimuth->shape.front() > most_refined_slices) {
     return std::nullopt;
   }
+  if (live_series != nullptr && output.row_per_frame && !is_cheap_to_copy(output, *live_series)) return std::nullopt;
 
   Array radial = *find_array(output.layout, "radial");
   radial.unit = "2th_deg";

@@ -13,9 +13,10 @@ class GsasCopy {
  public:
   static constexpr const char* group_name = "gsas_ii";
 
-  /// Nothing if the output gets no copy. The wavelength is in metres.
+  /// Nothing if the output gets no copy. The wavelength is in metres. `live_series` is null if the results can wait for
+  /// the disk.
   static std::optional<OutputDescription> describe(const OutputDescription& output, std::optional<double> wavelength,
-                                                   bool live);
+                                                   const SeriesStart* live_series);
 
   /// `copy` comes from `describe`. `frames` must outlive this.
   GsasCopy(hdf5::Id subentry, const OutputDescription& copy, const FrameTable& frames);

@@ -52,11 +52,11 @@ void NexusFile::use_recipe(const std::shared_ptr<const SavedRecipe>& recipe, std
     entry_->finish();
     start_entry();
   }
-  current_entry().use_recipe(recipe, *start_.header, images_);
+  current_entry().use_recipe(recipe, start_, images_);
   entry_->frames().set_config(config);
 }
 
-void NexusFile::add(std::span<const FrameInfo> frames, std::span<const Patterns> patterns) {
+void NexusFile::add(std::span<const FrameInfo> frames, std::span<const Patterns> patterns, Copies copies) {
   pending_frames_ += frames.size();
   {
     const hdf5::Lock lock;
@@ -64,7 +64,7 @@ void NexusFile::add(std::span<const FrameInfo> frames, std::span<const Patterns>
     for (const FrameInfo& frame : frames) entry.frames().add(frame);
     for (const Patterns& each : patterns) {
       entry.frames().doubt(each.doubts);
-      if (std::optional<std::string> problem = entry.add(each)) problem_ = std::move(problem);
+      if (std::optional<std::string> problem = entry.add(each, copies)) problem_ = std::move(problem);
     }
   }
   flush_if_due();

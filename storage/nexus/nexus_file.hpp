@@ -44,7 +44,7 @@ class NexusFile {
   void begin(const SeriesStart& start, SeriesNotes notes);
   /// If the recipe differs from the last, the results go on in a new entry.
   void use_recipe(const std::shared_ptr<const SavedRecipe>& recipe, std::uint64_t config);
-  void add(std::span<const FrameInfo> frames, std::span<const Patterns> patterns);
+  void add(std::span<const FrameInfo> frames, std::span<const Patterns> patterns, Copies copies = Copies::written);
   void lose(std::uint64_t frame, FrameStatus status, std::string_view reason);
   void skip(const SkippedFrames& frames);
   /// Returns what of the series could not be saved, if anything.

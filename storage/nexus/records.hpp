@@ -19,6 +19,9 @@ enum class FrameStatus : std::uint8_t {
   not_saved = 6,    ///< The disk was too slow.
 };
 
+/// What becomes of some rows in the copies for GSAS-II, which must not cost a slow disk the results themselves.
+enum class Copies : std::uint8_t { written, left_out };
+
 /// Where the measurement is made. NXazint requires these.
 struct Site {
   std::string instrument_name = "unknown";

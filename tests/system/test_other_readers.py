@@ -11,7 +11,7 @@ from silx.io import nxdata
 from tests.support import gsas, nxazint
 from tests.support.data import write_poni
 from tests.support.files import run_reduce, write_frames
-from tests.support.saving import FRAMES, SHAPE
+from tests.support.saving import FRAMES, SHAPE, end, image, saving_service, start
 
 WAVELENGTH = 0.8
 # Each of these ends a line for some reader.
@@ -170,6 +170,34 @@ def test_the_nexus_file_has_the_form_that_gsas_ii_relies_on(for_gsas):
         # Other readers still get the results as they are.
         assert nxdata.get_default(file).group == file["entry/radial/data"]
         assert nxdata.get_default(second).group == second["data"]
+
+
+@pytest.fixture(scope="module")
+def live_files(program, tmp_path_factory):
+    """One frame each of a short fast series, of a long slow one and of a long fast one."""
+    flags = ["--cake", "500x36", "--sum-frames", 1000, "--save-wait", 60]
+    with saving_service(program, tmp_path_factory.mktemp("live"), *flags) as service:
+        return [
+            service.reduce([start(number, frames, frame_time=seconds), image(number, 0), end(number)]).end["file"]
+            for number, (frames, seconds) in enumerate([(1, 1e-4), (10**6, 0.1), (10**6, 1e-4)])
+        ]
+
+
+def test_the_frames_of_a_live_series_are_copied_for_gsas_ii_unless_it_is_long_and_fast(live_files):
+    copied = []
+    for path in live_files:
+        with h5py.File(path) as file:
+            copied.append([name for name in ("radial", "cake", "summed") if "gsas_ii" in file["entry"][name]])
+    assert copied == [["radial", "cake"], ["radial", "cake"], ["summed"]]
+
+
+def test_gsas_ii_reads_a_live_cake_and_the_sum_of_a_fast_series(live_files, tmp_path):
+    for path, read, name in zip(
+        live_files, gsas.histograms(live_files, tmp_path), ["cake", "cake", "summed"], strict=True
+    ):
+        with h5py.File(path) as file:
+            saved = file[f"entry/{name}/data/I"][()]
+        np.testing.assert_array_equal([each["y"] for each in read], np.nan_to_num(saved).reshape(-1, saved.shape[-1]))
 
 
 def test_a_profile_is_not_exported_as_if_it_were_a_diffraction_pattern(program, tmp_path):

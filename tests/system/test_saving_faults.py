@@ -1,10 +1,12 @@
 """Saved files while they grow, and when the process or the disk fails."""
 
 import io
+import os
 import resource
 import shutil
 import signal
 import struct
+import subprocess
 from pathlib import Path
 
 import h5py
@@ -12,9 +14,12 @@ import numpy as np
 import pytest
 
 from tests.support import nxazint
+from tests.support.data import write_poni
+from tests.support.files import reduce_command, write_frames
 from tests.support.nxazint import NOT_SAVED, REDUCED
 from tests.support.process import preloading
 from tests.support.saving import (
+    FRAMES,
     SHAPE,
     call,
     end,
@@ -182,6 +187,38 @@ def test_a_file_that_loses_its_folder_is_saved_again(program, tmp_path, loss):
     nxazint.validate(rest.end["file"])
     with h5py.File(rest.end["file"]) as file:
         np.testing.assert_array_equal(file["entry/radial/data/I"], [*published, *rest["radial"]["intensity"]])
+
+
+def test_reduce_does_not_report_a_deleted_file_as_saved(program, tmp_path, mock_disk):
+    poni, output = write_poni(tmp_path / "a.poni", SHAPE, pixel=5e-4), tmp_path / "out.h5"
+    command = reduce_command(program, write_frames(tmp_path / "a.h5", FRAMES), "--poni", poni, "-o", output)
+    (tmp_path / "stall").touch()
+    with subprocess.Popen(command, env=os.environ | mock_disk, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            eventually(output.exists)
+            output.unlink()
+        finally:
+            (tmp_path / "stall").unlink()
+        said = process.communicate(timeout=90)[1]
+    assert process.returncode == 1 and "out.h5 was deleted or moved" in said
+
+
+def test_a_disk_that_is_behind_gets_the_results_before_their_copy_for_gsas_ii(program, tmp_path, mock_disk):
+    flags = ["--bins", 1000, "--save-wait", 60, "--save-buffer-size", "2MB"]
+    with saving_service(program, tmp_path, *flags, env=mock_disk) as service:
+        (tmp_path / "stall").touch()
+        service.send(start(1, 101), *(image(1, number) for number in range(99)))
+        patterns_until(service, 98)
+        service.send(image(1, 99))
+        patterns_until(service, 99)
+        (tmp_path / "stall").unlink()
+        eventually(lambda: service.metric("ringstream_save_queue_bytes") == 0)
+        ended = service.reduce([image(1, 100), end(1)]).end
+        assert ended["file_error"] is None and service.log().count("nothing is copied for GSAS-II") == 1
+    with h5py.File(ended["file"]) as file:
+        assert (file["entry/radial/data/status"][()] == REDUCED).all()
+        assert np.isfinite(file["entry/radial/data/I"][()]).any(axis=1).all()
+        assert np.isfinite(file["entry/radial/gsas_ii/data/I"][[0, 99, 100], 0]).tolist() == [True, False, True]
 
 
 def test_the_file_is_valid_after_every_single_write(program, tmp_path, mock_disk):
