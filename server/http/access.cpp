@@ -93,8 +93,8 @@ bool HttpAccess::answers_to(const std::string& host_header) const {
 std::optional<HttpResponse> HttpAccess::refusal(const HttpRequest& request, bool opens_socket) const {
   const bool changes = request.method != "GET";
   // Scrapers and probes reach a service by whatever name their discovery gives it.
-  const bool probe =
-      !changes && (request.path == "/metrics" || request.path == "/healthz" || request.path == "/readyz");
+  constexpr std::array<std::string_view, 4> probed{"/metrics", "/healthz", "/livez", "/readyz"};
+  const bool probe = !changes && std::ranges::find(probed, request.path) != probed.end();
   if (const std::string host = header_or_empty(request, "host"); !probe && !answers_to(host)) {
     return error_response(403, fmt::format("this service does not answer to the name '{0}'; use its address, or start "
                                            "it with --allow-host {0}",

@@ -109,7 +109,8 @@ def test_another_site_s_page_changes_nothing(service):
 
     status, text = service.request("GET", "/api/status", headers=rebound)
     assert (status, "--allow-host other.test" in text) == (403, True)
-    assert service.request("GET", "/metrics", headers=rebound)[0] == 200
+    for probed in ("/metrics", "/healthz", "/livez", "/readyz"):
+        assert service.request("GET", probed, headers=rebound)[0] == 200, probed
     for host in (f"localhost:{port}", f"reduce.test:{port}", socket.gethostname(), f"[::1]:{port}"):
         assert service.request("PATCH", "/api/config", {}, {"Host": host, "Origin": f"http://{host}"})[0] == 200
 
