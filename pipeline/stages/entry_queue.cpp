@@ -5,7 +5,7 @@
 namespace ringstream::stages {
 namespace {
 
-constexpr std::size_t reserve_for_other_entries = std::size_t{256} << 20U;
+constexpr std::size_t largest_reserve = std::size_t{256} << 20U;
 /// A shutdown must end each of them, at over 100 microseconds apiece.
 constexpr std::size_t most_waiting_series = 10'000;
 /// With less, the batches' fixed costs take enough of the machine to slow four links of sparse frames by a tenth.
@@ -16,7 +16,7 @@ std::size_t other_entry_bytes(const Entry& entry) {
   std::size_t bytes = sizeof entry;
   if (const auto* start = std::get_if<SeriesStart>(&entry)) {
     bytes += start->header->held_bytes();
-    bytes = std::max(bytes, reserve_for_other_entries / most_waiting_series);
+    bytes = std::max(bytes, largest_reserve / most_waiting_series);
   }
   return bytes;
 }
@@ -28,6 +28,9 @@ bool stored_alike(const Frame& left, const Frame& right) {
 }
 
 }  // namespace
+
+EntryQueue::EntryQueue(std::size_t capacity, Overload overload, std::size_t workers, std::size_t memory)
+    : capacity_(capacity), reserve_(std::min(largest_reserve, memory / 16)), overload_(overload), workers_(workers) {}
 
 std::size_t EntryQueue::worthwhile_batches() const {
   return std::max(waiting_bytes_ / bytes_worth_a_worker, waiting_frames_ / frames_worth_a_worker);
@@ -79,7 +82,7 @@ bool EntryQueue::merge_into_last(const Entry& entry) {
 void EntryQueue::push_other(Entry entry) {
   std::unique_lock lock(mutex_);
   if (merge_into_last(entry)) return;
-  freed_.wait(lock, [this] { return other_bytes_ < reserve_for_other_entries; });
+  freed_.wait(lock, [this] { return other_bytes_ < reserve_; });
   other_bytes_ += other_entry_bytes(entry);
   entries_.push_back(std::move(entry));
   ++pushed_;

@@ -4,6 +4,7 @@
 #include <deque>
 #include <mutex>
 
+#include "core/memory_limit.hpp"
 #include "pipeline/stages/job.hpp"
 
 namespace ringstream::stages {
@@ -26,8 +27,8 @@ class EntryQueue {
     bool overdue = false;
   };
 
-  EntryQueue(std::size_t capacity, Overload overload, std::size_t workers)
-      : capacity_(capacity), overload_(overload), workers_(workers) {}
+  /// `memory` is all that the process may use.
+  EntryQueue(std::size_t capacity, Overload overload, std::size_t workers, std::size_t memory = memory_limit());
 
   /// False if the frame is shed.
   [[nodiscard]] bool push_frame(Frame&& frame);
@@ -55,6 +56,7 @@ class EntryQueue {
   void wake_a_worker_if_due(std::unique_lock<std::mutex> lock);
 
   const std::size_t capacity_;
+  const std::size_t reserve_;
   const Overload overload_;
   const std::size_t workers_;
   mutable std::mutex mutex_;
