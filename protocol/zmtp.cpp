@@ -94,9 +94,9 @@ void SubscriberSession::obey(std::string_view command, std::string& reply) {
   if (!ready()) {
     if (name != "READY") throw InputError("it skipped the handshake");
     require_receiver_type(sender_, command);
-    // It is never served, and hangs up by itself once our own properties have told it why.
-    if (properties_.contains(writer_property) && property_in(command, service_property)) return;
-    stage_ = Stage::ready;
+    // Closing would keep our own properties from telling it why.
+    turned_away_ = properties_.contains(writer_property) && property_in(command, service_property);
+    if (!turned_away_) stage_ = Stage::ready;
   } else if (name == "SUBSCRIBE" || name == "CANCEL") {
     subscribe(command, name == "SUBSCRIBE");
   } else {

@@ -50,6 +50,8 @@ class SubscriberSession {
 
   /// The handshake is done.
   [[nodiscard]] bool ready() const { return stage_ == Stage::ready; }
+  /// It is a service on the port for a writer, and so never becomes ready.
+  [[nodiscard]] bool turned_away() const { return turned_away_; }
   [[nodiscard]] bool wants(std::string_view topic) const;
 
  private:
@@ -64,6 +66,7 @@ class SubscriberSession {
 
   Sender sender_;
   Properties properties_;
+  bool turned_away_ = false;
   Stage stage_ = Stage::greeting;
   std::string unread_;
   /// Not counted: a SUB socket cancels a prefix only once it has no use left for it.

@@ -28,6 +28,7 @@ class PushConnection {
   [[nodiscard]] Clock::duration age() const { return Clock::now() - made_; }
   /// The handshake is done.
   [[nodiscard]] bool ready() const { return session_.ready(); }
+  [[nodiscard]] bool turned_away() const { return session_.turned_away(); }
   [[nodiscard]] bool awaits_acknowledgement() const { return !outgoing_.empty(); }
   [[nodiscard]] pollfd interest() const;
 

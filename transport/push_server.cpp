@@ -137,6 +137,12 @@ class PushServer::Loop {
   void drop_unresponsive() {
     next_inspection_ = Clock::now() + std::chrono::milliseconds(500);
     accepting_ = true;
+    for_each_of(greeting_, [](const PushConnection& peer) {
+      // A service that reads our handshake has hung up by then, but one with libzmq has not.
+      if (peer.turned_away() && peer.age() > std::chrono::seconds(1)) {
+        throw InputError("it is `ringstream serve`, which keeps no frames; connect it to the copy");
+      }
+    });
     greeting_.remove_if([](const PushConnection& peer) { return peer.age() > std::chrono::seconds(30); });
     for_each_of(consumers_, [this](const PushConnection& consumer) {
       const bool replaceable = options_.drop_silent || consumers_.size() > options_.links;

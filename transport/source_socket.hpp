@@ -18,7 +18,7 @@ struct SourceOptions {
   bool bind = false;
   /// Other consumers are meant to get part of the stream.
   bool may_be_shared = false;
-  /// Says so in the handshake, so that a relay refuses it the writer's place. Not through libzmq.
+  /// Says so in the handshake, so that a relay refuses it the writer's place.
   bool is_service = false;
   /// A sender whose machine has not answered for this long is taken to be gone.
   std::chrono::seconds timeout{25};

@@ -51,6 +51,7 @@ class ZmqSource final : public SourceSocket {
     socket_.set(zmq::sockopt::linger, 0);
     socket_.set(zmq::sockopt::ipv6, options_.endpoint.find('[') != std::string::npos);
     if (options_.subscribe) socket_.set(zmq::sockopt::subscribe, "");
+    if (options_.is_service) declare_service();
     const tcp::KeepAlive keep_alive(options_.timeout);
     socket_.set(zmq::sockopt::tcp_keepalive, 1);
     socket_.set(zmq::sockopt::tcp_keepalive_idle, keep_alive.idle);
@@ -164,6 +165,13 @@ class ZmqSource final : public SourceSocket {
   };
 
   static constexpr Clock::duration look_interval = std::chrono::milliseconds(200);
+
+  void declare_service() {
+    // ZMQ_METADATA, which zmq.h names only among its drafts. A library that lacks it declares nothing.
+    constexpr int metadata_option = 95;
+    const std::string property = fmt::format("{}:1", zmtp::service_property);
+    zmq_setsockopt(socket_.handle(), metadata_option, property.data(), property.size());
+  }
 
   void open() {
     try {

@@ -70,10 +70,11 @@ def test_a_second_signal_ends_the_wait_for_the_writer_and_loses_nothing(program,
     assert replayed(program, saved, len(SEVENTH)) == SEVENTH
 
 
-def test_a_service_on_the_writer_s_port_gets_nothing(program):
-    with Relay(program) as relay, Service(program, source=relay.writer) as service:
+@pytest.mark.parametrize("receiver", ["direct", "libzmq"])
+def test_a_service_on_the_writer_s_port_gets_nothing(program, receiver):
+    with Relay(program) as relay, Service(program, "--receiver", receiver, source=relay.writer) as service:
         send_and_wait(relay, SEVENTH)
-        eventually(lambda: "connect to its copy" in service.log())
+        eventually(lambda: "connect to its copy" in service.log() or "connect it to the copy" in relay.log())
         assert take(new_writer(relay), len(SEVENTH)) == SEVENTH
 
 
