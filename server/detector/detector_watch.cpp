@@ -106,6 +106,11 @@ void DetectorWatch::complete(SeriesStart& start) {
   masks_wanted_ |= !has_any_mask(*sent) && (start.joined_late || hides_bad_pixels(*start.header));
 }
 
+std::optional<std::uint64_t> DetectorWatch::dropped_frames() const {
+  const std::uint64_t count = reported_drops_;
+  return count == no_report ? std::nullopt : std::optional(count);
+}
+
 void DetectorWatch::run(const std::stop_token& stop) {
   name_this_thread("detector");
   std::optional<Simplon> detector;
@@ -135,6 +140,7 @@ void DetectorWatch::run(const std::stop_token& stop) {
 
 void DetectorWatch::lose_contact(const std::string& error) {
   instruments_->up.Set(0);
+  reported_drops_ = no_report;
   instruments_->stream_enabled.Set(0);
   {
     const std::scoped_lock lock(mutex_);
@@ -198,6 +204,7 @@ void DetectorWatch::count_dropped(const Simplon& detector) {
   const std::uint64_t before = last_dropped_.value_or(dropped);
   const std::uint64_t more = dropped >= before ? dropped - before : dropped;
   last_dropped_ = dropped;
+  reported_drops_ = dropped;
   if (more == 0) return;
   instruments_->dropped.Increment(static_cast<double>(more));
   log::warning("the detector has dropped {} frames since it was armed", dropped);
@@ -210,6 +217,9 @@ void DetectorWatch::follow_pixels(const Simplon& detector, bool acquiring) {
   if (acquiring && settled_ && !series_began && !masks_wanted_) return;
   lock.unlock();
   const PixelSetup setup = detector.pixel_setup();
+  lock.lock();
+  known_.learn_region(setup.layout.region, setup.layout.shape);
+  lock.unlock();
   SeriesHeader described{.serial_number = setup.layout.serial_number,
                          .shape = setup.layout.shape,
                          .mask_applied = setup.mask_applied,

@@ -31,12 +31,15 @@ class DetectorWatch {
   void complete(SeriesStart& start);
   /// Of Stream V1's clock, for a series whose header does not tell.
   [[nodiscard]] double ticks_per_second() const { return ticks_per_second_; }
+  /// Since the detector was armed, as of the last look. Nothing while no API answers.
+  [[nodiscard]] std::optional<std::uint64_t> dropped_frames() const;
   /// No `suggest` may follow.
   void stop() { thread_ = {}; }
 
  private:
   using Clock = std::chrono::steady_clock;
   struct Instruments;
+  static constexpr std::uint64_t no_report = ~std::uint64_t{0};
 
   struct NewestSeries {
     std::string run;
@@ -62,6 +65,7 @@ class DetectorWatch {
   /// That of the source's port; empty if it is not the detector's own.
   std::string format_;
   std::atomic<double> ticks_per_second_ = SeriesHeader().ticks_per_second;
+  std::atomic<std::uint64_t> reported_drops_ = no_report;
 
   // The thread's own.
   bool ever_answered_ = false;

@@ -1,7 +1,10 @@
 #include "server/detector/known_masks.hpp"
 
+#include <nlohmann/json.hpp>
+
 #include <algorithm>
 #include <functional>
+#include <utility>
 
 namespace ringstream {
 namespace {
@@ -9,6 +12,12 @@ namespace {
 constexpr std::string_view difference_channel = "difference";
 
 bool is_threshold_mask(const ChannelHeader& channel) { return channel.mask && channel.name.starts_with("threshold_"); }
+
+std::string region_stated_by(const SeriesHeader& header) {
+  const auto fields = nlohmann::json::parse(header.fields_json, nullptr, false);
+  const auto region = fields.find("roi_mode");
+  return region != fields.end() && region->is_string() ? region->get<std::string>() : "";
+}
 
 }  // namespace
 
@@ -25,6 +34,7 @@ void KnownMasks::learn(const SeriesHeader& header) {
     if (!serial_number_.empty() && serial_number_ != header.serial_number) *this = {};
     serial_number_ = header.serial_number;
   }
+  learn_region(region_stated_by(header), header.shape.value_or(shape_.value_or(Shape{})));
   if (header.mask_applied) mask_applied_ = header.mask_applied;
   if (header.mask_to_zero) mask_to_zero_ = header.mask_to_zero;
   if (!header.channels.empty()) channel_names_.clear();
@@ -38,6 +48,13 @@ void KnownMasks::learn(const SeriesHeader& header) {
     keep(channel);
   }
   if (header.shape) shape_ = header.shape;
+}
+
+void KnownMasks::learn_region(const std::string& region, Shape shape) {
+  if (region.empty() || region == "disabled") return;
+  const std::string before = std::exchange(region_, region);
+  if (before.empty() || before == region) return;
+  std::erase_if(masks_, [shape](const ChannelHeader& known) { return known.mask->shape == shape; });
 }
 
 void KnownMasks::forget(std::string_view channel, Shape shape) {

@@ -12,6 +12,8 @@ namespace ringstream {
 class KnownMasks {
  public:
   void learn(const SeriesHeader& header);
+  /// A detector's `roi_mode`. Two regions can have one shape, as 4M-L and 4M-R of a 9M do.
+  void learn_region(const std::string& region, Shape shape);
   /// With the masks and the flags about them that it lacks. If it states no shape, they are of the last one stated.
   SeriesHeader completed(SeriesHeader header);
 
@@ -21,6 +23,8 @@ class KnownMasks {
   std::shared_ptr<const Mask> mask_of(const std::string& channel, Shape shape);
 
   std::string serial_number_;
+  /// The last one that was not the whole detector.
+  std::string region_;
   std::optional<Shape> shape_;
   std::optional<bool> mask_applied_;
   std::optional<bool> mask_to_zero_;

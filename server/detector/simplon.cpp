@@ -151,6 +151,7 @@ PixelSetup Simplon::pixel_setup() const {
   PixelSetup setup{.layout = {.serial_number = simplon_text(find_config("detector_number")),
                               .shape = {.rows = get_count(path_of("detector", "config/y_pixels_in_detector")),
                                         .columns = get_count(path_of("detector", "config/x_pixels_in_detector"))},
+                              .region = simplon_text(find_config("roi_mode")),
                               .thresholds = thresholds()},
                    .mask_applied = simplon_flag(find_config("pixel_mask_applied")),
                    .mask_to_zero = simplon_flag(find_config("mask_to_zero"))};

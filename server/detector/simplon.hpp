@@ -22,6 +22,8 @@ struct PixelSetup {
   struct Layout {
     std::string serial_number;
     Shape shape;
+    /// Its `roi_mode`.
+    std::string region;
     std::vector<Threshold> thresholds;
     /// The numbers of the two thresholds that are subtracted, or empty.
     std::vector<unsigned> difference;

@@ -73,6 +73,24 @@ def test_v1_series_take_the_mask_of_the_last_that_had_one(program, flags):
         assert service.reduce(v1_series(frames, 8, another | {"mask_to_zero": False})).end["complete"]
 
 
+def test_mask_of_one_region_is_not_taken_for_another_of_the_same_shape(program, flags):
+    left = {"nimages": 1, "pixel_mask_applied": False, "roi_mode": "4M-L"}
+    with Service(program, *flags) as service:
+        assert_level(service.reduce(v1_with_mask([frame_with(ONE)], 1, left, ONE)))
+        assert_level(service.reduce(v1_series([frame_with(ONE)], 2, left)))
+        assert_doubted(service.reduce(v1_series([frame_with(OTHER)], 3, left | {"roi_mode": "4M-R"})))
+
+
+def test_mask_is_fetched_again_for_another_region_of_the_same_shape(program, flags):
+    with control_unit(ONE) as unit:
+        unit.values[CONFIG + "roi_mode"] = "4M-L"
+        with Service(program, *flags, "--detector", unit.address) as service:
+            wait_for_fetches(service, 1)
+            unit.values |= {PIXEL_MASK: mask_value(OTHER), CONFIG + "roi_mode": "4M-R"}
+            wait_for_fetches(service, 2)
+            assert_level(service.reduce(v1_series([frame_with(OTHER)], 1)))
+
+
 def test_v2_series_take_the_last_mask_of_their_channel_and_shape(program, flags):
     def reduce(channels, late=False, shape=SHAPE, **masks):
         size = {"image_size_y": shape[0], "image_size_x": shape[1]}
