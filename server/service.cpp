@@ -213,7 +213,7 @@ class Service::Running {
   std::once_flag stopped_;
 
   const std::shared_ptr<Metrics> metrics_ = std::make_shared<Metrics>();
-  SharingGuard guard_{settings_, *metrics_};
+  SharingGuard guard_{settings_, *metrics_, [this] { return detector_.dropped_frames(); }};
   Controller controller_{table_, metrics_->registry()};
   /// As at the start.
   const std::shared_ptr<const ReductionRequest> request_ = controller_.request();

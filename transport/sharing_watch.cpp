@@ -21,6 +21,7 @@ std::optional<SharingWatch::Place> SharingWatch::place_of(const StreamMessage& m
 
 SharingWatch::Proof SharingWatch::note(std::size_t link, const StreamMessage& message, Time now) {
   const std::optional<Place> place = place_of(message);
+  const bool after_unreadable = std::exchange(after_unreadable_, !place);
   if (!place) return Proof::none;
   std::optional<Place>& last = links_[link];
   const bool same_series = last && last->series == place->series;
@@ -31,7 +32,7 @@ SharingWatch::Proof SharingWatch::note(std::size_t link, const StreamMessage& me
   constexpr std::size_t most_series = 4096;
   if (goes_back || series_.size() >= most_series) forget();
 
-  Series& series = series_[place->series];
+  Series& series = series_.try_emplace(place->series, Series{.has_start = after_unreadable}).first->second;
   if (const auto* start = std::get_if<StartMessage>(&message)) {
     series.has_start = true;
     series.expected = start->header.expected_frames;
@@ -54,7 +55,7 @@ SharingWatch::Proof SharingWatch::note(std::size_t link, const StreamMessage& me
     const std::size_t whole_before = whole_;
     judge_passed_series();
     // Where series are shorter than a round of our links, no step can be measured.
-    if (next_turn || (whole_ > whole_before && whole_ > links_.size())) proof = Proof::between_series;
+    if (next_turn || (whole_ > whole_before && whole_ > links_.size())) proof = Proof::for_good;
   }
   if (stride_stands()) proof = Proof::none;
   if (proof != Proof::none) clear_signs();
@@ -71,9 +72,15 @@ SharingWatch::Proof SharingWatch::step_within(Series& series, std::uint64_t step
   series.proved |= proves;
   series.uneven |= proves || (series.has_step && step != stride_);
   series.has_step = true;
-  if (proves) return Proof::within_series;
+  if (proves) return Proof::for_now;
   if (stride_stands()) return Proof::none;
-  if (std::exchange(stride_, step) != step) steps_ = even_steps_ = 0;
+  const std::uint64_t before = std::exchange(stride_, step);
+  // Not in a series that was never ours alone: there, a detector may drop frames beside a writer.
+  if (series.proved && steps_ == 1 && (step == before + 1 || step + 1 == before)) {
+    ++series.wobbles;
+    if (series.is_overloaded()) return Proof::for_good;
+  }
+  if (step != before) steps_ = even_steps_ = 0;
   ++steps_;
   even_steps_ = series.uneven ? 0 : even_steps_ + 1;
   return Proof::none;
@@ -87,7 +94,7 @@ SharingWatch::Proof SharingWatch::step_to_end(Series& series, std::uint64_t from
   if (!out_of_turn && step > links_.size()) return Proof::none;
   if (!std::exchange(series.uneven, true)) even_steps_ = 0;
   series.proved = true;
-  return Proof::between_series;
+  return Proof::for_good;
 }
 
 bool SharingWatch::is_next_turn(const Place& from, const Place& to) const {
@@ -116,11 +123,11 @@ void SharingWatch::judge(std::uint64_t number, const Series& series) {
   const bool follows = std::exchange(last_judged_, number).value_or(number - 1) == number - 1;
   const bool whole = follows && framed && series.has_all_frames();
   whole_ = whole ? whole_ + 1 : 0;
-  lacked_something_ = !whole && !series.proved;
+  lacked_something_ = !whole && !series.proved && !series.was_not_triggered();
   with_start_and_end_ = framed ? with_start_and_end_ + 1 : 0;
   if (with_start_and_end_ > links_.size()) torn_ = 0;
-  // Old firmware leaves out the end, also of a series that was armed and never triggered.
-  if (framed || (series.has_start && (series.has_all_frames() || series.frames == 0))) return;
+  // Old firmware leaves out the end, also of a series that was aborted or never triggered.
+  if (framed || (series.has_start && series.frames == series.furthest)) return;
   if (has_stride()) verdict_ = stride_text();
   if (series.proved) return;
   torn_with_frames_ += series.frames > 0 ? 1 : 0;
@@ -128,14 +135,20 @@ void SharingWatch::judge(std::uint64_t number, const Series& series) {
     verdict_ = "one short series after the other lacks its start or its end";
 }
 
-bool SharingWatch::stride_is_a_sign() const {
+std::optional<SharingWatch::Time::duration> SharingWatch::hearing_of_stride() const {
   constexpr std::size_t telling_rounds = 4;
-  if (series_.empty()) return false;
+  if (series_.empty()) return std::nullopt;
   const auto& [number, series] = *series_.rbegin();
+  if (series.is_overloaded()) return std::nullopt;
+  // The API is asked once a second.
+  const Time::duration usual = reported_drops_ ? 2 * hearing : hearing;
   const std::size_t rounds = series.has_start && series.has_end ? convincing_rounds : telling_rounds;
-  if (even_steps_ >= rounds * links_.size()) return true;
-  const bool end_is_due = series.expected && series.furthest + stride_ > *series.expected;
-  return has_stride() && ((end_is_due && !series.has_end) || (number > joined_series_ && !series.has_start));
+  if (even_steps_ >= rounds * links_.size()) return usual;
+  if (!has_stride()) return std::nullopt;
+  if (number > joined_series_ && !series.has_start) return usual;
+  const bool end_is_due = !series.has_end && series.expected && series.furthest + stride_ > *series.expected;
+  // Some detectors send the end only once they are disarmed.
+  return end_is_due ? std::optional<Time::duration>(5 * hearing) : std::nullopt;
 }
 
 std::string SharingWatch::stride_text() const {
@@ -143,15 +156,26 @@ std::string SharingWatch::stride_text() const {
 }
 
 void SharingWatch::advance(Time now) {
-  sign_since_ = stride_is_a_sign() ? std::optional(sign_since_.value_or(now)) : std::nullopt;
-  if (sign_since_ && !verdict_ && now >= *sign_since_ + hearing) verdict_ = stride_text();
+  const std::optional<Time::duration> needed = hearing_of_stride();
+  if (!needed) return sign_since_.reset();
+  if (!sign_since_) sign_since_ = now;
+  if (verdict_ || now < *sign_since_ + hearing) return;
+  // By now the count is this series', though it lags.
+  Series& series = series_.rbegin()->second;
+  if (reported_drops_ > (series.furthest - series.frames) / 4) {
+    series.drops_reported = series.uneven = true;
+    even_steps_ = 0;
+  } else if (now >= *sign_since_ + *needed) {
+    verdict_ = stride_text();
+  }
 }
 
 bool SharingWatch::has_doubt() const {
   if (steps_ > 0 || torn_ > 0 || lacked_something_) return true;
   if (series_.empty()) return false;
   const Series& series = series_.rbegin()->second;
-  return !series.proved && (!series.has_start || (series.has_end && !series.has_all_frames()));
+  if (series.proved || series.was_not_triggered()) return false;
+  return !series.has_start || (series.has_end && !series.has_all_frames());
 }
 
 void SharingWatch::clear_signs() {

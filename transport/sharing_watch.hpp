@@ -18,13 +18,13 @@ namespace ringstream {
 /// Frames that the sender drops lengthen the steps too, but it drops neither starts nor ends, and nothing before its
 /// queue has filled. So the signs of sharing are one exact stride from the beginning of a series or connection, the
 /// same from later on if a start or an end is then absent, and several short series in a row without their start or
-/// end.
+/// end. Gaps that a slow consumer leaves differ by one again and again, which turns never do.
 class SharingWatch {
  public:
   using Time = std::chrono::steady_clock::time_point;
 
-  /// That the link's earlier messages were for nobody else.
-  enum class Proof : std::uint8_t { none, within_series, between_series };
+  /// That the link's earlier messages were for nobody else. One `for_now` may also come from a writer that stalls.
+  enum class Proof : std::uint8_t { none, for_now, for_good };
 
   /// A sign must stand this long, so that the rest of a fast series and its end can speak against it.
   static constexpr std::chrono::seconds hearing{1};
@@ -33,6 +33,8 @@ class SharingWatch {
 
   Proof note(std::size_t link, const StreamMessage& message, Time now);
   void advance(Time now);
+  /// How many frames the detector's API says it has dropped in this series. Nothing if there is no API.
+  void sender_reports(std::optional<std::uint64_t> dropped) { reported_drops_ = dropped; }
   /// What came before says nothing about what follows, as after a lost connection.
   void forget();
 
@@ -64,8 +66,16 @@ class SharingWatch {
     /// Its steps differ, or one was a proof.
     bool uneven = false;
     bool proved = false;
+    /// Since it was proved: single steps that were one longer or shorter than the next.
+    std::size_t wobbles = 0;
+    bool drops_reported = false;
 
     [[nodiscard]] bool has_all_frames() const { return frames > 0 && frames >= expected.value_or(furthest); }
+    /// Too long for another consumer to have had all of its frames.
+    [[nodiscard]] bool was_not_triggered() const {
+      return has_start && has_end && frames == 0 && expected > convincing_rounds;
+    }
+    [[nodiscard]] bool is_overloaded() const { return drops_reported || wobbles >= 3; }
   };
 
   [[nodiscard]] std::optional<Place> place_of(const StreamMessage& message) const;
@@ -74,7 +84,8 @@ class SharingWatch {
   [[nodiscard]] bool is_next_turn(const Place& from, const Place& to) const;
   void judge_passed_series();
   void judge(std::uint64_t number, const Series& series);
-  [[nodiscard]] bool stride_is_a_sign() const;
+  /// How long the stride must stand, if it is a sign at all.
+  [[nodiscard]] std::optional<Time::duration> hearing_of_stride() const;
   [[nodiscard]] bool stride_stands() const;
   [[nodiscard]] std::string stride_text() const;
   void clear_signs();
@@ -85,6 +96,9 @@ class SharingWatch {
   std::map<std::uint64_t, Series> series_;
   /// The latest of the links' first series. Its start may have been sent before we listened.
   std::uint64_t joined_series_ = 0;
+  /// The last message could not be read, and may have been a start.
+  bool after_unreadable_ = false;
+  std::optional<std::uint64_t> reported_drops_;
 
   std::uint64_t stride_ = 0;
   /// In a row of that length, and those of them in series that had no other.

@@ -41,6 +41,12 @@ bool RescueFile::await_done(std::chrono::milliseconds longest) {
   return changed_.wait_for(lock, longest, [this] { return done_; });
 }
 
+void RescueFile::await_room(std::chrono::milliseconds longest) {
+  std::unique_lock lock(mutex_);
+  changed_.wait_for(lock, longest,
+                    [this] { return failure_ || finished_ || waiting_bytes_ <= most_waiting_bytes_ / 2; });
+}
+
 bool RescueFile::strained() const {
   const std::scoped_lock lock(mutex_);
   return failure_ || short_of_room_ || waiting_bytes_ > most_waiting_bytes_;
@@ -74,6 +80,7 @@ void RescueFile::write_to(const std::string& path) {
     short_of_room_ = written > room;
     waiting_bytes_ -= next.held_bytes();
     waiting_.pop_front();
+    changed_.notify_all();
   }
   lock.unlock();
   recording.close();

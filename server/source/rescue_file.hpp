@@ -29,6 +29,8 @@ class RescueFile {
   void discard();
   /// After either of those. False if the disk has yet to take it all.
   bool await_done(std::chrono::milliseconds longest);
+  /// Until no more than half of `most_waiting_bytes` wait, or the disk fails.
+  void await_room(std::chrono::milliseconds longest);
 
   /// The disk fails, lags, or has lost half of its free room to this file.
   [[nodiscard]] bool strained() const;

@@ -31,9 +31,10 @@ WireMessage copy_of_message(const WireMessage& message) {
 
 }  // namespace
 
-SharingGuard::SharingGuard(const ServiceSettings& settings, Metrics& metrics)
+SharingGuard::SharingGuard(const ServiceSettings& settings, Metrics& metrics, DropCount reported_drops)
     : settings_(settings),
       metrics_(metrics),
+      reported_drops_(std::move(reported_drops)),
       watch_(settings.links),
       only_reports_(!settings.source.leaves_if_shared()),
       held_(settings.links) {
@@ -42,20 +43,28 @@ SharingGuard::SharingGuard(const ServiceSettings& settings, Metrics& metrics)
 
 void SharingGuard::note(std::size_t link, const StreamMessage& parsed, const SourceMessage& message,
                         Clock::time_point now) {
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
   if (must_leave_) return file_->append(message);
+  watch_.sender_reports(reported_drops_());
   const SharingWatch::Proof proof = watch_.note(link, parsed, now);
   if (only_reports_) return report_verdict();
   if (proof != SharingWatch::Proof::none) accept_proof(link, proof);
   // The message that brings a proof is held too: a writer may have connected just before it.
   hold(link, parsed, message);
   review(now);
+  if (must_leave_ || !file_ || !had_stride_ || !watch_.has_doubt()) return;
+  // Slowing down hands a writer more turns, and costs a service that is alone less than leaving would.
+  const std::shared_ptr<RescueFile> file = file_;
+  lock.unlock();
+  constexpr std::chrono::milliseconds longest_wait{250};
+  file->await_room(longest_wait);
 }
 
 void SharingGuard::advance() {
   const std::scoped_lock lock(mutex_);
   if (must_leave_) return;
   const auto now = Clock::now();
+  watch_.sender_reports(reported_drops_());
   watch_.advance(now);
   only_reports_ ? report_verdict() : review(now);
 }
@@ -67,7 +76,9 @@ void SharingGuard::source_is_a_copy() {
 
 void SharingGuard::link_lost() {
   const std::scoped_lock lock(mutex_);
-  if (!only_reports_ && !file_ && watch_.has_doubt()) open_file();
+  if (must_leave_) return;
+  // Nothing that comes over a new connection can clear a doubt about the old one.
+  keep_what_is_in_doubt();
   watch_.forget();
 }
 
@@ -78,10 +89,14 @@ void SharingGuard::accept_proof(std::size_t link, SharingWatch::Proof proof) {
     if (!file_) open_file();
     close_file(true);
   }
-  if (proof == SharingWatch::Proof::between_series) had_stride_ = false;
+  if (proof == SharingWatch::Proof::for_good) had_stride_ = false;
   if (file_ && !had_stride_) close_file(false);
-  for (const Taken& taken : held_[link]) held_bytes_ -= taken.message.size();
-  held_[link].clear();
+  release(held_[link]);
+}
+
+void SharingGuard::release(std::deque<Taken>& held) {
+  for (const Taken& taken : held) held_bytes_ -= taken.message.size();
+  held.clear();
 }
 
 void SharingGuard::hold(std::size_t link, const StreamMessage& parsed, const WireMessage& message) {
@@ -151,7 +166,7 @@ void SharingGuard::open_file() {
       if (start != nullptr && taken.message.storage.data() == start->storage.data()) start = nullptr;
     }
   }
-  file_ = std::make_unique<RescueFile>(settings_.rescue_folders, settings_.rescue_buffer_bytes);
+  file_ = std::make_shared<RescueFile>(settings_.rescue_folders, settings_.rescue_buffer_bytes);
   if (start != nullptr) file_->append(*start);
   for (const auto& each : all) file_->append(*each.second);
 }
@@ -205,9 +220,16 @@ std::optional<std::string> SharingGuard::departure() const {
 
 void SharingGuard::shut_down() {
   const std::scoped_lock lock(mutex_);
-  if (only_reports_ || departed_) return;
+  if (!departed_) keep_what_is_in_doubt();
+}
+
+void SharingGuard::keep_what_is_in_doubt() {
+  if (only_reports_) return;
   if (!file_ && watch_.has_doubt()) open_file();
-  if (file_) close_file(true);
+  if (!file_) return;
+  close_file(true);
+  for (std::deque<Taken>& held : held_) release(held);
+  had_stride_ = false;
 }
 
 }  // namespace ringstream

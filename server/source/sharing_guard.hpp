@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <list>
 
 #include "core/log.hpp"
@@ -17,9 +18,12 @@ namespace ringstream {
 class SharingGuard {
  public:
   using Clock = std::chrono::steady_clock;
+  /// As `SharingWatch::sender_reports` takes it.
+  using DropCount = std::function<std::optional<std::uint64_t>()>;
 
-  SharingGuard(const ServiceSettings& settings, Metrics& metrics);
+  SharingGuard(const ServiceSettings& settings, Metrics& metrics, DropCount reported_drops);
 
+  /// May wait for the disk while a stride is unexplained.
   void note(std::size_t link, const StreamMessage& parsed, const SourceMessage& message, Clock::time_point now);
   /// To be called several times a second while no message comes.
   void advance();
@@ -47,14 +51,17 @@ class SharingGuard {
   };
 
   void accept_proof(std::size_t link, SharingWatch::Proof proof);
+  void release(std::deque<Taken>& held);
   void hold(std::size_t link, const StreamMessage& parsed, const WireMessage& message);
   void review(Clock::time_point now);
   void report_verdict();
   void open_file();
   void close_file(bool keep);
+  void keep_what_is_in_doubt();
 
   const ServiceSettings& settings_;
   Metrics& metrics_;
+  const DropCount reported_drops_;
   log::Throttle log_;
   std::atomic<bool> must_leave_ = false;
 
@@ -72,9 +79,9 @@ class SharingGuard {
   std::uint64_t torn_series_at_proof_ = 0;
   /// A writer that stalls lets frames come one after the other, so then only the series' end can clear the doubt.
   bool had_stride_ = false;
-  std::unique_ptr<RescueFile> file_;
+  std::shared_ptr<RescueFile> file_;
   /// Closed, but perhaps still busy with the disk.
-  std::list<std::unique_ptr<RescueFile>> closing_;
+  std::list<std::shared_ptr<RescueFile>> closing_;
   std::string sign_;
   std::size_t links_left_ = 0;
   bool left_in_a_gap_ = true;

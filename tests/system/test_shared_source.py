@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import zmq
 
+from tests.support.control_unit import DROPPED, control_unit
 from tests.support.data import poisson_frames
 from tests.support.relay import Relay, patient_socket, reader, take
 from tests.support.service import PATIENCE, Service
@@ -168,6 +169,36 @@ def test_frames_that_the_detector_drops_and_a_late_join_are_no_reason_to_leave(p
         assert service.request("GET", "/healthz")[0] == 200
         assert service.stop() == 0
     assert "another consumer" not in service.log() and not list(tmp_path.iterdir())
+
+
+def test_stride_that_the_detector_s_api_counts_as_dropped_is_no_reason_to_leave(program, poni, tmp_path):
+    with (
+        control_unit(np.zeros(SHAPE)) as unit,
+        Service(program, "--poni", poni, "--rescue", tmp_path, "--detector", unit.address) as service,
+    ):
+        unit.values[DROPPED] = 50
+        service.reduce(series_of(1, 101, range(1, 101, 2)))
+        # Longer than the sign has to stand.
+        time.sleep(2.3)
+        assert service.request("GET", "/healthz")[0] == 200
+        assert service.reduce(series_of(2, 3)).end["complete"]
+        assert service.stop() == 0
+    assert not kept_in(tmp_path)
+
+
+def test_what_was_in_doubt_when_the_detector_restarted_stays(program, poni, tmp_path):
+    with Service(program, "--poni", poni, "--rescue", tmp_path) as service:
+        await_links(service)
+        writer, sent = join(service.detector), series_of(1, 4)
+        service.send(*sent)
+        others = take(writer, 3)
+        eventually(lambda: service.metric("ringstream_frames_received_total") == 2)
+        writer.close()
+        service.restart_detector()
+        service.send(*series_of(2, 5))
+        eventually(lambda: service.metric("ringstream_frames_received_total") == 7)
+        assert service.stop() == 0
+    assert sorted(kept_in(tmp_path) + others) == sorted(sent)
 
 
 def test_sharing_on_purpose_is_only_reported_and_only_while_it_lasts(program, poni, tmp_path):

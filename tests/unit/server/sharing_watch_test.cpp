@@ -188,6 +188,80 @@ TEST(SharingWatch, LateJoinsAbortsAndFirmwareWithoutEndsAreNoSign) {
   }
 }
 
+TEST(SharingWatch, ConsumerThatKeepsUpWithUnderHalfOfTheFramesHasNoDoubtForLong) {
+  for (const double frames_for_each : {2.05, 2.5, 2.95, 7.3}) {
+    Dealer dealer(1);
+    dealer.start(2000);
+    dealer.frames(0, 20);
+    std::size_t in_doubt = 0;
+    for (std::size_t taken = 0; 20 + static_cast<double>(taken) * frames_for_each < 2000; ++taken) {
+      const auto frame = 20 + static_cast<std::uint64_t>(static_cast<double>(taken) * frames_for_each);
+      dealer.frames(frame, frame + 1);
+      in_doubt = dealer.watch.has_doubt() ? in_doubt + 1 : 0;
+      ASSERT_LT(in_doubt, 64U) << frames_for_each;
+    }
+    dealer.pass(1min);
+    EXPECT_FALSE(dealer.found) << frames_for_each;
+  }
+}
+
+TEST(SharingWatch, FramesThatAreDroppedBesideAWriterProveNothing) {
+  SharingWatch watch(1);
+  SharingWatch::Time now;
+  watch.note(0, StartMessage{}, now);
+  for (std::uint64_t frame = 1; frame < 1000; frame += frame % 5 == 0 ? 3 : 2) {
+    ASSERT_EQ(watch.note(0, ImageMessage{.frame = frame}, now += 10ms), SharingWatch::Proof::none);
+  }
+}
+
+TEST(SharingWatch, EndThatWaitsForADisarmIsNoSignAtOnce) {
+  Dealer dealer(1);
+  dealer.drops = [](std::uint64_t frame) { return frame > 50 && frame % 2 == 1; };
+  dealer.start(200);
+  dealer.frames(0, 200);
+  dealer.pass(3s);
+  EXPECT_FALSE(dealer.found);
+  dealer.pass(3s);
+  EXPECT_TRUE(dealer.found);
+}
+
+TEST(SharingWatch, FewReportedDropsDoNotExplainAStride) {
+  Dealer dealer(1);
+  dealer.others = 1;
+  dealer.watch.sender_reports(7);
+  dealer.start(10'000);
+  dealer.frames(0, 300);
+  EXPECT_TRUE(dealer.found);
+}
+
+TEST(SharingWatch, StartsThatCannotBeReadAreNotMissing) {
+  Dealer dealer(1);
+  while (++dealer.series < 10) {
+    dealer.deal(BadMessage{});
+    dealer.frames(0, 1);
+    dealer.end();
+  }
+  EXPECT_FALSE(dealer.found);
+}
+
+TEST(SharingWatch, AbortsWithoutEndsOnSeveralLinksAreNoSign) {
+  Dealer dealer(4);
+  while (dealer.series < 20) {
+    dealer.start(100);
+    dealer.frames(0, 2);
+  }
+  EXPECT_FALSE(dealer.found);
+}
+
+TEST(SharingWatch, SeriesThatIsNeverTriggeredLeavesNoDoubt) {
+  Dealer dealer(1);
+  while (dealer.series < 3) {
+    dealer.start(100);
+    dealer.end();
+    EXPECT_FALSE(dealer.watch.has_doubt());
+  }
+}
+
 TEST(SharingWatch, LinkThatLagsIsNoSign) {
   SharingWatch watch(2);
   SharingWatch::Time now;
