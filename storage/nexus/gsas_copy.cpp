@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <numeric>
 
 #include "reduce/geometry/units.hpp"
@@ -42,8 +43,7 @@ bool is_cheap_to_copy(const OutputDescription& output, const SeriesStart& series
   constexpr double most_bytes = 100e6;
   constexpr double most_bytes_a_second = 2e6;
   const std::vector<std::size_t>& shape = find_array(output.layout, "intensity")->shape;
-  const double row_bytes =
-      std::accumulate(shape.begin() + 1, shape.end(), 2.0 * sizeof(float), std::multiplies<double>());
+  const double row_bytes = std::accumulate(shape.begin() + 1, shape.end(), 2.0 * sizeof(float), std::multiplies());
   const double frame_time = series.header->frame_time.value_or(series.header->exposure.value_or(0));
   return (series.expected && static_cast<double>(*series.expected) * row_bytes <= most_bytes) ||
          row_bytes <= most_bytes_a_second * frame_time;
