@@ -74,7 +74,7 @@ void SeriesWriter::end(const SeriesEnd& end, const std::optional<std::string>& s
   in_series_ = false;
   write([&](nexus::NexusFile& file) {
     problem = file.end(end);
-    close_after_series_ = close_after_series_ || file.is_nearly_full();
+    close_after_series_ = close_after_series_ || file.has_many_entries();
     outcome.file = finish_series(file);
     sync = file.sync_task();
   });

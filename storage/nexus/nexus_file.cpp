@@ -24,7 +24,11 @@ NexusFile::NexusFile(NewFile file, FileNotes notes) : bytes_(std::move(file)), f
 
 NexusFile::~NexusFile() = default;
 
-bool NexusFile::is_nearly_full() const { return entries_ >= most_members / 2; }
+bool NexusFile::has_many_entries() const {
+  // The time that HDF5 takes to link an entry grows with the square of their number. By here it begins to show.
+  constexpr unsigned many = 2048;
+  return entries_ >= many;
+}
 
 void NexusFile::begin(const SeriesStart& start, SeriesNotes notes) {
   start_ = start;

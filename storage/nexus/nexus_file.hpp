@@ -34,8 +34,8 @@ class NexusFile {
   [[nodiscard]] std::uint64_t size() const { return bytes_.size(); }
   /// Frames that were added and are not on the disk yet.
   [[nodiscard]] std::uint64_t pending_frames() const { return pending_frames_; }
-  /// Whether a further series had better go to another file, since it may need many entries.
-  [[nodiscard]] bool is_nearly_full() const;
+  /// Whether a further series had better go to another file, since each entry takes longer to add than the last.
+  [[nodiscard]] bool has_many_entries() const;
   /// Whether its path still leads to it.
   [[nodiscard]] bool is_in_place() const { return bytes_.is_in_place(); }
   /// Goes on in a copy, for a file that has lost its name.

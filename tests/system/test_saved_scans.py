@@ -29,11 +29,13 @@ def energy_scan(program, folder, steps, *flags):
 
 
 @pytest.mark.large
-def test_an_energy_scan_of_1100_steps_is_one_file_that_grows_evenly(program, tmp_path):
-    path, sizes = energy_scan(program, tmp_path, 1100, "--bins", 10)
-    assert sizes[1099] - sizes[999] < 1.05 * (sizes[100] - sizes[0])
+def test_an_energy_scan_of_2050_steps_grows_evenly_and_goes_on_in_a_second_file(program, tmp_path):
+    path, sizes = energy_scan(program, tmp_path, 2050, "--bins", 10)
+    assert sizes[2040] - sizes[1940] < 1.05 * (sizes[100] - sizes[0])
     with h5py.File(path) as file:
-        assert list(file) == ["entry", *(f"entry_{step}" for step in range(2, 1101))]
+        assert [entry["series/series"][0] for entry in file.values()] == [2049, 2050]
+    with h5py.File(tmp_path / "series_000001.h5") as file:
+        assert list(file) == ["entry", *(f"entry_{step}" for step in range(2, 2049))]
         last = file["entry_1100"]
         assert last["instrument/monochromator/wavelength"][()] == pytest.approx(1.11)
         np.testing.assert_array_equal(last["radial/data/I"], file["entry/radial/data/I"])
