@@ -126,11 +126,13 @@ void SharingWatch::judge(std::uint64_t number, const Series& series) {
   lacked_something_ = !whole && !series.proved && !series.was_not_triggered();
   with_start_and_end_ = framed ? with_start_and_end_ + 1 : 0;
   if (with_start_and_end_ > links_.size()) torn_ = 0;
+  // The next start may come in turn only because a writer has left with the other frames.
+  if (framed && series.frames > 1 && series.has_step && !series.uneven) ++suspect_series_;
   // Old firmware leaves out the end, also of a series that was aborted or never triggered.
   if (framed || (series.has_start && series.frames == series.furthest)) return;
   if (has_stride()) verdict_ = stride_text();
   if (series.proved) return;
-  torn_with_frames_ += series.frames > 0 ? 1 : 0;
+  suspect_series_ += series.frames > 0 ? 1 : 0;
   if (++torn_ >= convincing_series && !verdict_)
     verdict_ = "one short series after the other lacks its start or its end";
 }

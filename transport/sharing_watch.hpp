@@ -44,8 +44,9 @@ class SharingWatch {
   [[nodiscard]] bool has_doubt() const;
   /// The latest steps are too regular for chance.
   [[nodiscard]] bool has_stride() const { return steps_ >= convincing_rounds * links_.size(); }
-  /// How many series have come with frames but without their start or end. A late join is not among them.
-  [[nodiscard]] std::uint64_t torn_series() const { return torn_with_frames_; }
+  /// How many series have come with frames but without their start or end, or at one stride throughout. A late join is
+  /// not among them.
+  [[nodiscard]] std::uint64_t suspect_series() const { return suspect_series_; }
 
  private:
   static constexpr std::size_t convincing_rounds = 12;
@@ -112,7 +113,7 @@ class SharingWatch {
   /// The last series that was judged lacked something, or did not follow the one before it.
   bool lacked_something_ = false;
   std::optional<std::uint64_t> last_judged_;
-  std::uint64_t torn_with_frames_ = 0;
+  std::uint64_t suspect_series_ = 0;
   std::optional<std::string> verdict_;
 };
 

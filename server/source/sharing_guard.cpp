@@ -85,7 +85,7 @@ void SharingGuard::link_lost() {
 void SharingGuard::accept_proof(std::size_t link, SharingWatch::Proof proof) {
   doubt_since_.reset();
   // Whoever had the rest of that series has gone since.
-  if (std::exchange(torn_series_at_proof_, watch_.torn_series()) != watch_.torn_series()) {
+  if (std::exchange(suspect_series_at_proof_, watch_.suspect_series()) != watch_.suspect_series()) {
     if (!file_) open_file();
     close_file(true);
   }

@@ -76,7 +76,7 @@ class SharingGuard {
   /// The newest one, whatever has been proved since. Had we not been there, it would have waited for a late writer.
   std::optional<Taken> start_;
   std::optional<Clock::time_point> doubt_since_;
-  std::uint64_t torn_series_at_proof_ = 0;
+  std::uint64_t suspect_series_at_proof_ = 0;
   /// A writer that stalls lets frames come one after the other, so then only the series' end can clear the doubt.
   bool had_stride_ = false;
   std::shared_ptr<RescueFile> file_;

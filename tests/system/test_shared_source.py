@@ -186,15 +186,18 @@ def test_stride_that_the_detector_s_api_counts_as_dropped_is_no_reason_to_leave(
     assert not kept_in(tmp_path)
 
 
-def test_what_was_in_doubt_when_the_detector_restarted_stays(program, poni, tmp_path):
+@pytest.mark.parametrize(("length", "detector_restarts"), [(4, True), (5, False)])
+def test_what_a_writer_lacked_stays_after_it_has_gone(program, poni, tmp_path, length, detector_restarts):
     with Service(program, "--poni", poni, "--rescue", tmp_path) as service:
         await_links(service)
-        writer, sent = join(service.detector), series_of(1, 4)
+        writer, sent = join(service.detector), series_of(1, length)
         service.send(*sent)
         others = take(writer, 3)
         eventually(lambda: service.metric("ringstream_frames_received_total") == 2)
         writer.close()
-        service.restart_detector()
+        settle(service.detector)
+        if detector_restarts:
+            service.restart_detector()
         service.send(*series_of(2, 5))
         eventually(lambda: service.metric("ringstream_frames_received_total") == 7)
         assert service.stop() == 0
