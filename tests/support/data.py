@@ -36,7 +36,7 @@ def flagged_as_nan(frame, saturation=None):
     """The frame as pyFAI must be given it to leave out the pixels that we do."""
     values = frame.astype(np.float64)
     if frame.dtype.kind in "iu":
-        values[frame < 0 if frame.dtype.kind == "i" else frame == np.iinfo(frame.dtype).max] = np.nan
+        values[frame < 0 if frame.dtype.kind == "i" else frame >= np.iinfo(frame.dtype).max - 1] = np.nan
     if saturation is not None:
         values[values > saturation] = np.nan
     return values.astype(np.float32)

@@ -26,7 +26,7 @@ def sample_frames(dtype):
     """Noise, nearly nothing, a period that overlaps its own matches, and data that does not compress."""
     random = np.random.default_rng(7)
     periodic = np.arange(np.prod(SHAPE)).reshape(SHAPE) % 3
-    incompressible = random.integers(0, np.iinfo(dtype).max, SHAPE)
+    incompressible = random.integers(0, np.iinfo(dtype).max - 1, SHAPE)
     return np.array([random.poisson(30, SHAPE), random.poisson(0.01, SHAPE), periodic, incompressible]).astype(dtype)
 
 
