@@ -79,7 +79,9 @@ void Outputs::discard() noexcept {
 void Outputs::replace_old_result(FileReport& report) {
   // An input with a damaged frame must be reducible again, but not one that has lost its data files meanwhile.
   const bool ended = report.done + report.lost >= report.expected;
-  if (!report.complete() && !(ended && report.done > 0 && report.done >= nexus::reduced_frames_in(output_))) {
+  const bool as_whole =
+      report.complete() || (ended && report.done > 0 && report.done >= nexus::reduced_frames_in(output_));
+  if (!as_whole) {
     report.errors.push_back(fmt::format("the earlier result stays as it was; this run's is in {}{}",
                                         held_back_.string(), text_ ? " and " + text_->folder().path().string() : ""));
     return;

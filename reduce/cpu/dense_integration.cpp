@@ -16,8 +16,8 @@ template <typename T>
 void sum_dense_bin(const Integration& integration, const DenseMatrix& matrix, std::size_t bin, const T* frame,
                    ValidValues valid, const ResultRow& row) {
   BinSums sums;
-  double minimum = INFINITY;
-  double maximum = -INFINITY;
+  double minimum = HUGE_VAL;
+  double maximum = -HUGE_VAL;
   for (std::uint32_t entry = matrix.entries.first[bin]; entry < matrix.entries.first[bin + 1]; ++entry) {
     const double count = frame[matrix.entries.pixel[entry]];
     if (!valid.contains(count)) continue;

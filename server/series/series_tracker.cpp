@@ -209,6 +209,13 @@ std::optional<SeriesTracker::Step> SeriesTracker::opening_step() const {
   return Step{at_once ? Time::min() : end_of_wait(next->first_heard), Step::Kind::open, next};
 }
 
+SeriesTracker::Step SeriesTracker::step_of_split_off(SeriesList::const_iterator series) const {
+  // Its start comes after all that a slower link has of the series before it.
+  const bool of_front = series->id.fits(series_.front().id) && (front_is_open_ || series_.front().would_open());
+  const Time heard = std::max(series->first_heard, of_front ? series_.front().last_heard : Time::min());
+  return {end_of_wait(heard), of_front ? Step::Kind::rejoin : Step::Kind::discard, series};
+}
+
 std::optional<SeriesTracker::Step> SeriesTracker::next_step(bool spares_lone_ends) const {
   std::optional<Step> earliest = front_is_open_ ? std::nullopt : opening_step();
   const auto consider = [&earliest](const Step& step) {
@@ -219,10 +226,7 @@ std::optional<SeriesTracker::Step> SeriesTracker::next_step(bool spares_lone_end
   for (auto series = series_.begin(); series != series_.end(); ++series) {
     if (is_open(*series) || series->would_open() || (spares_lone_ends && !series->order.holding())) continue;
     if (series->split_off) {
-      // Its start comes after all that a slower link has of the series before it.
-      const bool of_front = series->id.fits(series_.front().id) && (front_is_open_ || series_.front().would_open());
-      const Time heard = std::max(series->first_heard, of_front ? series_.front().last_heard : Time::min());
-      consider({end_of_wait(heard), of_front ? Step::Kind::rejoin : Step::Kind::discard, series});
+      consider(step_of_split_off(series));
     } else if (series->is_stale() || links_.size() == 1) {
       consider({series->first_heard + link_wait_, Step::Kind::discard, series});
     } else if (early_end == series_.end()) {

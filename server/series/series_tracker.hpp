@@ -181,6 +181,7 @@ class SeriesTracker {
   [[nodiscard]] Time end_of_wait(Time since) const { return std::max(since, progress_) + link_wait_; }
   [[nodiscard]] std::optional<Time> closing_time() const;
   [[nodiscard]] std::optional<Step> opening_step() const;
+  [[nodiscard]] Step step_of_split_off(SeriesList::const_iterator series) const;
   void take(const Step& step, Time now);
   void skip_front_gap(Time now);
   void open_front(Time now);

@@ -44,7 +44,7 @@ SharingGuard::SharingGuard(const ServiceSettings& settings, Metrics& metrics, Dr
 void SharingGuard::note(std::size_t link, const StreamMessage& parsed, const SourceMessage& message,
                         Clock::time_point now) {
   std::unique_lock lock(mutex_);
-  if (must_leave_) return file_->append(message);
+  if (must_leave_) return file_->append(static_cast<const WireMessage&>(message));
   watch_.sender_reports(reported_drops_());
   const SharingWatch::Proof proof = watch_.note(link, parsed, now);
   if (only_reports_) return report_verdict();
@@ -112,7 +112,7 @@ void SharingGuard::hold(std::size_t link, const StreamMessage& parsed, const Wir
     return held.size() > 1 && (file_ || held.size() > most_for_a_link || held_bytes_ > settings_.rescue_buffer_bytes);
   };
   if (file_) {
-    file_->append(message);
+    file_->append(static_cast<const WireMessage&>(message));
   } else if (too_much() && watch_.has_doubt()) {
     open_file();
   }

@@ -47,8 +47,9 @@ TEST_P(EngineTest, TellsDataFromFlagsBriefly) {
     Frames frames{.format = {brief_shape, one.type}, .meaning = one.meaning, .is_flag = [&](double value) {
                     return one.flags.contains(value);
                   }};
-    frames.add(
-        [&](std::size_t pixel) { return pixel % 7 == 0 ? rare[random.below(rare.size())] : 10 + random.below(30); });
+    frames.add([&](std::size_t pixel) {
+      return pixel % 7 == 0 ? rare[random.below(rare.size())] : std::floor(random.between(10, 40));
+    });
     for (const auto& plan : plans) EXPECT_TRUE(reduces(plan, frames));
     for (const double cut : {-10, 4}) EXPECT_TRUE(sparsifies(*plans.begin(), frames, cut));
   }
