@@ -144,7 +144,7 @@ std::span<const SettingKey> file_keys() {
     std::vector<SettingKey> all{
         {"output", Kind::path, "OUT.h5", "The NeXus file to write"},
         {"overwrite", Kind::boolean, "", "Replace outputs that exist. An input is never replaced"},
-        {"frames", Kind::value, "FIRST:END", "Only these frames of each input, counted from 0 and without END"},
+        {"frames", Kind::value, "FIRST:END", "Only these frames of each input, counted from 0 and without END", true},
         {"value", Kind::values, "NAME[=DATASET]",
          "Save a number with each frame, from a dataset or from FILE::DATASET"},
         {"export", Kind::values, "xy|xye|chi|fxye|qye|dat|txt",

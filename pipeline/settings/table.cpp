@@ -139,7 +139,7 @@ SettingsTable SettingsTable::load(const std::optional<std::filesystem::path>& fi
     if (given.empty()) continue;
     const bool repeatable = key->kind == SettingKey::Kind::values || key->kind == SettingKey::Kind::paths;
     if (const auto other = std::ranges::adjacent_find(given, std::not_equal_to{});
-        !repeatable && other != given.end()) {
+        key->only_once && other != given.end()) {
       throw InputError("{} is given twice, as '{}' and as '{}'; expected it once", state.where(name), other[0],
                        other[1]);
     }

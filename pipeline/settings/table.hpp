@@ -29,6 +29,8 @@ struct SettingKey {
   Kind kind = Kind::value;
   std::string_view value_name;
   std::string_view help;
+  /// Whoever gives it twice may mean both, as of two ranges or two files, so the last does not simply win.
+  bool only_once = kind == Kind::path;
 };
 
 /// Settings from a file, flags or JSON, read by type. Text is converted, so `--bins 200` and `bins = 200` are alike.
@@ -37,8 +39,8 @@ class SettingsTable {
  public:
   SettingsTable();
 
-  /// Flags, by key name, win over the file. It is an error if a key is not among `keys`, or takes one value and is
-  /// given two.
+  /// Flags, by key name, win over the file. It is an error if a key is not among `keys`, or is `only_once` and given
+  /// two values.
   static SettingsTable load(const std::optional<std::filesystem::path>& file,
                             const std::map<std::string, std::vector<std::string>>& flags,
                             std::span<const SettingKey> keys);

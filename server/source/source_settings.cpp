@@ -10,7 +10,7 @@ std::span<const SettingKey> source_keys() {
   using Kind = SettingKey::Kind;
   static constexpr std::array keys{
       SettingKey{"source", Kind::value, "ENDPOINT",
-                 "The detector's socket: tcp://HOST:9999 for Stream V1, tcp://HOST:31001 for V2"},
+                 "The detector's socket: tcp://HOST:9999 for Stream V1, tcp://HOST:31001 for V2", true},
       SettingKey{"source_socket", Kind::value, "pull|sub",
                  "pull for a PUSH socket such as a detector's, sub for a PUB socket (default: pull)"},
       SettingKey{"source_bind", Kind::boolean, "", "Listen on --source for a sender that connects"},

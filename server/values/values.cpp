@@ -35,7 +35,8 @@ std::vector<std::string> expected_value_names(const SettingsTable& settings, con
 std::span<const SettingKey> value_keys() {
   using Kind = SettingKey::Kind;
   static constexpr std::array<SettingKey, 5> keys{{
-      {"values_source", Kind::value, "ENDPOINT", "A ZeroMQ source of beamline values, such as monitors and motors"},
+      {"values_source", Kind::value, "ENDPOINT", "A ZeroMQ source of beamline values, such as monitors and motors",
+       true},
       {"values_socket", Kind::value, "pull|sub", "Our socket for it (default: pull)"},
       {"values_bind", Kind::boolean, "", "Listen at that endpoint instead of connecting to it"},
       {"values_wait", Kind::value, "SECONDS", "How long a frame waits for a late value (default: 0.5)"},
