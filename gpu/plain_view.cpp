@@ -13,7 +13,12 @@ std::size_t dense_frames_per_pass(const FrameFormat& format) {
 
 PlainFrames plain_view(const DeviceFrames& frames, const Batch& batch, const std::uint32_t* unmasked, Workspace& dense,
                        const Stream& stream) {
-  PlainFrames plain{.frames = frames, .valid = valid_values(batch), .unmasked = unmasked};
+  const ValidValues valid = valid_values(batch);
+  PlainFrames plain{.frames = frames,
+                    .valid = valid,
+                    .counts = valid.are_counts(),
+                    .largest_count = static_cast<std::uint32_t>(std::min<double>(valid.largest, UINT32_MAX)),
+                    .unmasked = unmasked};
   if (frames.compressed) {
     const std::span pixels = dense.array<std::uint8_t>(frames.count * batch.format.frame_bytes());
     decompress_frames(frames, pixels.data(), stream.get());

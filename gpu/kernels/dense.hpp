@@ -16,6 +16,9 @@ namespace ringstream::gpu {
 struct PlainFrames {
   DeviceFrames frames;
   ValidValues valid;
+  /// Set where the values `are_counts`, which one comparison of integers then tells from flags.
+  bool counts;
+  std::uint32_t largest_count;
   /// A bit for each pixel.
   const std::uint32_t* unmasked;
 };

@@ -17,15 +17,18 @@ class PlainFrame {
     return __ldg(reinterpret_cast<const std::uint32_t*>(pixels_) + pixel);
   }
 
-  __device__ double value_at(std::uint32_t pixel) const {
-    const std::uint32_t bits = bits_at(pixel);
+  __device__ double value_at(std::uint32_t pixel) const { return value_of(bits_at(pixel)); }
+
+  __device__ double value_of(std::uint32_t bits) const {
     if (plain_.valid.type == DataType::float32) return __uint_as_float(bits);
     return plain_.valid.type == DataType::int32 ? static_cast<double>(static_cast<std::int32_t>(bits)) : bits;
   }
 
   /// NaN if the pixel is flagged.
   __device__ double count_at(std::uint32_t pixel) const {
-    const double count = value_at(pixel);
+    const std::uint32_t bits = bits_at(pixel);
+    if (plain_.counts) return bits <= plain_.largest_count ? static_cast<double>(bits) : NAN;
+    const double count = value_of(bits);
     return plain_.valid.contains(count) ? count : NAN;
   }
 

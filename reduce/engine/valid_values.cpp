@@ -11,16 +11,15 @@ namespace {
 double largest_count_of(std::size_t bits) { return std::ldexp(1.0, static_cast<int>(bits)) - 3; }
 
 void add_float_markers(const PixelMeaning& meaning, ValidValues& valid) {
-  const auto add = [&valid](double marker) { valid.markers.at(valid.marker_count++) = static_cast<float>(marker); };
-  // What both markers of 32 bits round to.
-  add(0x1p32);
   if (meaning.marker_bits && *meaning.marker_bits < 32) {
-    add(largest_count_of(*meaning.marker_bits) + 1);
-    add(largest_count_of(*meaning.marker_bits) + 2);
+    valid.markers[0] = largest_count_of(*meaning.marker_bits) + 1;
+    valid.markers[1] = largest_count_of(*meaning.marker_bits) + 2;
+    valid.has_markers = true;
   }
   if (meaning.negative_markers && meaning.negatives != Negatives::data) {
-    add(-1);
-    add(-2);
+    valid.markers[2] = -1;
+    valid.markers[3] = -2;
+    valid.has_markers = true;
   }
 }
 

@@ -15,9 +15,9 @@ struct ValidValues {
   /// Both are valid, and finite.
   double smallest = 0;
   double largest = 0;
-  /// Flags that lie between them.
-  std::array<float, 5> markers{};
-  std::uint32_t marker_count = 0;
+  /// Flags that lie between them, in float frames. Those not in use are NaN.
+  std::array<double, 4> markers{NAN, NAN, NAN, NAN};
+  bool has_markers = false;
   /// Whether a frame has a fault if it holds an unmasked pixel that `is_unexplained`.
   bool refuses_negatives = false;
 
@@ -27,9 +27,10 @@ struct ValidValues {
   [[nodiscard]] DataType summed_as() const { return are_counts() ? type : DataType::float32; }
 
   [[nodiscard]] RINGSTREAM_HOST_DEVICE bool contains(double value) const {
-    bool valid = value >= smallest && value <= largest;
-    for (std::uint32_t index = 0; index < marker_count; ++index) valid &= value != markers[index];
-    return valid;
+    // 2^32 is what both markers of 32 bits round to.
+    const bool in_range = value >= smallest && value <= largest && value != 0x1p32;
+    if (!has_markers) return in_range;
+    return in_range && value != markers[0] && value != markers[1] && value != markers[2] && value != markers[3];
   }
 
   /// Negative, and none of the usual flags: -1, -2 and the least int32.
