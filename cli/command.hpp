@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "pipeline/settings/table.hpp"
+#include "settings/table.hpp"
 
 namespace ringstream::cli {
 

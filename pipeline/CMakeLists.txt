@@ -1,3 +1,3 @@
 ringstream_library(pipeline
-  PUBLIC ringstream::reduce ringstream::storage nlohmann_json::nlohmann_json
-  PRIVATE ringstream::gpu tomlplusplus::tomlplusplus)
+  PUBLIC ringstream::reduce ringstream::storage ringstream::settings
+  PRIVATE ringstream::gpu)

@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "pipeline/settings/table.hpp"
 #include "reduce/engine/engine.hpp"
+#include "settings/table.hpp"
 
 namespace ringstream {
 

@@ -4,13 +4,13 @@
 
 #include "core/errors.hpp"
 #include "core/log.hpp"
+#include "core/thread_name.hpp"
 #include "pipeline/stages/delivery.hpp"
 #include "pipeline/stages/engine_guard.hpp"
 #include "pipeline/stages/entry_queue.hpp"
 #include "pipeline/stages/hang_watch.hpp"
 #include "pipeline/stages/job_line.hpp"
 #include "pipeline/stages/planner.hpp"
-#include "pipeline/thread_name.hpp"
 
 namespace ringstream {
 

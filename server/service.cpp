@@ -6,21 +6,21 @@
 #include <list>
 
 #include "core/errors.hpp"
+#include "http/http_server.hpp"
 #include "pipeline/engine_choice.hpp"
 #include "pipeline/settings/reduction_settings.hpp"
 #include "reduce/recipe/request.hpp"
 #include "server/control/routes.hpp"
 #include "server/detector/detector_watch.hpp"
-#include "server/http/http_server.hpp"
-#include "server/http/json_bodies.hpp"
+#include "server/json_bodies.hpp"
 #include "server/live/live_view.hpp"
 #include "server/publish/publisher.hpp"
 #include "server/saving/saving.hpp"
 #include "server/series_log.hpp"
 #include "server/source/link.hpp"
 #include "server/source/link_memory.hpp"
-#include "server/source/source_settings.hpp"
 #include "server/values/values.hpp"
+#include "transport/source_settings.hpp"
 
 namespace ringstream {
 

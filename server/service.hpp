@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "http/route.hpp"
 #include "pipeline/pipeline.hpp"
-#include "pipeline/settings/table.hpp"
 #include "server/control/controller.hpp"
-#include "server/http/route.hpp"
+#include "settings/table.hpp"
 
 namespace prometheus {
 class Registry;

@@ -5,10 +5,10 @@
 
 #include "core/errors.hpp"
 #include "core/memory_limit.hpp"
-#include "server/rescue_folder.hpp"
 #include "server/series/series_tracker.hpp"
-#include "server/setting_values.hpp"
-#include "server/source/source_settings.hpp"
+#include "settings/values.hpp"
+#include "transport/rescue_folder.hpp"
+#include "transport/source_settings.hpp"
 
 namespace ringstream {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "pipeline/pipeline.hpp"
-#include "pipeline/settings/table.hpp"
+#include "settings/table.hpp"
 #include "transport/source_socket.hpp"
 
 namespace ringstream {

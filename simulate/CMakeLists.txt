@@ -1,1 +1,2 @@
-ringstream_library(simulate PUBLIC ringstream::reduce ringstream::storage ringstream::transport PRIVATE external::cppzmq nlohmann_json::nlohmann_json)
+ringstream_library(simulate PUBLIC ringstream::reduce ringstream::storage ringstream::transport ringstream::http
+  PRIVATE external::cppzmq)

@@ -7,7 +7,7 @@ foreach(folder ${folders})
   if(sources)
     add_executable(test_${folder} ${sources})
     target_link_libraries(test_${folder} PRIVATE
-      ringstream::server ringstream::client ringstream::simulate ringstream::gpu external::cppzmq
+      ringstream::server ringstream::relay ringstream::client ringstream::simulate ringstream::gpu external::cppzmq
       GTest::gmock GTest::gtest_main)
     target_compile_options(test_${folder} PRIVATE $<$<CONFIG:Release>:-O1>)
     add_test(NAME ${folder} COMMAND test_${folder} WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")

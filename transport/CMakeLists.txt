@@ -1,1 +1,1 @@
-ringstream_library(transport PUBLIC ringstream::protocol PRIVATE external::cppzmq)
+ringstream_library(transport PUBLIC ringstream::protocol ringstream::settings PRIVATE external::cppzmq)

@@ -8,7 +8,7 @@
 #include "client/token.hpp"
 #include "core/errors.hpp"
 #include "pipeline/settings/reduction_files.hpp"
-#include "server/control/merge_patch.hpp"
+#include "settings/merge_patch.hpp"
 
 namespace ringstream::cli {
 namespace {

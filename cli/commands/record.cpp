@@ -3,9 +3,9 @@
 #include "cli/command.hpp"
 #include "cli/stop_signal.hpp"
 #include "core/errors.hpp"
-#include "server/source/source_settings.hpp"
 #include "simulate/recorder.hpp"
 #include "transport/departure.hpp"
+#include "transport/source_settings.hpp"
 
 namespace ringstream::cli {
 namespace {

@@ -1,4 +1,4 @@
-#include "server/relay/relay.hpp"
+#include "relay/relay.hpp"
 
 #include "cli/command.hpp"
 #include "cli/stop_signal.hpp"

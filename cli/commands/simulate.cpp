@@ -6,8 +6,8 @@
 #include "cli/stop_signal.hpp"
 #include "core/errors.hpp"
 #include "core/log.hpp"
-#include "server/detector/simulated_simplon.hpp"
 #include "simulate/replay.hpp"
+#include "simulate/simulated_simplon.hpp"
 #include "storage/frames/frame_file.hpp"
 #include "storage/recording/recording.hpp"
 

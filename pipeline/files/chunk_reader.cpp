@@ -1,6 +1,6 @@
 #include "pipeline/files/chunk_reader.hpp"
 
-#include "pipeline/thread_name.hpp"
+#include "core/thread_name.hpp"
 
 namespace ringstream::files {
 namespace {

@@ -7,8 +7,8 @@
 #include "pipeline/files/chunk_reader.hpp"
 #include "pipeline/saving/nexus_sink.hpp"
 #include "pipeline/saving/text_sink.hpp"
-#include "pipeline/settings/table.hpp"
 #include "reduce/recipe/request.hpp"
+#include "settings/table.hpp"
 
 namespace ringstream::files {
 

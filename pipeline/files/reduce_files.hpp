@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "pipeline/settings/table.hpp"
+#include "settings/table.hpp"
 
 namespace ringstream {
 

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "pipeline/settings/table.hpp"
+#include "settings/table.hpp"
 #include "storage/nexus/records.hpp"
 
 namespace ringstream {

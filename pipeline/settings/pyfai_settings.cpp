@@ -8,8 +8,8 @@
 
 #include "core/errors.hpp"
 #include "pipeline/settings/reduction_values.hpp"
-#include "pipeline/settings/reduction_windows.hpp"
 #include "reduce/geometry/poni_fields.hpp"
+#include "settings/windows.hpp"
 #include "storage/hdf5/input_file.hpp"
 
 namespace ringstream {

@@ -5,8 +5,8 @@
 #include "core/errors.hpp"
 #include "pipeline/settings/reduction_kinds.hpp"
 #include "pipeline/settings/reduction_values.hpp"
-#include "pipeline/settings/reduction_windows.hpp"
 #include "reduce/geometry/units.hpp"
+#include "settings/windows.hpp"
 
 namespace ringstream {
 namespace {

@@ -4,7 +4,7 @@
 #include <span>
 #include <string_view>
 
-#include "pipeline/settings/table.hpp"
+#include "settings/table.hpp"
 
 namespace ringstream {
 

@@ -8,7 +8,7 @@
 #include "pipeline/settings/reduction_keys.hpp"
 #include "pipeline/settings/reduction_settings.hpp"
 #include "pipeline/settings/reduction_values.hpp"
-#include "pipeline/settings/reduction_windows.hpp"
+#include "settings/windows.hpp"
 
 namespace ringstream {
 namespace {

@@ -7,8 +7,8 @@
 #include <string>
 
 #include "core/image.hpp"
-#include "pipeline/settings/table.hpp"
 #include "reduce/recipe/recipe.hpp"
+#include "settings/table.hpp"
 
 namespace ringstream {
 

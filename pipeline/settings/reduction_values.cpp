@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "core/errors.hpp"
-#include "pipeline/settings/reduction_windows.hpp"
+#include "settings/windows.hpp"
 
 namespace ringstream {
 namespace {

@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include "pipeline/settings/table.hpp"
 #include "reduce/geometry/binning.hpp"
+#include "settings/table.hpp"
 
 namespace ringstream {
 

@@ -3,7 +3,7 @@
 #include <condition_variable>
 
 #include "core/log.hpp"
-#include "pipeline/thread_name.hpp"
+#include "core/thread_name.hpp"
 
 namespace ringstream::stages {
 namespace {

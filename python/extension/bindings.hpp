@@ -22,9 +22,9 @@
 #include "core/buffer.hpp"
 #include "core/data_type.hpp"
 #include "core/shape.hpp"
-#include "pipeline/settings/table.hpp"
 #include "reduce/engine/engine.hpp"
 #include "reduce/recipe/request.hpp"
+#include "settings/table.hpp"
 
 namespace ringstream::python {
 

@@ -4,9 +4,9 @@
 
 #include "core/errors.hpp"
 #include "pipeline/settings/reduction_keys.hpp"
-#include "pipeline/settings/reduction_windows.hpp"
 #include "python/extension/bindings.hpp"
 #include "server/service.hpp"
+#include "settings/windows.hpp"
 
 namespace ringstream::python {
 namespace {

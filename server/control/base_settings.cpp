@@ -5,8 +5,8 @@
 #include "pipeline/settings/reduction_files.hpp"
 #include "pipeline/settings/reduction_keys.hpp"
 #include "pipeline/settings/reduction_layers.hpp"
-#include "pipeline/settings/reduction_windows.hpp"
 #include "server/service.hpp"
+#include "settings/windows.hpp"
 
 namespace ringstream::control {
 namespace {

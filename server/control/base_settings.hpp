@@ -6,8 +6,8 @@
 #include <set>
 
 #include "core/errors.hpp"
-#include "pipeline/settings/table.hpp"
-#include "server/control/merge_patch.hpp"
+#include "settings/merge_patch.hpp"
+#include "settings/table.hpp"
 
 namespace ringstream::control {
 

@@ -7,10 +7,10 @@
 #include <mutex>
 
 #include "core/log.hpp"
+#include "http/instruments.hpp"
 #include "pipeline/settings/reduction_settings.hpp"
 #include "server/control/setups.hpp"
 #include "server/control/state_folder.hpp"
-#include "server/instruments.hpp"
 #include "storage/hdf5/input_file.hpp"
 
 namespace ringstream {

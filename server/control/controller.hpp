@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "pipeline/pipeline.hpp"
-#include "pipeline/settings/table.hpp"
+#include "settings/table.hpp"
 
 namespace prometheus {
 class Registry;

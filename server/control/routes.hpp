@@ -2,8 +2,8 @@
 
 #include <vector>
 
+#include "http/route.hpp"
 #include "server/control/controller.hpp"
-#include "server/http/route.hpp"
 
 namespace ringstream {
 

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "core/descriptor.hpp"
-#include "server/control/merge_patch.hpp"
+#include "settings/merge_patch.hpp"
 
 namespace ringstream::control {
 

@@ -5,11 +5,11 @@
 
 #include "core/errors.hpp"
 #include "core/log.hpp"
-#include "pipeline/thread_name.hpp"
+#include "core/thread_name.hpp"
+#include "http/instruments.hpp"
 #include "reduce/recipe/request.hpp"
-#include "server/detector/stream_port.hpp"
-#include "server/instruments.hpp"
-#include "server/source/source_settings.hpp"
+#include "transport/source_settings.hpp"
+#include "transport/stream_port.hpp"
 
 namespace ringstream {
 namespace {

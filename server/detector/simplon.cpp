@@ -7,8 +7,8 @@
 #include <map>
 
 #include "core/errors.hpp"
-#include "server/control/merge_patch.hpp"
 #include "server/detector/known_masks.hpp"
+#include "settings/merge_patch.hpp"
 
 namespace ringstream {
 namespace {

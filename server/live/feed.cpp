@@ -1,6 +1,6 @@
 #include "server/live/feed.hpp"
 
-#include "pipeline/thread_name.hpp"
+#include "core/thread_name.hpp"
 #include "server/live/topics.hpp"
 
 namespace ringstream::live {

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <thread>
 
-#include "server/http/route.hpp"
+#include "http/route.hpp"
 #include "server/live/updates.hpp"
 
 namespace ringstream::live {

@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "pipeline/thread_name.hpp"
+#include "core/thread_name.hpp"
 
 namespace ringstream::live {
 namespace {

@@ -11,7 +11,7 @@
 
 #include "core/errors.hpp"
 #include "core/log.hpp"
-#include "pipeline/thread_name.hpp"
+#include "core/thread_name.hpp"
 #include "protocol/text.hpp"
 #include "protocol/zmtp.hpp"
 

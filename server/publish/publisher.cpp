@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <random>
 
+#include "core/thread_name.hpp"
+#include "http/instruments.hpp"
 #include "pipeline/rows.hpp"
-#include "pipeline/thread_name.hpp"
 #include "protocol/topics.hpp"
 #include "reduce/recipe/request.hpp"
-#include "server/instruments.hpp"
 
 namespace ringstream {
 namespace {

@@ -6,7 +6,7 @@
 #include <optional>
 #include <utility>
 
-#include "pipeline/thread_name.hpp"
+#include "core/thread_name.hpp"
 
 namespace ringstream {
 

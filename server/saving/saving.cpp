@@ -5,7 +5,7 @@
 #include "core/memory_limit.hpp"
 #include "pipeline/saving/site.hpp"
 #include "server/saving/saver.hpp"
-#include "server/setting_values.hpp"
+#include "settings/values.hpp"
 
 namespace ringstream {
 namespace {

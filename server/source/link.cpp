@@ -1,6 +1,6 @@
 #include "server/source/link.hpp"
 
-#include "pipeline/thread_name.hpp"
+#include "core/thread_name.hpp"
 #include "server/detector/detector_watch.hpp"
 #include "transport/departure.hpp"
 

@@ -5,9 +5,9 @@
 #include <filesystem>
 
 #include "core/log.hpp"
-#include "pipeline/thread_name.hpp"
-#include "server/rescue_folder.hpp"
+#include "core/thread_name.hpp"
 #include "storage/recording/recording.hpp"
+#include "transport/rescue_folder.hpp"
 
 namespace ringstream {
 

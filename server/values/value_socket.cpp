@@ -6,7 +6,7 @@
 
 #include "core/errors.hpp"
 #include "core/log.hpp"
-#include "pipeline/thread_name.hpp"
+#include "core/thread_name.hpp"
 #include "server/values/value_message.hpp"
 
 namespace ringstream {

@@ -5,7 +5,7 @@
 
 #include <array>
 
-#include "server/http/frame_reader.hpp"
+#include "http/frame_reader.hpp"
 #include "tests/fuzz/target.hpp"
 
 namespace ringstream::fuzz {

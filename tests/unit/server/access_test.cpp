@@ -1,4 +1,4 @@
-#include "server/http/access.hpp"
+#include "http/access.hpp"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "server/relay/copy_queue.hpp"
+#include "relay/copy_queue.hpp"
 
 #include <gtest/gtest.h>
 

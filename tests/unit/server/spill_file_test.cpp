@@ -1,4 +1,4 @@
-#include "server/relay/spill_file.hpp"
+#include "relay/spill_file.hpp"
 
 #include <gtest/gtest.h>
 #include <sys/stat.h>

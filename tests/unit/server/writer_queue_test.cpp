@@ -1,4 +1,4 @@
-#include "server/relay/writer_queue.hpp"
+#include "relay/writer_queue.hpp"
 
 #include <gtest/gtest.h>
 

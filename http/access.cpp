@@ -1,0 +1,136 @@
+#include "http/access.hpp"
+
+#include <arpa/inet.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "client/token.hpp"
+
+namespace ringstream {
+namespace {
+
+std::string in_lower_case(std::string text) {
+  for (char& letter : text) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return text;
+}
+
+/// "name" of "Name.:80", and "[::1]" of "[::1]:80".
+std::string name_in_host_header(const std::string& header) {
+  std::string name = header.substr(0, header.find(':', header.starts_with('[') ? header.find(']') : 0));
+  if (name.ends_with('.')) name.pop_back();
+  return in_lower_case(name);
+}
+
+bool is_numeric_host(const std::string& name) {
+  in6_addr address{};
+  if (name.starts_with('[') && name.ends_with(']')) {
+    return inet_pton(AF_INET6, name.substr(1, name.size() - 2).c_str(), &address) == 1;
+  }
+  return inet_pton(AF_INET, name.c_str(), &address) == 1;
+}
+
+bool is_loopback_host(const std::string& name) {
+  return name == "localhost" || name == "[::1]" || (name.starts_with("127.") && is_numeric_host(name));
+}
+
+/// Takes a time that depends on the length of `given` alone.
+bool is_the_token(std::string_view given, std::string_view token) {
+  volatile std::size_t difference = given.size() ^ token.size();
+  for (std::size_t index = 0; index < given.size(); ++index) {
+    difference = difference | static_cast<unsigned char>(given[index] ^ token[index % token.size()]);
+  }
+  return difference == 0;
+}
+
+std::string header_or_empty(const HttpRequest& request, const std::string& name) {
+  const auto found = request.headers.find(name);
+  return found == request.headers.end() ? std::string() : found->second;
+}
+
+bool comes_from_another_site(const HttpRequest& request) {
+  if (!request.headers.contains("origin")) return false;
+  const std::string origin = in_lower_case(request.headers.at("origin"));
+  const std::string host = in_lower_case(header_or_empty(request, "host"));
+  return origin != "http://" + host && origin != "https://" + host;
+}
+
+}  // namespace
+
+HttpAccess::HttpAccess(const std::string& host)
+    : loopback_(is_loopback_host(host)), names_{"localhost", in_lower_case(host)} {
+  std::array<char, 256> own{};
+  if (gethostname(own.data(), own.size() - 1) != 0) return;
+  const std::string name = in_lower_case(own.data());
+  names_.push_back(name);
+  names_.push_back(name.substr(0, name.find('.')));
+}
+
+HttpAccess::HttpAccess(const std::string& host, const SettingsTable& settings) : HttpAccess(host) {
+  token_ = read_token(settings.text("token_file"));
+  for (const std::string& name : settings.texts("allow_host")) {
+    if (name.empty() || name.find_first_of("/* ") != std::string::npos) {
+      settings.refuse("allow_host", "host names, as reduce.example.org");
+    }
+    names_.push_back(name_in_host_header(name));
+  }
+}
+
+std::string_view HttpAccess::mode() const {
+  if (!token_.empty()) return "token";
+  return loopback_ ? "open" : "read_only";
+}
+
+/// Another site can point a name of its own at this address, and its page is then of the same origin as ours.
+/// It cannot do that with a number.
+bool HttpAccess::answers_to(const std::string& host_header) const {
+  const std::string name = name_in_host_header(host_header);
+  return name.empty() || is_numeric_host(name) || std::ranges::find(names_, name) != names_.end();
+}
+
+std::optional<HttpResponse> HttpAccess::refusal(const HttpRequest& request, bool opens_socket) const {
+  const bool changes = request.method != "GET";
+  // Scrapers and probes reach a service by whatever name their discovery gives it.
+  constexpr std::array<std::string_view, 4> probed{"/metrics", "/healthz", "/livez", "/readyz"};
+  const bool probe = !changes && std::ranges::find(probed, request.path) != probed.end();
+  if (const std::string host = header_or_empty(request, "host"); !probe && !answers_to(host)) {
+    return error_response(403, fmt::format("this service does not answer to the name '{0}'; use its address, or start "
+                                           "it with --allow-host {0}",
+                                           name_in_host_header(host)));
+  }
+  if ((changes || opens_socket) && comes_from_another_site(request)) {
+    return error_response(403, "another site's page may neither change nor follow anything here");
+  }
+  return changes ? refusal_of_change(request) : std::nullopt;
+}
+
+std::optional<HttpResponse> HttpAccess::refusal_of_change(const HttpRequest& request) const {
+  if (token_.empty()) {
+    if (loopback_) return std::nullopt;
+    return error_response(403,
+                          "this service listens beyond loopback and has no token, so nothing can be changed; start it "
+                          "with --token-file or RINGSTREAM_TOKEN");
+  }
+  constexpr std::string_view scheme = "bearer ";
+  const std::string given = header_or_empty(request, "authorization");
+  const bool bearer = in_lower_case(given.substr(0, scheme.size())) == scheme;
+  if (bearer && is_the_token(std::string_view(given).substr(scheme.size()), token_)) return std::nullopt;
+  HttpResponse response = error_response(
+      401, bearer ? "the token is wrong" : "a change needs the token, in the header 'Authorization: Bearer TOKEN'");
+  response.headers.emplace_back("WWW-Authenticate", "Bearer");
+  return response;
+}
+
+std::span<const SettingKey> access_keys() {
+  static constexpr std::array keys{
+      SettingKey{"token_file", SettingKey::Kind::path, "FILE",
+                 "Holds the token that changes need (default: the variable RINGSTREAM_TOKEN)"},
+      SettingKey{"allow_host", SettingKey::Kind::values, "NAME",
+                 "A further name by which browsers and clients reach this machine; may be repeated"},
+  };
+  return keys;
+}
+
+}  // namespace ringstream

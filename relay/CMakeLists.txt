@@ -1,0 +1,2 @@
+ringstream_library(relay PUBLIC ringstream::transport PRIVATE ringstream::http ringstream::storage external::cppzmq
+  external::prometheus)

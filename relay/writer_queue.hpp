@@ -1,0 +1,68 @@
+#pragma once
+
+#include "protocol/stream_label.hpp"
+#include "relay/rescuer.hpp"
+#include "transport/lossless_queue.hpp"
+
+namespace ringstream {
+
+/// What the file writer has yet to take. Thread-safe.
+///
+/// Many writers connect anew for each series, and the rest of an aborted one would spoil their next. So when a writer
+/// leaves within a series, that rest is withheld. It goes to the rescuer once the series is over, and to the next
+/// writer only if the series turns out to go on. Once a writer has shown that habit, whole series that it missed are
+/// withheld too.
+class WriterQueue final : public Supply {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  /// A writer that has come for a new series arms the detector sooner, and one that waited for the relay comes sooner.
+  static constexpr std::chrono::seconds writer_delay{5};
+
+  WriterQueue(std::size_t capacity_bytes, Rescuer& rescuer, Clock::duration delay = writer_delay)
+      : capacity_(capacity_bytes), delay_(delay), rescuer_(rescuer), queue_(capacity_bytes) {}
+
+  /// Never waits or refuses.
+  void push(SharedMessage message, StreamLabel::Kind kind);
+  [[nodiscard]] bool full() const;
+  void wait_for_room(Clock::time_point deadline);
+  /// It holds something that a writer could still get, though nothing more is pushed.
+  [[nodiscard]] bool awaits_writer() const;
+  [[nodiscard]] LosslessQueue::Counts counts() const { return queue_.counts(); }
+  [[nodiscard]] std::vector<SharedMessage> waiting() const { return queue_.waiting(); }
+
+  std::optional<Loan> lend() override;
+  void delivered(std::uint64_t ticket) override;
+  void take_back(std::uint64_t ticket) override { queue_.take_back(ticket); }
+  void consumer_came() override;
+  void consumer_left() override;
+
+ private:
+  [[nodiscard]] std::size_t room() const;
+  // With `mutex_`.
+  void withhold_rest();
+  void withhold_earlier_series();
+  void give_up_before(std::uint64_t ticket);
+
+  const std::size_t capacity_;
+  const Clock::duration delay_;
+  const Clock::time_point made_ = Clock::now();
+  Rescuer& rescuer_;
+  LosslessQueue queue_;
+
+  mutable std::mutex mutex_;
+  /// Of the starts, images and ends that are not delivered, by ticket.
+  std::map<std::uint64_t, StreamLabel::Kind> kinds_;
+  /// At the source.
+  bool series_open_ = false;
+  bool withholding_ = false;
+  bool had_writer_ = false;
+  /// By the present writer.
+  std::size_t starts_taken_ = 0;
+  /// How many in a row have left with just one series.
+  std::size_t one_series_writers_ = 0;
+  /// Since when the present writer is there.
+  std::optional<Clock::time_point> writer_came_;
+};
+
+}  // namespace ringstream

@@ -1,0 +1,1 @@
+ringstream_library(settings PUBLIC ringstream::reduce nlohmann_json::nlohmann_json PRIVATE tomlplusplus::tomlplusplus)

@@ -1,0 +1,263 @@
+#include "settings/table.hpp"
+
+#include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <numeric>
+#include <set>
+
+#include "core/errors.hpp"
+#include "settings/toml_file.hpp"
+#include "settings/windows.hpp"
+
+namespace ringstream {
+namespace {
+
+std::size_t edit_distance(std::string_view left, std::string_view right) {
+  std::vector<std::size_t> row(right.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : left) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t index = 0; index < right.size(); ++index) {
+      const std::size_t replaced = diagonal + (std::tolower(static_cast<unsigned char>(letter)) != right[index]);
+      diagonal = std::exchange(row[index + 1], std::min({replaced, row[index] + 1, row[index + 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+std::string key_suggestion(std::string_view unknown, std::span<const SettingKey> keys) {
+  const auto distance = [unknown](const SettingKey& key) { return edit_distance(unknown, key.name); };
+  const auto nearest = std::ranges::min_element(keys, {}, distance);
+  if (nearest != keys.end() && distance(*nearest) <= 1 + unknown.size() / 4) {
+    return fmt::format("did you mean {}?", nearest->name);
+  }
+  std::vector<std::string_view> names;
+  for (const SettingKey& key : keys) names.push_back(key.name);
+  return fmt::format("expected one of {}", fmt::join(names, ", "));
+}
+
+std::string_view expected_instead_of_table(const SettingKey& key) {
+  if (key.kind == SettingKey::Kind::boolean) return "true or false";
+  return key.value_name.empty() ? "a value" : key.value_name;
+}
+
+template <typename Number>
+std::optional<Number> whole_text_as(std::string_view text) {
+  if (text.starts_with('+')) text.remove_prefix(1);
+  Number value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc{} || end != text.data() + text.size()) return std::nullopt;
+  return value;
+}
+
+std::string json_as_text(const nlohmann::json& value) {
+  if (value.is_number_float() && !std::isfinite(value.get<double>())) return fmt::to_string(value.get<double>());
+  return value.is_string() ? value.get<std::string>()
+                           : value.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+}  // namespace
+
+struct SettingsTable::State {
+  nlohmann::json values = nlohmann::json::object();
+  std::set<std::string, std::less<>> from_flags;
+  /// Where each key that `over` added came from.
+  std::map<std::string, std::string, std::less<>> from_below;
+  std::optional<std::filesystem::path> file;
+  /// The tables around this one: "reductions.saxs.".
+  std::string prefix;
+
+  [[nodiscard]] const nlohmann::json* find(std::string_view key) const {
+    const auto found = values.find(key);
+    return found == values.end() || found->is_null() ? nullptr : &*found;
+  }
+
+  [[nodiscard]] std::string where(std::string_view key) const {
+    if (const auto found = from_below.find(key); found != from_below.end()) return found->second;
+    if (from_flags.contains(key)) {
+      std::string flag = fmt::format("--{}", key);
+      std::ranges::replace(flag, '_', '-');
+      return flag;
+    }
+    return fmt::format("{}{}{}", prefix, key, file ? " in " + file->string() : "");
+  }
+
+  /// Lets a key be written as its flag is: with dashes, and `no-x = true` for `x = false`.
+  void respell(std::span<const SettingKey> keys) {
+    auto respelled = nlohmann::json::object();
+    for (const auto& [written, given] : values.items()) {
+      std::string name = written;
+      nlohmann::json value = given;
+      std::ranges::replace(name, '-', '_');
+      auto key = std::ranges::find(keys, name, &SettingKey::name);
+      if (key == keys.end() && name.starts_with("no_") && value.is_boolean()) {
+        key = std::ranges::find(keys, name.substr(3), &SettingKey::name);
+        if (key != keys.end() && key->kind != SettingKey::Kind::boolean) key = keys.end();
+        value = !value.get<bool>();
+      }
+      if (key == keys.end()) throw InputError("unknown setting {}: {}", where(written), key_suggestion(name, keys));
+      if (respelled.contains(key->name)) throw InputError("{} is set twice", where(key->name));
+      if (value.is_object() && key->kind != SettingKey::Kind::file_only) {
+        throw InputError("{} is a table; expected {}", where(key->name), expected_instead_of_table(*key));
+      }
+      if (key->kind == SettingKey::Kind::path || key->kind == SettingKey::Kind::paths) resolve_paths(value);
+      respelled[std::string(key->name)] = std::move(value);
+    }
+    values = std::move(respelled);
+  }
+
+  void resolve_paths(nlohmann::json& value) const {
+    if (value.is_array()) {
+      for (auto& item : value) resolve_paths(item);
+    } else if (file && value.is_string() && !value.get_ref<const std::string&>().empty()) {
+      value = (file->parent_path() / value.get<std::string>()).string();
+    }
+  }
+};
+
+SettingsTable::SettingsTable() : state_(std::make_shared<State>()) {}
+
+SettingsTable::SettingsTable(State state) : state_(std::make_shared<State>(std::move(state))) {}
+
+SettingsTable SettingsTable::load(const std::optional<std::filesystem::path>& file,
+                                  const std::map<std::string, std::vector<std::string>>& flags,
+                                  std::span<const SettingKey> keys) {
+  State state{.file = file};
+  if (file) {
+    state.values = read_toml_file(*file);
+    state.respell(keys);
+    if (flags.contains("unit")) state.values = with_window_units(state.values, state.values);
+  }
+  for (const auto& [name, given] : flags) {
+    state.from_flags.insert(name);
+    const auto key = std::ranges::find(keys, name, &SettingKey::name);
+    if (key == keys.end()) throw InputError("unknown flag {}: {}", state.where(name), key_suggestion(name, keys));
+    if (given.empty()) continue;
+    const bool repeatable = key->kind == SettingKey::Kind::values || key->kind == SettingKey::Kind::paths;
+    if (const auto other = std::ranges::adjacent_find(given, std::not_equal_to{});
+        key->only_once && other != given.end()) {
+      throw InputError("{} is given twice, as '{}' and as '{}'; expected it once", state.where(name), other[0],
+                       other[1]);
+    }
+    state.values[name] = repeatable ? nlohmann::json(given) : nlohmann::json(given.back());
+  }
+  return SettingsTable(std::move(state));
+}
+
+SettingsTable SettingsTable::from_json(const nlohmann::json& document, std::span<const SettingKey> keys) {
+  if (!document.is_object()) throw InputError("the settings must be a table of keys and values");
+  State state;
+  state.values = document;
+  state.respell(keys);
+  return SettingsTable(std::move(state));
+}
+
+SettingsTable SettingsTable::over(const nlohmann::json& values,
+                                  const std::map<std::string, std::string>& origins) const {
+  State state = *state_;
+  for (const auto& [key, value] : values.items()) {
+    if (has(key)) continue;
+    state.values[key] = value;
+    state.from_below[key] = origins.at(key);
+  }
+  return SettingsTable(std::move(state));
+}
+
+bool SettingsTable::is_from_below(std::string_view key) const { return state_->from_below.contains(key); }
+
+bool SettingsTable::has(std::string_view key) const { return state_->find(key) != nullptr; }
+
+std::optional<bool> SettingsTable::boolean(std::string_view key) const {
+  const auto* value = state_->find(key);
+  if (value == nullptr) return std::nullopt;
+  const std::string word = json_as_text(*value);
+  if (word != "true" && word != "false") refuse(key, "true or false");
+  return word == "true";
+}
+
+std::optional<std::int64_t> SettingsTable::integer(std::string_view key, std::int64_t least, std::int64_t most) const {
+  const auto* value = state_->find(key);
+  if (value == nullptr) return std::nullopt;
+  std::string digits = json_as_text(*value);
+  if (digits.ends_with(".0")) digits.resize(digits.size() - 2);
+  const auto parsed = whole_text_as<std::int64_t>(digits);
+  if (!parsed || *parsed < least || *parsed > most)
+    refuse(key, fmt::format("a whole number from {} to {}", least, most));
+  return parsed;
+}
+
+std::optional<double> SettingsTable::number(std::string_view key) const {
+  const auto* value = state_->find(key);
+  if (value == nullptr) return std::nullopt;
+  const auto parsed = whole_text_as<double>(json_as_text(*value));
+  if (!parsed || !std::isfinite(*parsed)) refuse(key, "a number, with a point before its decimals");
+  return parsed;
+}
+
+std::optional<std::string> SettingsTable::text(std::string_view key) const {
+  const auto* value = state_->find(key);
+  if (value == nullptr) return std::nullopt;
+  if (value->is_structured()) refuse(key, "one value");
+  return json_as_text(*value);
+}
+
+std::vector<std::string> SettingsTable::texts(std::string_view key) const {
+  const auto* value = state_->find(key);
+  if (value == nullptr) return {};
+  if (value->is_object()) refuse(key, "a text or a list of texts");
+  std::vector<std::string> all;
+  // Iterating a single value yields that value.
+  for (const auto& item : *value) {
+    if (item.is_structured() || item.is_null()) refuse(key, "a text or a list of texts");
+    all.push_back(json_as_text(item));
+  }
+  return all;
+}
+
+std::optional<std::size_t> SettingsTable::choice(std::string_view key,
+                                                 std::initializer_list<std::string_view> choices) const {
+  const auto word = text(key);
+  if (!word) return std::nullopt;
+  const auto* found =
+      std::ranges::find_if(choices, [&](auto choice) { return choice == *word || edit_distance(*word, choice) == 0; });
+  if (found == choices.end()) refuse(key, fmt::format("one of {}", fmt::join(choices, ", ")));
+  return static_cast<std::size_t>(found - choices.begin());
+}
+
+std::vector<std::string> SettingsTable::names() const {
+  std::vector<std::string> all;
+  for (const auto& [name, value] : state_->values.items()) {
+    if (!value.is_null()) all.push_back(name);
+  }
+  return all;
+}
+
+SettingsTable SettingsTable::table(std::string_view key, std::span<const SettingKey> keys) const {
+  State inner{.file = state_->file, .prefix = fmt::format("{}{}.", state_->prefix, key)};
+  if (const auto* value = state_->find(key)) {
+    if (!value->is_object()) refuse(key, "a table");
+    inner.values = *value;
+    if (!keys.empty()) inner.respell(keys);
+  }
+  return SettingsTable(std::move(inner));
+}
+
+const nlohmann::json& SettingsTable::json() const { return state_->values; }
+
+const std::optional<std::filesystem::path>& SettingsTable::file() const { return state_->file; }
+
+bool SettingsTable::from_flag(std::string_view key) const { return state_->from_flags.contains(key); }
+
+std::string SettingsTable::where(std::string_view key) const { return state_->where(key); }
+
+void SettingsTable::refuse(std::string_view key, std::string_view expected) const {
+  const auto* value = state_->find(key);
+  if (value == nullptr) throw InputError("{} is not set; expected {}", where(key), expected);
+  throw InputError("{} is '{}'; expected {}", where(key), json_as_text(*value), expected);
+}
+
+}  // namespace ringstream
