@@ -70,6 +70,7 @@ struct SettingsTable::State {
   std::optional<std::filesystem::path> file;
   /// The tables around this one: "reductions.saxs.".
   std::string prefix;
+  std::vector<SettingKey> declared;
 
   [[nodiscard]] const nlohmann::json* find(std::string_view key) const {
     const auto found = values.find(key);
@@ -88,6 +89,7 @@ struct SettingsTable::State {
 
   /// Lets a key be written as its flag is: with dashes, and `no-x = true` for `x = false`.
   void respell(std::span<const SettingKey> keys) {
+    declared.assign(keys.begin(), keys.end());
     auto respelled = nlohmann::json::object();
     for (const auto& [written, given] : values.items()) {
       std::string name = written;
@@ -126,7 +128,7 @@ SettingsTable::SettingsTable(State state) : state_(std::make_shared<State>(std::
 SettingsTable SettingsTable::load(const std::optional<std::filesystem::path>& file,
                                   const std::map<std::string, std::vector<std::string>>& flags,
                                   std::span<const SettingKey> keys) {
-  State state{.file = file};
+  State state{.file = file, .declared = {keys.begin(), keys.end()}};
   if (file) {
     state.values = read_toml_file(*file);
     state.respell(keys);
@@ -238,6 +240,7 @@ std::vector<std::string> SettingsTable::names() const {
 
 SettingsTable SettingsTable::table(std::string_view key, std::span<const SettingKey> keys) const {
   State inner{.file = state_->file, .prefix = fmt::format("{}{}.", state_->prefix, key)};
+  inner.declared.assign(keys.begin(), keys.end());
   if (const auto* value = state_->find(key)) {
     if (!value->is_object()) refuse(key, "a table");
     inner.values = *value;
@@ -256,8 +259,51 @@ std::string SettingsTable::where(std::string_view key) const { return state_->wh
 
 void SettingsTable::refuse(std::string_view key, std::string_view expected) const {
   const auto* value = state_->find(key);
-  if (value == nullptr) throw InputError("{} is not set; expected {}", where(key), expected);
-  throw InputError("{} is '{}'; expected {}", where(key), json_as_text(*value), expected);
+  if (value == nullptr) fail(key, fmt::format("{} is not set; expected {}", where(key), expected));
+  fail(key, fmt::format("{} is '{}'; expected {}", where(key), json_as_text(*value), expected));
+}
+
+void SettingsTable::fail(std::string_view key, std::string_view reason) const {
+  throw SettingError(field(key), reason);
+}
+
+std::string SettingsTable::field(std::string_view key) const { return state_->prefix + std::string(key); }
+
+const SettingKey& SettingsTable::declaration(std::string_view name) const {
+  const auto found = std::ranges::find(state_->declared, name, &SettingKey::name);
+  if (found == state_->declared.end()) throw Error("the setting {} is read but not declared", field(name));
+  return *found;
+}
+
+std::optional<std::string> SettingsTable::declared_text(const SettingKey& key) const {
+  std::optional<std::string> word = text(key.name);
+  if (!word && !key.preset.empty()) word = key.preset;
+  if (!word || key.kind != SettingKey::Kind::choice) return word;
+  const std::vector<std::string_view> words = key.choice_words();
+  const auto found =
+      std::ranges::find_if(words, [&](auto choice) { return choice == *word || edit_distance(*word, choice) == 0; });
+  if (found == words.end()) refuse(key.name, fmt::format("one of {}", fmt::join(words, ", ")));
+  return std::string(*found);
+}
+
+std::optional<double> SettingsTable::declared_number(const SettingKey& key) const {
+  using Kind = SettingKey::Kind;
+  if (key.kind == Kind::boolean) return boolean(key.name).value_or(key.preset == "true") ? 1 : 0;
+  if (key.kind == Kind::choice) {
+    const std::optional<std::string> word = declared_text(key);
+    if (!word) return std::nullopt;
+    const std::vector<std::string_view> words = key.choice_words();
+    return static_cast<double>(std::ranges::find(words, *word) - words.begin());
+  }
+  if (!has(key.name)) return whole_text_as<double>(key.preset);
+  const auto [least, most] = key.bounds;
+  if (key.kind == Kind::integer) {
+    constexpr double exact = 0x1p53;
+    return integer(key.name, std::llround(std::max(least, -exact)), std::llround(std::min(most, exact)));
+  }
+  const std::optional<double> value = number(key.name);
+  if (value < least || value > most) refuse(key.name, fmt::format("a number from {} to {}", least, most));
+  return value;
 }
 
 }  // namespace ringstream

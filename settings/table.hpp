@@ -2,6 +2,7 @@
 
 #include <nlohmann/json_fwd.hpp>
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <map>
@@ -10,31 +11,15 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <vector>
+
+#include "settings/setting.hpp"
 
 namespace ringstream {
 
-/// A setting: `name` in the TOML file, and the same with dashes as a flag.
-struct SettingKey {
-  enum class Kind : std::uint8_t {
-    boolean,    ///< `--name` and `--no-name`
-    value,      ///< `--name VALUE`
-    values,     ///< `--name VALUE`, which may be repeated
-    path,       ///< A value that in a file is relative to that file
-    paths,      ///< The same, repeatable
-    file_only,  ///< A table, with no flag
-  };
-
-  std::string_view name;
-  Kind kind = Kind::value;
-  std::string_view value_name;
-  std::string_view help;
-  /// Whoever gives it twice may mean both, as of two ranges or two files, so the last does not simply win.
-  bool only_once = kind == Kind::path;
-};
-
 /// Settings from a file, flags or JSON, read by type. Text is converted, so `--bins 200` and `bins = 200` are alike.
-/// Every reader throws `InputError`, naming the key, where it was set, and what was expected.
+/// Every reader throws `SettingError`, naming the key, where it was set, and what was expected.
 class SettingsTable {
  public:
   SettingsTable();
@@ -52,6 +37,32 @@ class SettingsTable {
   /// Whether `over` added it.
   [[nodiscard]] bool is_from_below(std::string_view key) const;
 
+  /// The value or else the declared default, checked against the declaration. `T` is bool, a number, a duration (of
+  /// a setting in seconds), a string, or an enumeration in the order of the choices. `key` is a `SettingKey`, or the
+  /// name of one that the table was made with.
+  template <typename T, typename Key>
+  [[nodiscard]] T get(const Key& key) const {
+    const std::optional<T> value = find<T>(key);
+    if (!value) refuse(declaration(key).name, declaration(key).value_name);
+    return *value;
+  }
+  /// The same for a setting that has no default.
+  template <typename T, typename Key>
+  [[nodiscard]] std::optional<T> find(const Key& key) const {
+    if constexpr (std::is_same_v<T, std::string>) {
+      return declared_text(declaration(key));
+    } else if (const std::optional<double> value = declared_number(declaration(key)); !value) {
+      return std::nullopt;
+    } else if constexpr (requires { typename T::period; }) {
+      return std::chrono::duration_cast<T>(std::chrono::duration<double>(*value));
+    } else if constexpr (std::is_enum_v<T>) {
+      return static_cast<T>(static_cast<int>(*value));
+    } else {
+      return static_cast<T>(*value);
+    }
+  }
+
+  // What is set, with no regard to defaults.
   [[nodiscard]] bool has(std::string_view key) const;
   [[nodiscard]] std::optional<bool> boolean(std::string_view key) const;
   [[nodiscard]] std::optional<std::int64_t> integer(std::string_view key, std::int64_t least, std::int64_t most) const;
@@ -74,8 +85,18 @@ class SettingsTable {
   /// How the user set it: "--bins" or "bins in setup.toml".
   [[nodiscard]] std::string where(std::string_view key) const;
   [[noreturn]] void refuse(std::string_view key, std::string_view expected) const;
+  /// For a reason in other words than `refuse` has. It should name `where(key)`.
+  [[noreturn]] void fail(std::string_view key, std::string_view reason) const;
+  /// The key's path, as a `SettingError` has it: "reductions.saxs.bins".
+  [[nodiscard]] std::string field(std::string_view key) const;
 
  private:
+  [[nodiscard]] const SettingKey& declaration(std::string_view name) const;
+  static SettingKey declaration(const SettingKey& key) { return key; }
+  [[nodiscard]] std::optional<std::string> declared_text(const SettingKey& key) const;
+  /// A switch is 0 or 1, and a choice is its index.
+  [[nodiscard]] std::optional<double> declared_number(const SettingKey& key) const;
+
   struct State;
   explicit SettingsTable(State state);
 
