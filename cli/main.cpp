@@ -1,4 +1,5 @@
 #include <CLI/CLI.hpp>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <csignal>
@@ -11,6 +12,7 @@
 #include "cli/version_text.hpp"
 #include "core/errors.hpp"
 #include "core/log.hpp"
+#include "settings/windows.hpp"
 
 namespace ringstream::cli {
 namespace {
@@ -37,13 +39,17 @@ class Subcommand {
   [[nodiscard]] int run() const {
     if (verbose_) log::set_level(log::Level::debug);
     const auto file = config_.empty() ? std::nullopt : std::optional<std::filesystem::path>(config_);
-    return command_.run({.settings = SettingsTable::load(file, flags_, command_.keys), .operands = operands_});
+    // `--unit` changes the axis, and the file's windows must cover the same angles as before.
+    const auto keep_windows = +[](nlohmann::json& values) { values = with_window_units(values, values); };
+    const SettingsTable settings =
+        SettingsTable::load(file, flags_, command_.keys, flags_.contains("unit") ? keep_windows : nullptr);
+    return command_.run({.settings = settings, .operands = operands_});
   }
 
  private:
   void add_flag(const Flag& flag) {
     const std::string spelling = (flag.letter ? fmt::format("-{},--", *flag.letter) : "--") + flag.name;
-    const std::string help(flag.key.help);
+    const std::string help = flag.key.help_line();
     if (flag.key.name == config_key.name) {
       parser_->add_option(spelling, config_, help)->type_name(std::string(flag.key.value_name));
     } else if (flag.key.name == verbose_key.name) {
@@ -60,14 +66,14 @@ class Subcommand {
       const auto set = [this, name](const char* value) {
         return [this, name, value] { flags_[name].emplace_back(value); };
       };
-      parser_->add_flag_callback(spelling, set("true"), std::string(key.help));
-      // An empty group hides the flag from the help, where the key's own text mentions it if it matters.
+      parser_->add_flag_callback(spelling, set("true"), key.help_line());
+      // An empty group hides the flag from the help, where the key's own line mentions it if it matters.
       parser_->add_flag_callback("--no-" + flag.name, set("false"))->group("");
       return;
     }
     parser_
         ->add_option_function<std::vector<std::string>>(
-            spelling, [this, name](const auto& values) { flags_[name] = values; }, std::string(key.help))
+            spelling, [this, name](const auto& values) { flags_[name] = values; }, key.help_line())
         ->expected(1)
         ->allow_extra_args(false)
         ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)

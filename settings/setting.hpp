@@ -4,6 +4,7 @@
 // the page's form and the manual's tables all come from that, and `SettingsTable::get` reads it.
 
 #include <cstdint>
+#include <initializer_list>
 #include <limits>
 #include <memory>
 #include <span>
@@ -40,10 +41,10 @@ struct SettingKey {
     table_only,  ///< It stands only in a reduction's table.
   };
 
-  /// Both ends are allowed.
   struct Bounds {
     double least = -std::numeric_limits<double>::infinity();
     double most = std::numeric_limits<double>::infinity();
+    bool least_is_excluded = false;
   };
 
   std::string_view name;
@@ -56,8 +57,11 @@ struct SettingKey {
   bool only_once = kind == Kind::path;
   /// The default, spelled as the flag's value would be.
   std::string_view preset;
-  /// What holds if it is not set, where no one value can say that: "as pyFAI finds it".
+  /// What holds if it is not set, where no one value can say that: "as pyFAI finds it". Beside a `preset` it gives
+  /// the exception: "all of a file".
   std::string_view if_unset;
+  /// The default of a size is at most the process's memory divided by this.
+  std::size_t memory_divisor = 0;
   Bounds bounds;
   std::string_view unit;
   /// Words with '|' between them, in the order of the enumeration that they are read as.
@@ -65,6 +69,10 @@ struct SettingKey {
   Scope scope = Scope::start_up;
   /// Gives a live setting a row in the page's form.
   std::string_view label;
+  /// That row stands with the calibration and the masks.
+  bool about_files = kind == Kind::path || kind == Kind::paths;
+  /// `GET /api/config` shows its default when it is not set.
+  bool always_shown = false;
   /// Markdown for the manual's table, where that has more to say than `help`.
   std::string_view manual;
 
@@ -72,13 +80,25 @@ struct SettingKey {
   [[nodiscard]] constexpr bool names_files() const { return kind == Kind::path || kind == Kind::paths; }
   [[nodiscard]] constexpr bool is_repeatable() const { return kind == Kind::values || kind == Kind::paths; }
   [[nodiscard]] std::vector<std::string_view> choice_words() const;
+  /// "4GiB, or 1/4 of the memory if less"; may be empty. `quote` goes around a `preset` that is no number.
+  [[nodiscard]] std::string default_text(std::string_view quote = "") const;
+  /// `help` and the default.
+  [[nodiscard]] std::string help_line() const;
 };
 
 /// Settings that belong together, such as those of one kind of reduction. The manual has a table for each.
 struct SettingGroup {
   std::string_view name;
   std::span<const SettingKey> keys;
+  /// For a kind that the page offers to add: the key that makes a reduction one, and a value that it could have.
+  std::string_view example_key;
+  std::string_view example;
 };
+
+std::vector<SettingKey> joined_keys(std::initializer_list<std::span<const SettingKey>> lists);
+
+/// Throws `Error` if there is none.
+const SettingKey& key_named(std::span<const SettingKey> keys, std::string_view name);
 
 /// An `InputError` that one setting is to blame for.
 class SettingError : public InputError {

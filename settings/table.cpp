@@ -4,14 +4,12 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <numeric>
 #include <set>
 
 #include "core/errors.hpp"
 #include "settings/toml_file.hpp"
-#include "settings/windows.hpp"
 
 namespace ringstream {
 namespace {
@@ -43,15 +41,6 @@ std::string key_suggestion(std::string_view unknown, std::span<const SettingKey>
 std::string_view expected_instead_of_table(const SettingKey& key) {
   if (key.kind == SettingKey::Kind::boolean) return "true or false";
   return key.value_name.empty() ? "a value" : key.value_name;
-}
-
-template <typename Number>
-std::optional<Number> whole_text_as(std::string_view text) {
-  if (text.starts_with('+')) text.remove_prefix(1);
-  Number value{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc{} || end != text.data() + text.size()) return std::nullopt;
-  return value;
 }
 
 std::string json_as_text(const nlohmann::json& value) {
@@ -87,6 +76,10 @@ struct SettingsTable::State {
     return fmt::format("{}{}{}", prefix, key, file ? " in " + file->string() : "");
   }
 
+  [[noreturn]] void fail(std::string_view key, std::string_view reason) const {
+    throw SettingError(prefix + std::string(key), reason);
+  }
+
   /// Lets a key be written as its flag is: with dashes, and `no-x = true` for `x = false`.
   void respell(std::span<const SettingKey> keys) {
     declared.assign(keys.begin(), keys.end());
@@ -101,12 +94,14 @@ struct SettingsTable::State {
         if (key != keys.end() && key->kind != SettingKey::Kind::boolean) key = keys.end();
         value = !value.get<bool>();
       }
-      if (key == keys.end()) throw InputError("unknown setting {}: {}", where(written), key_suggestion(name, keys));
-      if (respelled.contains(key->name)) throw InputError("{} is set twice", where(key->name));
-      if (value.is_object() && key->kind != SettingKey::Kind::file_only) {
-        throw InputError("{} is a table; expected {}", where(key->name), expected_instead_of_table(*key));
+      if (key == keys.end()) {
+        fail(written, fmt::format("unknown setting {}: {}", where(written), key_suggestion(name, keys)));
       }
-      if (key->kind == SettingKey::Kind::path || key->kind == SettingKey::Kind::paths) resolve_paths(value);
+      if (respelled.contains(key->name)) fail(key->name, where(key->name) + " is set twice");
+      if (value.is_object() && key->kind != SettingKey::Kind::file_only) {
+        fail(key->name, fmt::format("{} is a table; expected {}", where(key->name), expected_instead_of_table(*key)));
+      }
+      if (key->names_files()) resolve_paths(value);
       respelled[std::string(key->name)] = std::move(value);
     }
     values = std::move(respelled);
@@ -127,25 +122,24 @@ SettingsTable::SettingsTable(State state) : state_(std::make_shared<State>(std::
 
 SettingsTable SettingsTable::load(const std::optional<std::filesystem::path>& file,
                                   const std::map<std::string, std::vector<std::string>>& flags,
-                                  std::span<const SettingKey> keys) {
+                                  std::span<const SettingKey> keys, void (*amend_file)(nlohmann::json&)) {
   State state{.file = file, .declared = {keys.begin(), keys.end()}};
   if (file) {
     state.values = read_toml_file(*file);
     state.respell(keys);
-    if (flags.contains("unit")) state.values = with_window_units(state.values, state.values);
+    if (amend_file != nullptr) amend_file(state.values);
   }
   for (const auto& [name, given] : flags) {
     state.from_flags.insert(name);
     const auto key = std::ranges::find(keys, name, &SettingKey::name);
     if (key == keys.end()) throw InputError("unknown flag {}: {}", state.where(name), key_suggestion(name, keys));
     if (given.empty()) continue;
-    const bool repeatable = key->kind == SettingKey::Kind::values || key->kind == SettingKey::Kind::paths;
     if (const auto other = std::ranges::adjacent_find(given, std::not_equal_to{});
         key->only_once && other != given.end()) {
       throw InputError("{} is given twice, as '{}' and as '{}'; expected it once", state.where(name), other[0],
                        other[1]);
     }
-    state.values[name] = repeatable ? nlohmann::json(given) : nlohmann::json(given.back());
+    state.values[name] = key->is_repeatable() ? nlohmann::json(given) : nlohmann::json(given.back());
   }
   return SettingsTable(std::move(state));
 }
@@ -173,31 +167,9 @@ bool SettingsTable::is_from_below(std::string_view key) const { return state_->f
 
 bool SettingsTable::has(std::string_view key) const { return state_->find(key) != nullptr; }
 
-std::optional<bool> SettingsTable::boolean(std::string_view key) const {
+std::optional<std::string> SettingsTable::spelling(std::string_view key) const {
   const auto* value = state_->find(key);
-  if (value == nullptr) return std::nullopt;
-  const std::string word = json_as_text(*value);
-  if (word != "true" && word != "false") refuse(key, "true or false");
-  return word == "true";
-}
-
-std::optional<std::int64_t> SettingsTable::integer(std::string_view key, std::int64_t least, std::int64_t most) const {
-  const auto* value = state_->find(key);
-  if (value == nullptr) return std::nullopt;
-  std::string digits = json_as_text(*value);
-  if (digits.ends_with(".0")) digits.resize(digits.size() - 2);
-  const auto parsed = whole_text_as<std::int64_t>(digits);
-  if (!parsed || *parsed < least || *parsed > most)
-    refuse(key, fmt::format("a whole number from {} to {}", least, most));
-  return parsed;
-}
-
-std::optional<double> SettingsTable::number(std::string_view key) const {
-  const auto* value = state_->find(key);
-  if (value == nullptr) return std::nullopt;
-  const auto parsed = whole_text_as<double>(json_as_text(*value));
-  if (!parsed || !std::isfinite(*parsed)) refuse(key, "a number, with a point before its decimals");
-  return parsed;
+  return value == nullptr ? std::nullopt : std::optional(json_as_text(*value));
 }
 
 std::optional<std::string> SettingsTable::text(std::string_view key) const {
@@ -218,16 +190,6 @@ std::vector<std::string> SettingsTable::texts(std::string_view key) const {
     all.push_back(json_as_text(item));
   }
   return all;
-}
-
-std::optional<std::size_t> SettingsTable::choice(std::string_view key,
-                                                 std::initializer_list<std::string_view> choices) const {
-  const auto word = text(key);
-  if (!word) return std::nullopt;
-  const auto* found =
-      std::ranges::find_if(choices, [&](auto choice) { return choice == *word || edit_distance(*word, choice) == 0; });
-  if (found == choices.end()) refuse(key, fmt::format("one of {}", fmt::join(choices, ", ")));
-  return static_cast<std::size_t>(found - choices.begin());
 }
 
 std::vector<std::string> SettingsTable::names() const {
@@ -263,47 +225,10 @@ void SettingsTable::refuse(std::string_view key, std::string_view expected) cons
   fail(key, fmt::format("{} is '{}'; expected {}", where(key), json_as_text(*value), expected));
 }
 
-void SettingsTable::fail(std::string_view key, std::string_view reason) const {
-  throw SettingError(field(key), reason);
-}
+void SettingsTable::fail(std::string_view key, std::string_view reason) const { state_->fail(key, reason); }
 
 std::string SettingsTable::field(std::string_view key) const { return state_->prefix + std::string(key); }
 
-const SettingKey& SettingsTable::declaration(std::string_view name) const {
-  const auto found = std::ranges::find(state_->declared, name, &SettingKey::name);
-  if (found == state_->declared.end()) throw Error("the setting {} is read but not declared", field(name));
-  return *found;
-}
-
-std::optional<std::string> SettingsTable::declared_text(const SettingKey& key) const {
-  std::optional<std::string> word = text(key.name);
-  if (!word && !key.preset.empty()) word = key.preset;
-  if (!word || key.kind != SettingKey::Kind::choice) return word;
-  const std::vector<std::string_view> words = key.choice_words();
-  const auto found =
-      std::ranges::find_if(words, [&](auto choice) { return choice == *word || edit_distance(*word, choice) == 0; });
-  if (found == words.end()) refuse(key.name, fmt::format("one of {}", fmt::join(words, ", ")));
-  return std::string(*found);
-}
-
-std::optional<double> SettingsTable::declared_number(const SettingKey& key) const {
-  using Kind = SettingKey::Kind;
-  if (key.kind == Kind::boolean) return boolean(key.name).value_or(key.preset == "true") ? 1 : 0;
-  if (key.kind == Kind::choice) {
-    const std::optional<std::string> word = declared_text(key);
-    if (!word) return std::nullopt;
-    const std::vector<std::string_view> words = key.choice_words();
-    return static_cast<double>(std::ranges::find(words, *word) - words.begin());
-  }
-  if (!has(key.name)) return whole_text_as<double>(key.preset);
-  const auto [least, most] = key.bounds;
-  if (key.kind == Kind::integer) {
-    constexpr double exact = 0x1p53;
-    return integer(key.name, std::llround(std::max(least, -exact)), std::llround(std::min(most, exact)));
-  }
-  const std::optional<double> value = number(key.name);
-  if (value < least || value > most) refuse(key.name, fmt::format("a number from {} to {}", least, most));
-  return value;
-}
+const SettingKey& SettingsTable::declaration(std::string_view name) const { return key_named(state_->declared, name); }
 
 }  // namespace ringstream

@@ -25,10 +25,10 @@ class SettingsTable {
   SettingsTable();
 
   /// Flags, by key name, win over the file. It is an error if a key is not among `keys`, or is `only_once` and given
-  /// two values.
+  /// two values. `amend_file` may change the file's values before the flags are laid over them.
   static SettingsTable load(const std::optional<std::filesystem::path>& file,
                             const std::map<std::string, std::vector<std::string>>& flags,
-                            std::span<const SettingKey> keys);
+                            std::span<const SettingKey> keys, void (*amend_file)(nlohmann::json&) = nullptr);
   static SettingsTable from_json(const nlohmann::json& document, std::span<const SettingKey> keys);
 
   /// With the `values` whose keys are not set here. `origins` has what `where` says of each.
@@ -51,10 +51,10 @@ class SettingsTable {
   [[nodiscard]] std::optional<T> find(const Key& key) const {
     if constexpr (std::is_same_v<T, std::string>) {
       return declared_text(declaration(key));
-    } else if (const std::optional<double> value = declared_number(declaration(key)); !value) {
+    } else if (const std::optional<long double> value = declared_number(declaration(key)); !value) {
       return std::nullopt;
     } else if constexpr (requires { typename T::period; }) {
-      return std::chrono::duration_cast<T>(std::chrono::duration<double>(*value));
+      return std::chrono::duration_cast<T>(std::chrono::duration<double>(static_cast<double>(*value)));
     } else if constexpr (std::is_enum_v<T>) {
       return static_cast<T>(static_cast<int>(*value));
     } else {
@@ -93,9 +93,11 @@ class SettingsTable {
  private:
   [[nodiscard]] const SettingKey& declaration(std::string_view name) const;
   static SettingKey declaration(const SettingKey& key) { return key; }
+  /// Any value as text, also a list or a table.
+  [[nodiscard]] std::optional<std::string> spelling(std::string_view key) const;
   [[nodiscard]] std::optional<std::string> declared_text(const SettingKey& key) const;
-  /// A switch is 0 or 1, and a choice is its index.
-  [[nodiscard]] std::optional<double> declared_number(const SettingKey& key) const;
+  /// A switch is 0 or 1, and a choice is its index. The type holds every 64-bit integer.
+  [[nodiscard]] std::optional<long double> declared_number(const SettingKey& key) const;
 
   struct State;
   explicit SettingsTable(State state);

@@ -30,8 +30,8 @@ std::string words_among(std::string_view value_name) {
 }
 
 Candidates value_candidates(const SettingKey& key) {
-  if (key.kind != SettingKey::Kind::path && key.kind != SettingKey::Kind::paths) {
-    return {.words = words_among(key.value_name)};
+  if (!key.names_files()) {
+    return {.words = words_among(key.choices.empty() ? key.value_name : key.choices)};
   }
   return {.files = key.value_name != "DIR", .folders = key.value_name == "DIR"};
 }
@@ -45,7 +45,7 @@ std::vector<Flag> offered_flags(const Command& command) {
   std::vector<Flag> flags;
   for (const Flag& flag : flags_of(command)) {
     flags.push_back(flag);
-    if (flag.key.help.find("--no-" + flag.name) != std::string_view::npos) {
+    if (flag.key.help_line().find("--no-" + flag.name) != std::string_view::npos) {
       flags.push_back({flag.key, "no-" + flag.name});
     }
   }
@@ -105,7 +105,7 @@ std::string zsh_case(const Command& command) {
     const std::string value = flag.takes_value() ? fmt::format(":{}:{}", zsh_description(flag.key.value_name),
                                                                zsh_action(value_candidates(flag.key)))
                                                  : "";
-    const std::string meaning = fmt::format("[{}]{}", zsh_description(flag.key.help), value);
+    const std::string meaning = fmt::format("[{}]{}", zsh_description(flag.key.help_line()), value);
     specifications.push_back(zsh_quoted(fmt::format("*--{}{}{}", flag.name, flag.takes_value() ? "=" : "", meaning)));
     if (flag.letter) specifications.push_back(zsh_quoted(fmt::format("-{}{}", *flag.letter, meaning)));
   }
@@ -133,7 +133,7 @@ std::string fish_lines(const Command& command) {
   for (const Flag& flag : offered_flags(command)) {
     lines += fmt::format(
         "{} -l {}{}{} -d {}\n", within, flag.name, flag.letter ? fmt::format(" -s {}", *flag.letter) : "",
-        flag.takes_value() ? " -r " + fish_offer(value_candidates(flag.key)) : "", fish_quoted(flag.key.help));
+        flag.takes_value() ? " -r " + fish_offer(value_candidates(flag.key)) : "", fish_quoted(flag.key.help_line()));
   }
   const std::string operand = fish_offer(operand_candidates(command));
   if (command.operand_words.empty()) return lines + fmt::format("{} {}\n", within, operand);

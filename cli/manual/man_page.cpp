@@ -57,7 +57,8 @@ std::string roff_text(std::string_view text) {
 std::string flag_paragraph(const Flag& flag) {
   const std::string letter = flag.letter ? fmt::format(R"(\fB\-{}\fR, )", *flag.letter) : "";
   const std::string value = flag.takes_value() ? fmt::format(R"( \fI{}\fR)", roff_text(flag.key.value_name)) : "";
-  return fmt::format(".TP\n{}\\fB\\-\\-{}\\fR{}\n{}\n", letter, roff_text(flag.name), value, roff_text(flag.key.help));
+  return fmt::format(".TP\n{}\\fB\\-\\-{}\\fR{}\n{}\n", letter, roff_text(flag.name), value,
+                     roff_text(flag.key.help_line()));
 }
 
 std::string example_paragraphs(std::string_view examples) {

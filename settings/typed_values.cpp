@@ -1,0 +1,133 @@
+// How a `SettingsTable` reads a value as its declared type.
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+#include "core/memory_limit.hpp"
+#include "settings/table.hpp"
+
+namespace ringstream {
+namespace {
+
+template <typename Number>
+std::optional<Number> whole_text_as(std::string_view text) {
+  if (text.starts_with('+')) text.remove_prefix(1);
+  Number value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc{} || end != text.data() + text.size()) return std::nullopt;
+  return value;
+}
+
+/// "kB" is 1000 and "KiB" or "K" is 1024, in any case.
+std::optional<double> bytes_in_unit(std::string unit) {
+  std::erase(unit, ' ');
+  for (char& letter : unit) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  if (unit == "b") return 1;
+  const std::size_t prefix = unit.empty() ? std::string_view::npos : std::string_view("kmgt").find(unit.front());
+  if (prefix == std::string_view::npos) return std::nullopt;
+  const std::string rest = unit.substr(1);
+  if (!rest.empty() && rest != "b" && rest != "ib") return std::nullopt;
+  return std::pow(rest == "b" ? 1000.0 : 1024.0, static_cast<double>(prefix + 1));
+}
+
+std::optional<double> bytes_in_size(std::string_view text) {
+  double amount = 0;
+  const char* const end = text.data() + text.size();
+  const auto [unit, error] = std::from_chars(text.data(), end, amount);
+  const double bytes = amount * bytes_in_unit({unit, end}).value_or(0);
+  return error == std::errc{} && bytes >= 1 && bytes < 1e15 ? std::optional(bytes) : std::nullopt;
+}
+
+std::optional<double> preset_number(const SettingKey& key) {
+  if (key.kind != SettingKey::Kind::size) return whole_text_as<double>(key.preset);
+  const std::optional<double> bytes = bytes_in_size(key.preset);
+  if (!bytes || key.memory_divisor == 0) return bytes;
+  const std::size_t share = memory_limit() / key.memory_divisor;
+  return std::min(*bytes, static_cast<double>(share));
+}
+
+bool is_within(long double value, const SettingKey::Bounds& bounds) {
+  return (bounds.least_is_excluded ? value > bounds.least : value >= bounds.least) && value <= bounds.most;
+}
+
+std::string bounds_text(const SettingKey& key) {
+  const auto [least, most, excluded] = key.bounds;
+  const std::string unit = key.unit.empty() ? "" : fmt::format(" {}", key.unit);
+  if (std::isinf(least)) return std::isinf(most) ? "" : fmt::format(" up to {}{}", most, unit);
+  if (std::isinf(most)) return fmt::format(" {} {}{}", excluded ? "above" : "of at least", least, unit);
+  return excluded ? fmt::format(" above {}, up to {}{}", least, most, unit)
+                  : fmt::format(" from {} to {}{}", least, most, unit);
+}
+
+}  // namespace
+
+std::optional<bool> SettingsTable::boolean(std::string_view key) const {
+  const std::optional<std::string> word = spelling(key);
+  if (!word) return std::nullopt;
+  if (word != "true" && word != "false") refuse(key, "true or false");
+  return word == "true";
+}
+
+std::optional<double> SettingsTable::number(std::string_view key) const {
+  const std::optional<std::string> digits = spelling(key);
+  if (!digits) return std::nullopt;
+  const auto parsed = whole_text_as<double>(*digits);
+  if (!parsed || !std::isfinite(*parsed)) refuse(key, "a number, with a point before its decimals");
+  return parsed;
+}
+
+std::optional<std::string> SettingsTable::declared_text(const SettingKey& key) const {
+  std::optional<std::string> word = text(key.name);
+  if (!word && !key.preset.empty()) word = key.preset;
+  if (!word || key.kind != SettingKey::Kind::choice) return word;
+  const auto same_letter = [](unsigned char given, char known) {
+    return given == known || std::tolower(given) == known;
+  };
+  const std::vector<std::string_view> words = key.choice_words();
+  for (const std::string_view choice : words) {
+    if (std::ranges::equal(*word, choice, same_letter)) return std::string(choice);
+  }
+  refuse(key.name, fmt::format("one of {}", fmt::join(words, ", ")));
+}
+
+std::optional<long double> SettingsTable::declared_number(const SettingKey& key) const {
+  using Kind = SettingKey::Kind;
+  if (key.kind == Kind::boolean) return boolean(key.name).value_or(key.preset == "true") ? 1 : 0;
+  if (key.kind == Kind::choice) {
+    const std::optional<std::string> word = declared_text(key);
+    if (!word) return std::nullopt;
+    const std::vector<std::string_view> words = key.choice_words();
+    return std::ranges::find(words, *word) - words.begin();
+  }
+  std::optional<std::string> given = spelling(key.name);
+  if (!given) return preset_number(key);
+  if (key.kind == Kind::size) {
+    const std::optional<double> bytes = bytes_in_size(*given);
+    if (!bytes) refuse(key.name, "a size with its unit, as 500MB or 4GiB");
+    return bytes;
+  }
+  const bool whole = key.kind == Kind::integer;
+  if (whole && given->ends_with(".0")) given->resize(given->size() - 2);
+  const auto value = whole ? std::optional<long double>(whole_text_as<std::int64_t>(*given))
+                           : std::optional<long double>(number(key.name));
+  if (!value || !is_within(*value, key.bounds)) {
+    refuse(key.name, (whole ? "a whole number" : "a number") + bounds_text(key));
+  }
+  return value;
+}
+
+std::optional<std::int64_t> SettingsTable::integer(std::string_view key, std::int64_t least, std::int64_t most) const {
+  return find<std::int64_t>(
+      SettingKey{.name = key, .kind = SettingKey::Kind::integer, .bounds = {double(least), double(most)}});
+}
+
+std::optional<std::size_t> SettingsTable::choice(std::string_view key,
+                                                 std::initializer_list<std::string_view> choices) const {
+  const std::string words = fmt::to_string(fmt::join(choices, "|"));
+  return find<std::size_t>(SettingKey{key, SettingKey::Kind::choice, words});
+}
+
+}  // namespace ringstream
