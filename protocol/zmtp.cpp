@@ -1,6 +1,7 @@
 #include "protocol/zmtp.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/errors.hpp"
 #include "protocol/text.hpp"
@@ -29,19 +30,6 @@ std::string greeting() {
 }
 
 std::string part_head(std::size_t size, bool more) { return frame_head(size, more, false); }
-
-Buffer framed(std::span<const Buffer> parts) {
-  std::size_t room = 0;
-  for (const Buffer& part : parts) room += longest_part_head + part.size();
-  const Buffer message = Buffer::allocate(room);
-  std::byte* out = message.data();
-  for (const Buffer& part : parts) {
-    const std::string head = part_head(part.size(), &part != &parts.back());
-    out = std::ranges::copy(bytes_of(head), out).out;
-    out = std::ranges::copy(part.bytes(), out).out;
-  }
-  return message.slice(0, static_cast<std::size_t>(out - message.data()));
-}
 
 std::string SubscriberSession::take(std::string_view bytes) {
   unread_ += bytes;

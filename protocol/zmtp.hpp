@@ -1,13 +1,11 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <set>
-#include <span>
 #include <string>
 #include <string_view>
-
-#include "core/buffer.hpp"
 
 /// The sender's half of ZeroMQ's wire protocol, ZMTP 3.1 without security: https://rfc.zeromq.org/spec/37/
 namespace ringstream::zmtp {
@@ -34,9 +32,6 @@ std::string greeting();
 
 /// What goes before each part of a message.
 std::string part_head(std::size_t size, bool more);
-
-/// A message of several parts as it goes over the connection.
-Buffer framed(std::span<const Buffer> parts);
 
 /// Follows what one SUB or PULL socket sends: its greeting, its subscriptions and its heartbeats.
 class SubscriberSession {

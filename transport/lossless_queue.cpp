@@ -5,6 +5,7 @@ namespace ringstream {
 std::uint64_t LosslessQueue::push(SharedMessage message) {
   const std::scoped_lock lock(mutex_);
   counts_.held_bytes += message->held_bytes();
+  counts_.message_bytes += message->size();
   ++counts_.held;
   waiting_.emplace_hint(waiting_.end(), next_ticket_, std::move(message));
   return next_ticket_++;
@@ -39,8 +40,7 @@ std::vector<SharedMessage> LosslessQueue::take_before(std::uint64_t ticket) {
   const std::scoped_lock lock(mutex_);
   std::vector<SharedMessage> messages;
   while (!waiting_.empty() && waiting_.begin()->first < ticket) {
-    counts_.held_bytes -= messages.emplace_back(waiting_.extract(waiting_.begin()).mapped())->held_bytes();
-    --counts_.held;
+    count_out(*messages.emplace_back(waiting_.extract(waiting_.begin()).mapped()));
   }
   shrunk_.notify_all();
   return messages;
@@ -55,8 +55,7 @@ std::optional<Supply::Loan> LosslessQueue::lend() {
 
 void LosslessQueue::delivered(std::uint64_t ticket) {
   const std::scoped_lock lock(mutex_);
-  counts_.held_bytes -= lent_.extract(ticket).mapped()->held_bytes();
-  --counts_.held;
+  count_out(*lent_.extract(ticket).mapped());
   ++counts_.delivered;
   shrunk_.notify_all();
 }
@@ -65,6 +64,12 @@ void LosslessQueue::take_back(std::uint64_t ticket) {
   const std::scoped_lock lock(mutex_);
   waiting_.insert(lent_.extract(ticket));
   ++counts_.taken_back;
+}
+
+void LosslessQueue::count_out(const WireMessage& message) {
+  counts_.held_bytes -= message.held_bytes();
+  counts_.message_bytes -= message.size();
+  --counts_.held;
 }
 
 }  // namespace ringstream

@@ -17,6 +17,8 @@ class LosslessQueue final : public Supply {
   struct Counts {
     /// Of the messages not yet delivered.
     std::size_t held_bytes = 0;
+    /// The same without what it costs to keep them.
+    std::size_t message_bytes = 0;
     std::size_t held = 0;
     std::uint64_t delivered = 0;
     /// Sent on a connection that ended, and so to be sent again.
@@ -44,6 +46,8 @@ class LosslessQueue final : public Supply {
   void take_back(std::uint64_t ticket) override;
 
  private:
+  void count_out(const WireMessage& message);
+
   const std::size_t capacity_;
   mutable std::mutex mutex_;
   std::condition_variable shrunk_;

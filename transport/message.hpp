@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "core/buffer.hpp"
@@ -28,5 +29,19 @@ struct WireMessage {
 };
 
 using SharedMessage = std::shared_ptr<const WireMessage>;
+
+/// Keeps no share in the parts.
+inline SharedMessage copy_as_message(std::span<const Buffer> parts) {
+  std::size_t size = 0;
+  for (const Buffer& part : parts) size += part.size();
+  WireMessage message{.storage = Buffer::allocate(size)};
+  message.parts.reserve(parts.size());
+  std::byte* out = message.storage.data();
+  for (const Buffer& part : parts) {
+    message.parts.emplace_back(out, part.size());
+    out = std::ranges::copy(part.bytes(), out).out;
+  }
+  return std::make_shared<const WireMessage>(std::move(message));
+}
 
 }  // namespace ringstream

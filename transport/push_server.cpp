@@ -9,7 +9,8 @@
 
 #include "core/errors.hpp"
 #include "core/log.hpp"
-#include "transport/push_connection.hpp"
+#include "core/thread_name.hpp"
+#include "transport/sender_connection.hpp"
 
 namespace ringstream {
 
@@ -36,14 +37,14 @@ class PushServer::Loop {
   void close() { thread_ = {}; }
 
  private:
-  using Connections = std::list<PushConnection>;
+  using Connections = std::list<SenderConnection>;
 
   struct Unanswered : IoError {
     using IoError::IoError;
   };
 
   void run(const std::stop_token& stop) {
-    pthread_setname_np(pthread_self(), options_.consumer.substr(0, 15).c_str());
+    name_this_thread(options_.consumer.substr(0, 15));
     const std::stop_callback ring(stop, [this] { eventfd_write(alarm_.get(), 1); });
     supply_.on_lendable([this] { wake(); });
     while (!stop.stop_requested()) {
@@ -58,15 +59,15 @@ class PushServer::Loop {
 
   /// Nothing signals an acknowledgement, so it is looked for.
   [[nodiscard]] int idle_milliseconds() const {
-    return std::ranges::any_of(consumers_, &PushConnection::awaits_acknowledgement) ? 5 : 500;
+    return std::ranges::any_of(consumers_, &SenderConnection::awaits_acknowledgement) ? 5 : 500;
   }
 
   /// Returns whether there may be more to write at once.
   bool write_all() {
     bool again = false;
-    for_each_of(greeting_, [](PushConnection& peer) { peer.write(false); });
+    for_each_of(greeting_, [](SenderConnection& peer) { peer.write(false); });
     std::size_t place = 0;
-    for_each_of(consumers_, [&](PushConnection& consumer) {
+    for_each_of(consumers_, [&](SenderConnection& consumer) {
       again |= consumer.write(place++ < options_.links);
       consumer.settle();
     });
@@ -83,14 +84,14 @@ class PushServer::Loop {
     watched_.assign({{.fd = alarm_.get(), .events = POLLIN},
                      {.fd = accepting_ ? listener_.descriptor.get() : -1, .events = POLLIN}});
     for (const Connections* group : {&consumers_, &greeting_}) {
-      for (const PushConnection& connection : *group) watched_.push_back(connection.interest());
+      for (const SenderConnection& connection : *group) watched_.push_back(connection.interest());
     }
     if (poll(watched_.data(), watched_.size(), milliseconds) <= 0) return;
 
     if (eventfd_t rings = 0; watched_[0].revents != 0) eventfd_read(alarm_.get(), &rings);
     std::size_t index = 2;
     for (Connections* group : {&consumers_, &greeting_}) {
-      for_each_of(*group, [&](PushConnection& connection) {
+      for_each_of(*group, [&](SenderConnection& connection) {
         if ((watched_[index++].revents & ~POLLOUT) != 0) connection.read();
       });
     }
@@ -113,8 +114,8 @@ class PushServer::Loop {
     drop_unresponsive();
     // A consumer's links connect together. On a further one, the opening could overtake its own original.
     const bool further_link = std::ranges::any_of(
-        consumers_, [](const PushConnection& consumer) { return consumer.age() < std::chrono::seconds(5); });
-    greeting_.emplace_back(std::move(*socket), supply_, further_link ? nullptr : supply_.opening(),
+        consumers_, [](const SenderConnection& consumer) { return consumer.age() < std::chrono::seconds(5); });
+    greeting_.emplace_back(std::move(*socket), zmtp::Sender::push, supply_, further_link ? nullptr : supply_.opening(),
                            options_.properties);
   }
 
@@ -137,14 +138,14 @@ class PushServer::Loop {
   void drop_unresponsive() {
     next_inspection_ = Clock::now() + std::chrono::milliseconds(500);
     accepting_ = true;
-    for_each_of(greeting_, [](const PushConnection& peer) {
+    for_each_of(greeting_, [](const SenderConnection& peer) {
       // A service that reads our handshake has hung up by then, but one with libzmq has not.
       if (peer.turned_away() && peer.age() > std::chrono::seconds(1)) {
         throw InputError("it is `ringstream serve`, which keeps no frames; connect it to the copy");
       }
     });
-    greeting_.remove_if([](const PushConnection& peer) { return peer.age() > std::chrono::seconds(30); });
-    for_each_of(consumers_, [this](const PushConnection& consumer) {
+    greeting_.remove_if([](const SenderConnection& peer) { return peer.age() > std::chrono::seconds(30); });
+    for_each_of(consumers_, [this](const SenderConnection& consumer) {
       const bool replaceable = options_.drop_silent || consumers_.size() > options_.links;
       if (!replaceable || !tcp::unanswered(consumer.socket())) return;
       tcp::abandon(consumer.socket());
@@ -157,13 +158,13 @@ class PushServer::Loop {
     greeting_.clear();
     accepting_ = false;
     closing_ = true;
-    for (PushConnection& consumer : consumers_) consumer.finish();
+    for (SenderConnection& consumer : consumers_) consumer.finish();
     const auto give_up = Clock::now() + std::chrono::seconds(1);
     while (!consumers_.empty() && Clock::now() < give_up) {
       std::this_thread::sleep_for(std::chrono::milliseconds(5));
-      for_each_of(consumers_, [](PushConnection& consumer) { consumer.read(); });
+      for_each_of(consumers_, [](SenderConnection& consumer) { consumer.read(); });
     }
-    for (const PushConnection& consumer : consumers_) {
+    for (const SenderConnection& consumer : consumers_) {
       log::warning("the {} at {} has yet to read the last of what its machine has acknowledged", options_.consumer,
                    consumer.socket().endpoint);
     }
@@ -197,7 +198,7 @@ class PushServer::Loop {
     if (!consumers_.empty()) supply_.consumer_came();
   }
 
-  void log_end(const PushConnection& connection, const Error& error) {
+  void log_end(const SenderConnection& connection, const Error& error) {
     const std::string& peer = connection.socket().endpoint;
     if (dynamic_cast<const InputError*>(&error) != nullptr) {
       refusal_log_.write(log::Level::warning, fmt::format("turned away {} at {}: {}", peer, endpoint(), error.what()));

@@ -7,7 +7,7 @@
 
 namespace ringstream {
 
-/// What a `PushServer` sends. It lends each message, and learns what became of it. Called on the server's thread.
+/// What a `SenderConnection` sends. It lends each message, and learns what became of it. Called on the socket's thread.
 class Supply {
  public:
   struct Loan {
@@ -18,7 +18,7 @@ class Supply {
   virtual ~Supply() = default;
 
   virtual std::optional<Loan> lend() = 0;
-  /// The consumer's machine has acknowledged all of it.
+  /// The connection has delivered all of it.
   virtual void delivered(std::uint64_t ticket) = 0;
   /// Its connection ended before that.
   virtual void take_back(std::uint64_t ticket) = 0;

@@ -24,15 +24,7 @@ void LosslessOutput::wait_for_room() {
 }
 
 void LosslessOutput::send(std::span<const Buffer> parts) {
-  std::size_t size = 0;
-  for (const Buffer& part : parts) size += part.size();
-  WireMessage message{.storage = Buffer::allocate(size)};
-  std::byte* out = message.storage.data();
-  for (const Buffer& part : parts) {
-    message.parts.emplace_back(out, part.size());
-    out = std::ranges::copy(part.bytes(), out).out;
-  }
-  queue_.push(std::make_shared<const WireMessage>(std::move(message)));
+  queue_.push(copy_as_message(parts));
   server_.wake();
 }
 

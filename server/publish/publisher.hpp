@@ -11,8 +11,8 @@
 #include "pipeline/sink.hpp"
 #include "server/metrics.hpp"
 #include "server/publish/lossless_output.hpp"
-#include "server/publish/pub_socket.hpp"
 #include "server/service_settings.hpp"
+#include "transport/pub_socket.hpp"
 
 namespace prometheus {
 class Counter;

@@ -8,6 +8,14 @@
 namespace ringstream::fuzz {
 namespace {
 
+/// A message as it goes over the connection.
+std::string framed(std::span<const Buffer> parts) {
+  std::string bytes;
+  for (const Buffer& part : parts)
+    (bytes += zmtp::part_head(part.size(), &part != &parts.back())) += as_text(part.bytes());
+  return bytes;
+}
+
 /// The replies and what is then wanted, or nothing if the peer is refused.
 std::optional<std::string> zmtp_outcome(zmtp::Sender sender, std::string_view bytes, std::size_t piece) {
   zmtp::SubscriberSession session(sender);
@@ -40,8 +48,7 @@ std::vector<std::string> zmtp_seeds() {
   return {zmtp::greeting() + command("READY", "\13Socket-Type\0\0\0\3SUB"s) + command("SUBSCRIBE", "pattern/") +
               command("PING", "\0\1abc"s) + command("CANCEL", "pattern/"),
           zmtp::greeting() + command("READY", "\13Socket-Type\0\0\0\4PULL"s) + command("PING", "\0\1"s),
-          zmtp::greeting() + command("READY", "\10Identity\0\0\0\0\13Socket-Type\0\0\0\4XSUB"s) +
-              std::string(as_text(zmtp::framed(message).bytes()))};
+          zmtp::greeting() + command("READY", "\10Identity\0\0\0\0\13Socket-Type\0\0\0\4XSUB"s) + framed(message)};
 }
 
 constexpr std::size_t longest_pulled_message = 20000;
@@ -98,7 +105,6 @@ bool run_zmtp_pull(Bytes input) {
 std::vector<std::string> zmtp_pull_seeds() {
   using namespace std::string_literals;
   const std::vector parts{Buffer::copy_of(bytes_of("{}")), Buffer(), Buffer::copy_of(bytes_of(std::string(9000, 'x')))};
-  const auto framed = [](std::span<const Buffer> some) { return std::string(as_text(zmtp::framed(some).bytes())); };
   const std::string type = zmtp::short_property("Socket-Type", "PUSH");
   const std::string signature = zmtp::greeting().substr(0, zmtp::version_at);
   const std::string version_1_message = "\3\1{}\xff\0\0\0\0\0\0\1\1\0"s + std::string(256, 'x');

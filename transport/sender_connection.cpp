@@ -1,4 +1,4 @@
-#include "transport/push_connection.hpp"
+#include "transport/sender_connection.hpp"
 
 #include <sys/socket.h>
 
@@ -25,26 +25,28 @@ void throw_unless_transient(int error) {
 
 }  // namespace
 
-PushConnection::PushConnection(tcp::Socket socket, Supply& supply, SharedMessage opening, zmtp::Properties properties)
+SenderConnection::SenderConnection(tcp::Socket socket, zmtp::Sender sender, Supply& supply, SharedMessage opening,
+                                   zmtp::Properties properties)
     : socket_(std::move(socket)),
+      sender_(sender),
       supply_(supply),
       opening_(std::move(opening)),
-      session_(zmtp::Sender::push, opening_ ? declaring_repetition(std::move(properties)) : std::move(properties)) {
+      session_(sender, opening_ ? declaring_repetition(std::move(properties)) : std::move(properties)) {
   queue_text(zmtp::greeting());
 }
 
-PushConnection::~PushConnection() {
+SenderConnection::~SenderConnection() {
   settle();
   for (const Outgoing& unacknowledged : outgoing_) {
     if (unacknowledged.ticket) supply_.take_back(*unacknowledged.ticket);
   }
 }
 
-pollfd PushConnection::interest() const {
+pollfd SenderConnection::interest() const {
   return {.fd = socket_.descriptor.get(), .events = static_cast<short>(unwritten_.empty() ? POLLIN : POLLIN | POLLOUT)};
 }
 
-void PushConnection::read() {
+void SenderConnection::read() {
   std::array<char, 4096> input{};
   const ssize_t count = recv(socket_.descriptor.get(), input.data(), input.size(), 0);
   if (count == 0) throw IoError("it hung up");
@@ -56,17 +58,17 @@ void PushConnection::read() {
   if (ready() && opening_) queue_message(std::exchange(opening_, nullptr), std::nullopt);
 }
 
-void PushConnection::queue_bytes(Bytes bytes) {
+void SenderConnection::queue_bytes(Bytes bytes) {
   if (!bytes.empty()) unwritten_.push_back(bytes);
   queued_ += bytes.size();
   outgoing_.back().end = queued_;
 }
 
-void PushConnection::queue_text(std::string text) {
+void SenderConnection::queue_text(std::string text) {
   queue_bytes(bytes_of(outgoing_.emplace_back(Outgoing{.framing = std::move(text)}).framing));
 }
 
-void PushConnection::queue_message(SharedMessage message, std::optional<std::uint64_t> ticket) {
+void SenderConnection::queue_message(SharedMessage message, std::optional<std::uint64_t> ticket) {
   Outgoing& outgoing = outgoing_.emplace_back(Outgoing{.ticket = ticket, .message = std::move(message)});
   const std::vector<Bytes>& parts = outgoing.message->parts;
   // With this room the heads stay where they are.
@@ -80,7 +82,7 @@ void PushConnection::queue_message(SharedMessage message, std::optional<std::uin
 }
 
 /// Small messages share a system call.
-void PushConnection::borrow() {
+void SenderConnection::borrow() {
   constexpr std::size_t enough_bytes = std::size_t{256} << 10U;
   while (queued_ - written_ < enough_bytes && unwritten_.size() < most_pieces_in_a_write / 2) {
     std::optional<Supply::Loan> loan = supply_.lend();
@@ -89,7 +91,7 @@ void PushConnection::borrow() {
   }
 }
 
-bool PushConnection::write(bool may_borrow) {
+bool SenderConnection::write(bool may_borrow) {
   if (may_borrow && unwritten_.empty()) borrow();
   if (unwritten_.empty()) return false;
 
@@ -114,15 +116,16 @@ bool PushConnection::write(bool may_borrow) {
   return unwritten_.empty();
 }
 
-void PushConnection::settle() {
+void SenderConnection::settle() {
   if (outgoing_.empty()) return;
-  const std::optional<std::size_t> unacknowledged = tcp::unacknowledged_bytes(socket_);
+  const std::optional<std::size_t> unacknowledged =
+      sender_ == zmtp::Sender::push ? tcp::unacknowledged_bytes(socket_) : 0;
   if (!unacknowledged) return;
   for (; !outgoing_.empty() && outgoing_.front().end + *unacknowledged <= written_; outgoing_.pop_front()) {
     if (const auto ticket = outgoing_.front().ticket) supply_.delivered(*ticket);
   }
 }
 
-void PushConnection::finish() { shutdown(socket_.descriptor.get(), SHUT_WR); }
+void SenderConnection::finish() { shutdown(socket_.descriptor.get(), SHUT_WR); }
 
 }  // namespace ringstream

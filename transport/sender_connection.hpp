@@ -11,33 +11,36 @@
 
 namespace ringstream {
 
-/// One consumer's connection to a `PushServer`. It writes messages from where they lie, and keeps each until the
-/// consumer's machine has acknowledged it.
-class PushConnection {
+/// One consumer's connection to a `PushServer` or a `PubSocket`. It borrows messages from a supply and writes them from
+/// where they lie. For PUSH a message is delivered once the consumer's machine has acknowledged it, for PUB once
+/// written.
+class SenderConnection {
  public:
   using Clock = std::chrono::steady_clock;
 
   /// `opening`, unless null, is sent first and declared as a repetition.
-  PushConnection(tcp::Socket socket, Supply& supply, SharedMessage opening, zmtp::Properties properties);
-  /// Gives back what was not acknowledged.
-  ~PushConnection();
-  PushConnection(const PushConnection&) = delete;
-  PushConnection& operator=(const PushConnection&) = delete;
+  SenderConnection(tcp::Socket socket, zmtp::Sender sender, Supply& supply, SharedMessage opening = nullptr,
+                   zmtp::Properties properties = {});
+  /// Gives back what was not delivered.
+  ~SenderConnection();
+  SenderConnection(const SenderConnection&) = delete;
+  SenderConnection& operator=(const SenderConnection&) = delete;
 
   [[nodiscard]] const tcp::Socket& socket() const { return socket_; }
   [[nodiscard]] Clock::duration age() const { return Clock::now() - made_; }
   /// The handshake is done.
   [[nodiscard]] bool ready() const { return session_.ready(); }
   [[nodiscard]] bool turned_away() const { return session_.turned_away(); }
+  [[nodiscard]] bool wants(std::string_view topic) const { return session_.wants(topic); }
   [[nodiscard]] bool awaits_acknowledgement() const { return !outgoing_.empty(); }
   [[nodiscard]] pollfd interest() const;
 
-  // These throw `IoError` when the connection has ended, and `InputError` if the peer is no PULL socket.
+  // These throw `IoError` when the connection has ended, and `InputError` if the peer is of the wrong kind.
   void read();
   /// Writes what the socket takes, first borrowing more if `may_borrow`. Returns whether to call again at once.
   bool write(bool may_borrow);
 
-  /// Tells the supply what has been acknowledged.
+  /// Tells the supply what has been delivered.
   void settle();
   /// Tells the consumer that nothing more comes. It hangs up once it has read everything.
   void finish();
@@ -58,6 +61,7 @@ class PushConnection {
   void borrow();
 
   const tcp::Socket socket_;
+  const zmtp::Sender sender_;
   Supply& supply_;
   SharedMessage opening_;
   const Clock::time_point made_ = Clock::now();
