@@ -1,14 +1,9 @@
 #include "client/http_client.hpp"
 
-#include <civetweb.h>
+#include <curl/curl.h>
 
-#include <array>
 #include <charconv>
-#include <condition_variable>
 #include <memory>
-#include <mutex>
-#include <optional>
-#include <thread>
 
 #include "core/errors.hpp"
 
@@ -17,46 +12,51 @@ namespace {
 
 constexpr std::size_t largest_http_reply = std::size_t{256} << 20U;
 
-HttpClient::Reply exchange_with(const std::string& host, std::uint16_t port, const HttpClient::Request& request) {
-  [[maybe_unused]] static const unsigned features = mg_init_library(0);
-  std::array<char, 256> cause{};
-  const std::string bare_host = host.starts_with('[') ? host.substr(1, host.size() - 2) : host;
-  const std::unique_ptr<mg_connection, void (*)(mg_connection*)> connection(
-      mg_connect_client(bare_host.c_str(), port, 0, cause.data(), cause.size()), mg_close_connection);
-  if (!connection) throw IoError("no connection can be made");
-
-  std::string head = fmt::format("{} {} HTTP/1.1\r\nHost: {}:{}\r\nAccept: application/json\r\nConnection: close\r\n",
-                                 request.method, request.target, host, port);
-  if (!request.token.empty()) head += fmt::format("Authorization: Bearer {}\r\n", request.token);
-  if (request.method != "GET") {
-    head += fmt::format("Content-Type: {}\r\nContent-Length: {}\r\n", request.content_type, request.body.size());
-  }
-  head += "\r\n";
-  // A write that fails may still have an answer, which says why.
-  mg_write(connection.get(), head.data(), head.size());
-  if (!request.body.empty()) mg_write(connection.get(), request.body.data(), request.body.size());
-  const auto patience = static_cast<int>(std::chrono::milliseconds(request.timeout).count());
-  if (mg_get_response(connection.get(), cause.data(), cause.size(), patience) < 0) {
-    throw IoError("it gave no HTTP answer ({})", cause.data());
-  }
-
-  const mg_response_info& info = *mg_get_response_info(connection.get());
-  HttpClient::Reply reply{.status = info.status_code};
-  std::array<char, 16384> piece{};
-  for (int size = 0; (size = mg_read(connection.get(), piece.data(), piece.size())) > 0;) {
-    reply.body.append(piece.data(), static_cast<std::size_t>(size));
-    if (reply.body.size() > largest_http_reply) throw IoError("its answer is over {} MiB", largest_http_reply >> 20U);
-  }
-  if (std::cmp_less(reply.body.size(), info.content_length)) throw IoError("its answer was cut short");
-  return reply;
+template <typename Object, typename Release>
+std::unique_ptr<Object, Release> own_curl_object(Object* object, Release release) {
+  if (object == nullptr) throw IoError("libcurl is out of memory or file descriptors");
+  return {object, release};
 }
 
-struct PendingReply {
-  std::mutex mutex;
-  std::condition_variable_any finished;
-  std::optional<HttpClient::Reply> reply;
-  std::string error;
-};
+std::size_t append_to_reply(char* bytes, std::size_t /*one*/, std::size_t size, void* reply) {
+  auto& body = *static_cast<std::string*>(reply);
+  if (body.size() + size > largest_http_reply) return CURL_WRITEFUNC_ERROR;
+  body.append(bytes, size);
+  return size;
+}
+
+/// Unlike `curl_easy_perform`, this ends at once on a stop.
+CURLcode perform_until_stop(CURL* transfer, const std::stop_token& stop) {
+  const auto driver = own_curl_object(curl_multi_init(), curl_multi_cleanup);
+  const std::stop_callback wake(stop, [&] { curl_multi_wakeup(driver.get()); });
+  curl_multi_add_handle(driver.get(), transfer);
+  int left = 0;
+  while (!stop.stop_requested() && curl_multi_perform(driver.get(), &left) == CURLM_OK && left > 0) {
+    curl_multi_poll(driver.get(), nullptr, 0, 1000, nullptr);
+  }
+  const CURLMsg* const done = curl_multi_info_read(driver.get(), &left);
+  const CURLcode result = done != nullptr ? done->data.result : CURLE_ABORTED_BY_CALLBACK;
+  curl_multi_remove_handle(driver.get(), transfer);
+  return result;
+}
+
+/// libcurl's detailed texts name milliseconds, so that a log could not tell a lasting failure from a new one.
+std::string cause_of_failed_request(CURLcode result, std::chrono::seconds timeout) {
+  switch (result) {
+    case CURLE_COULDNT_RESOLVE_HOST:
+      return "no connection can be made, because the name is unknown";
+    case CURLE_COULDNT_CONNECT:
+      return "no connection can be made";
+    case CURLE_OPERATION_TIMEDOUT:
+      return fmt::format("no answer in {} s", timeout.count());
+    case CURLE_PARTIAL_FILE:
+      return "its answer was cut short";
+    case CURLE_WRITE_ERROR:
+      return fmt::format("its answer is over {} MiB", largest_http_reply >> 20U);
+    default:
+      return fmt::format("it gave no HTTP answer ({})", curl_easy_strerror(result));
+  }
+}
 
 }  // namespace
 
@@ -66,7 +66,7 @@ HttpClient::HttpClient(std::string_view address, std::uint16_t default_port) : p
   if (rest.ends_with('/')) rest.remove_suffix(1);
   const std::size_t colon = rest.find(':', rest.starts_with('[') ? rest.find(']') : 0);
   host_ = rest.substr(0, colon);
-  bool usable = !host_.empty() && host_.find_first_of("/@ \t\r\n") == std::string::npos;
+  bool usable = !host_.empty() && host_.find_first_of("/\\@?# \t\r\n") == std::string::npos;
   if (colon != std::string_view::npos) {
     const char* const end = rest.data() + rest.size();
     const auto [stop, error] = std::from_chars(rest.data() + colon + 1, end, port_);
@@ -75,36 +75,45 @@ HttpClient::HttpClient(std::string_view address, std::uint16_t default_port) : p
   if (!usable) throw InputError("'{}' is no HTTP address; expected HOST or HOST:PORT", address);
 }
 
-HttpClient::Reply HttpClient::send(Request request, const std::stop_token& stop) const {
-  // Neither resolving a name nor connecting can be interrupted, so they are left behind on a thread of their own.
-  const auto pending = std::make_shared<PendingReply>();
-  const std::chrono::seconds timeout = request.timeout;
-  std::thread([pending, host = host_, port = port_, request = std::move(request)] {
-    std::optional<Reply> reply;
-    std::string cause;
-    try {
-      reply = exchange_with(host, port, request);
-    } catch (const std::exception& error) {
-      cause = error.what();
-    }
-    const std::scoped_lock lock(pending->mutex);
-    pending->reply = std::move(reply);
-    pending->error = std::move(cause);
-    pending->finished.notify_one();
-  }).detach();
+HttpClient::Reply HttpClient::send(const Request& request, const std::stop_token& stop) const {
+  [[maybe_unused]] static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
+  const auto headers = own_curl_object(curl_slist_append(nullptr, "Accept: application/json"), curl_slist_free_all);
+  const auto add_header = [&](const std::string& line) { curl_slist_append(headers.get(), line.c_str()); };
+  const auto transfer = own_curl_object(curl_easy_init(), curl_easy_cleanup);
+  const auto set = [&](CURLoption option, auto value) { curl_easy_setopt(transfer.get(), option, value); };
 
-  std::unique_lock lock(pending->mutex);
-  pending->finished.wait_for(lock, stop, timeout, [&] { return pending->reply || !pending->error.empty(); });
-  if (std::optional<Reply>& reply = pending->reply) return std::move(*reply);
-  throw IoError("cannot reach {}: {}", address(),
-                pending->error.empty() ? fmt::format("no answer in {} s", timeout.count()) : pending->error);
+  // The token goes to this server alone: past any proxy in the environment, and a redirect is not followed.
+  set(CURLOPT_URL, fmt::format("http://{}{}", address(), request.target).c_str());
+  set(CURLOPT_PROXY, "");
+  set(CURLOPT_PATH_AS_IS, 1L);
+  set(CURLOPT_TIMEOUT, static_cast<long>(request.timeout.count()));
+  // Signals are the program's, and a name server that hangs must not hold up the time limit or a stop.
+  set(CURLOPT_NOSIGNAL, 1L);
+  set(CURLOPT_QUICK_EXIT, 1L);
+  if (!request.token.empty()) add_header("Authorization: Bearer " + request.token);
+  if (request.method != "GET") {
+    add_header("Content-Type: " + request.content_type);
+    set(CURLOPT_CUSTOMREQUEST, request.method.c_str());
+    set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request.body.size()));
+    set(CURLOPT_POSTFIELDS, request.body.data());
+  }
+  set(CURLOPT_HTTPHEADER, headers.get());
+  Reply reply;
+  set(CURLOPT_WRITEFUNCTION, append_to_reply);
+  set(CURLOPT_WRITEDATA, &reply.body);
+
+  if (const CURLcode result = perform_until_stop(transfer.get(), stop); result != CURLE_OK) {
+    throw IoError("cannot reach {}: {}", address(), cause_of_failed_request(result, request.timeout));
+  }
+  long status = 0;
+  curl_easy_getinfo(transfer.get(), CURLINFO_RESPONSE_CODE, &status);
+  reply.status = static_cast<int>(status);
+  return reply;
 }
 
 std::string url_encoded(std::string_view text) {
-  std::string encoded(3 * text.size() + 1, '\0');
-  const int size = mg_url_encode(std::string(text).c_str(), encoded.data(), encoded.size());
-  encoded.resize(static_cast<std::size_t>(std::max(size, 0)));
-  return encoded;
+  const std::string whole(text);
+  return own_curl_object(curl_easy_escape(nullptr, whole.c_str(), static_cast<int>(whole.size())), curl_free).get();
 }
 
 }  // namespace ringstream

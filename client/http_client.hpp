@@ -8,7 +8,7 @@
 
 namespace ringstream {
 
-/// Makes plain HTTP requests to one server, each on a connection of its own. Thread-safe.
+/// Makes plain HTTP requests to one server, each on a connection of its own and never through a proxy. Thread-safe.
 class HttpClient {
  public:
   struct Request {
@@ -34,7 +34,7 @@ class HttpClient {
   /// "HOST:PORT".
   [[nodiscard]] std::string address() const { return host_ + ':' + std::to_string(port_); }
   /// Throws `IoError` if no whole reply of at most 256 MiB comes in time, or at once on a stop.
-  [[nodiscard]] Reply send(Request request, const std::stop_token& stop = {}) const;
+  [[nodiscard]] Reply send(const Request& request, const std::stop_token& stop = {}) const;
 
  private:
   std::string host_;

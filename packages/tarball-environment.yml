@@ -17,6 +17,7 @@ dependencies:
   - fmt
   - hdf5 >=2 nompi*
   - libcbor
+  - libcurl
   - libhwy
   - libtiff
   - lz4-c
