@@ -11,8 +11,6 @@
 #include <csignal>
 #include <string>
 
-#include "core/log_output.hpp"
-
 namespace ringstream::log {
 namespace {
 

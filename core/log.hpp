@@ -38,6 +38,10 @@ void error(fmt::format_string<Args...> format, Args&&... args) {
   write(Level::error, fmt::format(format, std::forward<Args>(args)...));
 }
 
+/// From this call on, lines are counted and left out while standard error takes none. For a process that must not stop
+/// because its terminal is paused or the reader of its pipe hangs.
+void never_wait_for_reader();
+
 /// For what can happen to every frame: lets a few lines through, then one now and then. Thread-safe.
 class Throttle {
  public:

@@ -10,7 +10,7 @@
 #include "core/errors.hpp"
 #include "core/log.hpp"
 #include "http/exchange.hpp"
-#include "http/socket_session.hpp"
+#include "http/web_socket_session.hpp"
 
 namespace ringstream {
 namespace {
@@ -23,7 +23,7 @@ constexpr std::ptrdiff_t most_large_bodies_at_once = 2;
 /// CivetWeb tells why it cannot start only through its log.
 thread_local std::string last_civetweb_complaint;
 /// A connection stays on one thread from its request to its end.
-thread_local std::optional<SocketSession> socket_session_of_thread;
+thread_local std::optional<WebSocketSession> socket_session_of_thread;
 
 int note_civetweb_complaint(const mg_connection* /*connection*/, const char* text) {
   log::debug("HTTP: {}", text);

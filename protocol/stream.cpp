@@ -1,7 +1,7 @@
 #include "protocol/stream.hpp"
 
 #include "protocol/parse/fault.hpp"
-#include "protocol/parse/versions.hpp"
+#include "protocol/parse/stream_versions.hpp"
 #include "protocol/text.hpp"
 
 namespace ringstream {

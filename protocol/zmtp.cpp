@@ -31,7 +31,7 @@ std::string greeting() {
 
 std::string part_head(std::size_t size, bool more) { return frame_head(size, more, false); }
 
-std::string SubscriberSession::take(std::string_view bytes) {
+std::string SenderSession::take(std::string_view bytes) {
   unread_ += bytes;
   std::string reply;
   std::string_view input = unread_;
@@ -42,11 +42,11 @@ std::string SubscriberSession::take(std::string_view bytes) {
   return reply;
 }
 
-bool SubscriberSession::wants(std::string_view topic) const {
+bool SenderSession::wants(std::string_view topic) const {
   return std::ranges::any_of(prefixes_, [topic](const std::string& prefix) { return topic.starts_with(prefix); });
 }
 
-std::size_t SubscriberSession::read_greeting(std::string_view input, std::string& reply) {
+std::size_t SenderSession::read_greeting(std::string_view input, std::string& reply) {
   if (!may_be_version_3(input)) throw InputError("it does not speak the protocol of ZeroMQ 4");
   if (input.size() < greeting_bytes) return 0;
   require_no_security(input);
@@ -57,7 +57,7 @@ std::size_t SubscriberSession::read_greeting(std::string_view input, std::string
   return greeting_bytes;
 }
 
-std::size_t SubscriberSession::read_frame(std::string_view input, std::string& reply) {
+std::size_t SenderSession::read_frame(std::string_view input, std::string& reply) {
   const std::optional<FrameHead> head = read_frame_head(input);
   if (!head) return 0;
   if (head->size > longest_command) {
@@ -77,7 +77,7 @@ std::size_t SubscriberSession::read_frame(std::string_view input, std::string& r
   return head->length + head->size;
 }
 
-void SubscriberSession::obey(std::string_view command, std::string& reply) {
+void SenderSession::obey(std::string_view command, std::string& reply) {
   const std::string_view name = take_counted(command, 1);
   if (!ready()) {
     if (name != "READY") throw InputError("it skipped the handshake");
@@ -92,7 +92,7 @@ void SubscriberSession::obey(std::string_view command, std::string& reply) {
   }
 }
 
-void SubscriberSession::subscribe(std::string_view prefix, bool on) {
+void SenderSession::subscribe(std::string_view prefix, bool on) {
   if (!on) {
     if (const auto found = prefixes_.find(prefix); found != prefixes_.end()) prefixes_.erase(found);
     return;

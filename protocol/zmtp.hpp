@@ -34,9 +34,9 @@ std::string greeting();
 std::string part_head(std::size_t size, bool more);
 
 /// Follows what one SUB or PULL socket sends: its greeting, its subscriptions and its heartbeats.
-class SubscriberSession {
+class SenderSession {
  public:
-  explicit SubscriberSession(Sender sender = Sender::pub, Properties properties = {})
+  explicit SenderSession(Sender sender = Sender::pub, Properties properties = {})
       : sender_(sender), properties_(std::move(properties)) {}
 
   /// Takes the next bytes, however they are cut, and returns those to send back. Throws `InputError` if the peer is

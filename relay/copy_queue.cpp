@@ -26,17 +26,17 @@ std::optional<std::string> try_unlocked(std::unique_lock<std::mutex>& lock, cons
 
 }  // namespace
 
-void CopyQueue::Line::add(std::uint64_t ticket, Entry entry) {
+void CopyQueue::Backlog::add(std::uint64_t ticket, Entry entry) {
   if (entry.message) bytes += entry.message->held_bytes();
   entries.emplace_hint(entries.end(), ticket, std::move(entry));
 }
 
-CopyQueue::Entry CopyQueue::Line::take(Entries::iterator entry) {
+CopyQueue::Entry CopyQueue::Backlog::take(Entries::iterator entry) {
   if (entry->second.message) bytes -= entry->second.message->held_bytes();
   return std::move(entries.extract(entry).mapped());
 }
 
-std::uint64_t CopyQueue::Line::first_start_after(std::uint64_t ticket) const {
+std::uint64_t CopyQueue::Backlog::first_start_after(std::uint64_t ticket) const {
   const auto start = std::find_if(entries.upper_bound(ticket), entries.end(),
                                   [](const auto& entry) { return entry.second.kind == StreamLabel::Kind::start; });
   return start == entries.end() ? no_ticket : start->first;
@@ -52,14 +52,16 @@ CopyQueue::CopyQueue(std::size_t image_bytes, std::size_t boundary_bytes, std::o
       std::jthread([this, file = std::move(*spill)](const std::stop_token& stop) mutable { serve_disk(stop, file); });
 }
 
-CopyQueue::Line& CopyQueue::line_of(const Entry& entry) {
+CopyQueue::Backlog& CopyQueue::backlog_of(const Entry& entry) {
   return entry.kind == StreamLabel::Kind::start || entry.kind == StreamLabel::Kind::end ? boundaries_ : images_;
 }
 
-CopyQueue::Line* CopyQueue::next_line() {
-  const auto oldest = [](const Line* line) { return line->entries.empty() ? no_ticket : line->entries.begin()->first; };
-  Line* const line = std::ranges::min({&images_, &boundaries_, &spilled_}, {}, oldest);
-  return line->entries.empty() ? nullptr : line;
+CopyQueue::Backlog* CopyQueue::oldest_backlog() {
+  const auto oldest = [](const Backlog* backlog) {
+    return backlog->entries.empty() ? no_ticket : backlog->entries.begin()->first;
+  };
+  Backlog* const backlog = std::ranges::min({&images_, &boundaries_, &spilled_}, {}, oldest);
+  return backlog->entries.empty() ? nullptr : backlog;
 }
 
 void CopyQueue::push(SharedMessage message, const StreamLabel& label) {
@@ -73,11 +75,11 @@ void CopyQueue::push(SharedMessage message, const StreamLabel& label) {
   const bool of_open_series = !label.series || label.series == open_series_;
   entry.closes_series = label.kind == StreamLabel::Kind::end && series_open_ && of_open_series;
   if (entry.closes_series) series_open_ = false;
-  Line& line = line_of(entry);
-  line.add(next_ticket_++, std::move(entry));
+  Backlog& backlog = backlog_of(entry);
+  backlog.add(next_ticket_++, std::move(entry));
 
   if (images_.bytes > image_capacity_) shed_images();
-  if (&line != &boundaries_) return;
+  if (&backlog != &boundaries_) return;
   retry_disk_ = true;
   if (spill_due()) disk_work_.notify_one();
   forget_excess();
@@ -130,11 +132,11 @@ bool CopyQueue::forget_oldest_series() {
 
 void CopyQueue::forget_series(std::uint64_t start) {
   const std::uint64_t beyond = std::min(boundaries_.first_start_after(start), spilled_.first_start_after(start));
-  for (Line* const line : {&images_, &boundaries_, &spilled_}) {
-    for (auto next = line->entries.lower_bound(start); next != line->entries.end() && next->first < beyond;) {
-      const Entry entry = line->take(next++);
-      if (line == &images_) ++counts_.shed;
-      if (line == &spilled_) unused_places_.push_back(entry.place);
+  for (Backlog* const backlog : {&images_, &boundaries_, &spilled_}) {
+    for (auto next = backlog->entries.lower_bound(start); next != backlog->entries.end() && next->first < beyond;) {
+      const Entry entry = backlog->take(next++);
+      if (backlog == &images_) ++counts_.shed;
+      if (backlog == &spilled_) unused_places_.push_back(entry.place);
     }
   }
   ++counts_.series_forgotten;
@@ -221,17 +223,17 @@ bool CopyQueue::series_open() const {
 
 std::optional<Supply::Loan> CopyQueue::lend() {
   const std::scoped_lock lock(mutex_);
-  Line* const line = next_line();
-  if (line == nullptr) return std::nullopt;
-  const auto oldest = line->entries.begin();
-  if (line == &spilled_) disk_work_.notify_one();
+  Backlog* const backlog = oldest_backlog();
+  if (backlog == nullptr) return std::nullopt;
+  const auto oldest = backlog->entries.begin();
+  if (backlog == &spilled_) disk_work_.notify_one();
   if (!oldest->second.message) {
     load_wanted_ = true;
     return std::nullopt;
   }
   const std::uint64_t ticket = oldest->first;
-  Entry& entry = lent_.emplace_hint(lent_.end(), ticket, line->take(oldest))->second;
-  if (line == &spilled_) unused_places_.push_back(std::exchange(entry.place, {}));
+  Entry& entry = lent_.emplace_hint(lent_.end(), ticket, backlog->take(oldest))->second;
+  if (backlog == &spilled_) unused_places_.push_back(std::exchange(entry.place, {}));
   if (!std::exchange(entry.was_lent, true)) {
     if (entry.kind == StreamLabel::Kind::start) {
       lent_start_ = entry.message;
@@ -252,15 +254,15 @@ void CopyQueue::delivered(std::uint64_t ticket) {
 void CopyQueue::take_back(std::uint64_t ticket) {
   const std::scoped_lock lock(mutex_);
   auto node = lent_.extract(ticket);
-  Line& line = line_of(node.mapped());
-  line.add(ticket, std::move(node.mapped()));
+  Backlog& backlog = backlog_of(node.mapped());
+  backlog.add(ticket, std::move(node.mapped()));
 }
 
 SharedMessage CopyQueue::opening() {
   const std::scoped_lock lock(mutex_);
-  const Line* const line = next_line();
-  if (line == nullptr) return lent_start_;
-  const Entry& next = line->entries.begin()->second;
+  const Backlog* const backlog = oldest_backlog();
+  if (backlog == nullptr) return lent_start_;
+  const Entry& next = backlog->entries.begin()->second;
   return next.was_lent || next.kind == StreamLabel::Kind::start ? next.start : lent_start_;
 }
 

@@ -61,7 +61,7 @@ class CopyQueue final : public Supply {
   using Entries = std::map<std::uint64_t, Entry>;
   using Lock = std::unique_lock<std::mutex>;
 
-  struct Line {
+  struct Backlog {
     Entries entries;
     /// In memory.
     std::size_t bytes = 0;
@@ -71,9 +71,9 @@ class CopyQueue final : public Supply {
     [[nodiscard]] std::uint64_t first_start_after(std::uint64_t ticket) const;
   };
 
-  Line& line_of(const Entry& entry);
-  /// The line with the oldest entry; null if all are empty.
-  Line* next_line();
+  Backlog& backlog_of(const Entry& entry);
+  /// The one with the oldest entry; null if all are empty.
+  Backlog* oldest_backlog();
   void shed_images();
 
   void forget_excess();
@@ -93,10 +93,10 @@ class CopyQueue final : public Supply {
   log::Throttle forget_log_;
 
   mutable std::mutex mutex_;
-  Line images_;
-  Line boundaries_;
+  Backlog images_;
+  Backlog boundaries_;
   /// Starts and ends on the disk. Only the oldest may be in memory too.
-  Line spilled_;
+  Backlog spilled_;
   Entries lent_;
   std::uint64_t next_ticket_ = 0;
   /// At the producer's end of the queue.

@@ -32,7 +32,7 @@ class Rescuer {
   bool finish();
 
  private:
-  struct Lot {
+  struct UnsavedBatch {
     std::vector<SharedMessage> messages;
     std::size_t held_bytes = 0;
     bool logged = false;
@@ -41,13 +41,13 @@ class Rescuer {
   void run(const std::stop_token& stop);
   /// Lets go of the lock meanwhile.
   bool save_oldest(std::unique_lock<std::mutex>& lock, bool last_attempt);
-  bool write(const Lot& lot, bool last_attempt);
+  bool write(const UnsavedBatch& batch, bool last_attempt);
 
   const std::vector<std::string> folders_;
   log::Throttle failure_log_;
   mutable std::mutex mutex_;
   std::condition_variable_any given_;
-  std::deque<Lot> lots_;
+  std::deque<UnsavedBatch> unsaved_;
   Counts counts_;
   std::jthread thread_;
 };

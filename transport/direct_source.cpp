@@ -8,8 +8,8 @@
 
 #include "core/errors.hpp"
 #include "transport/ipc.hpp"
-#include "transport/receivers.hpp"
 #include "transport/source_peer.hpp"
+#include "transport/source_socket.hpp"
 
 namespace ringstream {
 namespace {
@@ -191,8 +191,8 @@ class DirectSource final : public SourceSocket {
 
 }  // namespace
 
-std::unique_ptr<SourceSocket> make_direct_source(const SourceOptions& options, const std::string& name,
-                                                 const SourceSocket::Observer& observer) {
+std::unique_ptr<SourceSocket> SourceSocket::open_direct(const SourceOptions& options, const std::string& name,
+                                                        const SourceSocket::Observer& observer) {
   return std::make_unique<DirectSource>(options, name, observer);
 }
 

@@ -65,7 +65,7 @@ class SenderConnection {
   Supply& supply_;
   SharedMessage opening_;
   const Clock::time_point made_ = Clock::now();
-  zmtp::SubscriberSession session_;
+  zmtp::SenderSession session_;
   std::deque<Outgoing> outgoing_;
   /// Points into `outgoing_`.
   std::deque<Bytes> unwritten_;

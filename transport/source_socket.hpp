@@ -63,7 +63,9 @@ class SourceSocket {
 
   /// `name` is for the log. Throws `InputError` if the endpoint is unusable, and `IoError` if it is in use.
   static std::unique_ptr<SourceSocket> open(const SourceOptions& options, const std::string& name,
-                                            const Observer& observer);
+                                            const Observer& observer) {
+    return (options.through_libzmq ? open_through_libzmq : open_direct)(options, name, observer);
+  }
   virtual ~SourceSocket() = default;
 
   /// With the port that was bound.
@@ -81,6 +83,14 @@ class SourceSocket {
   virtual void wake() = 0;
   /// Changes while a message is on its way. Through libzmq it does so only for TCP.
   [[nodiscard]] virtual std::uint64_t arrived_bytes() const = 0;
+
+ private:
+  /// With an I/O thread of libzmq's.
+  static std::unique_ptr<SourceSocket> open_through_libzmq(const SourceOptions& options, const std::string& name,
+                                                           const Observer& observer);
+  /// Reads the connections itself, on the caller's thread.
+  static std::unique_ptr<SourceSocket> open_direct(const SourceOptions& options, const std::string& name,
+                                                   const Observer& observer);
 };
 
 }  // namespace ringstream

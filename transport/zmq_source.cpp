@@ -5,8 +5,8 @@
 
 #include "core/errors.hpp"
 #include "protocol/zmtp.hpp"
-#include "transport/receivers.hpp"
 #include "transport/source_reporter.hpp"
+#include "transport/source_socket.hpp"
 #include "transport/tcp.hpp"
 
 namespace ringstream {
@@ -236,8 +236,8 @@ class ZmqSource final : public SourceSocket {
 
 }  // namespace
 
-std::unique_ptr<SourceSocket> make_zmq_source(const SourceOptions& options, const std::string& name,
-                                              const SourceSocket::Observer& observer) {
+std::unique_ptr<SourceSocket> SourceSocket::open_through_libzmq(const SourceOptions& options, const std::string& name,
+                                                                const SourceSocket::Observer& observer) {
   return std::make_unique<ZmqSource>(options, name, observer);
 }
 

@@ -4,7 +4,6 @@
 #include "cli/stop_signal.hpp"
 #include "cli/supervisor.hpp"
 #include "core/log.hpp"
-#include "core/log_output.hpp"
 #include "transport/message_memory.hpp"
 
 namespace ringstream::cli {

@@ -5,7 +5,6 @@
 #include "cli/stop_signal.hpp"
 #include "cli/supervisor.hpp"
 #include "core/log.hpp"
-#include "core/log_output.hpp"
 #include "server/service.hpp"
 #include "server/service_settings.hpp"
 #include "transport/message_memory.hpp"

@@ -5,8 +5,8 @@
 #include "protocol/parse/fault.hpp"
 #include "protocol/parse/header_fields.hpp"
 #include "protocol/parse/metadata.hpp"
-#include "protocol/parse/tables.hpp"
-#include "protocol/parse/versions.hpp"
+#include "protocol/parse/pixel_tables.hpp"
+#include "protocol/parse/stream_versions.hpp"
 #include "protocol/text.hpp"
 
 namespace ringstream::parse {

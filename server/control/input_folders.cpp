@@ -4,7 +4,7 @@
 
 #include "server/control/base_settings.hpp"
 #include "storage/hdf5/input_file.hpp"
-#include "storage/hdf5/read_limit.hpp"
+#include "storage/hdf5/read_driver.hpp"
 #include "storage/images/image_file.hpp"
 
 namespace ringstream::control {

@@ -8,7 +8,7 @@
 #include "storage/hdf5/input_file.hpp"
 #include "storage/hdf5/missing_data.hpp"
 #include "storage/hdf5/read.hpp"
-#include "storage/hdf5/read_limit.hpp"
+#include "storage/hdf5/read_driver.hpp"
 #include "storage/hdf5/types.hpp"
 
 namespace ringstream::hdf5 {

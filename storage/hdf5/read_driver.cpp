@@ -16,7 +16,6 @@
 #include "core/buffer.hpp"
 #include "core/descriptor.hpp"
 #include "storage/hdf5/missing_data.hpp"
-#include "storage/hdf5/read_limit.hpp"
 
 namespace ringstream::hdf5 {
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -23,6 +24,24 @@ struct ChunkExtent {
 
   /// Needs no lock. Throws `MissingData`.
   void read(std::span<std::byte> into) const;
+};
+
+/// While it lives, this thread opens only those input files that `allows`, whatever links or virtual datasets lead
+/// to them, and reads no dataset that keeps its values in raw files.
+class ReadLimit {
+ public:
+  explicit ReadLimit(std::function<bool(const std::string&)> allows) : allows_(std::move(allows)) { current = this; }
+  ~ReadLimit() { current = nullptr; }
+  ReadLimit(const ReadLimit&) = delete;
+  ReadLimit& operator=(const ReadLimit&) = delete;
+
+  [[nodiscard]] static bool in_force() { return current != nullptr; }
+  [[nodiscard]] static bool forbids(const std::string& file) { return in_force() && !current->allows_(file); }
+
+ private:
+  static inline thread_local const ReadLimit* current = nullptr;
+
+  std::function<bool(const std::string&)> allows_;
 };
 
 /// A file access list that selects the driver. It takes no file locks, so a reader never holds up a writer.

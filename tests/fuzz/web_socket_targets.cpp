@@ -5,7 +5,7 @@
 
 #include <array>
 
-#include "http/frame_reader.hpp"
+#include "http/web_socket_reader.hpp"
 #include "tests/fuzz/target.hpp"
 
 namespace ringstream::fuzz {
@@ -33,7 +33,7 @@ bool run_web_socket(Bytes input) {
   constexpr std::size_t largest = 300;
   constexpr std::size_t shortest_head = 6;
   const FilledSocket socket(input);
-  FrameReader reader(socket.descriptor(), [] { require(false); });
+  WebSocketReader reader(socket.descriptor(), [] { require(false); });
   std::size_t bytes = 0;
   while (const auto frame = reader.next(largest)) {
     require(frame->payload.size() <= largest);

@@ -18,7 +18,7 @@ std::string framed(std::span<const Buffer> parts) {
 
 /// The replies and what is then wanted, or nothing if the peer is refused.
 std::optional<std::string> zmtp_outcome(zmtp::Sender sender, std::string_view bytes, std::size_t piece) {
-  zmtp::SubscriberSession session(sender);
+  zmtp::SenderSession session(sender);
   std::string outcome;
   try {
     for (std::size_t at = 0; at < bytes.size(); at += piece) outcome += session.take(bytes.substr(at, piece));

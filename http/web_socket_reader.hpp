@@ -10,7 +10,7 @@ namespace ringstream {
 
 /// Reads what a WebSocket's client sends (RFC 6455). CivetWeb's own reader cannot be given a limit: it takes in a
 /// frame of up to 2 GiB before anyone may refuse it, and waits for its end for ever.
-class FrameReader {
+class WebSocketReader {
  public:
   struct Frame {
     unsigned opcode = 0;
@@ -19,7 +19,7 @@ class FrameReader {
   };
 
   /// The `socket` stays the caller's. `ping` is called after every few seconds of silence.
-  FrameReader(int socket, std::function<void()> ping) : socket_(socket), ping_(std::move(ping)) {}
+  WebSocketReader(int socket, std::function<void()> ping) : socket_(socket), ping_(std::move(ping)) {}
 
   /// Nothing if the client has gone, stays silent, breaks the protocol, or announces more than `largest` bytes of data.
   std::optional<Frame> next(std::size_t largest);

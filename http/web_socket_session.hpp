@@ -15,10 +15,10 @@ using HttpPlace = std::unique_ptr<HttpPlaces, void (*)(HttpPlaces*)>;
 HttpPlace take_place(HttpPlaces& places);
 
 /// A WebSocket from its accepted request to its end. It is used on the connection's thread, and writes on another.
-class SocketSession {
+class WebSocketSession {
  public:
   /// `descriptor` is the connection's socket.
-  SocketSession(const HttpRoute& route, HttpRequest request, int descriptor, HttpPlace place)
+  WebSocketSession(const HttpRoute& route, HttpRequest request, int descriptor, HttpPlace place)
       : route_(route), request_(std::move(request)), descriptor_(descriptor), place_(std::move(place)) {}
 
   /// After the handshake. Returns when the connection has ended, which `stop` brings about.

@@ -1,4 +1,4 @@
-#include "http/socket_session.hpp"
+#include "http/web_socket_session.hpp"
 
 #include <civetweb.h>
 #include <sys/socket.h>
@@ -7,7 +7,7 @@
 
 #include "core/log.hpp"
 #include "core/thread_name.hpp"
-#include "http/frame_reader.hpp"
+#include "http/web_socket_reader.hpp"
 
 namespace ringstream {
 namespace {
@@ -28,7 +28,7 @@ HttpPlace take_place(HttpPlaces& places) {
   return {places.try_acquire() ? &places : nullptr, [](HttpPlaces* taken) { taken->release(); }};
 }
 
-void SocketSession::run(mg_connection* connection, const std::stop_token& stop) noexcept {
+void WebSocketSession::run(mg_connection* connection, const std::stop_token& stop) noexcept {
   const auto socket = std::make_shared<WebSocket>();
   WebSocketListener listener;
   std::jthread writer;
@@ -49,8 +49,9 @@ void SocketSession::run(mg_connection* connection, const std::stop_token& stop) 
   mg_disable_connection_keep_alive(connection);
 }
 
-void SocketSession::read_messages(mg_connection* connection, const WebSocketListener& listener) const {
-  FrameReader reader(descriptor_, [connection] { mg_websocket_write(connection, MG_WEBSOCKET_OPCODE_PING, "", 0); });
+void WebSocketSession::read_messages(mg_connection* connection, const WebSocketListener& listener) const {
+  WebSocketReader reader(descriptor_,
+                         [connection] { mg_websocket_write(connection, MG_WEBSOCKET_OPCODE_PING, "", 0); });
   std::string message;
   while (const auto frame = reader.next(WebSocketListener::largest_message - message.size())) {
     if (frame->opcode == MG_WEBSOCKET_OPCODE_PING) {

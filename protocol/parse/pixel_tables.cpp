@@ -1,4 +1,4 @@
-#include "protocol/parse/tables.hpp"
+#include "protocol/parse/pixel_tables.hpp"
 
 #include "protocol/parse/fault.hpp"
 

@@ -1,4 +1,4 @@
-#include "http/frame_reader.hpp"
+#include "http/web_socket_reader.hpp"
 
 #include <poll.h>
 #include <sys/socket.h>
@@ -8,7 +8,7 @@
 
 namespace ringstream {
 
-std::optional<FrameReader::Frame> FrameReader::next(std::size_t largest) {
+std::optional<WebSocketReader::Frame> WebSocketReader::next(std::size_t largest) {
   const auto head = number(2);
   if (!head) return std::nullopt;
   Frame frame{.opcode = static_cast<unsigned>(*head >> 8U & 0x0FU), .ends_message = (*head & 0x8000U) != 0};
@@ -30,7 +30,7 @@ std::optional<FrameReader::Frame> FrameReader::next(std::size_t largest) {
   return frame;
 }
 
-bool FrameReader::fill(std::span<std::byte> bytes) {
+bool WebSocketReader::fill(std::span<std::byte> bytes) {
   constexpr int ping_milliseconds = 5000;
   constexpr int most_unanswered_pings = 5;
   int unanswered = 0;
@@ -49,7 +49,7 @@ bool FrameReader::fill(std::span<std::byte> bytes) {
 }
 
 /// Big-endian, of at most 8 bytes.
-std::optional<std::uint64_t> FrameReader::number(std::size_t bytes) {
+std::optional<std::uint64_t> WebSocketReader::number(std::size_t bytes) {
   std::array<std::byte, 8> room{};
   const auto digits = std::span(room).first(bytes);
   if (!fill(digits)) return std::nullopt;
