@@ -8,6 +8,8 @@ pkg_check_modules(CBOR REQUIRED IMPORTED_TARGET libcbor)
 pkg_check_modules(HIGHWAY REQUIRED IMPORTED_TARGET libhwy libhwy-contrib)
 pkg_check_modules(ZMQ REQUIRED IMPORTED_TARGET libzmq)
 pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl>=7.87)
+# For base64. libcurl brings it into the process anyway.
+pkg_check_modules(CRYPTO REQUIRED IMPORTED_TARGET libcrypto)
 find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(nlohmann_json REQUIRED)
@@ -41,6 +43,7 @@ ringstream_find(cppzmq zmq.hpp)
 target_link_libraries(external::cppzmq INTERFACE PkgConfig::ZMQ)
 ringstream_find(msgpack msgpack.hpp)
 target_compile_definitions(external::msgpack INTERFACE MSGPACK_NO_BOOST)
+ringstream_find(utfcpp utf8.h)
 
 # Only the program needs these.
 if(NOT CMAKE_FIND_PACKAGE_NAME)

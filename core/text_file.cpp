@@ -1,49 +1,45 @@
 #include "core/text_file.hpp"
 
-#include <iconv.h>
+#include <unistd.h>
+#include <utf8.h>
 
 #include <array>
 #include <cerrno>
-#include <cstdint>
 #include <cstdio>
 #include <cstring>
+#include <iterator>
 #include <memory>
-#include <optional>
 
 #include "core/errors.hpp"
 
 namespace ringstream {
 namespace {
 
-std::optional<std::string> converted_to_utf8(std::string_view bytes, const char* encoding) {
-  iconv_t handle = iconv_open("UTF-8", encoding);
-  if (reinterpret_cast<std::intptr_t>(handle) == -1) return std::nullopt;
-  const std::unique_ptr<void, int (*)(iconv_t)> converter(handle, iconv_close);
-  std::string input(bytes);
-  std::string output(2 * input.size(), '\0');
-  char* from = input.data();
-  char* to = output.data();
-  std::size_t from_left = input.size();
-  std::size_t to_left = output.size();
-  iconv(converter.get(), &from, &from_left, &to, &to_left);
-  if (from_left != 0) return std::nullopt;
-  output.resize(output.size() - to_left);
-  return output;
-}
-
+/// Only a byte-order mark makes a file UTF-16. Nothing is guessed from the text.
 std::string as_utf8(std::string_view bytes) {
-  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
-    if (auto text = converted_to_utf8(bytes, "UTF-16")) return *text;
+  std::string text;
+  const bool high_byte_first = bytes.starts_with("\xfe\xff");
+  if (!high_byte_first && !bytes.starts_with("\xff\xfe")) {
+    utf8::replace_invalid(bytes.begin(), bytes.end(), std::back_inserter(text));
+    return text;
   }
-  if (bytes.starts_with("\xef\xbb\xbf")) bytes.remove_prefix(3);
-  if (auto text = converted_to_utf8(bytes, "UTF-8")) return *text;
-  return converted_to_utf8(bytes, "ISO-8859-1").value_or(std::string(bytes));
+  std::u16string units(bytes.size() / 2, 0);
+  std::memcpy(units.data(), bytes.data(), 2 * units.size());
+  if (high_byte_first) ::swab(bytes.data(), units.data(), static_cast<ssize_t>(2 * units.size()));
+  try {
+    if (bytes.size() % 2 != 0) throw utf8::not_enough_room();
+    utf8::utf16to8(units.begin(), units.end(), std::back_inserter(text));
+  } catch (const utf8::exception&) {
+    throw InputError("it starts as UTF-16 but is damaged; save it again as UTF-8");
+  }
+  return text;
 }
 
 }  // namespace
 
 std::string normalised_text(std::string_view bytes) {
-  const std::string text = as_utf8(bytes);
+  std::string text = as_utf8(bytes);
+  if (text.starts_with("\uFEFF")) text.erase(0, 3);
   std::string lines;
   lines.reserve(text.size());
   for (std::size_t index = 0; index < text.size(); ++index) {
@@ -67,7 +63,11 @@ std::string read_text_file(const std::string& path) {
     if (bytes.size() > limit) throw InputError("{} is over 64 MiB; expected a small text file", path);
   }
   if (std::ferror(file.get()) != 0) throw InputError("cannot read {}: {}", path, std::strerror(errno));
-  return normalised_text(bytes);
+  try {
+    return normalised_text(bytes);
+  } catch (const InputError& error) {
+    throw InputError("cannot read {}: {}", path, error.what());
+  }
 }
 
 }  // namespace ringstream

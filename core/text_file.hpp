@@ -5,8 +5,8 @@
 
 namespace ringstream {
 
-/// Text as editors save it, made UTF-8 with "\n" line ends: drops a byte-order mark, converts UTF-16, and takes what is
-/// not valid UTF-8 as Latin-1.
+/// Text as editors save it, made UTF-8 with "\n" line ends: drops a byte-order mark and converts UTF-16. Other bytes
+/// that are not UTF-8 become U+FFFD, which does no harm in a comment. Throws `InputError` for damaged UTF-16.
 std::string normalised_text(std::string_view bytes);
 
 /// Reads and normalises a file of at most 64 MiB. Throws `InputError`.

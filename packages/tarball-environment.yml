@@ -23,10 +23,12 @@ dependencies:
   - lz4-c
   - msgpack-cxx
   - nlohmann_json
+  - openssl
   - prometheus-cpp
   # Older releases bring a copy of fmt that clashes with ours.
   - spdlog>=1.14
   - tomlplusplus
+  - utfcpp
   - zeromq
   - zlib
   - zstd

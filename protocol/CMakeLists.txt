@@ -1,4 +1,4 @@
 ringstream_library(protocol
   PUBLIC ringstream::core
   PRIVATE PkgConfig::LZ4 PkgConfig::ZSTD PkgConfig::CBOR PkgConfig::HIGHWAY external::msgpack
-          nlohmann_json::nlohmann_json)
+          PkgConfig::CRYPTO external::utfcpp nlohmann_json::nlohmann_json)

@@ -1,38 +1,18 @@
 #include "protocol/text.hpp"
 
+#include <openssl/evp.h>
+#include <utf8.h>
+
 #include <algorithm>
+#include <iterator>
+#include <memory>
 
 namespace ringstream {
-namespace {
-
-/// The length of the well-formed sequence that starts `text`, or 0.
-std::size_t utf8_sequence_length(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return 1;
-  if (lead < 0xc2 || lead > 0xf4) return 0;
-  const std::size_t length = 2 + (lead >= 0xe0) + (lead >= 0xf0);
-  if (text.size() < length) return 0;
-  char32_t code = lead & (0x7fU >> length);
-  for (const char next : text.substr(1, length - 1)) {
-    const auto byte = static_cast<unsigned char>(next);
-    if ((byte & 0xc0U) != 0x80) return 0;
-    code = code << 6U | (byte & 0x3fU);
-  }
-  const bool overlong = (length == 3 && code < 0x800) || (length == 4 && code < 0x10000);
-  const bool surrogate = code >= 0xd800 && code <= 0xdfff;
-  return overlong || surrogate || code > 0x10ffff ? 0 : length;
-}
-
-}  // namespace
 
 std::string valid_utf8(std::string_view text) {
   std::string valid;
   valid.reserve(text.size());
-  while (!text.empty()) {
-    const std::size_t length = utf8_sequence_length(text);
-    valid.append(length == 0 ? "\xef\xbf\xbd" : text.substr(0, length));
-    text.remove_prefix(length == 0 ? 1 : length);
-  }
+  utf8::replace_invalid(text.begin(), text.end(), std::back_inserter(valid));
   return valid;
 }
 
@@ -42,6 +22,30 @@ std::string excerpt_of(std::string_view text) {
   // An exception's text would end there.
   std::ranges::replace(excerpt, '\0', '?');
   return excerpt + (text.size() > longest ? "..." : "");
+}
+
+std::string to_base64(Bytes bytes) {
+  std::string text((bytes.size() + 2) / 3 * 4, '\0');
+  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()), reinterpret_cast<const unsigned char*>(bytes.data()),
+                  static_cast<int>(bytes.size()));
+  return text;
+}
+
+std::optional<std::string> from_base64(std::string_view text) {
+  const std::unique_ptr<EVP_ENCODE_CTX, void (*)(EVP_ENCODE_CTX*)> decoder(EVP_ENCODE_CTX_new(), EVP_ENCODE_CTX_free);
+  if (!decoder) throw std::bad_alloc();
+  EVP_DecodeInit(decoder.get());
+  std::string bytes(text.size() / 4 * 3 + 3, '\0');
+  auto* const out = reinterpret_cast<unsigned char*>(bytes.data());
+  int size = 0;
+  int rest = 0;
+  if (EVP_DecodeUpdate(decoder.get(), out, &size, reinterpret_cast<const unsigned char*>(text.data()),
+                       static_cast<int>(text.size())) < 0 ||
+      EVP_DecodeFinal(decoder.get(), out + size, &rest) < 0) {
+    return std::nullopt;
+  }
+  bytes.resize(static_cast<std::size_t>(size) + static_cast<std::size_t>(rest));
+  return bytes;
 }
 
 }  // namespace ringstream

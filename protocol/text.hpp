@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -10,10 +11,15 @@ namespace ringstream {
 inline std::string_view as_text(Bytes bytes) { return {reinterpret_cast<const char*>(bytes.data()), bytes.size()}; }
 inline Bytes bytes_of(std::string_view text) { return std::as_bytes(std::span(text)); }
 
-/// Replaces each byte that is not part of well-formed UTF-8 with U+FFFD. JSON and msgpack readers throw on those.
+/// Replaces what is not well-formed UTF-8 with U+FFFD. JSON and msgpack readers throw on that.
 std::string valid_utf8(std::string_view text);
 
 /// The start of a foreign text, as valid UTF-8, for quoting in an error.
 std::string excerpt_of(std::string_view text);
+
+// These are for up to 1 GiB.
+std::string to_base64(Bytes bytes);
+/// Skips line ends. Nothing if it is not base64.
+std::optional<std::string> from_base64(std::string_view text);
 
 }  // namespace ringstream

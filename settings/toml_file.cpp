@@ -26,6 +26,10 @@ nlohmann::json toml_to_json(const toml::node& node) {
       std::ostringstream text;
       text << value;
       return text.str();
+    } else if constexpr (toml::is_string<Node>) {
+      // A name or a path must not change unseen.
+      if (value.get().find("\uFFFD") == std::string::npos) return value.get();
+      throw toml::parse_error("this text is not UTF-8; save the file as UTF-8", value.source());
     } else {
       return value.get();
     }

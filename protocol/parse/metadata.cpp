@@ -37,18 +37,6 @@ json try_json_from_text(std::string_view text) {
   return json::parse(std::string_view(repaired), nullptr, false);
 }
 
-std::string base64_of(Bytes bytes) {
-  constexpr std::string_view digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string text;
-  for (std::size_t at = 0; at < bytes.size(); at += 3) {
-    const std::size_t count = std::min<std::size_t>(3, bytes.size() - at);
-    unsigned group = 0;
-    for (std::size_t i = 0; i < count; ++i) group |= std::to_integer<unsigned>(bytes[at + i]) << (16 - 8 * i);
-    for (std::size_t i = 0; i < 4; ++i) text += i <= count ? digits[group >> (18 - 6 * i) & 63U] : '=';
-  }
-  return text;
-}
-
 json read_cbor_as_json(CborReader& reader, std::size_t depth);
 
 json read_cbor_map_as_json(CborReader& reader, CborToken map, std::size_t depth) {
@@ -78,7 +66,7 @@ json read_cbor_as_json(CborReader& reader, std::size_t depth) {
     case Kind::boolean:
       return token.value != 0;
     case Kind::bytes:
-      return base64_of(reader.content(token, joined));
+      return to_base64(reader.content(token, joined));
     case Kind::text:
       return valid_utf8(as_text(reader.content(token, joined)));
     case Kind::array: {

@@ -31,7 +31,7 @@ std::string_view without_blanks(std::string_view text) {
 
 /// Also undoes what pasting from a document, or joining two files, leaves in the text.
 std::string plain_poni_text(std::string_view bytes) {
-  if (bytes.starts_with("\x89HDF") || bytes.starts_with("\u0089HDF")) {
+  if (bytes.starts_with("\x89HDF") || bytes.starts_with("\uFFFDHDF")) {
     throw InputError("this is an HDF5 file: expected a PONI file or its JSON form");
   }
   if (bytes.size() > most_poni_bytes) {

@@ -18,7 +18,7 @@ struct PoniField {
 /// The last of several values counts, and "None" or null is no value.
 using PoniFields = std::map<std::string, PoniField, std::less<>>;
 
-/// From the bytes of a PONI file or its JSON form, in UTF-8, Latin-1 or UTF-16. Throws `InputError`.
+/// From the bytes of a PONI file or its JSON form, as `normalised_text` reads them. Throws `InputError`.
 PoniFields read_poni_fields(std::string_view bytes);
 
 /// The whole of the JSON form, with whatever stands beside the calibration; empty for a PONI file.

@@ -27,4 +27,5 @@ target_compile_options(fuzzer PRIVATE -O1)
 set_source_files_properties(${parsers} PROPERTIES COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
 target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 target_link_libraries(fuzzer PRIVATE
-  ${libraries} fmt::fmt spdlog::spdlog PkgConfig::ZSTD PkgConfig::CBOR PkgConfig::HIGHWAY external::msgpack)
+  ${libraries} fmt::fmt spdlog::spdlog PkgConfig::ZSTD PkgConfig::CBOR PkgConfig::HIGHWAY external::msgpack
+  PkgConfig::CRYPTO external::utfcpp)

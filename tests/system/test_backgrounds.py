@@ -40,6 +40,8 @@ def background_files():
         "falling": rows(numbers=table[::-1], end="\r").encode(),
         "atsas": ("Sample description: water\n17\n" + rows(form="{:E}") + "\ncreator: radaver\n").encode(),
         "angstrom": ("q (1/Å)\tI\terr\n" + rows("\t", numbers=table * [0.1, 1, 1])).encode("latin-1"),
+        "inverse": ("q (Å^-1)\tI\terr\n" + rows("\t", numbers=table * [0.1, 1, 1])).encode("latin-1"),
+        "gbk": ("# 水的背景\nq (1/纳米)\tI\terr\n" + rows("\t")).encode("gbk"),
         "fit2d": ("water.tif: Scan\n2-Theta Angle (Degrees)\nIntensity\n  400\n" + rows(numbers=in_angle)).encode(),
         "sigma_first": ("q,sigma,intensity\n" + rows(",", numbers=table[:, [0, 2, 1]])).encode(),
         "position_last": ("# I(q) [1/cm]  dI  Q (1/Å)\n" + rows(numbers=table[:, [1, 2, 0]] * [1, 1, 0.1])).encode(),
@@ -56,7 +58,7 @@ def test_backgrounds_as_people_save_them(program, device, tmp_path):
     for name, content in files.items():
         (tmp_path / f"{name}.dat").write_bytes(content)
         settings += f"[reductions.{name}]\nbackground = '{name}.dat'\n{HISTOGRAM}"
-        if name not in ("pyfai", "metres", "angstrom", "fit2d", "topas", "position_last"):
+        if name not in ("pyfai", "metres", "angstrom", "inverse", "fit2d", "topas", "position_last"):
             settings += "background_unit = 'q_nm^-1'\n"
     with Service(program, "--config", Experiment(tmp_path).config(settings), device=device) as service:
         series = service.reduce(v1_series(poisson_frames(1, SHAPE)))

@@ -143,6 +143,7 @@ def test_the_same_however_it_was_saved(describe, tmp_path):
         "bom": "\ufeff" + text.split("\n", 2)[2],
         "joined_with_bom": poni("Eiger1M") + "\ufeff" + text.split("\n", 2)[2],
         "latin_1": text.encode("latin-1"),
+        "gbk": ("# 样品到探测器的距离\n" + text.split("\n", 2)[2]).encode("gbk"),
         "utf_16_le": ("\ufeff" + text).replace("\n", "\r\n").encode("utf-16-le"),
         "utf_16_be": ("\ufeff" + text).encode("utf-16-be"),
         "upper": text.upper(),

@@ -333,10 +333,20 @@ TEST(Stream, DamagedMessagesNeverThrowOrPointOutside) {
 
 TEST(Text, KeepsUtf8AndReplacesTheRest) {
   EXPECT_EQ(valid_utf8("a\u00e5\u20ac\U0001F600"), "a\u00e5\u20ac\U0001F600");
-  EXPECT_EQ(valid_utf8("\xc0\x80"), "\uFFFD\uFFFD");
-  EXPECT_EQ(valid_utf8("\xed\xa0\x80"), "\uFFFD\uFFFD\uFFFD");
-  EXPECT_EQ(valid_utf8("\xf4\x90\x80\x80"), "\uFFFD\uFFFD\uFFFD\uFFFD");
-  EXPECT_EQ(valid_utf8("a\xe2\x82"), "a\uFFFD\uFFFD");
+  EXPECT_EQ(valid_utf8("\xc0\x80"), "\uFFFD");
+  EXPECT_EQ(valid_utf8("\xed\xa0\x80"), "\uFFFD");
+  EXPECT_EQ(valid_utf8("\xf4\x90\x80\x80"), "\uFFFD");
+  EXPECT_EQ(valid_utf8("a\xe2\x82"), "a\uFFFD");
+  EXPECT_EQ(valid_utf8("\xe5\n\xb5m\xc5)"), "\uFFFD\n\uFFFDm\uFFFD)");
+}
+
+TEST(Text, Base64HasTheVectorsOfRfc4648) {
+  for (const auto& [bytes, text] : {std::pair{"", ""}, {"f", "Zg=="}, {"fo", "Zm8="}, {"foobar", "Zm9vYmFy"}}) {
+    EXPECT_EQ(to_base64(bytes_of(bytes)), text);
+    EXPECT_EQ(from_base64(text), bytes);
+  }
+  EXPECT_EQ(from_base64("Zm9v\r\nYg==\n"), "foob");
+  EXPECT_EQ(from_base64("Zm9v!mFy"), std::nullopt);
 }
 
 }  // namespace
