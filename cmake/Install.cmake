@@ -42,11 +42,19 @@ foreach(library IN LISTS libraries)
   install(TARGETS ringstream_${library} EXPORT RingstreamTargets
     ARCHIVE DESTINATION "${archives}" COMPONENT development
     INCLUDES DESTINATION "${headers}")
-  if(NOT library STREQUAL gpu)
-    install(DIRECTORY ${library} DESTINATION "${headers}" COMPONENT development FILES_MATCHING PATTERN *.hpp)
-  endif()
 endforeach()
-install(FILES gpu/cuda_engine.hpp DESTINATION "${headers}/gpu" COMPONENT development)
+
+# Those that the manual and examples/cpp name.
+set(public_headers
+  client/control_client.hpp client/subscriber.hpp core/errors.hpp
+  pipeline/engine_choice.hpp pipeline/files/reduce_files.hpp pipeline/settings/reduction_settings.hpp
+  protocol/chunk.hpp reduce/engine/engine.hpp storage/frames/frame_file.hpp)
+install(CODE "
+  set(public_headers ${public_headers})
+  set(source \"${PROJECT_SOURCE_DIR}\")
+  get_filename_component(prefix \"\${CMAKE_INSTALL_PREFIX}/\" ABSOLUTE)
+  get_filename_component(destination \"${headers}\" ABSOLUTE BASE_DIR \"\${prefix}\")
+  include(\"${PROJECT_SOURCE_DIR}/cmake/InstallHeaders.cmake\")" COMPONENT development)
 if(RINGSTREAM_HAS_CUDA)
   # With the runtime beside our libraries, whoever links them needs no toolkit.
   get_target_property(cuda_runtime CUDA::cudart_static IMPORTED_LOCATION)

@@ -9,7 +9,9 @@
 #include "storage/hdf5/library.hpp"
 
 // Files are read through a driver of ours, which can note where a read would go instead of making it. That gives a
-// chunk's place and its open file in constant time, so that many threads can read chunks without HDF5's lock.
+// chunk's place and its open file in constant time, so that many threads can read chunks without HDF5's lock. HDF5's
+// own H5Dget_chunk_info_by_coord walks the whole index for each chunk, also in version 2.0. The driver further sees
+// every file that a link opens, and refuses data beyond a file's end, for which HDF5 would give zeros.
 namespace ringstream::hdf5 {
 
 class OpenFile;

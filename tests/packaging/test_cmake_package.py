@@ -60,6 +60,18 @@ def test_every_installed_header_finds_those_that_it_includes(prefix):
     assert [name for name in included if not (folder / name).exists()] == []
 
 
+def test_the_headers_that_the_manual_offers_are_installed_and_few_others(prefix):
+    folder = prefix / "include/ringstream"
+    pages = [ROOT / f"docs/{page}.md" for page in ("install", "files", "messages")]
+    texts = [path.read_text() for path in (*pages, *ROOT.glob("examples/cpp/*.cpp"))]
+    offered = {name for text in texts for name in re.findall(r'[`"](\w+/[\w/]+\.hpp)', text)}
+    assert "client/subscriber.hpp" in offered
+    assert [name for name in offered if not (folder / name).exists()] == []
+    installed = {str(path.relative_to(folder)) for path in folder.rglob("*.hpp")}
+    included = {name for path in folder.rglob("*.hpp") for name in re.findall(r'#include "(.*)"', path.read_text())}
+    assert installed - included <= offered
+
+
 def test_an_outside_program_integrates_as_pyfai_does(examples, tmp_path, device):
     poni = write_poni(tmp_path / "a.poni", SHAPE)
     (tmp_path / "chunk").write_bytes(filtered_chunk(FRAMES[0]))
