@@ -15,20 +15,20 @@ struct Options {
   std::vector<std::string> workloads;
   /// Of `measurement_names()`.
   std::vector<std::string> measurements;
-  std::string model = "Eiger2_4M";
-  DataType type = DataType::uint16;
-  std::string device = "auto";
+  std::string model;
+  DataType type{};
+  std::string device;
   std::size_t threads = 0;
-  std::size_t bins = 500;
-  std::string cake = "500x36";
-  std::vector<std::size_t> links{1, 4};
-  std::string receiver = "direct";
+  std::size_t bins = 0;
+  std::string cake;
+  std::vector<std::size_t> links;
+  std::string receiver;
   /// Of each repetition.
-  double seconds = 0.5;
-  std::size_t repeats = 5;
+  double seconds = 0;
+  std::size_t repeats = 0;
   /// Frames a second, and seconds, of the paced run.
-  double rate = 500;
-  double duration = 10;
+  double rate = 0;
+  double duration = 0;
 };
 
 struct Report {

@@ -35,8 +35,6 @@ struct Command {
   std::string_view operand_words;
   /// Returns the exit status. An `InputError` becomes `exit_usage` and any other exception `exit_failed`.
   int (*run)(const Invocation&) = nullptr;
-
-  void add_keys(std::span<const SettingKey> more) { keys.insert(keys.end(), more.begin(), more.end()); }
 };
 
 /// A constant of this type adds a command to the program.

@@ -124,12 +124,15 @@ std::optional<HttpResponse> HttpAccess::refusal_of_change(const HttpRequest& req
 }
 
 std::span<const SettingKey> access_keys() {
-  static constexpr std::array keys{
-      SettingKey{"token_file", SettingKey::Kind::path, "FILE",
-                 "Holds the token that changes need (default: the variable RINGSTREAM_TOKEN)"},
-      SettingKey{"allow_host", SettingKey::Kind::values, "NAME",
-                 "A further name by which browsers and clients reach this machine; may be repeated"},
+  using enum SettingKey::Kind;
+  // clang-format off
+  static constexpr SettingKey keys[] = {
+      {.name = "token_file", .kind = path, .value_name = "FILE", .help = "Holds the token that changes need",
+       .if_unset = "the variable RINGSTREAM_TOKEN"},
+      {.name = "allow_host", .kind = values, .value_name = "NAME",
+       .help = "A further name by which browsers and clients reach this machine; may be repeated"},
   };
+  // clang-format on
   return keys;
 }
 

@@ -1,6 +1,5 @@
 #include "pipeline/engine_choice.hpp"
 
-#include <array>
 #include <charconv>
 #include <optional>
 
@@ -81,12 +80,18 @@ EngineChoice best_available_engine(std::size_t threads) {
 }  // namespace
 
 std::span<const SettingKey> engine_keys() {
-  static constexpr std::array keys{
-      SettingKey{
-          "device", SettingKey::Kind::value, "auto|cpu|cuda[:N,...]",
-          "Where frames are reduced (default: auto, which takes a GPU if there is one); cuda:0,1 uses two cards"},
-      SettingKey{"threads", SettingKey::Kind::value, "N", "CPU threads for the reduction (default: all cores)"},
+  using enum SettingKey::Kind;
+  // clang-format off
+  static constexpr SettingKey keys[] = {
+      {.name = "device", .kind = value, .value_name = "auto|cpu|cuda[:N,...]",
+       .help = "Where frames are reduced: auto takes a GPU if there is one, and cuda:0,1 uses two cards",
+       .preset = "auto",
+       .manual = "`auto` logs what it chose and why. `cuda` without a GPU is an error. A list uses [several "
+                 "cards](service.md#several-cards)"},
+      {.name = "threads", .kind = integer, .value_name = "N",
+       .help = "CPU threads for the reduction and for building plans", .if_unset = "all cores", .bounds = {0, 4096}},
   };
+  // clang-format on
   return keys;
 }
 
@@ -97,11 +102,9 @@ EngineChoice choose_engine(std::string_view device, std::size_t threads) {
 }
 
 EngineChoice choose_engine(const SettingsTable& settings) {
-  constexpr std::int64_t most_threads = 4096;
-  const std::string device = settings.text("device").value_or("auto");
+  const auto device = settings.get<std::string>("device");
   if (!names_a_device(device)) settings.refuse("device", device_spellings);
-  const auto threads = static_cast<std::size_t>(settings.integer("threads", 0, most_threads).value_or(0));
-  EngineChoice choice = choose_engine(device, threads);
+  EngineChoice choice = choose_engine(device, settings.find<std::size_t>("threads").value_or(0));
   log::info("reducing on {}", choice.explanation);
   return choice;
 }

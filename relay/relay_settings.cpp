@@ -58,53 +58,59 @@ void require_memory_for_buffers(const RelaySettings& settings) {
 }  // namespace
 
 std::span<const SettingKey> relay_keys() {
-  static const std::vector<SettingKey> keys = [] {
-    constexpr auto value = SettingKey::Kind::value;
-    std::vector<SettingKey> all{
-        {"writer", value, "ENDPOINT", "Where the file writer connects (default: tcp://127.0.0.1:9999)"},
-        {"writer_links", value, "N", "The writer's connections. Any more get nothing (default: 1)"},
-        {"buffer_size", value, "SIZE",
-         "Memory for what the writer has yet to take (default: 4GiB, or a quarter of the memory if that is less)"},
-        {"copy", value, "ENDPOINT", "Where `serve` connects (default: tcp://127.0.0.1:9998)"},
-        {"copy_buffer_size", value, "SIZE",
-         "Memory for images that `serve` has yet to take (default: 256MiB, or 1/16 of the memory)"},
-        {"start_buffer_size", value, "SIZE",
-         "The same for starts and ends of series (default: 1GiB, or 1/8 of the memory)"},
-        {"spill", SettingKey::Kind::path, "DIR",
-         "Where further starts and ends wait (default: that of --rescue, $TMPDIR or /var/tmp)"},
-        {"spill_size", value, "SIZE", "The most that they take there (default: 64GiB)"},
-        {"spill_timeout", value, "SECONDS", "Give them up if that disk hangs for this long (default: 120)"},
-        {"http", value, "HOST:PORT", "Metrics and health (default: 127.0.0.1:8601)"},
-        {"drain_timeout", value, "SECONDS", "Time at shutdown for delivering to the writer (default: 30)"},
-        {"rescue", SettingKey::Kind::path, "DIR",
-         "Where to save what the writer does not get (default: ~/.local/state/ringstream/rescue)"},
-    };
-    all.insert(all.begin(), source_keys().begin(), source_keys().end());
-    return all;
-  }();
+  using enum SettingKey::Kind;
+  // clang-format off
+  static constexpr SettingKey own[] = {
+      {.name = "writer", .kind = value, .value_name = "ENDPOINT", .help = "Where the file writer connects",
+       .preset = "tcp://127.0.0.1:9999", .manual = "Where the writer's PULL socket connects: `tcp://ADDRESS:PORT`"},
+      {.name = "writer_links", .kind = integer, .value_name = "N",
+       .help = "The writer's connections. Any more get nothing", .preset = "1", .bounds = {1, 64},
+       .manual = "The writer's connections, among which messages are dealt as a detector deals them"},
+      {.name = "buffer_size", .kind = size, .value_name = "SIZE", .help = "Memory for what the writer has yet to take",
+       .preset = "4GiB", .memory_divisor = 4},
+      {.name = "copy", .kind = value, .value_name = "ENDPOINT",
+       .help = "Where `serve` connects, with any number of links", .preset = "tcp://127.0.0.1:9998"},
+      {.name = "copy_buffer_size", .kind = size, .value_name = "SIZE",
+       .help = "Memory for images that `serve` has yet to take", .preset = "256MiB", .memory_divisor = 16},
+      {.name = "start_buffer_size", .kind = size, .value_name = "SIZE",
+       .help = "The same for starts and ends of series", .preset = "1GiB", .memory_divisor = 8},
+      {.name = "spill", .kind = path, .value_name = "DIR", .help = "Where further starts and ends wait",
+       .if_unset = "the first on a disk of a given --rescue, $TMPDIR and /var/tmp"},
+      {.name = "spill_size", .kind = size, .value_name = "SIZE", .help = "The most that they take there",
+       .preset = "64GiB"},
+      {.name = "spill_timeout", .kind = number, .value_name = "SECONDS",
+       .help = "Give them up if that disk hangs for this long", .preset = "120", .bounds = {0, 86400},
+       .unit = "seconds"},
+      {.name = "http", .kind = value, .value_name = "HOST:PORT", .help = "Metrics and health",
+       .preset = "127.0.0.1:8601"},
+      {.name = "drain_timeout", .kind = number, .value_name = "SECONDS",
+       .help = "Time at shutdown for delivering to the writer", .preset = "30", .bounds = {0, 3600}, .unit = "seconds"},
+      {.name = "rescue", .kind = path, .value_name = "DIR", .help = "Where to save what the writer does not get",
+       .if_unset = "~/.local/state/ringstream/rescue",
+       .manual = "Where to [save](relay.md#the-rescue-folder) what the writer does not get"},
+  };
+  // clang-format on
+  static const std::vector<SettingKey> keys = joined_keys({source_keys(), own});
   return keys;
 }
 
 RelaySettings read_relay_settings(const SettingsTable& settings) {
-  constexpr std::size_t mebibyte = std::size_t{1} << 20U;
-  RelaySettings read{
-      .source = read_source(settings),
-      .writer = read_tcp_output(settings, "writer").value_or("tcp://127.0.0.1:9999"),
-      .writer_links = static_cast<std::size_t>(settings.integer("writer_links", 1, 64).value_or(1)),
-      .buffer_bytes = read_size(settings, "buffer_size", default_buffer_bytes()),
-      .copy = read_tcp_output(settings, "copy").value_or("tcp://127.0.0.1:9998"),
-      .copy_buffer_bytes = read_size(settings, "copy_buffer_size", std::min(256 * mebibyte, memory_limit() / 16)),
-      .start_buffer_bytes = read_size(settings, "start_buffer_size", std::min(1024 * mebibyte, memory_limit() / 8)),
-      .spill_folder = read_writable_folder(settings, "spill"),
-      .spill_bytes = read_size(settings, "spill_size", 65536 * mebibyte),
-      .spill_timeout = read_seconds(settings, "spill_timeout", 120, 86400),
-      .drain_timeout = read_seconds(settings, "drain_timeout", 30, 3600),
-      .rescue_folders = read_relay_rescue_folders(settings)};
+  using Duration = std::chrono::steady_clock::duration;
+  RelaySettings read{.source = read_source(settings),
+                     .writer = read_tcp_output(settings, "writer").value(),
+                     .writer_links = settings.get<std::size_t>("writer_links"),
+                     .buffer_bytes = settings.get<std::size_t>("buffer_size"),
+                     .copy = read_tcp_output(settings, "copy").value(),
+                     .copy_buffer_bytes = settings.get<std::size_t>("copy_buffer_size"),
+                     .start_buffer_bytes = settings.get<std::size_t>("start_buffer_size"),
+                     .spill_folder = read_writable_folder(settings, "spill"),
+                     .spill_bytes = settings.get<std::size_t>("spill_size"),
+                     .spill_timeout = settings.get<Duration>("spill_timeout"),
+                     .drain_timeout = settings.get<Duration>("drain_timeout"),
+                     .rescue_folders = read_relay_rescue_folders(settings)};
   require_memory_for_buffers(read);
   if (!read.spill_folder) read.spill_folder = default_spill_folder(settings.text("rescue"));
-  const auto http = parse_http_address(settings.text("http").value_or("127.0.0.1:8601"));
-  if (!http) settings.refuse("http", "HOST:PORT, as 127.0.0.1:8601");
-  std::tie(read.http_host, read.http_port) = *http;
+  std::tie(read.http_host, read.http_port) = read_http_address(settings);
   return read;
 }
 

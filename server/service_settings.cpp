@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "client/subscriber.hpp"
 #include "core/errors.hpp"
 #include "core/memory_limit.hpp"
 #include "server/series/series_tracker.hpp"
@@ -41,71 +42,88 @@ std::vector<std::string> read_rescue_folders(const SettingsTable& settings) {
 }  // namespace
 
 std::span<const SettingKey> daemon_keys() {
-  constexpr auto value = SettingKey::Kind::value;
-  static const std::array keys{
+  using enum SettingKey::Kind;
+  // clang-format off
+  static const SettingKey keys[] = {
       share_source_key(),
-      SettingKey{"rescue", SettingKey::Kind::path, "DIR",
-                 "Where to keep the messages taken from a source that turns out to be shared (default: "
-                 "~/.local/state/ringstream/rescue)"},
-      SettingKey{"links", value, "N", "Parallel connections to the source, 2 to 5 GB/s each (default: 1)"},
-      SettingKey{"reorder_wait", value, "SECONDS", "How long to wait for an overtaken message (default: 0.25)"},
-      SettingKey{"buffer_size", value, "SIZE",
-                 "Memory for frames that wait (default: 4GiB, or a quarter of the memory if that is less)"},
-      SettingKey{"overload", value, "shed|hold",
-                 "When the buffer is full: drop frames and count them, or hold back the source (default: shed)"},
-      SettingKey{"publish", value, "ENDPOINT", "Where subscribers connect (default: tcp://127.0.0.1:5600)"},
-      SettingKey{"subscriber_buffer_size", value, "SIZE",
-                 "Memory for a slow subscriber's backlog (default: 1GiB, or an eighth of the memory)"},
-      SettingKey{"lossless", value, "ENDPOINT", "Where one consumer gets every result; it may hold back the service"},
-      SettingKey{"lossless_buffer_size", value, "SIZE",
-                 "Memory for what it has yet to take (default: 1GiB, or an eighth of the memory)"},
-      SettingKey{"live_rate", value, "HZ", "Most messages a second on each live/ topic (default: 30)"},
-      SettingKey{"http", value, "HOST:PORT", "The live view, control, metrics and health (default: 127.0.0.1:8600)"},
-      SettingKey{"require_device", SettingKey::Kind::boolean, "", "Refuse to start with the device left to auto"},
-      SettingKey{"drain_timeout", value, "SECONDS", "Time at shutdown for reducing what has arrived (default: 5)"},
-      SettingKey{"on_engine_failure", value, "cpu|exit",
-                 "When the GPU fails: go on with the CPU, or finish on it and exit with status 1 (default: cpu)"},
-      SettingKey{"hang_timeout", value, "SECONDS",
-                 "A batch that takes longer is a failure of the engine; 0 means no limit (default: 60)"},
+      {.name = "rescue", .kind = path, .value_name = "DIR",
+       .help = "Where to keep the messages taken from a source that turns out to be shared",
+       .if_unset = "$XDG_STATE_HOME/ringstream/rescue, so usually under ~/.local/state"},
+      {.name = "links", .kind = integer, .value_name = "N",
+       .help = "Parallel connections to the source, 2 to 5 GB/s each", .preset = "1",
+       .bounds = {1, SeriesTracker::most_links},
+       .manual = "Connections to the source, up to 64. [Sizing](sizing.md) says how many"},
+      {.name = "reorder_wait", .kind = number, .value_name = "SECONDS",
+       .help = "How long to wait for a message that others have overtaken", .preset = "0.25", .bounds = {0, 60},
+       .unit = "seconds"},
+      {.name = "buffer_size", .kind = size, .value_name = "SIZE", .help = "Memory for compressed frames that wait",
+       .preset = "4GiB", .memory_divisor = 4},
+      {.name = "overload", .kind = choice, .value_name = "shed|hold",
+       .help = "When the buffer is full: drop frames and count them, or hold back the source", .preset = "shed"},
+      {.name = "publish", .kind = value, .value_name = "ENDPOINT",
+       .help = "Where subscribers connect: tcp://ADDRESS:PORT or ipc://PATH", .preset = default_publish_endpoint},
+      {.name = "subscriber_buffer_size", .kind = size, .value_name = "SIZE",
+       .help = "Memory for each slow subscriber's backlog", .preset = "1GiB", .memory_divisor = 8},
+      {.name = "lossless", .kind = value, .value_name = "ENDPOINT",
+       .help = "Where one consumer gets every result; it may hold back the service",
+       .manual = "Where [one consumer gets every result](service.md#the-lossless-output): `tcp://ADDRESS:PORT`"},
+      {.name = "lossless_buffer_size", .kind = size, .value_name = "SIZE", .help = "Memory for what it has yet to take",
+       .preset = "1GiB", .memory_divisor = 8},
+      {.name = "live_rate", .kind = number, .value_name = "HZ", .help = "Most messages a second on each live/ topic",
+       .preset = "30", .bounds = {0.01, 1000}, .unit = "Hz"},
+      {.name = "http", .kind = value, .value_name = "HOST:PORT", .help = "The live view, control, metrics and health",
+       .preset = default_http_address},
+      {.name = "drain_timeout", .kind = number, .value_name = "SECONDS",
+       .help = "Time at shutdown for reducing what has arrived", .preset = "5", .bounds = {0, 3600}, .unit = "seconds"},
+      {.name = "on_engine_failure", .kind = choice, .value_name = "cpu|exit",
+       .help = "When the GPU fails: go on with the CPU, or finish on it and exit with status 1", .preset = "cpu",
+       .manual = "[When the GPU fails](operations.md#when-the-gpu-fails): go on with the CPU, or exit for a "
+                 "supervisor"},
+      {.name = "hang_timeout", .kind = number, .value_name = "SECONDS",
+       .help = "A batch that takes longer is a failure of the engine; 0 means no limit", .preset = "60",
+       .bounds = {0, 86400}, .unit = "seconds",
+       .manual = "A batch that takes longer is such a failure. Operators' timeouts are added; 0 means no limit"},
+      {.name = "require_device", .kind = boolean, .help = "Refuse to start with the device left to auto",
+       .manual = "Refuses `--device auto`, as the [systemd unit](deployment.md#systemd) does"},
   };
+  // clang-format on
   return keys;
 }
 
 ServiceSettings read_service_settings(const SettingsTable& settings) {
-  if (settings.boolean("require_device").value_or(false) && settings.text("device").value_or("auto") == "auto") {
+  if (settings.get<bool>("require_device") && settings.get<std::string>("device") == "auto") {
     throw InputError("{} is set, so device must be cuda, cuda:N or cpu; auto could fall back to the CPU",
                      settings.where("require_device"));
   }
-  const std::size_t default_backlog = std::min(std::size_t{1} << 30U, memory_limit() / 8);
+  using Duration = ServiceSettings::Duration;
   ServiceSettings read;
   read.source = read_source(settings);
   read.source.keeps_all_parts = false;
-  read.source.may_be_shared = settings.boolean("share_source").value_or(false);
+  read.source.may_be_shared = settings.get<bool>("share_source");
   read.source.is_service = !read.source.may_be_shared;
   read.rescue_folders = read_rescue_folders(settings);
-  read.rescue_buffer_bytes = default_backlog / 2;
-  read.links = static_cast<std::size_t>(settings.integer("links", 1, SeriesTracker::most_links).value_or(1));
+  read.rescue_buffer_bytes = std::min(std::size_t{512} << 20U, memory_limit() / 16);
+  read.links = settings.get<std::size_t>("links");
   if (read.links > 1 && (read.source.subscribe || read.source.bind)) {
     settings.refuse("links", "1 with a source that is bound or a SUB socket");
   }
-  read.reorder_wait = read_seconds(settings, "reorder_wait", 0.25, 60);
-  read.buffer_bytes = read_size(settings, "buffer_size", default_buffer_bytes());
-  read.overload = settings.choice("overload", {"shed", "hold"}).value_or(0) == 0 ? Overload::shed : Overload::hold;
+  read.reorder_wait = settings.get<Duration>("reorder_wait");
+  read.buffer_bytes = settings.get<std::size_t>("buffer_size");
+  read.overload = settings.get<Overload>("overload");
 
-  read.publish = bindable(settings.text("publish").value_or("tcp://127.0.0.1:5600"));
+  read.publish = bindable(settings.get<std::string>("publish"));
   if (!is_endpoint(read.publish, true)) settings.refuse("publish", "tcp://ADDRESS:PORT or ipc://PATH");
-  read.subscriber_buffer_bytes = read_size(settings, "subscriber_buffer_size", default_backlog);
+  read.subscriber_buffer_bytes = settings.get<std::size_t>("subscriber_buffer_size");
   read.lossless = read_tcp_output(settings, "lossless");
-  read.lossless_buffer_bytes = read_size(settings, "lossless_buffer_size", default_backlog);
+  read.lossless_buffer_bytes = settings.get<std::size_t>("lossless_buffer_size");
   require_buffers_to_fit(settings, read);
-  read.live_interval = duration_of(1 / read_within(settings, "live_rate", 30, 0.01, 1000));
+  read.live_interval =
+      std::chrono::duration_cast<Duration>(std::chrono::seconds(1) / settings.get<double>("live_rate"));
 
-  const auto http = parse_http_address(settings.text("http").value_or("127.0.0.1:8600"));
-  if (!http) settings.refuse("http", "HOST:PORT, as 127.0.0.1:8600");
-  std::tie(read.http_host, read.http_port) = *http;
-  read.drain_timeout = read_seconds(settings, "drain_timeout", 5, 3600);
-  read.hang_timeout = read_seconds(settings, "hang_timeout", 60, 86400);
-  read.exit_on_engine_failure = settings.choice("on_engine_failure", {"cpu", "exit"}).value_or(0) == 1;
+  std::tie(read.http_host, read.http_port) = read_http_address(settings);
+  read.drain_timeout = settings.get<Duration>("drain_timeout");
+  read.hang_timeout = settings.get<Duration>("hang_timeout");
+  read.exit_on_engine_failure = settings.get<std::string>("on_engine_failure") == "exit";
   return read;
 }
 

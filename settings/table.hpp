@@ -89,9 +89,9 @@ class SettingsTable {
   [[noreturn]] void fail(std::string_view key, std::string_view reason) const;
   /// The key's path, as a `SettingError` has it: "reductions.saxs.bins".
   [[nodiscard]] std::string field(std::string_view key) const;
+  [[nodiscard]] const SettingKey& declaration(std::string_view name) const;
 
  private:
-  [[nodiscard]] const SettingKey& declaration(std::string_view name) const;
   static SettingKey declaration(const SettingKey& key) { return key; }
   /// Any value as text, also a list or a table.
   [[nodiscard]] std::optional<std::string> spelling(std::string_view key) const;

@@ -2,26 +2,10 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <charconv>
-#include <cmath>
-
-#include "core/memory_limit.hpp"
 
 namespace ringstream {
 namespace {
-
-/// "kB" is 1000 and "KiB" or "K" is 1024, in any case.
-std::optional<double> bytes_in_unit(std::string unit) {
-  std::erase(unit, ' ');
-  for (char& letter : unit) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  if (unit == "b") return 1;
-  const std::size_t prefix = unit.empty() ? std::string_view::npos : std::string_view("kmgt").find(unit.front());
-  if (prefix == std::string_view::npos) return std::nullopt;
-  const std::string rest = unit.substr(1);
-  if (!rest.empty() && rest != "b" && rest != "ib") return std::nullopt;
-  return std::pow(rest == "b" ? 1000.0 : 1024.0, static_cast<double>(prefix + 1));
-}
 
 /// 0 for `*`.
 std::optional<std::uint16_t> port_of(std::string_view address) {
@@ -35,18 +19,6 @@ std::optional<std::uint16_t> port_of(std::string_view address) {
 }
 
 }  // namespace
-
-double read_within(const SettingsTable& settings, std::string_view key, double otherwise, double least, double most) {
-  const double value = settings.number(key).value_or(otherwise);
-  if (value < least || value > most) settings.refuse(key, fmt::format("a number from {} to {}", least, most));
-  return value;
-}
-
-std::chrono::steady_clock::duration duration_of(double seconds) {
-  return std::chrono::duration_cast<std::chrono::steady_clock::duration>(std::chrono::duration<double>(seconds));
-}
-
-std::size_t default_buffer_bytes() { return std::min(std::size_t{4} << 30U, memory_limit() / 4); }
 
 /// ZeroMQ itself would take port 99999 as 34463.
 bool is_endpoint(std::string_view endpoint, bool any_port_allowed) {
@@ -63,28 +35,11 @@ std::string bindable(std::string endpoint) {
 }
 
 std::optional<std::string> read_tcp_output(const SettingsTable& settings, std::string_view key) {
-  auto endpoint = settings.text(key);
+  auto endpoint = settings.find<std::string>(key);
   if (endpoint && (!endpoint->starts_with("tcp://") || !is_endpoint(*endpoint, true))) {
     settings.refuse(key, "tcp://ADDRESS:PORT");
   }
   return endpoint;
-}
-
-std::chrono::steady_clock::duration read_seconds(const SettingsTable& settings, std::string_view key, double otherwise,
-                                                 double most) {
-  return duration_of(read_within(settings, key, otherwise, 0, most));
-}
-
-std::size_t read_size(const SettingsTable& settings, std::string_view key, std::size_t otherwise) {
-  const auto text = settings.text(key);
-  if (!text) return otherwise;
-  double amount = 0;
-  const char* const end = text->data() + text->size();
-  const auto [unit, error] = std::from_chars(text->data(), end, amount);
-  const double bytes = amount * bytes_in_unit({unit, end}).value_or(0);
-  const bool usable = error == std::errc{} && bytes >= 1 && bytes < 1e15;
-  if (!usable) settings.refuse(key, "a size with its unit, as 500MB or 4GiB");
-  return static_cast<std::size_t>(bytes);
 }
 
 std::optional<std::pair<std::string, std::uint16_t>> parse_http_address(const std::string& address) {
@@ -94,6 +49,12 @@ std::optional<std::pair<std::string, std::uint16_t>> parse_http_address(const st
   if (host == "*") host = "0.0.0.0";
   if (host == "localhost") host = "127.0.0.1";
   return std::pair(host, *port);
+}
+
+std::pair<std::string, std::uint16_t> read_http_address(const SettingsTable& settings) {
+  auto address = parse_http_address(settings.get<std::string>("http"));
+  if (!address) settings.refuse("http", fmt::format("HOST:PORT, as {}", settings.declaration("http").preset));
+  return std::move(*address);
 }
 
 }  // namespace ringstream

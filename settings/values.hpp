@@ -1,8 +1,7 @@
 #pragma once
 
-// The kinds of value that the service's and the relay's settings share: addresses, times and sizes.
+// The addresses that settings name.
 
-#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -12,25 +11,18 @@
 
 namespace ringstream {
 
+inline constexpr std::string_view default_http_address = "127.0.0.1:8600";
+
 /// The host and port to bind for "HOST:PORT", if it is that.
 std::optional<std::pair<std::string, std::uint16_t>> parse_http_address(const std::string& address);
+/// The same for the setting `http`. Throws `InputError`.
+std::pair<std::string, std::uint16_t> read_http_address(const SettingsTable& settings);
 
 /// Whether it is "tcp://HOST:PORT" or "ipc://PATH".
 bool is_endpoint(std::string_view endpoint, bool any_port_allowed);
 /// With an address for "localhost": ZeroMQ binds to addresses and interfaces, not to host names.
 std::string bindable(std::string endpoint);
-/// An address to bind, if the key is set. Throws `InputError`.
+/// An address to bind, if the key is set or has a default. Throws `InputError`.
 std::optional<std::string> read_tcp_output(const SettingsTable& settings, std::string_view key);
-
-/// Throws `InputError`.
-double read_within(const SettingsTable& settings, std::string_view key, double otherwise, double least, double most);
-std::chrono::steady_clock::duration duration_of(double seconds);
-/// From 0 to `most`. Throws `InputError`.
-std::chrono::steady_clock::duration read_seconds(const SettingsTable& settings, std::string_view key, double otherwise,
-                                                 double most);
-
-std::size_t default_buffer_bytes();
-/// In bytes, from "500MB" or "4GiB". Throws `InputError`.
-std::size_t read_size(const SettingsTable& settings, std::string_view key, std::size_t otherwise);
 
 }  // namespace ringstream

@@ -1,7 +1,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <fstream>
 
@@ -16,10 +15,10 @@ namespace ringstream::cli {
 namespace {
 
 /// Repeated, or separated by commas.
-std::vector<std::string> listed_words(const SettingsTable& settings, std::string_view key,
-                                      const std::string& otherwise) {
+std::vector<std::string> listed_words(const SettingsTable& settings, std::string_view key) {
   std::vector<std::string> words;
-  for (const std::string& text : settings.has(key) ? settings.texts(key) : std::vector{otherwise}) {
+  for (const std::string& text :
+       settings.has(key) ? settings.texts(key) : std::vector{settings.get<std::string>(key)}) {
     for (std::size_t start = 0; start <= text.size(); start += words.back().size() + 1) {
       words.push_back(text.substr(start, text.find(',', start) - start));
     }
@@ -27,41 +26,33 @@ std::vector<std::string> listed_words(const SettingsTable& settings, std::string
   return words;
 }
 
-double positive_setting(const SettingsTable& settings, std::string_view key, double otherwise) {
-  const double value = settings.number(key).value_or(otherwise);
-  if (value <= 0 || value > 1e6) settings.refuse(key, "a number above 0, up to a million");
-  return value;
-}
-
 bench::Options read_bench_options(const SettingsTable& settings) {
-  constexpr std::array types{DataType::uint16, DataType::uint8, DataType::uint32, DataType::int32};
-  bench::Options options{.workloads = listed_words(settings, "workload", "sparse,medium,dense"),
-                         .measurements = listed_words(settings, "measure", "engine,socket,lossless"),
-                         .links = {}};
+  bench::Options options{.workloads = listed_words(settings, "workload"),
+                         .measurements = listed_words(settings, "measure"),
+                         .model = settings.get<std::string>("model"),
+                         .type = parse_data_type(settings.get<std::string>("dtype")).value(),
+                         .device = settings.get<std::string>("device"),
+                         .threads = settings.find<std::size_t>("threads").value_or(0),
+                         .bins = settings.get<std::size_t>("bins"),
+                         .cake = settings.get<std::string>("cake"),
+                         .receiver = settings.get<std::string>("receiver"),
+                         .seconds = settings.get<double>("seconds"),
+                         .repeats = settings.get<std::size_t>("repeats"),
+                         .rate = settings.get<double>("rate"),
+                         .duration = settings.get<double>("duration")};
   const std::vector<std::string> known = bench::measurement_names();
   if (options.measurements == std::vector<std::string>{"all"}) options.measurements = known;
   for (const std::string& name : options.measurements) {
     if (std::ranges::count(known, name) == 0)
       settings.refuse("measure", fmt::format("all, or some of {}", fmt::join(known, ", ")));
   }
-  for (const std::string& word : listed_words(settings, "links", "1,4")) {
+  for (const std::string& word : listed_words(settings, "links")) {
     std::size_t& links = options.links.emplace_back();
     const char* const end = word.data() + word.size();
     if (std::from_chars(word.data(), end, links).ptr != end || links < 1 || links > 64) {
       settings.refuse("links", "numbers from 1 to 64");
     }
   }
-  options.model = settings.text("model").value_or(options.model);
-  options.type = types.at(settings.choice("dtype", {"uint16", "uint8", "uint32", "int32"}).value_or(0));
-  options.device = settings.text("device").value_or(options.device);
-  options.receiver = settings.choice("receiver", {"direct", "libzmq"}) == 1U ? "libzmq" : "direct";
-  options.threads = settings.integer("threads", 0, 4096).value_or(0);
-  options.bins = settings.integer("bins", 1, 1'000'000).value_or(options.bins);
-  options.cake = settings.text("cake").value_or(options.cake);
-  options.repeats = settings.integer("repeats", 1, 1000).value_or(options.repeats);
-  options.seconds = positive_setting(settings, "seconds", options.seconds);
-  options.rate = positive_setting(settings, "rate", options.rate);
-  options.duration = positive_setting(settings, "duration", options.duration);
   return options;
 }
 
@@ -93,33 +84,44 @@ int run_bench(const Invocation& invocation) {
 }
 
 Command bench_command() {
-  constexpr auto value = SettingKey::Kind::value;
-  constexpr auto values = SettingKey::Kind::values;
-  Command command{
+  using enum SettingKey::Kind;
+  // clang-format off
+  static constexpr SettingKey own[] = {
+      {.name = "measure", .kind = values, .value_name = "NAMES",
+       .help = "all, or of engine, filters, cpu, socket, lossless, paced", .preset = "engine,socket,lossless"},
+      {.name = "workload", .kind = values, .value_name = "NAMES",
+       .help = "sparse, medium, dense, or an HDF5 file of frames", .preset = "sparse,medium,dense"},
+      {.name = "model", .kind = value, .value_name = "NAME", .help = "The simulated detector", .preset = "Eiger2_4M"},
+      {.name = "dtype", .kind = choice, .value_name = "uint8|uint16|uint32|int32", .help = "Its pixels",
+       .preset = "uint16"},
+      {.name = "bins", .kind = integer, .value_name = "N", .help = "Of the pattern", .preset = "500",
+       .bounds = {1, 1e6}},
+      {.name = "cake", .kind = value, .value_name = "RxA", .help = "The cake's bins", .preset = "500x36"},
+      {.name = "receiver", .kind = choice, .value_name = "direct|libzmq", .help = "How the service reads the detector",
+       .preset = "direct"},
+      {.name = "links", .kind = values, .value_name = "N,N",
+       .help = "Connections; lossless takes the most and paced the first", .preset = "1,4"},
+      {.name = "seconds", .kind = number, .value_name = "S", .help = "Of each repetition", .preset = "0.5",
+       .bounds = {0, 1e6, true}, .unit = "seconds"},
+      {.name = "repeats", .kind = integer, .value_name = "N", .help = "Repetitions", .preset = "5",
+       .bounds = {1, 1000}},
+      {.name = "rate", .kind = number, .value_name = "HZ", .help = "Of the paced run", .preset = "500",
+       .bounds = {0, 1e6, true}, .unit = "Hz"},
+      {.name = "duration", .kind = number, .value_name = "S", .help = "Of the paced run", .preset = "10",
+       .bounds = {0, 1e6, true}, .unit = "seconds"},
+      {.name = "json", .kind = value, .value_name = "FILE",
+       .help = "Also write the figures as JSON; - for standard output"},
+  };
+  // clang-format on
+  return {
       .name = "bench",
       .summary = "Measure this machine's limits, and Ringstream's rates against them",
       .examples =
           "  ringstream bench\n"
           "  ringstream bench --measure all --workload medium,scan_master.h5 --json figures.json\n"
           "  ringstream bench --measure paced --model Eiger2_16M --workload medium --links 4 --rate 550 --duration 60",
-      .keys = {{"measure", values, "NAMES",
-                "all, or of engine, filters, cpu, socket, lossless, paced (default: engine,socket,lossless)"},
-               {"workload", values, "NAMES",
-                "sparse, medium, dense, or an HDF5 file of frames (default: the first three)"},
-               {"model", value, "NAME", "The simulated detector (default: Eiger2_4M)"},
-               {"dtype", value, "TYPE", "Its pixels: uint8, uint16, uint32 or int32 (default: uint16)"},
-               {"bins", value, "N", "Of the pattern (default: 500)"},
-               {"cake", value, "RxA", "The cake's bins (default: 500x36)"},
-               {"receiver", value, "direct|libzmq", "How the service reads the detector (default: direct)"},
-               {"links", values, "N,N", "Connections; lossless takes the most and paced the first (default: 1,4)"},
-               {"seconds", value, "S", "Of each repetition (default: 0.5)"},
-               {"repeats", value, "N", "Repetitions (default: 5)"},
-               {"rate", value, "HZ", "Of the paced run (default: 500)"},
-               {"duration", value, "S", "Of the paced run (default: 10)"},
-               {"json", value, "FILE", "Also write the figures as JSON; - for standard output"}},
+      .keys = joined_keys({own, engine_keys()}),
       .run = run_bench};
-  command.add_keys(engine_keys());
-  return command;
 }
 
 const Registration bench_registration(bench_command);

@@ -9,6 +9,7 @@
 #include "core/errors.hpp"
 #include "pipeline/settings/reduction_files.hpp"
 #include "settings/merge_patch.hpp"
+#include "settings/values.hpp"
 
 namespace ringstream::cli {
 namespace {
@@ -115,8 +116,8 @@ std::string make_ctl_change(const ControlClient& client, const std::string& acti
 
 int run_ctl(const Invocation& invocation) {
   const SettingsTable& settings = invocation.settings;
-  const ControlClient client(settings.text("http").value_or("127.0.0.1:8600"), read_token(settings.text("token_file")));
-  const bool as_json = settings.boolean("json").value_or(false);
+  const ControlClient client(settings.get<std::string>("http"), read_token(settings.text("token_file")));
+  const bool as_json = settings.get<bool>("json");
   const std::string action = invocation.operands.empty() ? "status" : invocation.operands.front();
   const CtlWords words = CtlWords(invocation.operands).subspan(invocation.operands.empty() ? 0 : 1);
   if (action == "get") {
@@ -125,7 +126,7 @@ int run_ctl(const Invocation& invocation) {
   }
   const bool asks_status = action == "status" && words.empty();
   const std::string answer =
-      asks_status ? client.status() : make_ctl_change(client, action, words, settings.boolean("hold").value_or(false));
+      asks_status ? client.status() : make_ctl_change(client, action, words, settings.get<bool>("hold"));
   if (as_json) {
     fmt::print("{}\n", answer);
   } else if (asks_status) {
@@ -137,7 +138,17 @@ int run_ctl(const Invocation& invocation) {
 }
 
 Command describe_ctl() {
-  using Kind = SettingKey::Kind;
+  using enum SettingKey::Kind;
+  // clang-format off
+  static constexpr SettingKey own[] = {
+      {.name = "http", .kind = value, .value_name = "HOST:PORT", .help = "The service's address",
+       .preset = default_http_address},
+      {.name = "token_file", .kind = path, .value_name = "FILE", .help = "Holds the token",
+       .if_unset = "the variable RINGSTREAM_TOKEN"},
+      {.name = "hold", .kind = boolean, .help = "Apply the change when the next series begins"},
+      {.name = "json", .kind = boolean, .help = "Print the service's answer as JSON"},
+  };
+  // clang-format on
   return {.name = "ctl",
           .summary = "Ask a running service for its state, and change its settings",
           .examples =
@@ -149,10 +160,7 @@ Command describe_ctl() {
               "  ringstream ctl hold cake=500x36        from the next series on; cancel withdraws it\n"
               "  ringstream ctl reset bins              back to the flag or the file; all keys if none is named\n"
               "  ringstream ctl reload                  read the settings file and the files that it names again",
-          .keys = {{"http", Kind::value, "HOST:PORT", "The service's address (default 127.0.0.1:8600)"},
-                   {"token_file", Kind::path, "FILE", "Holds the token (default: the variable RINGSTREAM_TOKEN)"},
-                   {"hold", Kind::boolean, "", "Apply the change when the next series begins"},
-                   {"json", Kind::boolean, "", "Print the service's answer as JSON"}},
+          .keys = joined_keys({own}),
           .operand_name = "ACTION",
           .operand_help = "status, get, set, hold, unset, upload, reset, cancel or reload, and its arguments",
           .operand_words = "status get set hold unset upload reset cancel reload",

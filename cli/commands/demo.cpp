@@ -108,18 +108,15 @@ void await_demo_frames(const Service& service, std::uint64_t sent) {
 
 int run_demo(const Invocation& invocation) {
   const SettingsTable& flags = invocation.settings;
-  const std::optional<double> seconds = flags.number("seconds");
-  if (seconds && (*seconds <= 0 || *seconds > 1e9)) flags.refuse("seconds", "a time above 0, up to 1e9");
-  const double rate = flags.number("rate").value_or(20);
-  if (rate < 0.1 || rate > 1e6) flags.refuse("rate", "from 0.1 to 1000000 frames a second");
+  const auto seconds = flags.find<double>("seconds");
+  const auto rate = flags.get<double>("rate");
   const std::stop_token stop = stop_on_signal();
   keep_freed_memory();
 
-  const SyntheticFrames frames =
-      make_synthetic_frames({.model = flags.text("model").value_or("Eiger2_1M"),
-                             .workload = parse_workload(flags.text("workload").value_or("medium")),
-                             .count = 32,
-                             .expansion = 0.02});
+  const SyntheticFrames frames = make_synthetic_frames({.model = flags.get<std::string>("model"),
+                                                        .workload = parse_workload(flags.get<std::string>("workload")),
+                                                        .count = 32,
+                                                        .expansion = 0.02});
   const DemoCalibration calibration(frames.geometry);
   SimulatedDetector detector({.endpoint = "tcp://127.0.0.1:*", .version = StreamVersion::v2});
   const std::unique_ptr<Service> service = start_demo_service(flags, detector.endpoint(), calibration.path());
@@ -159,23 +156,31 @@ int run_demo(const Invocation& invocation) {
 }
 
 Command describe_demo() {
-  using Kind = SettingKey::Kind;
-  Command command{
-      .name = "demo",
-      .summary = "Run a simulated Eiger, the service and a display together",
-      .examples =
-          "  ringstream demo\n"
-          "  ringstream demo --seconds 10\n"
-          "  ringstream demo --model Eiger2_4M --rate 500 --device cuda",
-      .keys = {{"seconds", Kind::value, "N", "End after N seconds (default: on Ctrl-C)"},
-               {"model", Kind::value, "NAME", "The detector, by pyFAI's name (default Eiger2_1M)"},
-               {"workload", Kind::value, "NAME", "sparse, medium or dense (default medium)"},
-               {"rate", Kind::value, "HZ", "Frames a second (default 20)"},
-               {"publish", Kind::value, "ENDPOINT", "Where subscribers connect (default tcp://127.0.0.1:5600 if free)"},
-               {"http", Kind::value, "HOST:PORT", "Where HTTP is served (default 127.0.0.1:8600 if free)"}},
-      .run = run_demo};
-  command.add_keys(engine_keys());
-  return command;
+  using enum SettingKey::Kind;
+  // clang-format off
+  static constexpr SettingKey own[] = {
+      {.name = "seconds", .kind = number, .value_name = "N", .help = "Send one series of N seconds, then end",
+       .if_unset = "series of 10 s until Ctrl-C", .bounds = {0, 1e9, true}, .unit = "seconds"},
+      {.name = "model", .kind = value, .value_name = "NAME", .help = "The detector, by pyFAI's name",
+       .preset = "Eiger2_1M"},
+      {.name = "workload", .kind = value, .value_name = "sparse|medium|dense",
+       .help = "How many counts the frames have", .preset = "medium"},
+      {.name = "rate", .kind = number, .value_name = "HZ", .help = "Frames a second", .preset = "20",
+       .bounds = {0.1, 1e6}, .unit = "frames a second"},
+      {.name = "publish", .kind = value, .value_name = "ENDPOINT", .help = "Where subscribers connect",
+       .if_unset = "tcp://127.0.0.1:5600 if free"},
+      {.name = "http", .kind = value, .value_name = "HOST:PORT", .help = "Where HTTP is served",
+       .if_unset = "127.0.0.1:8600 if free"},
+  };
+  // clang-format on
+  return {.name = "demo",
+          .summary = "Run a simulated Eiger, the service and a display together",
+          .examples =
+              "  ringstream demo\n"
+              "  ringstream demo --seconds 10\n"
+              "  ringstream demo --model Eiger2_4M --rate 500 --device cuda",
+          .keys = joined_keys({own, engine_keys()}),
+          .run = run_demo};
 }
 
 const Registration demo_registration(describe_demo);

@@ -1,5 +1,3 @@
-#include <limits>
-
 #include "cli/command.hpp"
 #include "cli/stop_signal.hpp"
 #include "core/errors.hpp"
@@ -18,11 +16,10 @@ int run_record(const Invocation& invocation) {
   if (!output) throw InputError("--output is missing; expected the file to write");
   RecordOptions options{.source = read_source(settings),
                         .path = *output,
-                        .overwrite = settings.boolean("overwrite").value_or(false),
-                        .series = settings.integer("series", 1, std::numeric_limits<std::int64_t>::max()),
-                        .seconds = settings.number("seconds")};
-  options.source.may_be_shared = settings.boolean("share_source").value_or(false);
-  if (options.seconds <= 0 && options.seconds) settings.refuse("seconds", "a time above 0");
+                        .overwrite = settings.get<bool>("overwrite"),
+                        .series = settings.find<std::uint64_t>("series"),
+                        .seconds = settings.find<double>("seconds")};
+  options.source.may_be_shared = settings.get<bool>("share_source");
 
   const RecordReport report = record_stream(options, stop_on_signal());
   fmt::print("{}: {} messages, {} images, {} ended series, {:.1f} MB\n", options.path, report.messages, report.images,
@@ -39,23 +36,27 @@ int run_record(const Invocation& invocation) {
 }
 
 Command describe_record() {
-  using Kind = SettingKey::Kind;
-  Command command{
-      .name = "record",
-      .summary = "Save a detector's stream exactly as it comes, to replay with `simulate`",
-      .examples =
-          "  ringstream record --source tcp://eiger:9999 -o scan.rsr --series 1\n"
-          "  ringstream simulate scan.rsr\n"
-          "A detector deals its messages out among its readers, so the recorder leaves one that has another.",
-      .keys = {{"output", Kind::path, "FILE", "The recording to write"},
-               {"overwrite", Kind::boolean, "", "Replace the file if it exists"},
-               {"series", Kind::value, "N", "Stop after N series have ended (default: on Ctrl-C)"},
-               {"seconds", Kind::value, "S", "Stop after S seconds"},
-               share_source_key()},
-      .short_flags = {{"output", 'o'}},
-      .run = run_record};
-  command.keys.insert(command.keys.begin(), source_keys().begin(), source_keys().end());
-  return command;
+  using enum SettingKey::Kind;
+  // clang-format off
+  static const SettingKey own[] = {
+      {.name = "output", .kind = path, .value_name = "FILE", .help = "The recording to write"},
+      {.name = "overwrite", .kind = boolean, .help = "Replace the file if it exists"},
+      {.name = "series", .kind = integer, .value_name = "N", .help = "Stop after N series have ended",
+       .if_unset = "on Ctrl-C", .bounds = {1}},
+      {.name = "seconds", .kind = number, .value_name = "S", .help = "Stop after S seconds",
+       .bounds = {.least = 0, .least_is_excluded = true}, .unit = "seconds"},
+      share_source_key(),
+  };
+  // clang-format on
+  return {.name = "record",
+          .summary = "Save a detector's stream exactly as it comes, to replay with `simulate`",
+          .examples =
+              "  ringstream record --source tcp://eiger:9999 -o scan.rsr --series 1\n"
+              "  ringstream simulate scan.rsr\n"
+              "A detector deals its messages out among its readers, so the recorder leaves one that has another.",
+          .keys = joined_keys({source_keys(), own}),
+          .short_flags = {{"output", 'o'}},
+          .run = run_record};
 }
 
 const Registration record_registration(describe_record);

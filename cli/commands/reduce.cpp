@@ -26,7 +26,7 @@ int run_reduce(const Invocation& invocation) {
     return reduce_files(invocation.operands, invocation.settings, stop_on_signal(),
                         [&bar](const FileProgress& progress) { bar.show(progress); });
   }();
-  print_file_report(report, invocation.settings.boolean("read_only").value_or(false) ? "read" : "reduced");
+  print_file_report(report, invocation.settings.get<bool>("read_only") ? "read" : "reduced");
   return report.complete() ? exit_done : exit_failed;
 }
 
@@ -39,13 +39,13 @@ Command describe_reduce() {
           "  ringstream reduce sample.h5::/3.1/measurement/eiger --poni calib.poni --monitor i0 -o scan3.h5\n"
           "  ringstream reduce run_*_master.h5 --config beamline.toml --errors poisson --export xye -o runs.h5\n"
           "  ringstream reduce scan_master.h5 --read-only",
+      .keys = joined_keys({file_keys()}),
       .takes_config = true,
       .short_flags = {{"output", 'o'}},
       .operand_name = "FILE",
       .operand_help = "HDF5 files as FILE or FILE::DATASET, each of which becomes a series",
       .run = run_reduce,
   };
-  command.add_keys(file_keys());
   // One TOML file serves both commands.
   for (const SettingKey& key : service_keys()) {
     if (std::ranges::find(command.keys, key.name, &SettingKey::name) == command.keys.end()) {

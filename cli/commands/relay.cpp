@@ -25,16 +25,15 @@ int run_relay(const Invocation& invocation) {
 }
 
 Command describe_relay() {
-  Command command{.name = "relay",
-                  .summary = "Pass a detector's stream to its file writer untouched, and a copy to `serve`",
-                  .examples =
-                      "  ringstream relay --source tcp://eiger:9999 --writer tcp://0.0.0.0:9999\n"
-                      "  ringstream serve --source tcp://127.0.0.1:9998 --poni calib.poni\n"
-                      "The file writer then connects to this machine in place of the detector.",
-                  .takes_config = true,
-                  .run = run_relay};
-  command.add_keys(relay_keys());
-  return command;
+  return {.name = "relay",
+          .summary = "Pass a detector's stream to its file writer untouched, and a copy to `serve`",
+          .examples =
+              "  ringstream relay --source tcp://eiger:9999 --writer tcp://0.0.0.0:9999\n"
+              "  ringstream serve --source tcp://127.0.0.1:9998 --poni calib.poni\n"
+              "The file writer then connects to this machine in place of the detector.",
+          .keys = joined_keys({relay_keys()}),
+          .takes_config = true,
+          .run = run_relay};
 }
 
 const Registration relay_registration(describe_relay);

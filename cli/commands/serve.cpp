@@ -49,16 +49,15 @@ int run_serve(const Invocation& invocation) {
 }
 
 Command describe_serve() {
-  Command command{.name = "serve",
-                  .summary = "Reduce a detector's stream live and publish the patterns",
-                  .examples =
-                      "  ringstream serve --source tcp://eiger:9999 --poni calib.poni --mask mask.edf\n"
-                      "  ringstream serve --source tcp://eiger:31001 --poni calib.poni --cake 500x36 --errors poisson\n"
-                      "  ringstream serve --config beamline.toml --links 4 --publish tcp://0.0.0.0:5600",
-                  .takes_config = true,
-                  .run = run_serve};
-  command.add_keys(service_keys());
-  return command;
+  return {.name = "serve",
+          .summary = "Reduce a detector's stream live and publish the patterns",
+          .examples =
+              "  ringstream serve --source tcp://eiger:9999 --poni calib.poni --mask mask.edf\n"
+              "  ringstream serve --source tcp://eiger:31001 --poni calib.poni --cake 500x36 --errors poisson\n"
+              "  ringstream serve --config beamline.toml --links 4 --publish tcp://0.0.0.0:5600",
+          .keys = joined_keys({service_keys()}),
+          .takes_config = true,
+          .run = run_serve};
 }
 
 const Registration serve_registration(describe_serve);

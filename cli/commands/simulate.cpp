@@ -1,6 +1,5 @@
 #include <array>
 #include <fstream>
-#include <limits>
 
 #include "cli/command.hpp"
 #include "cli/stop_signal.hpp"
@@ -14,27 +13,31 @@
 namespace ringstream::cli {
 namespace {
 
-constexpr std::int64_t any_count = std::numeric_limits<std::int64_t>::max();
-
 /// Sends the series with this number.
 using SeriesPlayer = std::function<SendReport(SimulatedDetector&, std::uint64_t, const std::stop_token&)>;
 
-std::optional<Codec> read_wire_codec(const SettingsTable& settings, StreamVersion version) {
-  const bool v1 = version == StreamVersion::v1;
+Codec read_wire_codec(const SettingsTable& settings) {
+  const bool v1 = settings.get<StreamVersion>("stream") == StreamVersion::v1;
   const std::array codecs{Codec::bitshuffle_lz4, v1 ? Codec::lz4_block : Codec::lz4_hdf5, Codec::raw,
                           Codec::bitshuffle_zstd};
-  const auto index = settings.choice("codec", {"bslz4", "lz4", "raw", "bszstd"});
-  if (!index) return std::nullopt;
-  if (v1 && codecs.at(*index) == Codec::bitshuffle_zstd) settings.refuse("codec", "bslz4, lz4 or raw in Stream V1");
-  return codecs.at(*index);
+  const Codec codec = codecs.at(settings.get<std::size_t>("codec"));
+  if (v1 && codec == Codec::bitshuffle_zstd) settings.refuse("codec", "bslz4, lz4 or raw in Stream V1");
+  return codec;
 }
 
-ReplayOptions read_replay_options(const SettingsTable& settings, StreamVersion version) {
-  const ReplayOptions options{.rate = settings.text("rate") == "max" ? 0.0 : settings.number("rate"),
-                              .frames = settings.integer("frames", 1, any_count),
-                              .codec = read_wire_codec(settings, version),
-                              .convert = settings.has("stream")};
-  if (options.rate && options.rate != 0 && options.rate < 1e-3) settings.refuse("rate", "at least 0.001, or max");
+/// 0 is as fast as they are taken.
+double read_frame_rate(const SettingsTable& settings) {
+  const double rate = settings.text("rate") == "max" ? 0 : settings.get<double>("rate");
+  if (rate != 0 && rate < 1e-3) settings.refuse("rate", "at least 0.001, or max");
+  return rate;
+}
+
+/// What is not set stays as the file has it.
+ReplayOptions read_replay_options(const SettingsTable& settings) {
+  ReplayOptions options{.convert = settings.has("stream")};
+  if (settings.has("rate")) options.rate = read_frame_rate(settings);
+  if (settings.has("frames")) options.frames = settings.get<std::uint64_t>("frames");
+  if (settings.has("codec")) options.codec = read_wire_codec(settings);
   return options;
 }
 
@@ -53,21 +56,18 @@ void write_simulated_poni(const std::string& path, const Geometry& geometry, boo
 }
 
 /// A player gives `header` what it knows of the detector.
-SeriesPlayer synthetic_player(const SettingsTable& settings, const ReplayOptions& replay, SeriesHeader& header) {
-  constexpr std::array types{DataType::uint16, DataType::uint8, DataType::uint32, DataType::int32, DataType::float32};
-  const SeriesOptions series{.frames = replay.frames.value_or(1000), .rate = replay.rate.value_or(100)};
-  SyntheticOptions options;
-  options.model = settings.text("model").value_or(options.model);
-  options.workload = parse_workload(settings.text("workload").value_or("medium"));
-  options.type = types.at(settings.choice("dtype", {"uint16", "uint8", "uint32", "int32", "float32"}).value_or(0));
-  options.codec = replay.codec.value_or(options.codec);
-  options.count = std::min<std::uint64_t>(series.frames, settings.integer("cycle", 1, 10'000).value_or(options.count));
-  options.seed = settings.integer("seed", 0, any_count).value_or(options.seed);
-
-  SyntheticFrames frames = make_synthetic_frames(options);
+SeriesPlayer synthetic_player(const SettingsTable& settings, SeriesHeader& header) {
+  const SeriesOptions series{.frames = settings.get<std::uint64_t>("frames"), .rate = read_frame_rate(settings)};
+  SyntheticFrames frames =
+      make_synthetic_frames({.model = settings.get<std::string>("model"),
+                             .workload = parse_workload(settings.get<std::string>("workload")),
+                             .type = parse_data_type(settings.get<std::string>("dtype")).value(),
+                             .codec = read_wire_codec(settings),
+                             .count = std::min(series.frames, settings.get<std::uint64_t>("cycle")),
+                             .seed = settings.get<std::uint64_t>("seed")});
   header = frames.header;
   if (const auto path = settings.text("write_poni")) {
-    write_simulated_poni(*path, frames.geometry, settings.boolean("overwrite").value_or(false));
+    write_simulated_poni(*path, frames.geometry, settings.get<bool>("overwrite"));
   }
   return [frames = std::move(frames), series](SimulatedDetector& detector, std::uint64_t number, const auto& stop) {
     return detector.send_series(frames, {.number = number, .frames = series.frames, .rate = series.rate}, stop);
@@ -98,23 +98,22 @@ int run_simulate(const Invocation& invocation) {
   const SettingsTable& settings = invocation.settings;
   const std::vector<std::string>& files = invocation.operands;
   if (files.size() > 1) throw InputError("{} files were given; expected at most one", files.size());
-  DetectorOptions options;
-  options.endpoint = settings.text("bind").value_or(options.endpoint);
-  options.version = static_cast<StreamVersion>(settings.choice("stream", {"v1", "v2"}).value_or(0));
-  options.drop_every = settings.integer("drop_every", 2, any_count).value_or(0);
-  options.links = settings.integer("links", 1, 64).value_or(1);
-  options.header_detail = static_cast<HeaderDetail>(
-      settings.choice("header_detail", {"none", "basic", "all"}).value_or(files.empty() ? 1 : 2));
-  const auto series = static_cast<std::uint64_t>(settings.integer("series", 0, any_count).value_or(1));
-  const std::chrono::duration<double> pause(settings.number("pause").value_or(0));
-  if (pause.count() < 0 || pause.count() > 1e6) settings.refuse("pause", "from 0 to 1000000 seconds");
-  const ReplayOptions replay = read_replay_options(settings, options.version);
+  const bool sends_all = !files.empty() && !settings.has("header_detail");
+  const DetectorOptions options{
+      .endpoint = settings.get<std::string>("bind"),
+      .version = settings.get<StreamVersion>("stream"),
+      .links = settings.get<std::size_t>("links"),
+      .header_detail = sends_all ? HeaderDetail::all : settings.get<HeaderDetail>("header_detail"),
+      .drop_every = settings.find<std::uint64_t>("drop_every").value_or(0)};
+  const auto series = settings.get<std::uint64_t>("series");
+  const auto pause = settings.get<std::chrono::duration<double>>("pause");
+  const ReplayOptions replay = read_replay_options(settings);
 
   const std::stop_token stop = stop_on_signal();
   SimulatedDetector detector(options);
   SeriesHeader header;
   const SeriesPlayer play =
-      files.empty() ? synthetic_player(settings, replay, header) : file_player(settings, files[0], replay, header);
+      files.empty() ? synthetic_player(settings, header) : file_player(settings, files[0], replay, header);
   std::optional<SimulatedSimplon> api;
   if (const auto address = settings.text("http")) api.emplace(*address, header, options.version == StreamVersion::v2);
   fmt::print("sending on {}\n", detector.endpoint());
@@ -138,39 +137,64 @@ int run_simulate(const Invocation& invocation) {
 }
 
 Command describe_simulate() {
-  using Kind = SettingKey::Kind;
-  return {
-      .name = "simulate",
-      .summary = "Play a detector: send made-up frames, a recording or an HDF5 file",
-      .examples =
-          "  ringstream simulate --model Eiger2_1M --rate 50 --series 0 --write-poni sim.poni\n"
-          "  ringstream serve --source tcp://127.0.0.1:9999 --poni sim.poni\n"
-          "  ringstream simulate --stream v2 --workload dense --rate max --frames 20000 --links 4\n"
-          "  ringstream simulate scan.rsr\n"
-          "  ringstream simulate scan_master.h5 --stream v2 --rate 500",
-      .keys = {{"bind", Kind::value, "ENDPOINT", "Where readers connect (default tcp://127.0.0.1:9999)"},
-               {"http", Kind::value, "HOST:PORT", "Serve the SIMPLON API, and send only once it enables the stream"},
-               {"drop_every", Kind::value, "N", "Drop every Nth frame, and count it as a detector does"},
-               {"stream", Kind::value, "v1|v2", "The stream version (default v1; a recording's own)"},
-               {"rate", Kind::value, "HZ|max", "Frames a second (default 100; a file's own pace)"},
-               {"frames", Kind::value, "N", "Frames in a series (default 1000; all of a file)"},
-               {"series", Kind::value, "N", "Series to send, or times to replay; 0 goes on until Ctrl-C (default 1)"},
-               {"pause", Kind::value, "S", "Seconds between series (default 0)"},
-               {"links", Kind::value, "N", "Wait for N connections before starting (default 1)"},
-               {"codec", Kind::value, "NAME", "bslz4, lz4, raw, or in V2 bszstd (default bslz4)"},
-               {"header_detail", Kind::value, "LEVEL",
-                "none, basic, or all to send the mask (default basic; files all)"},
-               {"model", Kind::value, "NAME", "The detector, by pyFAI's name (default Eiger2_4M)"},
-               {"workload", Kind::value, "NAME",
-                "sparse, medium or dense: 0.01, 1 or 30 counts a pixel (default medium)"},
-               {"dtype", Kind::value, "TYPE", "uint8, uint16, uint32, int32 or float32 (default uint16)"},
-               {"cycle", Kind::value, "N", "Different frames from cold to hot, sent forth and back (default 16)"},
-               {"seed", Kind::value, "N", "For the counting noise (default 1)"},
-               {"write_poni", Kind::path, "FILE", "Write the calibration that fits the frames"},
-               {"overwrite", Kind::boolean, "", "Let --write-poni replace a file that no simulation wrote"}},
-      .operand_name = "FILE",
-      .operand_help = "A recording, or an HDF5 file as FILE[::DATASET], to send instead of made-up frames",
-      .run = run_simulate};
+  using enum SettingKey::Kind;
+  // clang-format off
+  static constexpr SettingKey own[] = {
+      {.name = "bind", .kind = value, .value_name = "ENDPOINT",
+       .help = "Where readers connect, in both versions; * as the port chooses a free one",
+       .preset = "tcp://127.0.0.1:9999",
+       .manual = "Where readers connect, in both versions; `*` as the port chooses a free one"},
+      {.name = "http", .kind = value, .value_name = "HOST:PORT",
+       .help = "Serve the SIMPLON API, and send only once it enables the stream",
+       .manual = "Serve the SIMPLON routes that [`serve --detector`](control.md#the-detector) uses. Each series then "
+                 "waits until the stream is switched on, as `serve --enable-stream` does. `header_detail` is stored "
+                 "there, but the flag decides"},
+      {.name = "drop_every", .kind = integer, .value_name = "N",
+       .help = "Drop every Nth frame, and count it as a detector does", .bounds = {2},
+       .manual = "Leave out every Nth frame, except of a recording. `status/dropped` has the count once the series "
+                 "has ended"},
+      {.name = "stream", .kind = choice, .value_name = "v1|v2", .help = "The stream version", .preset = "v1",
+       .if_unset = "a recording's own", .manual = "The [stream version](streams.md)"},
+      {.name = "rate", .kind = number, .value_name = "HZ|max", .help = "Frames a second", .preset = "100",
+       .if_unset = "a file's own pace"},
+      {.name = "frames", .kind = integer, .value_name = "N", .help = "Frames in a series", .preset = "1000",
+       .if_unset = "all of a file", .bounds = {1}},
+      {.name = "series", .kind = integer, .value_name = "N",
+       .help = "Series to send, or times to replay; 0 goes on until Ctrl-C", .preset = "1", .bounds = {0}},
+      {.name = "pause", .kind = number, .value_name = "S", .help = "Seconds between series", .preset = "0",
+       .bounds = {0, 1e6}, .unit = "seconds"},
+      {.name = "links", .kind = integer, .value_name = "N",
+       .help = "Connections to wait for before starting; each gets a sending thread", .preset = "1", .bounds = {1, 64}},
+      {.name = "codec", .kind = choice, .value_name = "bslz4|lz4|raw|bszstd",
+       .help = "The compression; bszstd only in V2", .preset = "bslz4"},
+      {.name = "header_detail", .kind = choice, .value_name = "none|basic|all", .help = "all sends the mask",
+       .preset = "basic", .if_unset = "all for a file"},
+      {.name = "model", .kind = value, .value_name = "NAME", .help = "Any detector of fixed size, by pyFAI's name",
+       .preset = "Eiger2_4M"},
+      {.name = "workload", .kind = value, .value_name = "sparse|medium|dense", .help = "0.01, 1 or 30 counts a pixel",
+       .preset = "medium"},
+      {.name = "dtype", .kind = choice, .value_name = "uint8|uint16|uint32|int32|float32", .help = "The pixels' type",
+       .preset = "uint16"},
+      {.name = "cycle", .kind = integer, .value_name = "N",
+       .help = "Different frames from cold to hot, sent forth and back", .preset = "16", .bounds = {1, 10'000}},
+      {.name = "seed", .kind = integer, .value_name = "N", .help = "For the counting noise", .preset = "1",
+       .bounds = {0}},
+      {.name = "write_poni", .kind = path, .value_name = "FILE", .help = "Write the calibration that fits the frames"},
+      {.name = "overwrite", .kind = boolean, .help = "Let --write-poni replace a file that no simulation wrote"},
+  };
+  // clang-format on
+  return {.name = "simulate",
+          .summary = "Play a detector: send made-up frames, a recording or an HDF5 file",
+          .examples =
+              "  ringstream simulate --model Eiger2_1M --rate 50 --series 0 --write-poni sim.poni\n"
+              "  ringstream serve --source tcp://127.0.0.1:9999 --poni sim.poni\n"
+              "  ringstream simulate --stream v2 --workload dense --rate max --frames 20000 --links 4\n"
+              "  ringstream simulate scan.rsr\n"
+              "  ringstream simulate scan_master.h5 --stream v2 --rate 500",
+          .keys = joined_keys({own}),
+          .operand_name = "FILE",
+          .operand_help = "A recording, or an HDF5 file as FILE[::DATASET], to send instead of made-up frames",
+          .run = run_simulate};
 }
 
 const Registration simulate_registration(describe_simulate);

@@ -1,5 +1,3 @@
-#include <limits>
-
 #include "cli/command.hpp"
 #include "cli/stop_signal.hpp"
 #include "client/watch/watcher.hpp"
@@ -10,26 +8,23 @@ namespace ringstream::cli {
 namespace {
 
 int run_watch(const Invocation& invocation) {
-  constexpr std::int64_t most = std::numeric_limits<std::int64_t>::max();
   const SettingsTable& settings = invocation.settings;
   if (invocation.operands.size() > 1)
     throw InputError("{} endpoints were given; expected one", invocation.operands.size());
   watch::Options options;
   if (!invocation.operands.empty()) options.endpoint = invocation.operands.front();
-  options.name = settings.text("name").value_or(options.name);
-  const auto format = settings.choice("format", {"screen", "json", "text"});
-  options.live = settings.boolean("live").value_or(false);
-  options.lossless = settings.boolean("lossless").value_or(false);
+  options.name = settings.get<std::string>("name");
+  options.live = settings.get<bool>("live");
+  options.lossless = settings.get<bool>("lossless");
   const bool draws = watch::can_draw() && !options.lossless;
-  options.format = format ? static_cast<watch::Format>(*format) : (draws ? watch::Format::screen : watch::Format::json);
+  options.format = settings.find<watch::Format>("format").value_or(draws ? watch::Format::screen : watch::Format::json);
   if (options.lossless && (options.live || options.format != watch::Format::json)) {
     throw InputError("--lossless takes every frame from the service; expected JSON, and no --live");
   }
-  options.logarithmic = settings.boolean("log").value_or(false);
-  const watch::Limits limits{.seconds = settings.number("seconds"),
-                             .frames = settings.integer("frames", 1, most),
-                             .series = settings.integer("series", 1, most)};
-  if (limits.seconds && *limits.seconds <= 0) settings.refuse("seconds", "a time above 0");
+  options.logarithmic = settings.get<bool>("log");
+  const watch::Limits limits{.seconds = settings.find<double>("seconds"),
+                             .frames = settings.find<std::uint64_t>("frames"),
+                             .series = settings.find<std::uint64_t>("series")};
 
   const std::stop_token stop = stop_on_signal();
   const watch::Seen seen = watch::Watcher(options).run(limits, stop);
@@ -50,7 +45,24 @@ int run_watch(const Invocation& invocation) {
 }
 
 Command describe_watch() {
-  using Kind = SettingKey::Kind;
+  using enum SettingKey::Kind;
+  // clang-format off
+  static constexpr SettingKey own[] = {
+      {.name = "name", .kind = value, .value_name = "NAME", .help = "The reduction to show", .preset = "radial"},
+      {.name = "format", .kind = choice, .value_name = "screen|json|text", .help = "text is a line a second",
+       .if_unset = "screen on a terminal, else json"},
+      {.name = "log", .kind = boolean, .help = "Draw the intensity on a logarithmic scale"},
+      {.name = "live", .kind = boolean, .help = "Take only the newest frames at screen rate instead of all",
+       .manual = "Only the newest frames, in JSON and for a pattern's history"},
+      {.name = "lossless", .kind = boolean, .help = "ENDPOINT is the service's --lossless output. JSON only"},
+      {.name = "seconds", .kind = number, .value_name = "S", .help = "Stop after S seconds", .if_unset = "on Ctrl-C",
+       .bounds = {.least = 0, .least_is_excluded = true}, .unit = "seconds"},
+      {.name = "frames", .kind = integer, .value_name = "N", .help = "Stop after showing N frames, if that comes first",
+       .bounds = {1}},
+      {.name = "series", .kind = integer, .value_name = "N",
+       .help = "Stop after N series have ended, if that comes first", .bounds = {1}},
+  };
+  // clang-format on
   return {.name = "watch",
           .summary = "Show a service's rate, losses and newest pattern; JSON lines when piped",
           .examples =
@@ -58,14 +70,7 @@ Command describe_watch() {
               "  ringstream watch tcp://gpu-node:5600 --name cake\n"
               "  ringstream watch --series 1 > scan.jsonl\n"
               "  ringstream watch --name statistics | jq 'select(.type == \"pattern\") | .total'",
-          .keys = {{"name", Kind::value, "NAME", "The reduction to show (default radial)"},
-                   {"format", Kind::value, "FORMAT", "screen, json or text (default: screen on a terminal, else json)"},
-                   {"log", Kind::boolean, "", "Draw the intensity on a logarithmic scale"},
-                   {"live", Kind::boolean, "", "Take only the newest frames at screen rate instead of all"},
-                   {"lossless", Kind::boolean, "", "ENDPOINT is the service's --lossless output"},
-                   {"seconds", Kind::value, "S", "Stop after S seconds"},
-                   {"frames", Kind::value, "N", "Stop after showing N frames"},
-                   {"series", Kind::value, "N", "Stop after N series have ended"}},
+          .keys = joined_keys({own}),
           .operand_name = "ENDPOINT",
           .operand_help = "Where the service publishes (default tcp://127.0.0.1:5600)",
           .run = run_watch};

@@ -82,18 +82,18 @@ bool names_file(const nlohmann::json& value, const std::filesystem::path& file) 
 }  // namespace
 
 FileSettings::FileSettings(const SettingsTable& settings)
-    : read_only(settings.boolean("read_only").value_or(false)),
+    : read_only(settings.get<bool>("read_only")),
       output(settings.text("output").value_or("")),
-      nexus{.overwrite = settings.boolean("overwrite").value_or(false),
+      nexus{.overwrite = settings.get<bool>("overwrite"),
             .site = read_site(settings),
             .sample = settings.text("sample").value_or("")},
       text(read_text_export(settings, output, nexus.overwrite)),
       frames(read_frame_range(settings)),
-      threads(static_cast<std::size_t>(settings.integer("threads", 0, INT32_MAX).value_or(0))),
+      threads(settings.find<std::size_t>("threads").value_or(0)),
       values(read_value_places(settings)) {
   const std::size_t usual =
       std::clamp<std::size_t>((threads == 0 ? available_cores() : threads) * 3 / 4, 2, most_read_threads);
-  read_threads = static_cast<std::size_t>(settings.integer("read_threads", 1, 256).value_or(usual));
+  read_threads = settings.find<std::size_t>("read_threads").value_or(usual);
   if (read_only) return;
   if (output.empty()) throw InputError("no output is named; expected -o OUT.h5");
   constexpr std::array text_endings{".xy", ".xye", ".chi", ".fxye", ".qye", ".dat", ".txt"};
@@ -139,24 +139,33 @@ void refuse_to_overwrite_settings(const SettingsTable& settings, const Reduction
 }  // namespace files
 
 std::span<const SettingKey> file_keys() {
-  using Kind = SettingKey::Kind;
-  static const std::vector<SettingKey> keys = [] {
-    std::vector<SettingKey> all{
-        {"output", Kind::path, "OUT.h5", "The NeXus file to write"},
-        {"overwrite", Kind::boolean, "", "Replace outputs that exist. An input is never replaced"},
-        {"frames", Kind::value, "FIRST:END", "Only these frames of each input, counted from 0 and without END", true},
-        {"value", Kind::values, "NAME[=DATASET]",
-         "Save a number with each frame, from a dataset or from FILE::DATASET"},
-        {"export", Kind::values, "xy|xye|chi|fxye|qye|dat|txt",
-         "Also write each pattern as text: xy, xye, chi and fxye in 2theta, qye and dat in 1/A, txt in its own unit"},
-        {"export_dir", Kind::path, "DIR", "Where the text goes (default: OUT_text beside the output)"},
-        {"read_only", Kind::boolean, "", "Only read the chunks, to find missing frames and the storage's rate"},
-        {"read_threads", Kind::value, "N", "Threads that read (default: three quarters of the cores, from 2 to 16)"},
-    };
-    for (const auto more : {reduction_keys(), engine_keys(), site_keys()})
-      all.insert(all.end(), more.begin(), more.end());
-    return all;
-  }();
+  using enum SettingKey::Kind;
+  // clang-format off
+  static constexpr SettingKey own[] = {
+      {.name = "output", .kind = path, .value_name = "OUT.h5", .help = "The NeXus file to write",
+       .manual = "The NeXus file, which is required. `-o` for short"},
+      {.name = "overwrite", .kind = boolean,
+       .help = "Replace outputs that exist, once the run has succeeded. An input is never replaced"},
+      {.name = "frames", .kind = value, .value_name = "FIRST:END",
+       .help = "Only these frames of each input, counted from 0 and without END", .only_once = true, .if_unset = "all",
+       .manual = "Frames of each input, without `END`: `100:200`, `100:`, `:50` or `7`. They keep their numbers"},
+      {.name = "value", .kind = values, .value_name = "NAME[=DATASET]",
+       .help = "Save a number with each frame, from a dataset or from FILE::DATASET; may be repeated"},
+      {.name = "export", .kind = values, .value_name = "xy|xye|chi|fxye|qye|dat|txt",
+       .help = "Also write each pattern as text: xy, xye, chi and fxye in 2theta, qye and dat in 1/A, txt in its own "
+               "unit", .manual = "Also write each pattern as [text](saving.md#text-files). May be repeated"},
+      {.name = "export_dir", .kind = path, .value_name = "DIR", .help = "Where the text goes",
+       .if_unset = "OUT_text beside the output"},
+      {.name = "read_only", .kind = boolean,
+       .help = "Only read the chunks, to find missing frames and the storage's rate",
+       .manual = "Read every channel's chunks and write nothing. Finds missing frames, but not damage that only an "
+                 "engine would meet"},
+      {.name = "read_threads", .kind = integer, .value_name = "N",
+       .help = "Threads that read. A network file system may want more", .if_unset = "3/4 of the cores, from 2 to 16",
+       .bounds = {1, 256}},
+  };
+  // clang-format on
+  static const std::vector<SettingKey> keys = joined_keys({own, reduction_keys(), engine_keys(), site_keys()});
   return keys;
 }
 

@@ -1,25 +1,27 @@
 #include "pipeline/saving/site.hpp"
 
-#include <array>
-
 namespace ringstream {
 
 std::span<const SettingKey> site_keys() {
-  using Kind = SettingKey::Kind;
-  static constexpr std::array<SettingKey, 4> keys{{
-      {"instrument_name", Kind::value, "NAME", "The beamline, as saved files name it"},
-      {"source_name", Kind::value, "NAME", "The facility, as saved files name it"},
-      {"source_type", Kind::value, "TEXT", "NXsource's type (default: Synchrotron X-ray Source)"},
-      {"sample", Kind::value, "NAME", "The sample, as saved files name it"},
-  }};
+  using enum SettingKey::Kind;
+  // clang-format off
+  static constexpr SettingKey keys[] = {
+      {.name = "instrument_name", .kind = value, .value_name = "NAME", .help = "The beamline, as saved files name it",
+       .preset = "unknown"},
+      {.name = "source_name", .kind = value, .value_name = "NAME", .help = "The facility, as saved files name it",
+       .preset = "unknown"},
+      {.name = "source_type", .kind = value, .value_name = "TEXT", .help = "NXsource's type",
+       .preset = "Synchrotron X-ray Source"},
+      {.name = "sample", .kind = value, .value_name = "NAME", .help = "The sample, as saved files name it"},
+  };
+  // clang-format on
   return keys;
 }
 
 nexus::Site read_site(const SettingsTable& settings) {
-  const nexus::Site defaults;
-  return {.instrument_name = settings.text("instrument_name").value_or(defaults.instrument_name),
-          .source_name = settings.text("source_name").value_or(defaults.source_name),
-          .source_type = settings.text("source_type").value_or(defaults.source_type)};
+  return {.instrument_name = settings.get<std::string>("instrument_name"),
+          .source_name = settings.get<std::string>("source_name"),
+          .source_type = settings.get<std::string>("source_type")};
 }
 
 }  // namespace ringstream

@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <array>
 #include <mutex>
 
 #include "core/log.hpp"
@@ -28,7 +27,7 @@ class Controller::State {
         refused_(add_counter(registry, "config_refusals_total", "Changes and reloads that were refused.")),
         holding_(add_gauge(registry, "config_held", "1 while a change waits for the next series.")),
         setups_{.base = control::BaseSettings(settings)} {
-    if (settings.boolean("reset_changes").value_or(false)) folder.save_changes(Json::object());
+    if (settings.get<bool>("reset_changes")) folder.save_changes(Json::object());
     restore_changes();
     if (setups_.current.changes.empty()) setups_.current.staged.request = read_reduction_request(settings);
   }
@@ -276,12 +275,16 @@ void Controller::amend_header(const std::string& run, std::shared_ptr<const Seri
 void Controller::apply_held() { state_->apply_held(); }
 
 std::span<const SettingKey> control_keys() {
-  using Kind = SettingKey::Kind;
-  static constexpr std::array keys{
-      SettingKey{"state_folder", Kind::path, "DIR", "Keep changes and uploads here; they win over the file and flags"},
-      SettingKey{"reset_changes", Kind::boolean, "", "Forget the changes kept in the state folder"},
-      SettingKey{"input_folder", Kind::paths, "DIR", "A change may name files in and below it; may be repeated"},
+  using enum SettingKey::Kind;
+  // clang-format off
+  static constexpr SettingKey keys[] = {
+      {.name = "state_folder", .kind = path, .value_name = "DIR",
+       .help = "Keep changes and uploads here, across restarts; they win over the file and flags"},
+      {.name = "reset_changes", .kind = boolean, .help = "Forget the changes kept in the state folder"},
+      {.name = "input_folder", .kind = paths, .value_name = "DIR",
+       .help = "A change may name files in and below it; may be repeated", .if_unset = "uploads only"},
   };
+  // clang-format on
   return keys;
 }
 

@@ -52,7 +52,7 @@ DetectorWatch::DetectorWatch(const SettingsTable& settings, Controller& controll
           add_gauge(registry, "detector_stream_enabled", "1 while its stream is on, in the source's format."),
           add_counter(registry, "detector_frames_dropped_total", "Frames that the detector itself has dropped.")})),
       named_(settings.text("detector").has_value()),
-      may_enable_stream_(settings.boolean("enable_stream").value_or(false)) {
+      may_enable_stream_(settings.get<bool>("enable_stream")) {
   const std::optional<StreamPort> port = stream_port_of(read_source(settings));
   if (port) format_ = port->format;
   const std::string address = settings.text("detector").value_or(port ? port->host : "none");
@@ -268,11 +268,16 @@ void DetectorWatch::learn(const SeriesHeader& described) {
 }
 
 std::span<const SettingKey> detector_keys() {
-  static constexpr std::array keys{
-      SettingKey{"detector", SettingKey::Kind::value, "HOST[:PORT]|none",
-                 "The SIMPLON API, which is read for masks and drops (default: that of the source's detector)"},
-      SettingKey{"enable_stream", SettingKey::Kind::boolean, "",
-                 "Switch the detector's stream on through that API, if no control system does"}};
+  using enum SettingKey::Kind;
+  // clang-format off
+  static constexpr SettingKey keys[] = {
+      {.name = "detector", .kind = value, .value_name = "HOST[:PORT]|none",
+       .help = "The SIMPLON API, which is read for masks and drops", .if_unset = "that of the source's detector",
+       .manual = "The detector's [SIMPLON API](control.md#the-detector), which is only read"},
+      {.name = "enable_stream", .kind = boolean,
+       .help = "Switch the detector's stream on through that API, if no control system does"},
+  };
+  // clang-format on
   return keys;
 }
 

@@ -16,9 +16,9 @@ struct SaverOptions {
   SaveTarget target;
   nexus::Site site;
   /// For results that wait for the disk. Past it, frames are left out of the file.
-  std::size_t buffer_bytes = std::size_t{1} << 30U;
+  std::size_t buffer_bytes = 0;
   /// How long the end of a series waits for its file.
-  std::chrono::duration<double> wait{2};
+  std::chrono::duration<double> wait{};
 
   /// A step that takes longer is a hang. A network disk often pauses for seconds, so it is well past `wait`.
   [[nodiscard]] std::chrono::duration<double> patience() const {

@@ -2,30 +2,23 @@
 
 #include <nlohmann/json.hpp>
 
-#include "core/memory_limit.hpp"
 #include "pipeline/saving/site.hpp"
 #include "server/saving/saver.hpp"
-#include "settings/values.hpp"
 
 namespace ringstream {
 namespace {
 
 SaverOptions read_saver_options(const SettingsTable& settings) {
-  constexpr double longest_wait = 60;
-  SaverOptions options{.site = read_site(settings)};
+  SaverOptions options{.site = read_site(settings),
+                       .buffer_bytes = settings.get<std::size_t>("save_buffer_size"),
+                       .wait = settings.get<std::chrono::duration<double>>("save_wait")};
   options.target.sample = settings.text("sample").value_or("");
-  options.target.append = settings.boolean("save_append").value_or(false);
-  if (std::optional<std::string> name = settings.text("save_name")) {
-    try {
-      options.target.name = NameTemplate(std::move(*name));
-    } catch (const InputError& error) {
-      throw InputError("save_name: {}", error.what());
-    }
-  }
-  options.buffer_bytes = read_size(settings, "save_buffer_size", std::min(options.buffer_bytes, memory_limit() / 8));
-  if (const std::optional<double> seconds = settings.number("save_wait")) {
-    if (*seconds <= 0 || *seconds > longest_wait) settings.refuse("save_wait", "more than 0 and at most 60 seconds");
-    options.wait = std::chrono::duration<double>(*seconds);
+  options.target.append = settings.get<bool>("save_append");
+  std::string name = settings.get<std::string>("save_name");
+  try {
+    options.target.name = NameTemplate(std::move(name));
+  } catch (const InputError& error) {
+    settings.fail("save_name", fmt::format("save_name: {}", error.what()));
   }
   return options;
 }
@@ -49,19 +42,22 @@ HttpResponse saving_state(const Saver& saver, const SaveReport& report, const st
 }  // namespace
 
 std::span<const SettingKey> saving_keys() {
-  using Kind = SettingKey::Kind;
-  static const std::vector<SettingKey> keys = [] {
-    std::vector<SettingKey> all{
-        {"save", Kind::path, "DIR", "Save each series as a NeXus file in this folder"},
-        {"save_name", Kind::value, "TEMPLATE", "The files' name (default: series_{series:06}.h5)"},
-        {"save_append", Kind::boolean, "", "Append series to one file, as for a step scan"},
-        {"save_buffer_size", Kind::value, "SIZE",
-         "Memory for results that wait for the disk (default: 1GiB, at most 1/8 of the memory)"},
-        {"save_wait", Kind::value, "SECONDS", "How long series/end/ waits for the file (default: 2)"},
-    };
-    all.insert(all.end(), site_keys().begin(), site_keys().end());
-    return all;
-  }();
+  using enum SettingKey::Kind;
+  // clang-format off
+  static constexpr SettingKey own[] = {
+      {.name = "save", .kind = path, .value_name = "DIR", .help = "Save each series as a NeXus file in this folder",
+       .manual = "The folder, made if need be. No file is ever made outside it"},
+      {.name = "save_name", .kind = value, .value_name = "TEMPLATE", .help = "The files' name",
+       .preset = SaveTarget::default_name, .manual = "See [Names](saving.md#names)"},
+      {.name = "save_append", .kind = boolean, .help = "Append series to one file, as for a step scan",
+       .manual = "Series go on in one file: see [Step scans](saving.md#step-scans)"},
+      {.name = "save_buffer_size", .kind = size, .value_name = "SIZE",
+       .help = "Memory for results that wait for the disk", .preset = "1GiB", .memory_divisor = 8},
+      {.name = "save_wait", .kind = number, .value_name = "SECONDS", .help = "How long series/end/ waits for the file",
+       .preset = "2", .bounds = {0, 60, true}, .unit = "seconds"},
+  };
+  // clang-format on
+  static const std::vector<SettingKey> keys = joined_keys({own, site_keys()});
   return keys;
 }
 

@@ -2,8 +2,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include <array>
-
 #include "core/errors.hpp"
 #include "server/values/value_joiner.hpp"
 #include "server/values/value_socket.hpp"
@@ -33,31 +31,35 @@ std::vector<std::string> expected_value_names(const SettingsTable& settings, con
 }  // namespace
 
 std::span<const SettingKey> value_keys() {
-  using Kind = SettingKey::Kind;
-  static constexpr std::array<SettingKey, 5> keys{{
-      {"values_source", Kind::value, "ENDPOINT", "A ZeroMQ source of beamline values, such as monitors and motors",
-       true},
-      {"values_socket", Kind::value, "pull|sub", "Our socket for it (default: pull)"},
-      {"values_bind", Kind::boolean, "", "Listen at that endpoint instead of connecting to it"},
-      {"values_wait", Kind::value, "SECONDS", "How long a frame waits for a late value (default: 0.5)"},
-      {"expect_value", Kind::values, "NAME", "A value that every frame should have, as the monitor is"},
-  }};
+  using enum SettingKey::Kind;
+  // clang-format off
+  static constexpr SettingKey keys[] = {
+      {.name = "values_source", .kind = value, .value_name = "ENDPOINT",
+       .help = "A ZeroMQ source of beamline values, such as monitors and motors", .only_once = true},
+      {.name = "values_socket", .kind = choice, .value_name = "pull|sub", .help = "Our socket for it",
+       .preset = "pull"},
+      {.name = "values_bind", .kind = boolean,
+       .help = "Listen at that endpoint instead of connecting, so that many programs can send"},
+      {.name = "values_wait", .kind = number, .value_name = "SECONDS",
+       .help = "How long after its arrival a frame waits for a late value", .preset = "0.5", .bounds = {0, 60},
+       .unit = "seconds"},
+      {.name = "expect_value", .kind = values, .value_name = "NAME",
+       .help = "Every frame should have this value, as it should the monitor; may be repeated"},
+  };
+  // clang-format on
   return keys;
 }
 
 void add_values(ServiceParts& parts) {
-  constexpr double default_wait = 0.5;
-  constexpr double longest_wait = 60;
   const SettingsTable& settings = parts.settings;
-  const double wait = settings.number("values_wait").value_or(default_wait);
-  if (wait < 0 || wait > longest_wait) settings.refuse("values_wait", "0 to 60 seconds");
-  const auto inputs = std::make_shared<ValueInputs>(expected_value_names(settings, *parts.request),
-                                                    std::chrono::duration<double>(wait), parts.metrics);
+  const auto wait = settings.get<std::chrono::duration<double>>("values_wait");
+  const auto inputs =
+      std::make_shared<ValueInputs>(expected_value_names(settings, *parts.request), wait, parts.metrics);
   const std::shared_ptr<ValueJoiner> joiner(inputs, &inputs->joiner);
 
   const ValueSocketOptions socket{.endpoint = settings.text("values_source").value_or(""),
-                                  .subscribe = settings.choice("values_socket", {"pull", "sub"}) == 1U,
-                                  .bind = settings.boolean("values_bind").value_or(false)};
+                                  .subscribe = settings.get<std::string>("values_socket") == "sub",
+                                  .bind = settings.get<bool>("values_bind")};
   if (settings.has("values_source")) {
     joiner->expect_a_source();
     inputs->socket.emplace(
