@@ -226,13 +226,18 @@ class Service::Running {
   std::list<Link> links_;
 };
 
+std::span<const SettingGroup> service_groups() {
+  static const SettingGroup groups[] = {
+      {"source", source_keys()},   {"daemon", daemon_keys()},     {"access", access_keys()},
+      {"control", control_keys()}, {"detector", detector_keys()}, {"reductions", reduction_keys()},
+      {"engine", engine_keys()},   {"saving", saving_keys()},     {"values", value_keys()}};
+  return groups;
+}
+
 std::span<const SettingKey> service_keys() {
   static const std::vector<SettingKey> keys = [] {
     std::vector<SettingKey> all;
-    for (const auto group : {source_keys(), daemon_keys(), access_keys(), control_keys(), detector_keys(),
-                             reduction_keys(), engine_keys(), saving_keys(), value_keys()}) {
-      all.insert(all.end(), group.begin(), group.end());
-    }
+    for (const SettingGroup& group : service_groups()) all.insert(all.end(), group.keys.begin(), group.keys.end());
     return all;
   }();
   return keys;

@@ -41,6 +41,8 @@ using ServiceComponent = std::function<void(ServiceParts&)>;
 
 /// Every setting of `serve`, the reductions' and the engine's included.
 std::span<const SettingKey> service_keys();
+/// The same, as the manual groups them.
+std::span<const SettingGroup> service_groups();
 
 /// Receives a detector's stream, reduces it, publishes the results and answers HTTP, all on threads of its own.
 class Service {

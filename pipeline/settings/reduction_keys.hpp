@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <span>
 #include <string_view>
 
@@ -8,14 +7,7 @@
 
 namespace ringstream {
 
-/// Where a key may stand, and which reductions take it from the top level.
-enum class KeyScope : std::uint8_t {
-  top_only,   ///< It concerns the whole request.
-  inherited,  ///< A reduction takes it unless it has its own.
-  radial,     ///< At the top level it shapes `radial` and `summed` alone.
-  declaring,  ///< At the top level it adds a reduction, and only that one takes it.
-  table_only,
-};
+using KeyScope = SettingKey::Scope;
 
 KeyScope scope_of_key(std::string_view name);
 
@@ -24,6 +16,9 @@ std::string_view advice_for_unused_key(std::string_view name);
 
 /// The keys of a `[reductions.NAME]` table.
 std::span<const SettingKey> reduction_table_keys();
+
+/// All keys of reductions, and the kinds.
+std::span<const SettingGroup> reduction_groups();
 
 /// The keys of one region.
 std::span<const SettingKey> region_keys();

@@ -16,7 +16,9 @@ void raise_as(const char* name, const Error& error) {
   // The text may quote a file that is not UTF-8.
   const auto length = static_cast<Py_ssize_t>(std::strlen(error.what()));
   const nb::object text = nb::steal(PyUnicode_DecodeUTF8(error.what(), length, "replace"));
-  PyErr_SetObject(type.ptr(), text.ptr());
+  const nb::object raised = type(text);
+  if (const auto* const blamed = dynamic_cast<const SettingError*>(&error)) raised.attr("field") = blamed->field();
+  PyErr_SetObject(type.ptr(), raised.ptr());
 }
 
 void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {

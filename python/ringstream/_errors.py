@@ -6,7 +6,13 @@ class Error(Exception):
 
 
 class InputError(Error, ValueError):
-    """A setting, file or array cannot be used."""
+    """A setting, file or array cannot be used.
+
+    Attributes:
+        field: The setting to blame, such as "reductions.saxs.bins", or None.
+    """
+
+    field: str | None = None
 
 
 class ChunkError(InputError):

@@ -6,18 +6,19 @@
 #include "pipeline/settings/reduction_keys.hpp"
 #include "pipeline/settings/reduction_layers.hpp"
 #include "server/service.hpp"
+#include "settings/schema.hpp"
 #include "settings/windows.hpp"
 
 namespace ringstream::control {
 namespace {
 
+using Scope = SettingKey::Scope;
 using InputFileVisitor = std::function<void(const std::string&, std::string&)>;
 
 void visit_files_of_table(Json& table, std::span<const SettingKey> keys, const std::string& prefix,
                           const InputFileVisitor& visit) {
   for (const SettingKey& key : keys) {
-    const bool names_files = key.kind == SettingKey::Kind::path || key.kind == SettingKey::Kind::paths;
-    if (!names_files || !table.contains(key.name)) continue;
+    if (!key.names_files() || !table.contains(key.name)) continue;
     Json& value = table[key.name];
     // Iterating a single value yields that value.
     for (Json& item : value) {
@@ -36,9 +37,10 @@ Json with_tables_read(const SettingsTable& settings) {
   const SettingsTable tables = settings.table("reductions");
   for (const std::string& name : tables.names()) {
     for (const SettingKey& key : reduction_keys()) {
-      if (scope_of_key(key.name) != KeyScope::top_only || !tables.table(name).has(key.name)) continue;
-      throw InputError("{} holds for all reductions; move it to the top level, above the first table",
-                       tables.table(name).where(key.name));
+      if (key.scope != Scope::top_only || !tables.table(name).has(key.name)) continue;
+      const SettingsTable table = tables.table(name);
+      table.fail(key.name,
+                 table.where(key.name) + " holds for all reductions; move it to the top level, above the first table");
     }
     values["reductions"][name] = tables.table(name, reduction_table_keys()).json();
   }
@@ -48,7 +50,8 @@ Json with_tables_read(const SettingsTable& settings) {
 /// A flag's value is text, whatever it means.
 Json as_typed(const SettingKey& key, const Json& value) {
   if (key.name == "monitor" && value.is_array() && value.size() == 1) return value.front();
-  if (!value.is_string() || key.name == "monitor" || key.name == "sample") return value;
+  const bool is_text = key.is_repeatable() || (!key.is_live() && key.kind == SettingKey::Kind::value);
+  if (!value.is_string() || is_text) return value;
   std::vector<std::string> words{value.get<std::string>()};
   const std::optional<std::string> unit = key.name == "range" ? take_window_unit(words) : std::nullopt;
   std::string text = words.empty() ? "" : words.front();
@@ -61,22 +64,18 @@ Json as_typed(const SettingKey& key, const Json& value) {
 }
 
 bool reaches_built_in(const std::string& key, const std::string& name) {
-  const KeyScope scope = scope_of_key(key);
-  return scope == KeyScope::inherited || (scope == KeyScope::radial && (name == "radial" || name == "summed")) ||
+  const Scope scope = key_named(service_keys(), key).scope;
+  return scope == Scope::inherited || (scope == Scope::radial && (name == "radial" || name == "summed")) ||
          (key == "cake" && name == "cake") || (key == "sum_frames" && name == "summed");
 }
 
 [[noreturn]] void refuse_fixed_key(const std::string& key) {
   const bool of_saving = key == "sample" || key == "save_name" || key == "save_append";
-  throw FieldError(key, fmt::format("{} cannot change while the service runs; {}", key,
-                                    of_saving ? "use PATCH /api/save" : "restart it with the new value"));
+  throw SettingError(key, fmt::format("{} cannot change while the service runs; {}", key,
+                                      of_saving ? "use PATCH /api/save" : "restart it with the new value"));
 }
 
 }  // namespace
-
-bool is_changeable_key(std::string_view name) {
-  return std::ranges::find(reduction_keys(), name, &SettingKey::name) != reduction_keys().end();
-}
 
 void for_each_input_file(Json& settings, const InputFileVisitor& visit) {
   visit_files_of_table(settings, reduction_keys(), "", visit);
@@ -108,7 +107,7 @@ BaseSettings BaseSettings::reloaded() const {
   }
   for (const SettingKey& key : service_keys()) {
     const std::string name(key.name);
-    if (!is_changeable_key(name) && values_.value(name, Json()) != next.values_.value(name, Json())) {
+    if (!key.is_live() && values_.value(name, Json()) != next.values_.value(name, Json())) {
       refuse_fixed_key(name);
     }
   }
@@ -136,15 +135,17 @@ SettingsTable BaseSettings::table_with(const Json& changes) const {
 }
 
 Json BaseSettings::shown_with(const Json& changes, const Json& poni_settings) const {
-  Json shown{{"bins", 1000},        {"unit", "q_nm^-1"},  {"errors", "none"}, {"sums", false},
-             {"solid_angle", true}, {"normalization", 1}, {"flip", "auto"},   {"radial", true},
-             {"statistics", false}, {"split", "bbox"}};
+  Json shown = Json::object();
   const Json settings = patched(poni_settings, patched(values_, changes));
-  // A filter has a default split of its own.
-  if (settings.contains("filter")) shown.erase("split");
-  if (settings.contains("edges")) shown.erase("bins");
   for (const SettingKey& key : service_keys()) {
-    if (settings.contains(key.name)) shown[key.name] = as_typed(key, settings[key.name]);
+    // A filter has a default split of its own, and edges give the number of bins.
+    const bool displaced =
+        (key.name == "split" && settings.contains("filter")) || (key.name == "bins" && settings.contains("edges"));
+    if (settings.contains(key.name)) {
+      shown[key.name] = as_typed(key, settings[key.name]);
+    } else if (key.always_shown && !displaced) {
+      shown[key.name] = preset_json(key);
+    }
   }
   return without_plain_window_units(shown, shown);
 }
@@ -154,7 +155,7 @@ Json BaseSettings::checked_patch(const Json& patch) const {
   const Json shown = shown_with(Json::object());
   for (const SettingKey& key : service_keys()) {
     const std::string name(key.name);
-    if (is_changeable_key(name) || !checked.contains(name)) continue;
+    if (key.is_live() || !checked.contains(name)) continue;
     if (as_typed(key, checked[name]) != shown.value(name, Json())) refuse_fixed_key(name);
     checked.erase(name);
   }

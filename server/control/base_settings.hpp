@@ -5,24 +5,10 @@
 #include <functional>
 #include <set>
 
-#include "core/errors.hpp"
 #include "settings/merge_patch.hpp"
 #include "settings/table.hpp"
 
 namespace ringstream::control {
-
-/// A change that is refused because of one setting.
-class FieldError : public InputError {
- public:
-  /// `field` is a path, or empty if no single setting is to blame.
-  FieldError(std::string field, std::string_view reason)
-      : InputError("{}", reason), field_(std::make_shared<std::string>(std::move(field))) {}
-
-  [[nodiscard]] const std::string& field() const { return *field_; }
-
- private:
-  std::shared_ptr<const std::string> field_;
-};
 
 /// The settings of the file and the flags, which changes are laid over. The paths of input files are absolute, and
 /// windows end in their unit.
@@ -49,9 +35,6 @@ class BaseSettings {
   std::set<std::string> flags_;
   Json values_;
 };
-
-/// Whether it can change while the service runs.
-bool is_changeable_key(std::string_view name);
 
 /// Calls `visit` with the field and the text of each file that settings or a patch name. It may change the text.
 void for_each_input_file(Json& settings, const std::function<void(const std::string&, std::string&)>& visit);

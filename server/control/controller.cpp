@@ -58,8 +58,9 @@ class Controller::State {
     } catch (const InputError& error) {
       refused_.Increment();
       log::warning("a change was refused: {}", error.what());
-      if (dynamic_cast<const control::FieldError*>(&error) != nullptr) throw;
-      throw control::FieldError(control::field_blamed_by(error.what(), snapshot().base.values(), patch), error.what());
+      const std::vector<std::string> paths = control::leaf_paths(patch);
+      if (dynamic_cast<const SettingError*>(&error) != nullptr || paths.size() != 1) throw;
+      throw SettingError(paths.front(), error.what());
     }
   }
 
@@ -217,8 +218,10 @@ void Controller::upload(const Upload& upload, When when) {
   const std::filesystem::path file = state_->folder.store_upload(upload.name, upload.contents);
   const std::string location = file.string() + (upload.dataset.empty() ? "" : "::" + upload.dataset);
   try {
-    state_->patch(when,
-                  [&] { return Json{{upload.key, upload.key.ends_with("mask") ? Json{location} : Json(location)}}; });
+    state_->patch(when, [&] {
+      return Json{
+          {upload.key, key_named(reduction_keys(), upload.key).is_repeatable() ? Json{location} : Json(location)}};
+    });
   } catch (...) {
     std::error_code ignored;
     std::filesystem::remove(file, ignored);

@@ -40,16 +40,16 @@ bool InputFolders::contain(const std::filesystem::path& file) const {
 }
 
 void InputFolders::check(const std::string& field, const std::string& location) const {
-  if (location.find('\0') != std::string::npos) throw FieldError(field, field + " holds a NUL; expected a path");
+  if (location.find('\0') != std::string::npos) throw SettingError(field, field + " holds a NUL; expected a path");
   const std::string file = hdf5::Location(location).file;
   if (!contain(file)) {
-    throw FieldError(field, fmt::format("{}: {} is outside the folders that a change may read; upload it, or start "
-                                        "the service with --input-folder",
-                                        field, file));
+    throw SettingError(field, fmt::format("{}: {} is outside the folders that a change may read; upload it, or start "
+                                          "the service with --input-folder",
+                                          field, file));
   }
   if (std::error_code error; !std::filesystem::is_regular_file(file, error)) {
-    throw FieldError(field,
-                     fmt::format("{}: there is no file {}; upload it, or name one in an --input-folder", field, file));
+    throw SettingError(
+        field, fmt::format("{}: there is no file {}; upload it, or name one in an --input-folder", field, file));
   }
   if (!hdf5::is_hdf5_file(file)) return;
 
@@ -62,10 +62,10 @@ void InputFolders::check(const std::string& field, const std::string& location) 
   try {
     read_image(location, image_use_of_field(field));
   } catch (const InputError& error) {
-    if (!strayed) throw FieldError(field, fmt::format("{}: {}", field, error.what()));
-    throw FieldError(field, fmt::format("{}: {} cannot be read without a link that leads outside the folders that a "
-                                        "change may read; save the image in a file of its own",
-                                        field, location));
+    if (!strayed) throw SettingError(field, fmt::format("{}: {}", field, error.what()));
+    throw SettingError(field, fmt::format("{}: {} cannot be read without a link that leads outside the folders that a "
+                                          "change may read; save the image in a file of its own",
+                                          field, location));
   }
 }
 

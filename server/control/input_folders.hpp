@@ -14,7 +14,7 @@ class InputFolders {
 
   /// A relative path starts from the first configured folder.
   [[nodiscard]] std::string absolute(const std::string& location) const;
-  /// Throws `FieldError` unless "FILE" or "FILE::DATASET" is a plain file in one of the folders once symbolic links
+  /// Throws `SettingError` unless "FILE" or "FILE::DATASET" is a plain file in one of the folders once symbolic links
   /// are followed, and so is every file that HDF5 would go on to.
   void check(const std::string& field, const std::string& location) const;
 

@@ -1,19 +1,28 @@
 #include "server/control/routes.hpp"
 
 #include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <array>
 
 #include "core/version.hpp"
-#include "server/control/base_settings.hpp"
+#include "pipeline/settings/reduction_keys.hpp"
+#include "server/service.hpp"
+#include "settings/merge_patch.hpp"
+#include "settings/schema.hpp"
 
 namespace ringstream {
 namespace {
 
 constexpr std::size_t largest_upload = std::size_t{256} << 20U;
-constexpr std::array<std::string_view, 6> uploadable_keys{"poni", "mask", "inverted_mask",
-                                                          "flat", "dark", "background"};
+
+std::vector<std::string_view> uploadable_keys() {
+  std::vector<std::string_view> names;
+  for (const SettingKey& key : service_keys()) {
+    if (key.is_live() && key.names_files()) names.push_back(key.name);
+  }
+  return names;
+}
 
 /// A misspelt `when` must not apply at once what was meant for the next series.
 void refuse_other_parameters(const HttpRequest& request, const std::vector<std::string_view>& known) {
@@ -42,8 +51,8 @@ std::optional<HttpResponse> patch_settings(Controller& controller, const HttpReq
 
 std::optional<HttpResponse> take_upload(Controller& controller, const HttpRequest& request) {
   const std::string key = request.path.substr(std::string_view("/api/uploads/").size());
-  if (std::ranges::find(uploadable_keys, key) == uploadable_keys.end()) {
-    return error_response(404, fmt::format("'{}' takes no upload; expected {}", key, fmt::join(uploadable_keys, ", ")));
+  if (const auto known = uploadable_keys(); std::ranges::count(known, key) == 0) {
+    return error_response(404, fmt::format("'{}' takes no upload; expected {}", key, fmt::join(known, ", ")));
   }
   controller.upload({.key = key,
                      .name = request.parameter("name").value_or(key),
@@ -75,10 +84,28 @@ std::optional<HttpResponse> reload_settings(Controller& controller, const HttpRe
 }
 
 HttpResponse refusal_of_field(const InputError& error) {
-  const auto* const blamed = dynamic_cast<const control::FieldError*>(&error);
+  const auto* const blamed = dynamic_cast<const SettingError*>(&error);
   control::Json body{{"error", error.what()}, {"field", nullptr}};
-  if (blamed != nullptr && !blamed->field().empty()) body["field"] = blamed->field();
+  if (blamed != nullptr) body["field"] = blamed->field();
   return {.status = 400, .body = control::json_text(body)};
+}
+
+/// openapi.json describes the routes. All that it says of settings is filled in from their declarations.
+std::string api_description() {
+  control::Json document = control::Json::parse(
+#include "openapi.inc"
+  );
+  control::Json& schemas = document["components"]["schemas"];
+  control::Json& top = schemas["Settings"]["properties"] = schema_properties(service_keys());
+  top["reductions"]["additionalProperties"]["$ref"] = "#/components/schemas/Reduction";
+  schemas["Reduction"]["properties"] = schema_properties(reduction_table_keys());
+  for (const SettingGroup& kind : reduction_groups()) {
+    if (kind.example.empty()) continue;
+    schemas["Reduction"]["x-kinds"].push_back(
+        {{"name", kind.name}, {"key", kind.example_key}, {"example", kind.example}});
+  }
+  schemas["FileSetting"]["enum"] = uploadable_keys();
+  return control::json_text(document, 2);
 }
 
 }  // namespace
@@ -113,11 +140,8 @@ void add_control_routes(Controller& controller, std::string_view access, std::ve
 }
 
 void add_description_routes(std::vector<HttpRoute>& routes) {
-  static constexpr std::string_view openapi =
-#include "openapi.inc"
-      ;
   routes.push_back(
-      {"GET", "/api/openapi.json", [](const HttpRequest&) { return HttpResponse{.body = std::string(openapi)}; }});
+      {"GET", "/api/openapi.json", [](const HttpRequest&) { return HttpResponse{.body = api_description()}; }});
   routes.push_back({"GET", "/api"});
   control::Json index{{"version", version()}};
   for (const HttpRoute& route : routes) index["routes"].push_back(fmt::format("{} {}", route.method, route.path));

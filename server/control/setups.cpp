@@ -32,7 +32,7 @@ std::shared_ptr<const ReductionRequest> load_request(const BaseSettings& base, c
     try {
       folders.check(std::string(key), location);
     } catch (const InputError& error) {
-      throw FieldError("poni", fmt::format("poni: the calibration brings its {}", error.what()));
+      throw SettingError("poni", fmt::format("poni: the calibration brings its {}", error.what()));
     }
   };
   return read_reduction_request(settings, {.check_poni_file = check_poni_file});
@@ -46,28 +46,6 @@ Json with_units_in_force(Json patch, const Setups& setups, const Json& earlier_c
 
 Json shown_settings(const Setups& setups) {
   return setups.base.shown_with(setups.current.changes, poni_settings_of(setups));
-}
-
-std::string field_blamed_by(std::string_view error, const Json& settings, const Json& patch) {
-  // Errors of settings begin with their key. Those of a plan speak of "the mask" or "the range".
-  constexpr std::string_view unknown = "unknown setting ";
-  const bool is_unknown = error.starts_with(unknown);
-  if (is_unknown) error.remove_prefix(unknown.size());
-  const std::string_view first_word = error.substr(0, error.find_first_of(" :"));
-  if (is_unknown || find_path(patch, first_word) != nullptr || find_path(settings, first_word) != nullptr) {
-    return std::string(first_word);
-  }
-  const std::vector<std::string> paths = leaf_paths(patch);
-  if (paths.size() == 1) return paths.front();
-  std::string blamed;
-  std::size_t earliest = std::string_view::npos;
-  for (const std::string& path : paths) {
-    const std::size_t place = error.find(' ' + path.substr(path.rfind('.') + 1) + ' ');
-    if (place >= earliest) continue;
-    earliest = place;
-    blamed = path;
-  }
-  return blamed;
 }
 
 void warn_of_overrides(const Setups& setups) {
@@ -95,7 +73,7 @@ Json describe(const Setups& setups) {
     state["reductions"][reduction.name] = Json::parse(reduction.settings_json);
   }
   for (const SettingKey& key : service_keys()) {
-    if (!is_changeable_key(key.name)) state["fixed"].push_back(key.name);
+    if (!key.is_live()) state["fixed"].push_back(key.name);
   }
   return state;
 }

@@ -37,9 +37,6 @@ Json with_units_in_force(Json patch, const Setups& setups, const Json& earlier_c
 /// The current settings, as `BaseSettings::shown_with` gives them.
 Json shown_settings(const Setups& setups);
 
-/// The setting that an error's text blames, if one can be told. `patch` was being applied to `settings`.
-std::string field_blamed_by(std::string_view error, const Json& settings, const Json& patch);
-
 /// Logs each setting of the file or the flags that a change overrides.
 void warn_of_overrides(const Setups& setups);
 

@@ -1,6 +1,7 @@
 """The README and docs/, against each other, the tree and the program's help."""
 
 import re
+import subprocess
 
 import pytest
 
@@ -72,3 +73,29 @@ def test_every_flag_is_in_the_manual_as_a_flag_or_a_key(flags):
     manual = "\n".join(page.read_text() for page in PAGES)
     keys = {"--" + key.replace("_", "-") for key in re.findall(r"`(\w+)`", manual)}
     assert set().union(*flags.values()) - set(re.findall(FLAG, manual)) - keys == set()
+
+
+def test_the_tables_of_settings_are_as_declared(program, tmp_path):
+    """If this fails, run `ringstream manual --update docs/*.md`."""
+    for page in PAGES:
+        emptied = re.sub(r"(\n<!-- settings:.*\n)(?s:.*?)(<!-- end -->)", r"\1\2", page.read_text())
+        assert "| Meaning | Default |" not in emptied, f"{page.name} has a table of settings without markers"
+        (tmp_path / page.name).write_text(emptied)
+    assert "service.md" in output_of(program, "manual", "--update", *tmp_path.iterdir())
+    for page in PAGES:
+        assert (tmp_path / page.name).read_text() == page.read_text()
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("<!-- settings: binz -->\n<!-- end -->", "'binz' is neither"),
+        ("<!-- settings: bins -->\nProse.\n<!-- settings: unit -->\n<!-- end -->", "lacks its <!-- end -->"),
+    ],
+)
+def test_a_page_with_a_wrong_marker_is_left_alone(program, tmp_path, text, reason):
+    page = tmp_path / "page.md"
+    page.write_text(f"# Page\n\n{text}\n")
+    result = subprocess.run([program, "manual", "--update", page], capture_output=True, text=True, check=False)
+    assert (result.returncode, reason in result.stderr) == (2, True)
+    assert page.read_text() == f"# Page\n\n{text}\n"

@@ -36,6 +36,32 @@ def test_it_is_valid_and_has_exactly_the_real_routes(service, description):
     assert described == set(call(service, "GET", "/api")["routes"])
 
 
+def test_the_described_defaults_and_ranges_are_those_that_hold(service, description):
+    schemas = description["components"]["schemas"]
+    settings = schemas["Settings"]["properties"]
+    state = call(service, "GET", "/api/config/state")
+    assert {key for key, schema in settings.items() if schema.get("readOnly")} == set(state["fixed"])
+    assert {key: settings["links"][key] for key in ("default", "minimum", "maximum")} == {
+        "default": 1,
+        "minimum": 1,
+        "maximum": 64,
+    }
+
+    used = state["reductions"]["radial"]
+    defaults = {key: schemas["Reduction"]["properties"][key].get("default") for key in used}
+    compared = {key for key in used if defaults[key] is not None} - {"bins"}
+    assert {"unit", "split", "solid_angle", "normalization"} <= compared
+    assert {key: used[key] for key in compared} == {key: defaults[key] for key in compared}
+
+    bounded = {key: schema for key, schema in settings.items() if "maximum" in schema and not schema.get("readOnly")}
+    assert {"bins", "polarization"} <= set(bounded)
+    for key in ("bins", "polarization", "normalization"):
+        status, answer = service.request(
+            "PATCH", "/api/config", {"errors": "none", key: 2 * int(bounded[key]["maximum"])}
+        )
+        assert (status, json.loads(answer)["field"]) == (400, key)
+
+
 def test_requests_and_answers_are_as_described(service, description, folder):
     tried = set()
 

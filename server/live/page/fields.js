@@ -1,13 +1,39 @@
 // The rows of the settings form, and the merge patch that their edits amount to.
 
 import { button, element } from "./dom.js";
-import { radialUnits } from "./units.js";
+import { axisLabel, radialUnits } from "./units.js";
 
 const sourceNames = { default: "default", file: "file", flag: "flag", change: "changed" };
 const isTable = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
 const isWindowWithUnit = (value) =>
   Array.isArray(value) && value.length > 2 && value.slice(0, -1).every(Number.isFinite) &&
   radialUnits.includes(value.at(-1));
+
+// Plainer words than a choice's own, where it needs them.
+const choiceNames = {
+  flip: { auto: "as the files tell", none: "the frame as sent", masks: "masks upside down", ud: "all upside down" },
+  trust: { "": "neither: doubt it", calibration: "the calibration", header_wavelength: "the header's wavelength" },
+};
+
+function optionsOf(key, { type, enum: words, default: preset, "x-form": { value, unset } }) {
+  if (type?.[0] === "boolean") return [["false", "off"], ["true", "on"]];
+  const options = value === "U"
+    ? radialUnits.map((unit) => [unit, axisLabel(unit)])
+    : words?.filter(Boolean).map((word) => [word, word]);
+  if (preset === undefined) options?.unshift(["", unset]);
+  return options?.map(([word, name]) => [word, choiceNames[key]?.[word] ?? name]);
+}
+
+/** The fields of the settings that declare a label, in their order but with the uploads first. */
+export function formOf(schema) {
+  const fields = Object.entries(schema.properties).filter(([, setting]) => setting["x-form"]).map(([key, setting]) => {
+    const { value, unset, ...form } = setting["x-form"];
+    const hint = [unset || (setting.default ?? "none"), ...setting.type ? [] : [value]].join(", or ");
+    const { title: label, description: help, default: preset } = setting;
+    return { key, label, help, preset, hint, options: optionsOf(key, setting), ...form };
+  });
+  return fields.sort((one, other) => other.upload - one.upload || one.place - other.place);
+}
 
 /** Each value in nested tables, with its dotted path. */
 export function leavesOf(table, prefix = "") {
@@ -47,7 +73,7 @@ export function sourceBadge(source, undo) {
 }
 
 /** A text box, or a list if there are `options`: pairs of value and label. It remembers what it began with. */
-export function control(path, value, { options, hint = "" } = {}) {
+export function control(path, value, { options, hint = "", help = "" } = {}) {
   const initial = spell(value);
   const made = options
     ? element("select")
@@ -56,7 +82,7 @@ export function control(path, value, { options, hint = "" } = {}) {
     const all = options.some(([option]) => option === initial) ? options : [[initial, initial], ...options];
     made.append(...all.map(([option, label]) => element("option", { value: option }, label)));
   }
-  Object.assign(made, { id: `setting-${path}`, value: initial });
+  Object.assign(made, { id: `setting-${path}`, value: initial, title: help });
   Object.assign(made.dataset, { path, initial });
   made.addEventListener("input", () => made.classList.toggle("edited", made.value !== initial));
   return made;

@@ -3,17 +3,6 @@
 import { button, element } from "./dom.js";
 import { control, fieldRow, leavesOf, parse } from "./fields.js";
 
-// For each kind, the key that declares it and an example of its value.
-const kinds = new Map([
-  ["pattern", ["bins", "500"]],
-  ["cake", ["cake", "500x36"]],
-  ["profile", ["profile", "360"]],
-  ["map", ["map", "400x200"]],
-  ["peak", ["peak", "29.5, 31.5"]],
-  ["regions", ["regions", '{"air": {"rows": [0, 100]}}']],
-  ["statistics", ["cut", "0"]],
-]);
-
 const textBox = (ariaLabel, placeholder) => element("input", { ariaLabel, placeholder, spellcheck: false });
 
 /** A key's name and its value, which count as an edit once both are filled in. */
@@ -41,6 +30,8 @@ function card(editor, name, table) {
 }
 
 function newCard(editor) {
+  // For each kind, the key that declares it and an example of its value.
+  const kinds = new Map(editor.schemas.Reduction["x-kinds"].map(({ name, key, example }) => [name, [key, example]]));
   const name = textBox("Name of a new reduction", "name");
   const kind = element(
     "select",

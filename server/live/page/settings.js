@@ -2,43 +2,8 @@
 
 import { change, read } from "./api.js";
 import { button, element, setPressed, setText } from "./dom.js";
-import { control, editedControls, fieldRow, leavesOf, patchOf, sourceBadge, spell } from "./fields.js";
+import { control, editedControls, fieldRow, formOf, leavesOf, patchOf, sourceBadge, spell } from "./fields.js";
 import { reductionCards } from "./reductions_editor.js";
-import { axisLabel, radialUnits } from "./units.js";
-
-const named = (...values) => ({ options: values.map((value) => [value, value]) });
-const switchOptions = { options: [["false", "off"], ["true", "on"]] };
-
-const unitOptions = radialUnits.map((unit) => [unit, axisLabel(unit)]);
-
-const mainFields = [
-  ["bins", "Bins"],
-  ["unit", "Unit", { options: unitOptions }],
-  ["range", "Range", { hint: "all pixels, or low, high" }],
-  ["azimuth_range", "Azimuth (°)", { hint: "full circle, or from, to" }],
-  ["errors", "Errors", named("none", "counting", "poisson", "azimuthal", "hybrid"), "none"],
-  ["split", "Splitting", named("none", "bbox", "full"), "bbox"],
-  ["polarization", "Polarization", { hint: "not corrected" }],
-  ["cake", "Cake", { hint: "none, or 500x36" }],
-  ["statistics", "Statistics", switchOptions, false],
-];
-const flips = [
-  ["auto", "as the files tell"],
-  ["none", "the frame as sent"],
-  ["masks", "masks upside down"],
-  ["ud", "all upside down"],
-];
-const trusted = [["", "neither: doubt it"], ["calibration", "the calibration"], [
-  "header_wavelength",
-  "the header's wavelength",
-]];
-const fieldsAboutFiles = [
-  ["background_unit", "Background's unit", { options: [["", "as its file says"], ...unitOptions] }],
-  ["trust_background", "Trust background", switchOptions, false],
-  ["flip", "Made on", { options: flips }, "auto"],
-  ["trust", "In a conflict, trust", { options: trusted }],
-];
-const fileFields = [["poni", "PONI file"], ["mask", "Mask"], ["flat", "Flat field"], ["background", "Background"]];
 
 const byId = (id) => document.getElementById(id);
 
@@ -60,6 +25,8 @@ function describeFile(path) {
 
 export class Settings {
   state = null;
+  /** From the API's description, which the service makes from its settings' declarations. */
+  schemas = null;
   #form = byId("edits");
 
   constructor(model) {
@@ -82,6 +49,7 @@ export class Settings {
   }
 
   async load() {
+    this.schemas ??= (await read("api/openapi.json")).components.schemas;
     const state = await read("api/config/state");
     if (JSON.stringify(state) !== JSON.stringify(this.state)) {
       this.state = state;
@@ -141,7 +109,7 @@ export class Settings {
   }
 
   #show({ keepEdits = true } = {}) {
-    if (!this.state) return;
+    if (!this.state || !this.schemas) return;
     const { settings, held } = this.state;
     const edits = keepEdits ? editedControls(this.#form).map(({ id, value }) => [id, value]) : [];
     const focused = document.activeElement?.id;
@@ -150,13 +118,11 @@ export class Settings {
     byId("held").hidden = !held;
     const heldKeys = leavesOf(held ?? {}).map(([path, value]) => `${path} = ${spell(value) || "unset"}`);
     setText(byId("held").querySelector("span"), `Held for the next series: ${heldKeys.join("; ")}`);
-    const row = ([key, label, how, otherwise]) =>
-      fieldRow(label, control(key, settings[key] ?? otherwise, how), this.badge(key));
-    byId("main-fields").replaceChildren(...mainFields.map(row));
-    byId("files").replaceChildren(
-      ...fileFields.map(([key, label]) => this.#fileRow(key, label)),
-      ...fieldsAboutFiles.map(row),
-    );
+    const row = ({ key, label, upload, preset, ...how }) =>
+      upload ? this.#fileRow(key, label) : fieldRow(label, control(key, settings[key] ?? preset, how), this.badge(key));
+    const form = formOf(this.schemas.Settings);
+    byId("main-fields").replaceChildren(...form.filter((field) => !field.aboutFiles).map(row));
+    byId("files").replaceChildren(...form.filter((field) => field.aboutFiles).map(row));
     byId("reductions").replaceChildren(...reductionCards(this));
     const line = ([path, value]) =>
       element("tr", {}, ...[path, spell(value), this.badge(path)].map((cell) => element("td", {}, cell)));
