@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "core/errors.hpp"
-#include "server/detector/simplon.hpp"
+#include "protocol/text.hpp"
 #include "settings/merge_patch.hpp"
 #include "settings/values.hpp"
 
@@ -16,6 +16,16 @@ HttpResponse simplon_value(control::Json value) {
   control::Json body;
   body["value"] = std::move(value);
   return {.body = control::json_text(body)};
+}
+
+control::Json simplon_mask_value(const Mask& mask) {
+  std::vector<std::uint32_t> pixels(mask.values.size());
+  std::ranges::transform(mask.values, pixels.begin(), [](std::uint8_t value) { return value != 0 ? 1U : 0U; });
+  return {{"__darray__", {1, 0, 0}},
+          {"type", "<u4"},
+          {"shape", {mask.shape.rows, mask.shape.columns}},
+          {"filters", {"base64"}},
+          {"data", to_base64(std::as_bytes(std::span(pixels)))}};
 }
 
 HttpResponse no_simplon_parameter() { return error_response(404, "the simulated detector has no such parameter"); }

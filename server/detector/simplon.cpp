@@ -37,19 +37,6 @@ std::string from_base64(std::string_view text) {
   return bytes;
 }
 
-std::string to_base64(std::string_view bytes) {
-  std::string text;
-  unsigned bits = 0;
-  unsigned count = 0;
-  for (const char byte : bytes) {
-    bits = bits << 8U | static_cast<unsigned char>(byte);
-    for (count += 8; count >= 6; count -= 6) text += base64_digits[bits >> (count - 6) & 63U];
-  }
-  if (count > 0) text += base64_digits[bits << (6 - count) & 63U];
-  text.append((4 - text.size() % 4) % 4, '=');
-  return text;
-}
-
 std::optional<std::uint64_t> simplon_count(const control::Json& value) {
   return value.is_number_unsigned() ? std::optional(value.get<std::uint64_t>()) : std::nullopt;
 }
@@ -201,18 +188,6 @@ Mask Simplon::pixel_mask(unsigned threshold, Shape shape) const {
     if (bytes[index] != 0) mask.values[index / simplon_mask_pixel_bytes] = 1;
   }
   return mask;
-}
-
-control::Json simplon_mask_value(const Mask& mask) {
-  std::string bytes(mask.values.size() * simplon_mask_pixel_bytes, '\0');
-  for (std::size_t pixel = 0; pixel < mask.values.size(); ++pixel) {
-    bytes[pixel * simplon_mask_pixel_bytes] = mask.values[pixel] != 0 ? 1 : 0;
-  }
-  return {{"__darray__", {1, 0, 0}},
-          {"type", "<u4"},
-          {"shape", {mask.shape.rows, mask.shape.columns}},
-          {"filters", {"base64"}},
-          {"data", to_base64(bytes)}};
 }
 
 }  // namespace ringstream

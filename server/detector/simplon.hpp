@@ -76,7 +76,4 @@ class Simplon {
   std::string version_;
 };
 
-/// The `value` of a mask as the API gives it.
-nlohmann::json simplon_mask_value(const Mask& mask);
-
 }  // namespace ringstream
