@@ -36,7 +36,7 @@ set(cmake_package "${CMAKE_INSTALL_LIBDIR}/cmake/Ringstream")
 
 get_property(libraries GLOBAL PROPERTY RINGSTREAM_LIBRARIES)
 # These are parts of the program, with no interface for others.
-list(REMOVE_ITEM libraries server relay http transport simulate bench)
+list(REMOVE_ITEM libraries live_sources server relay http transport simulate bench)
 foreach(library IN LISTS libraries)
   set_target_properties(ringstream_${library} PROPERTIES EXPORT_NAME ${library})
   install(TARGETS ringstream_${library} EXPORT RingstreamTargets
@@ -47,7 +47,7 @@ endforeach()
 # Those that the manual and examples/cpp name.
 set(public_headers
   client/control_client.hpp client/subscriber.hpp core/errors.hpp
-  pipeline/engine_choice.hpp pipeline/files/reduce_files.hpp pipeline/settings/reduction_settings.hpp
+  pipeline/engine_choice.hpp offline/reduce_files.hpp pipeline/settings/reduction_settings.hpp
   protocol/chunk.hpp reduce/engine/engine.hpp storage/frames/frame_file.hpp)
 install(CODE "
   set(public_headers ${public_headers})

@@ -55,7 +55,6 @@ struct Metrics::Instruments {
     return family;
   }
 
-  Counter& received = counter("frames_received_total", "Images that came from the source.");
   Counter& reduced = counter("frames_reduced_total", "Frames reduced and published.");
   Family<Counter>& rejected = by_reason(
       "frames_rejected_total", "Images that could not be used.",
@@ -65,20 +64,6 @@ struct Metrics::Instruments {
       by_reason("frames_dropped_total", "Frames shed for lack of room or time.", {"overload", "shutdown"});
   Counter& missing = counter("frames_missing_total", "Frame numbers that the source skipped.");
   Histogram& latency = histogram("frame_latency_seconds", "Time from a frame's arrival to its publication.");
-  Gauge& last_frame = gauge("last_frame_timestamp_seconds", "When the last image came, or 0.");
-
-  Counter& received_bytes = counter("received_bytes_total", "Bytes of all messages from the source.");
-  Counter& pixel_bytes = counter("received_pixel_bytes_total", "Bytes that the received images hold uncompressed.");
-  Gauge& compression = gauge("compression_ratio", "The last image's size uncompressed, over its size as sent.");
-  Counter& parse_time = counter("parse_seconds_total", "Time spent on parsing the source's messages.");
-  Family<Counter>& ignored =
-      by_reason("messages_ignored_total", "Messages from the source that were no start, image or end.",
-                {"malformed", "truncated", "unsupported", "too_large"});
-  Gauge& links = gauge("source_links", "Connections to the source that were asked for.");
-  Gauge& links_connected = gauge("source_links_connected", "Connections to the source that are up.");
-  Gauge& source_shared = gauge("source_shared", "1 while the frame numbers show another consumer on the source.");
-  Gauge& source_left = gauge("source_left", "1 once the service has left the source to that consumer.");
-  Gauge& share_allowed = gauge("source_share_allowed", "1 if the source is shared on purpose.");
 
   Family<Counter>& series = by_reason("series_total", "Series that have ended.", {"end", "superseded", "shutdown"});
   Counter& incomplete = counter("series_incomplete_total", "Series that ended without all their announced frames.");
@@ -122,51 +107,14 @@ Metrics::~Metrics() = default;
 
 prometheus::Registry& Metrics::registry() { return instruments_->registry; }
 
-void Metrics::describe(const Engine& engine, std::size_t buffer_bytes, std::size_t links) {
+void Metrics::describe(const Engine& engine, std::size_t buffer_bytes) {
   instruments_->gauges("engine_info", "The engine that was chosen.")
       .Add({{"device", engine.device()}, {"description", engine.description()}})
       .Set(1);
   instruments_->buffer_capacity.Set(static_cast<double>(buffer_bytes));
-  instruments_->links.Set(static_cast<double>(links));
-}
-
-void Metrics::message_received(std::size_t bytes, Seconds parsing) {
-  count_up(instruments_->received_bytes, bytes);
-  instruments_->parse_time.Increment(parsing.count());
-}
-
-void Metrics::message_ignored(std::string_view reason) {
-  instruments_->ignored.Add({{"reason", std::string(reason)}}).Increment();
-}
-
-void Metrics::frame_received(const Frame& frame) {
-  instruments_->received.Increment();
-  instruments_->last_frame.Set(unix_seconds());
-  std::size_t whole = 0;
-  std::size_t sent = 0;
-  for (const ChannelImage& image : frame.channels) {
-    whole += image.format.frame_bytes();
-    sent += image.chunk.size();
-  }
-  count_up(instruments_->pixel_bytes, whole);
-  if (sent > 0) instruments_->compression.Set(static_cast<double>(whole) / static_cast<double>(sent));
 }
 
 void Metrics::frames_missing(std::uint64_t count) { count_up(instruments_->missing, count); }
-
-void Metrics::source_judged(bool shared) { instruments_->source_shared.Set(shared ? 1 : 0); }
-
-void Metrics::sharing_allowed(bool allowed) { instruments_->share_allowed.Set(allowed ? 1 : 0); }
-
-void Metrics::source_left() { instruments_->source_left.Set(1); }
-
-void Metrics::link_changed(bool connected) {
-  if (connected) {
-    instruments_->links_connected.Increment();
-  } else {
-    instruments_->links_connected.Decrement();
-  }
-}
 
 void Metrics::message_published(std::size_t bytes) {
   instruments_->published.Increment();
@@ -224,14 +172,10 @@ FrameCounts Metrics::counts() const {
 
 bool Metrics::series_open() const { return instruments_->series_open.Value() > 0; }
 
-bool Metrics::source_shared() const { return instruments_->source_shared.Value() > 0; }
-
 bool Metrics::dropped_lately() const {
   return instruments_->dropped_frames > 0 &&
          std::chrono::steady_clock::now() - instruments_->last_drop.load() < std::chrono::seconds(1);
 }
-
-std::size_t Metrics::connected_links() const { return static_cast<std::size_t>(instruments_->links_connected.Value()); }
 
 std::string Metrics::render(const PipelineState& pipeline, const Engine& engine, std::size_t subscriber_backlog_bytes) {
   try {

@@ -20,16 +20,9 @@ class Metrics : public PipelineObserver {
   Metrics& operator=(const Metrics&) = delete;
 
   [[nodiscard]] prometheus::Registry& registry();
-  void describe(const Engine& engine, std::size_t buffer_bytes, std::size_t links);
+  void describe(const Engine& engine, std::size_t buffer_bytes);
 
-  void message_received(std::size_t bytes, Seconds parsing);
-  void message_ignored(std::string_view reason);
-  void frame_received(const Frame& frame);
   void frames_missing(std::uint64_t count);
-  void sharing_allowed(bool allowed);
-  void source_judged(bool shared);
-  void source_left();
-  void link_changed(bool connected);
   void message_published(std::size_t bytes);
   void subscribers_counted(std::size_t count);
   void series_began(bool joined_late);
@@ -46,9 +39,7 @@ class Metrics : public PipelineObserver {
   /// Of the frames whose fate is known, so that received = reduced + rejected + dropped at any moment.
   [[nodiscard]] FrameCounts counts() const;
   [[nodiscard]] bool series_open() const;
-  [[nodiscard]] bool source_shared() const;
   [[nodiscard]] bool dropped_lately() const;
-  [[nodiscard]] std::size_t connected_links() const;
 
   /// Prometheus's text format.
   std::string render(const PipelineState& pipeline, const Engine& engine, std::size_t subscriber_backlog_bytes);

@@ -3,26 +3,55 @@
 #include <fmt/ranges.h>
 
 #include <atomic>
-#include <list>
+#include <future>
+#include <thread>
 
 #include "core/errors.hpp"
+#include "core/thread_name.hpp"
 #include "http/http_server.hpp"
 #include "pipeline/engine_choice.hpp"
 #include "pipeline/settings/reduction_settings.hpp"
 #include "reduce/recipe/request.hpp"
 #include "server/control/routes.hpp"
-#include "server/detector/detector_watch.hpp"
 #include "server/json_bodies.hpp"
 #include "server/live/live_view.hpp"
 #include "server/publish/publisher.hpp"
 #include "server/saving/saving.hpp"
 #include "server/series_log.hpp"
-#include "server/source/link.hpp"
-#include "server/source/link_memory.hpp"
-#include "server/values/values.hpp"
-#include "transport/source_settings.hpp"
+#include "server/values.hpp"
 
 namespace ringstream {
+namespace {
+
+/// Lets a held change of the settings apply between two series, and counts the frames that belong to none.
+class LiveSourceOutput final : public SourceOutput {
+ public:
+  LiveSourceOutput(Pipeline& pipeline, Engine& engine, Controller& controller, Metrics& metrics)
+      : SourceOutput(pipeline, engine), controller_(controller), metrics_(metrics) {}
+
+  std::shared_ptr<const ReductionRequest> next_request() override {
+    controller_.apply_held();
+    return controller_.request();
+  }
+  void begin(SeriesStart start) override {
+    controller_.apply_held();
+    SourceOutput::begin(std::move(start));
+  }
+  void skip(std::uint64_t count) override {
+    metrics_.frames_missing(count);
+    SourceOutput::skip(count);
+  }
+  void reject_stray(const Misfit& image) override {
+    SourceOutput::reject_stray(image);
+    metrics_.frames_lost(LostFrame::Kind::rejected, image.reason, 1);
+  }
+
+ private:
+  Controller& controller_;
+  Metrics& metrics_;
+};
+
+}  // namespace
 
 class Service::Running {
  public:
@@ -34,18 +63,11 @@ class Service::Running {
     add_description_routes(routes);
     http_.emplace(settings_.http_host, settings_.http_port, std::move(routes), access_);
     http_address_ = http_->address();
+    std::string source_address;
     try {
       prepare_first_plan();
       publisher_->open([this] { return present_status(); });
-      detector_.await_first_contact(std::chrono::seconds(1));
-      intake_.emplace(settings_, *pipeline_, guard_, detector_, *metrics_);
-      for (std::size_t index = 0; index < settings_.links; ++index) {
-        // A ZeroMQ sender gives links that connect in the same instant to one thread, which is then the limit.
-        if (index > 0) std::this_thread::sleep_for(std::chrono::milliseconds(10));
-        SourceOptions source = settings_.source;
-        if (!source.through_libzmq) source.allocate = make_link_memory(*engine_, settings_);
-        links_.emplace_back(source, index, *intake_, guard_, detector_, *metrics_);
-      }
+      source_address = start_source();
     } catch (...) {
       stop();
       throw;
@@ -53,8 +75,8 @@ class Service::Running {
     ready_ = true;
     if (access_.mode() == "read_only")
       log::warning("HTTP listens beyond loopback without a token: changes are refused");
-    log::info("ready: source {}, publishing on {}, HTTP on http://{}", links_.front().endpoint(),
-              publisher_->endpoint(), http_address_);
+    log::info("ready: source {}, publishing on {}, HTTP on http://{}", source_address, publisher_->endpoint(),
+              http_address_);
   }
 
   ~Running() { stop(); }
@@ -65,11 +87,7 @@ class Service::Running {
       const auto drained_by = std::chrono::steady_clock::now() + settings_.drain_timeout;
       pipeline_->drop_from(drained_by);
       publisher_->stop_waiting_at(drained_by);
-      for (Link& link : links_) link.request_stop();
-      links_.clear();
-      guard_.shut_down();
-      if (intake_) intake_->shut_down();
-      detector_.stop();
+      source_thread_ = {};
       pipeline_->drain();
       // Both wait, so they do it side by side.
       const std::jthread closing_http([this] { http_.reset(); });
@@ -81,6 +99,7 @@ class Service::Running {
   [[nodiscard]] Status status() const { return publisher_->with_history(present_status()); }
   [[nodiscard]] PipelineState pipeline_state() const { return pipeline_->state(); }
   [[nodiscard]] std::optional<std::string> failure() const {
+    if (source_failed_) return "the source has failed";
     const PipelineState state = pipeline_->state();
     return state.stall || !settings_.exit_on_engine_failure ? state.stall : state.engine_error;
   }
@@ -91,10 +110,6 @@ class Service::Running {
   void assemble_pipeline(std::span<const ServiceComponent> components, std::vector<HttpRoute>& routes) {
     EngineChoice choice = choose_engine(table_);
     PipelineHooks hooks{.observer = metrics_};
-    hooks.before_series = [this](SeriesStart& start) {
-      controller_.apply_held();
-      detector_.complete(start);
-    };
     ChangeHooks changes;
     ServiceParts parts{table_, request_, choice.engine, hooks, routes, metrics_->registry(), changes, health_checks_};
     for (const ServiceComponent& component : components) component(parts);
@@ -107,15 +122,44 @@ class Service::Running {
 
     engine_ = choice.engine;
     device_ = choice.engine->device();
-    metrics_->describe(*choice.engine, settings_.buffer_bytes, settings_.links);
+    metrics_->describe(*choice.engine, settings_.buffer_bytes);
     PipelineOptions options{.buffer_bytes = settings_.buffer_bytes,
-                            .overload = settings_.overload,
+                            .overload = source_->overload(),
                             .threads = choice.threads,
                             .hang_timeout = settings_.hang_timeout};
     // The failure must last until the service's owner has seen it.
     if (settings_.exit_on_engine_failure) options.engine_retry = std::chrono::years(100);
     pipeline_.emplace(choice.engine, request_, options, std::move(hooks));
     controller_.attach(*pipeline_, std::move(changes));
+  }
+
+  /// Returns its address once it is open.
+  std::string start_source() {
+    std::future<std::string> address = source_opened_.get_future();
+    source_thread_ = std::jthread([this](const std::stop_token& stop) {
+      name_this_thread("source");
+      try {
+        LiveSourceOutput output(*pipeline_, *engine_, controller_, *metrics_);
+        source_->run(output, stop);
+      } catch (const std::exception& error) {
+        if (!source_is_open_) return source_opened_.set_exception(std::current_exception());
+        log::error("the source has failed: {}", error.what());
+        source_failed_ = true;
+      }
+    });
+    return address.get();
+  }
+
+  LiveContext source_context() {
+    return {.metrics = source_metrics_,
+            .buffer_bytes = settings_.buffer_bytes,
+            .may_hold_back = settings_.overload == Overload::hold,
+            .ready =
+                [this](const std::string& address) {
+                  source_is_open_ = true;
+                  source_opened_.set_value(address);
+                },
+            .amend_header = std::bind_front(&Controller::amend_header, &controller_)};
   }
 
   /// Does nothing if the geometry or the shape must come from the detector.
@@ -133,7 +177,7 @@ class Service::Running {
             .device = pipeline.engine_error ? "cpu" : device_,
             .config = pipeline.config,
             .counts = metrics_->counts(),
-            .source_shared = metrics_->source_shared()};
+            .source_shared = source_->state().shared};
   }
 
   std::vector<HttpRoute> own_routes() {
@@ -151,8 +195,7 @@ class Service::Running {
   }
 
   [[nodiscard]] HttpResponse answer_health() const {
-    if (const auto departure = guard_.departure()) return plain_text_response(503, *departure);
-    if (guard_.must_leave()) return plain_text_response(503, "leaving the source, which another consumer shares");
+    if (const auto problem = source_->state().problem) return plain_text_response(503, *problem);
     for (const HealthCheck& check : health_checks_) {
       if (const auto problem = check()) return plain_text_response(503, "degraded: " + *problem);
     }
@@ -171,24 +214,25 @@ class Service::Running {
     const std::optional<std::string> required = request.parameter("require");
     if (required && required != "source") throw InputError("require is '{}'; expected source", *required);
     if (!ready_) return plain_text_response(503, "starting or stopping");
-    if (guard_.must_leave()) return answer_health();
+    const SourceState source = source_->state();
+    if (source.problem) return plain_text_response(503, *source.problem);
     if (const auto error = pipeline_->state().plan_error) {
       return plain_text_response(503, "the settings do not fit the newest series: " + *error);
     }
-    const std::size_t connected = metrics_->connected_links();
-    if (connected >= settings_.links) return plain_text_response(200, "ready");
-    return plain_text_response(
-        required ? 503 : 200, fmt::format("waiting for the source: {} of {} links are up", connected, settings_.links));
+    if (source.connected_links >= source.links) return plain_text_response(200, "ready");
+    return plain_text_response(required ? 503 : 200, fmt::format("waiting for the source: {} of {} links are up",
+                                                                 source.connected_links, source.links));
   }
 
   [[nodiscard]] HttpResponse answer_status() const {
+    const SourceState source = source_->state();
     return {.body = status_json(status(), {.instance = publisher_->instance(),
-                                           .source = settings_.source.endpoint,
-                                           .links = settings_.links,
-                                           .connected_links = metrics_->connected_links(),
+                                           .source = source.address,
+                                           .links = source.links,
+                                           .connected_links = source.connected_links,
                                            .publish = publisher_->endpoint(),
                                            .pipeline = pipeline_->state(),
-                                           .source_left = guard_.departure()})};
+                                           .source_left = source.left ? source.problem : std::nullopt})};
   }
 
   [[nodiscard]] HttpResponse answer_latest(std::string_view path) const {
@@ -213,24 +257,34 @@ class Service::Running {
   std::once_flag stopped_;
 
   const std::shared_ptr<Metrics> metrics_ = std::make_shared<Metrics>();
-  SharingGuard guard_{settings_, *metrics_, [this] { return detector_.dropped_frames(); }};
   Controller controller_{table_, metrics_->registry()};
   /// As at the start.
   const std::shared_ptr<const ReductionRequest> request_ = controller_.request();
-  DetectorWatch detector_{table_, controller_, metrics_->registry()};
+  SourceMetrics source_metrics_{metrics_->registry()};
+  const std::unique_ptr<LiveSource> source_ = settings_.make_source(source_context());
   const std::shared_ptr<Publisher> publisher_ = std::make_shared<Publisher>(settings_, *metrics_);
   std::optional<Pipeline> pipeline_;
   std::vector<HealthCheck> health_checks_;
   std::optional<HttpServer> http_;
-  std::optional<Intake> intake_;
-  std::list<Link> links_;
+  std::promise<std::string> source_opened_;
+  /// The source's thread's own.
+  bool source_is_open_ = false;
+  std::atomic<bool> source_failed_ = false;
+  std::jthread source_thread_;
 };
 
 std::span<const SettingGroup> service_groups() {
-  static const SettingGroup groups[] = {
-      {"source", source_keys()},   {"daemon", daemon_keys()},     {"access", access_keys()},
-      {"control", control_keys()}, {"detector", detector_keys()}, {"reductions", reduction_keys()},
-      {"engine", engine_keys()},   {"saving", saving_keys()},     {"values", value_keys()}};
+  static const std::vector<SettingGroup> groups = [] {
+    std::vector<SettingGroup> all(live_source_groups().begin(), live_source_groups().end());
+    all.insert(all.end(), {{"daemon", daemon_keys()},
+                           {"access", access_keys()},
+                           {"control", control_keys()},
+                           {"reductions", reduction_keys()},
+                           {"engine", engine_keys()},
+                           {"saving", saving_keys()},
+                           {"values", value_keys()}});
+    return all;
+  }();
   return groups;
 }
 

@@ -65,7 +65,8 @@ class Service {
   /// Why frames no longer get through: a step is stuck past rescue, and `stop` would wait for it. Nothing while the
   /// service is idle, makes progress, or is held back by an output.
   [[nodiscard]] std::optional<std::string> stall() const;
-  /// Why the process should end for its supervisor: a stall, or the engine's failure if the settings say so.
+  /// Why the process should end for its supervisor: a stall, the source's failure, or the engine's if the settings say
+  /// so.
   [[nodiscard]] std::optional<std::string> failure() const;
 
   /// Reads the settings file and the files that it names again. If that throws, the settings stay as they were.

@@ -6,10 +6,7 @@
 #include "client/subscriber.hpp"
 #include "core/errors.hpp"
 #include "core/memory_limit.hpp"
-#include "server/series/series_tracker.hpp"
 #include "settings/values.hpp"
-#include "transport/rescue_folder.hpp"
-#include "transport/source_settings.hpp"
 
 namespace ringstream {
 namespace {
@@ -30,32 +27,12 @@ void require_buffers_to_fit(const SettingsTable& settings, const ServiceSettings
                               total >> 20U, memory_limit() >> 20U));
 }
 
-std::vector<std::string> read_rescue_folders(const SettingsTable& settings) {
-  std::vector<std::string> folders = default_rescue_folders();
-  if (const auto first = read_rescue_folder(settings)) {
-    std::erase(folders, *first);
-    folders.insert(folders.begin(), *first);
-  }
-  return folders;
-}
-
 }  // namespace
 
 std::span<const SettingKey> daemon_keys() {
   using enum SettingKey::Kind;
   // clang-format off
-  static const SettingKey keys[] = {
-      share_source_key(),
-      {.name = "rescue", .kind = path, .value_name = "DIR",
-       .help = "Where to keep the messages taken from a source that turns out to be shared",
-       .if_unset = "$XDG_STATE_HOME/ringstream/rescue, so usually under ~/.local/state"},
-      {.name = "links", .kind = integer, .value_name = "N",
-       .help = "Parallel connections to the source, 2 to 5 GB/s each", .preset = "1",
-       .bounds = {1, SeriesTracker::most_links},
-       .manual = "Connections to the source, up to 64. [Sizing](sizing.md) says how many"},
-      {.name = "reorder_wait", .kind = number, .value_name = "SECONDS",
-       .help = "How long to wait for a message that others have overtaken", .preset = "0.25", .bounds = {0, 60},
-       .unit = "seconds"},
+  static constexpr SettingKey keys[] = {
       {.name = "buffer_size", .kind = size, .value_name = "SIZE", .help = "Memory for compressed frames that wait",
        .preset = "4GiB", .memory_divisor = 4},
       {.name = "overload", .kind = choice, .value_name = "shed|hold",
@@ -97,17 +74,7 @@ ServiceSettings read_service_settings(const SettingsTable& settings) {
   }
   using Duration = ServiceSettings::Duration;
   ServiceSettings read;
-  read.source = read_source(settings);
-  read.source.keeps_all_parts = false;
-  read.source.may_be_shared = settings.get<bool>("share_source");
-  read.source.is_service = !read.source.may_be_shared;
-  read.rescue_folders = read_rescue_folders(settings);
-  read.rescue_buffer_bytes = std::min(std::size_t{512} << 20U, memory_limit() / 16);
-  read.links = settings.get<std::size_t>("links");
-  if (read.links > 1 && (read.source.subscribe || read.source.bind)) {
-    settings.refuse("links", "1 with a source that is bound or a SUB socket");
-  }
-  read.reorder_wait = settings.get<Duration>("reorder_wait");
+  read.make_source = read_live_source(settings);
   read.buffer_bytes = settings.get<std::size_t>("buffer_size");
   read.overload = settings.get<Overload>("overload");
 

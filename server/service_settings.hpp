@@ -6,7 +6,7 @@
 
 #include "pipeline/pipeline.hpp"
 #include "settings/table.hpp"
-#include "transport/source_socket.hpp"
+#include "sources/live_source.hpp"
 
 namespace ringstream {
 
@@ -14,13 +14,7 @@ namespace ringstream {
 struct ServiceSettings {
   using Duration = std::chrono::steady_clock::duration;
 
-  SourceOptions source;
-  std::size_t links = 1;
-  /// For what was taken from a source that may be shared. Never empty; each stands in for the one before it.
-  std::vector<std::string> rescue_folders;
-  /// For such messages that are not on the disk yet.
-  std::size_t rescue_buffer_bytes = 0;
-  Duration reorder_wait{};
+  MakeLiveSource make_source;
   std::size_t buffer_bytes = 0;
   Overload overload = Overload::shed;
   std::string publish;

@@ -3,13 +3,14 @@
 #include <set>
 
 #include "core/errors.hpp"
-#include "pipeline/files/input.hpp"
-#include "pipeline/files/reduce_files.hpp"
+#include "offline/file_settings.hpp"
+#include "offline/reduce_files.hpp"
 #include "pipeline/settings/reduction_files.hpp"
 #include "pipeline/settings/reduction_keys.hpp"
 #include "pipeline/settings/reduction_values.hpp"
 #include "python/extension/bindings.hpp"
 #include "reduce/engine/engine.hpp"
+#include "storage/frames/frame_file.hpp"
 #include "storage/hdf5/input_file.hpp"
 
 namespace ringstream::python {
@@ -54,7 +55,7 @@ std::pair<std::string, std::vector<std::string>> portable_file_settings(const st
         with_absolute_paths(reductions.table(name, reduction_table_keys()), reduction_table_keys(), named);
   }
   auto values = nlohmann::json::array();
-  for (const auto& [name, place] : file_settings_without_output(document).values) {
+  for (const auto& [name, place] : file_settings_without_output(document).source.values) {
     values.push_back(name + "=" + (hdf5::Location(place).path.empty() ? place : absolute_location(place)));
   }
   if (!values.empty()) document["value"] = values;
@@ -62,8 +63,8 @@ std::pair<std::string, std::vector<std::string>> portable_file_settings(const st
 }
 
 std::vector<std::string> source_files(const std::string& location, const std::string& json) {
-  const files::Input input(location, file_settings_without_output(nlohmann::json::parse(json)));
-  std::set<std::string> sources = input.file().source_files();
+  const files::FileSettings settings = file_settings_without_output(nlohmann::json::parse(json));
+  std::set<std::string> sources = open_file_source(location, settings.source)->linked_files();
   sources.insert(hdf5::Location(location).file);
   return {sources.begin(), sources.end()};
 }

@@ -9,7 +9,7 @@
 #include "protocol/text.hpp"
 #include "reduce/geometry/geometry.hpp"
 #include "server/saving/name_template.hpp"
-#include "server/values/value_message.hpp"
+#include "sources/values/value_message.hpp"
 #include "tests/fuzz/target.hpp"
 
 namespace ringstream::fuzz {

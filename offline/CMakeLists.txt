@@ -1,0 +1,1 @@
+ringstream_library(offline PUBLIC ringstream::sources)

@@ -1,0 +1,171 @@
+#include "offline/file_settings.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "offline/reduce_files.hpp"
+#include "pipeline/engine_choice.hpp"
+#include "pipeline/saving/site.hpp"
+#include "pipeline/settings/reduction_keys.hpp"
+#include "pipeline/settings/reduction_settings.hpp"
+#include "storage/hdf5/input_file.hpp"
+
+namespace ringstream {
+namespace files {
+namespace {
+
+constexpr std::size_t most_read_threads = 16;
+
+FrameRange read_frame_range(const SettingsTable& settings) {
+  const auto text = settings.text("frames");
+  if (!text) return {};
+  const auto refuse = [&] {
+    settings.refuse("frames", "FIRST:END, FIRST:, :END or one number, counted from 0 and without END");
+  };
+  const auto number = [&](std::string_view digits, std::uint64_t otherwise) {
+    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), otherwise);
+    if (!digits.empty() && (error != std::errc() || end != digits.data() + digits.size())) refuse();
+    return otherwise;
+  };
+  const std::size_t colon = text->find(':');
+  FrameRange range{.first = number(text->substr(0, colon), 0)};
+  range.end = colon == std::string::npos ? range.first + 1 : number(text->substr(colon + 1), range.end);
+  if (text->empty() || range.end <= range.first) refuse();
+  return range;
+}
+
+std::map<std::string, std::string> read_value_places(const SettingsTable& settings) {
+  std::map<std::string, std::string> places;
+  for (const std::string& text : settings.texts("value")) {
+    const std::size_t equals = text.find('=');
+    const std::string place = text.substr(equals + 1);
+    const std::string name =
+        equals == std::string::npos ? text.substr(text.find_last_of("/:") + 1) : text.substr(0, equals);
+    if (name.empty() || name == "." || name.find('/') != std::string::npos || place.empty() ||
+        !places.emplace(name, place).second) {
+      settings.refuse("value", "NAME or NAME=DATASET, with each NAME once and no slash in it");
+    }
+  }
+  return places;
+}
+
+TextSinkOptions read_text_export(const SettingsTable& settings, const std::filesystem::path& output, bool overwrite) {
+  TextSinkOptions options{
+      .folder = settings.text("export_dir").value_or(output.parent_path() / output.stem() += "_text"),
+      .stem = output.stem(),
+      .overwrite = overwrite};
+  for (const std::string& given : settings.texts("export")) {
+    std::string_view list = given;
+    while (!list.empty()) {
+      const std::string_view word = list.substr(0, list.find(','));
+      list.remove_prefix(std::min(list.size(), word.size() + 1));
+      const TextFormat format = parse_text_format(word);
+      if (std::ranges::find(options.formats, format) == options.formats.end()) options.formats.push_back(format);
+    }
+  }
+  if (options.formats.empty() && settings.has("export_dir"))
+    settings.refuse("export", "xy, xye, chi, fxye, qye, dat or txt, to go with --export-dir");
+  return options;
+}
+
+bool names_file(const nlohmann::json& value, const std::filesystem::path& file) {
+  if (value.is_structured()) {
+    return std::any_of(value.begin(), value.end(), [&](const nlohmann::json& item) { return names_file(item, file); });
+  }
+  std::error_code ignored;
+  return value.is_string() && std::filesystem::equivalent(hdf5::Location(value.get<std::string>()).file, file, ignored);
+}
+
+}  // namespace
+
+FileSettings::FileSettings(const SettingsTable& settings)
+    : read_only(settings.get<bool>("read_only")),
+      output(settings.text("output").value_or("")),
+      nexus{.overwrite = settings.get<bool>("overwrite"),
+            .site = read_site(settings),
+            .sample = settings.text("sample").value_or("")},
+      text(read_text_export(settings, output, nexus.overwrite)),
+      source{.frames = read_frame_range(settings), .values = read_value_places(settings)},
+      threads(settings.find<std::size_t>("threads").value_or(0)) {
+  const std::size_t usual =
+      std::clamp<std::size_t>((threads == 0 ? available_cores() : threads) * 3 / 4, 2, most_read_threads);
+  source.read_threads = settings.find<std::size_t>("read_threads").value_or(usual);
+  if (read_only) return;
+  if (output.empty()) throw InputError("no output is named; expected -o OUT.h5");
+  constexpr std::array text_endings{".xy", ".xye", ".chi", ".fxye", ".qye", ".dat", ".txt"};
+  if (const std::string ending = output.extension(); std::ranges::find(text_endings, ending) != text_endings.end()) {
+    settings.refuse("output", fmt::format("a NeXus file, such as OUT.h5; for text add --export {}", ending.substr(1)));
+  }
+}
+
+std::vector<std::string> files_of_calibration(const ReductionRequest& request) {
+  const auto brought = nlohmann::json::parse(request.poni_settings_json);
+  std::vector<std::string> files;
+  for (const char* key : {"mask", "flat", "dark"}) {
+    for (const auto& location : brought.value(key, nlohmann::json::array())) {
+      files.push_back(hdf5::Location(location.get<std::string>()).file);
+    }
+  }
+  return files;
+}
+
+void refuse_to_overwrite_settings(const SettingsTable& settings, const ReductionRequest& request,
+                                  const std::filesystem::path& output) {
+  if (names_file(files_of_calibration(request), output)) {
+    throw InputError("the output {} is also named by the calibration; choose another name", output.string());
+  }
+  const auto check = [&](const SettingsTable& table) {
+    for (const auto& [key, value] : table.json().items()) {
+      if (key != "output" && names_file(value, output)) {
+        throw InputError("the output {} is also named by {}; choose another name", output.string(), table.where(key));
+      }
+    }
+  };
+  check(settings);
+  if (settings.file() && names_file(settings.file()->string(), output)) {
+    throw InputError("the output {} is also named by --config; choose another name", output.string());
+  }
+  // Only with its keys does a table know which of its texts are paths relative to the TOML file.
+  const SettingsTable reductions = settings.table("reductions");
+  for (const std::string& name : reductions.names()) {
+    if (reductions.json().at(name).is_object()) check(reductions.table(name, reduction_table_keys()));
+  }
+}
+
+}  // namespace files
+
+std::span<const SettingKey> file_keys() {
+  using enum SettingKey::Kind;
+  // clang-format off
+  static constexpr SettingKey own[] = {
+      {.name = "output", .kind = path, .value_name = "OUT.h5", .help = "The NeXus file to write",
+       .manual = "The NeXus file, which is required. `-o` for short"},
+      {.name = "overwrite", .kind = boolean,
+       .help = "Replace outputs that exist, once the run has succeeded. An input is never replaced"},
+      {.name = "frames", .kind = value, .value_name = "FIRST:END",
+       .help = "Only these frames of each input, counted from 0 and without END", .only_once = true, .if_unset = "all",
+       .manual = "Frames of each input, without `END`: `100:200`, `100:`, `:50` or `7`. They keep their numbers"},
+      {.name = "value", .kind = values, .value_name = "NAME[=DATASET]",
+       .help = "Save a number with each frame, from a dataset or from FILE::DATASET; may be repeated"},
+      {.name = "export", .kind = values, .value_name = "xy|xye|chi|fxye|qye|dat|txt",
+       .help = "Also write each pattern as text: xy, xye, chi and fxye in 2theta, qye and dat in 1/A, txt in its own "
+               "unit", .manual = "Also write each pattern as [text](saving.md#text-files). May be repeated"},
+      {.name = "export_dir", .kind = path, .value_name = "DIR", .help = "Where the text goes",
+       .if_unset = "OUT_text beside the output"},
+      {.name = "read_only", .kind = boolean,
+       .help = "Only read the chunks, to find missing frames and the storage's rate",
+       .manual = "Read every channel's chunks and write nothing. Finds missing frames, but not damage that only an "
+                 "engine would meet"},
+      {.name = "read_threads", .kind = integer, .value_name = "N",
+       .help = "Threads that read. A network file system may want more", .if_unset = "3/4 of the cores, from 2 to 16",
+       .bounds = {1, 256}},
+  };
+  // clang-format on
+  static const std::vector<SettingKey> keys = joined_keys({own, reduction_keys(), engine_keys(), site_keys()});
+  return keys;
+}
+
+}  // namespace ringstream

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "pipeline/saving/nexus_sink.hpp"
+#include "pipeline/saving/text_sink.hpp"
+#include "reduce/recipe/request.hpp"
+#include "settings/table.hpp"
+#include "sources/file_source.hpp"
+
+namespace ringstream::files {
+
+/// What `reduce` is told beside the reductions and the engine.
+struct FileSettings {
+  /// Throws `InputError`.
+  explicit FileSettings(const SettingsTable& settings);
+
+  bool read_only = false;
+  std::filesystem::path output;
+  NexusSinkOptions nexus;
+  /// No text is exported if it has no formats.
+  TextSinkOptions text;
+  FileSourceOptions source;
+  /// 0 means all cores.
+  std::size_t threads = 0;
+};
+
+/// Throws `InputError` if a setting names that file as one to read.
+void refuse_to_overwrite_settings(const SettingsTable& settings, const ReductionRequest& request,
+                                  const std::filesystem::path& output);
+
+/// The mask, flat and dark files that the calibration itself names.
+std::vector<std::string> files_of_calibration(const ReductionRequest& request);
+
+}  // namespace ringstream::files

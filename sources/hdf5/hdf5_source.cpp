@@ -1,0 +1,154 @@
+#include "sources/hdf5/hdf5_source.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include "core/errors.hpp"
+#include "core/log.hpp"
+#include "sources/hdf5/file_setup.hpp"
+
+namespace ringstream {
+namespace files {
+namespace {
+
+class Hdf5Source final : public FileSource {
+ public:
+  Hdf5Source(const std::string& location, const FileSourceOptions& options)
+      : file_(location),
+        range_{options.frames.first, std::min(options.frames.end, file_.size())},
+        read_threads_(options.read_threads) {
+    if (range_.first >= range_.end) {
+      throw InputError("{} has frames 0 to {}, and --frames starts at {}", file_.location(), file_.size() - 1,
+                       range_.first);
+    }
+    for (const std::string& name : options.monitors) values_[name].is_monitor = true;
+    if (file_.image_keys()) values_["image_key"].read = file_.image_keys();
+    // Whoever names the last frame has said how far the values go with the frames.
+    const bool all_frames = options.frames.end == FrameRange().end;
+    for (const auto& [name, place] : options.values) {
+      Value& value = values_[name];
+      value.read = file_.values(place, value.is_monitor && all_frames ? FrameFile::Fit::close : FrameFile::Fit::loose);
+    }
+  }
+
+  [[nodiscard]] const std::string& location() const override { return file_.location(); }
+  [[nodiscard]] FrameRange frames() const override { return range_; }
+  [[nodiscard]] std::size_t frame_bytes() const override {
+    return FrameFormat{*file_.header()->shape, *file_.header()->pixel_type}.frame_bytes();
+  }
+  [[nodiscard]] std::set<std::string> linked_files() const override { return file_.source_files(); }
+  [[nodiscard]] bool draws_on(const std::string& path) const override { return file_.draws_on(path); }
+
+  void check(const ReductionRequest& request, bool first_input) const override {
+    require_fitting_calibration(file_, range_, request);
+    if (first_input) require_upright_mask(file_, range_, request);
+  }
+
+  void run(SourceOutput& output, const std::stop_token& stop) override {
+    warn_of_header();
+    const std::shared_ptr<const ReductionRequest> request = output.next_request();
+    for (const Stretch& stretch : stretches_of(file_, range_, *request)) {
+      if (!stop.stop_requested()) send(stretch, header_at(file_, stretch.frames.first, *request), output, stop);
+    }
+    warn_of_absent_values();
+  }
+
+  void read(Engine& engine, const std::stop_token& stop, const TakeFrame& take, const TakeLoss& lose) override {
+    warn_of_header();
+    std::vector<std::size_t> channels(file_.header()->channels.size());
+    std::iota(channels.begin(), channels.end(), 0);
+    for_each_frame(range_, std::move(channels), engine, stop, [&](const ReadFrame& one) {
+      one.missing ? lose(loss_of(one), one.missing->what()) : take(one.frame);
+    });
+  }
+
+ private:
+  struct Value {
+    FrameValues read;
+    std::uint64_t absent = 0;
+    bool is_monitor = false;
+    /// Frames whose monitor nothing can be divided by.
+    std::uint64_t unusable = 0;
+  };
+
+  static LostFrame loss_of(const ReadFrame& one) {
+    return {.number = one.frame.info.number, .reason = one.missing->reason()};
+  }
+
+  void send(const Stretch& stretch, const std::shared_ptr<const SeriesHeader>& header, SourceOutput& output,
+            const std::stop_token& stop) {
+    SourceOutput::Preparation prepared = output.prepare(*header, {file_.location(), stretch.frames.first});
+    if (stop.stop_requested()) return;
+    const std::string refusal = prepared.refusal.empty() ? stretch.refusal : prepared.refusal;
+    output.begin({.id = {.series = ++series_}, .expected = stretch.frames.size(), .header = header});
+    if (refusal.empty()) {
+      for_each_frame(stretch.frames, std::move(prepared.channels), output.engine(), stop, [&](ReadFrame& one) {
+        describe(one.frame.info);
+        if (!one.missing) return output.submit(std::move(one.frame));
+        output.explain_loss(one.frame.info.number, one.missing->what());
+        output.lose(loss_of(one));
+      });
+    } else {
+      for (std::uint64_t frame = stretch.frames.first; frame < stretch.frames.end; ++frame) {
+        output.explain_loss(frame, refusal);
+        output.lose({.number = frame, .reason = "no_plan"});
+      }
+    }
+    output.end({.reason = stop.stop_requested() ? "shutdown" : "end"});
+  }
+
+  template <typename Take>
+  void for_each_frame(FrameRange range, std::vector<std::size_t> channels, Engine& engine, const std::stop_token& stop,
+                      const Take& take) const {
+    ChunkReader reader(file_, range, std::move(channels), engine, read_threads_);
+    for (auto block = reader.next(); !block.empty() && !stop.stop_requested(); block = reader.next()) {
+      for (ReadFrame& one : block) take(one);
+    }
+  }
+
+  /// Adds the times and the beamline values. Takes frames in order.
+  void describe(FrameInfo& frame) {
+    const FrameTiming timing = file_.timing(frame.number);
+    if (std::isnan(time_origin_)) time_origin_ = timing.start;
+    frame.time = timing.start - time_origin_;
+    frame.exposure = timing.exposure;
+    for (auto& [name, value] : values_) {
+      const double number = frame.values[name] = value.read(frame.number);
+      if (std::isnan(number)) ++value.absent;
+      if (value.is_monitor && (number <= 0 || std::isinf(number))) ++value.unusable;
+    }
+  }
+
+  void warn_of_header() const {
+    for (const std::string& warning : file_.warnings()) log::warning("{}: {}", file_.location(), warning);
+  }
+
+  void warn_of_absent_values() const {
+    for (const auto& [name, value] : values_) {
+      if (value.absent > 0)
+        log::warning("{}: {} frames have no value {}, and get NaN", file_.location(), value.absent, name);
+      if (value.unusable > 0) {
+        log::warning("{}: in {} frames the monitor {} is zero, negative or infinite, so their intensities are NaN",
+                     file_.location(), value.unusable, name);
+      }
+    }
+  }
+
+  FrameFile file_;
+  const FrameRange range_;
+  const std::size_t read_threads_;
+  std::map<std::string, Value> values_;
+  double time_origin_ = std::numeric_limits<double>::quiet_NaN();
+  std::uint64_t series_ = 0;
+};
+
+}  // namespace
+}  // namespace files
+
+std::unique_ptr<FileSource> open_hdf5_source(const std::string& location, const FileSourceOptions& options) {
+  return std::make_unique<files::Hdf5Source>(location, options);
+}
+
+}  // namespace ringstream

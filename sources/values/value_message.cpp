@@ -1,0 +1,110 @@
+#include "sources/values/value_message.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <limits>
+
+#include "core/errors.hpp"
+#include "protocol/json_text.hpp"
+
+namespace ringstream {
+namespace {
+
+constexpr std::size_t deepest_value_json = 64;
+
+/// Discarded if it is not JSON, or is nested too deeply.
+nlohmann::json parse_value_json(std::string_view text) {
+  if (json_is_deeper_than(deepest_value_json, text)) return nlohmann::json::value_t::discarded;
+  nlohmann::json document = nlohmann::json::parse(text, nullptr, false);
+  if (!document.is_discarded()) return document;
+  return nlohmann::json::parse(without_non_finite_words(text), nullptr, false);
+}
+
+std::optional<double> as_beamline_number(const nlohmann::json& value) {
+  if (value.is_null()) return std::numeric_limits<double>::quiet_NaN();
+  if (value.is_boolean()) return value.get<bool>() ? 1 : 0;
+  return value.is_number() ? std::optional(value.get<double>()) : std::nullopt;
+}
+
+std::vector<double> read_value_list(const std::string& name, const nlohmann::json& value, bool by_frame) {
+  if (!is_value_name(name)) {
+    throw InputError("the value '{:.80}' has an unusable name; expected 1 to 64 characters, no space or slash", name);
+  }
+  if (value.is_array() && !by_frame) throw InputError("the value '{}' is a list; expected 'frame' for its first", name);
+  const auto read = [&](const nlohmann::json& item) {
+    const std::optional<double> number = as_beamline_number(item);
+    if (!number) throw InputError("the value '{}' holds {}; expected a number or null", name, item.type_name());
+    return *number;
+  };
+  if (!value.is_array()) return {read(value)};
+  std::vector<double> numbers(value.size());
+  std::transform(value.begin(), value.end(), numbers.begin(), read);
+  return numbers;
+}
+
+std::uint64_t read_value_count(const std::string& key, const nlohmann::json& value) {
+  if (!value.is_number_unsigned()) throw InputError("'{}' is not a whole number of 0 or more", key);
+  return value.get<std::uint64_t>();
+}
+
+}  // namespace
+
+bool is_value_name(std::string_view name) {
+  constexpr std::size_t longest = 64;
+  const auto is_fit = [](char letter) { return letter > ' ' && letter <= '~' && letter != '/'; };
+  return !name.empty() && name.size() <= longest && std::all_of(name.begin(), name.end(), is_fit);
+}
+
+ValueMessage parse_value_message(std::string_view text) {
+  if (text.size() > ValueMessage::most_bytes) {
+    throw InputError("the message has {} bytes; expected at most {}", text.size(), ValueMessage::most_bytes);
+  }
+  const nlohmann::json document = parse_value_json(text);
+  const auto values = document.find("values");
+  if (values == document.end() || !values->is_object()) {
+    throw InputError(R"(expected JSON such as {{"frame": 0, "values": {{"i0": 1.5}}}})");
+  }
+
+  ValueMessage message;
+  for (const auto& [key, value] : document.get_ref<const nlohmann::json::object_t&>()) {
+    if (key == "series" && value == "next") {
+      message.for_next_series = true;
+    } else if (key == "series") {
+      message.series = read_value_count(key, value);
+    } else if (key == "frame") {
+      message.frame = read_value_count(key, value);
+    } else if (key != "values") {
+      // A misspelt "frame" would otherwise make a standing value.
+      throw InputError("'{:.80}' is unknown; expected series, frame or values", key);
+    }
+  }
+  if (!message.frame && (message.series || message.for_next_series)) {
+    throw InputError("'series' comes without 'frame'; a standing value has neither");
+  }
+  for (const auto& [name, value] : values->get_ref<const nlohmann::json::object_t&>()) {
+    message.values[name] = read_value_list(name, value, message.frame.has_value());
+    if (message.frame.value_or(0) > std::numeric_limits<std::uint64_t>::max() - message.values[name].size()) {
+      throw InputError("the frames of '{}' run past the largest frame number", name);
+    }
+  }
+  return message;
+}
+
+std::map<std::string, double> values_in_user_data(std::string_view json) {
+  if (json.empty() || json.size() > ValueMessage::most_bytes) return {};
+  nlohmann::json document = parse_value_json(json);
+  // An appendix that is not strictly JSON arrives as text, and so may any in Stream V2.
+  if (document.is_string()) document = parse_value_json(document.get<std::string>());
+  if (!document.is_object()) return {};
+  const auto nested = document.find("values");
+  const nlohmann::json& source = nested != document.end() && nested->is_object() ? *nested : document;
+
+  std::map<std::string, double> values;
+  for (const auto& [name, value] : source.get_ref<const nlohmann::json::object_t&>()) {
+    if (value.is_number() && is_value_name(name)) values[name] = value.get<double>();
+  }
+  return values;
+}
+
+}  // namespace ringstream

@@ -1,0 +1,227 @@
+#include "sources/values/value_store.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+namespace ringstream {
+
+bool StandingValues::set(const std::string& name, double value, Time now) {
+  if (!histories_.contains(name) && histories_.size() >= most_value_names) {
+    std::erase_if(histories_, [](const auto& each) { return std::isnan(each.second.changes.back().second); });
+    if (histories_.size() >= most_value_names) return false;
+  }
+  History& history = histories_[name];
+  history.changes.emplace_back(now, value);
+  if (history.changes.size() > most_changes) {
+    history.changes.pop_front();
+    history.truncated = true;
+  }
+  return true;
+}
+
+std::map<std::string, double> StandingValues::at(Time time) const {
+  std::map<std::string, double> values;
+  for (const auto& [name, history] : histories_) {
+    const auto later = std::partition_point(history.changes.begin(), history.changes.end(),
+                                            [&](const auto& change) { return change.first <= time; });
+    if (later == history.changes.begin()) {
+      if (history.truncated) values[name] = std::numeric_limits<double>::quiet_NaN();
+    } else if (const double value = std::prev(later)->second; !std::isnan(value)) {
+      values[name] = value;
+    }
+  }
+  return values;
+}
+
+void ValueStore::add(const ValueMessage& message, Time now) {
+  source_is_silent_ = false;
+  const bool for_running = running_ && !message.for_next_series && message.series.value_or(*running_) == *running_;
+  for (const auto& [name, numbers] : message.values) {
+    if (numbers.empty()) continue;
+    if (!message.frame) {
+      if (!standing_.set(name, numbers.front(), now)) ++losses_.full;
+    } else if (for_running) {
+      hold(current_, name, *message.frame, numbers);
+    } else if (is_straggler(message, name, now)) {
+      note_late(name, numbers.size());
+    } else {
+      hold(early_series(message.series, now), name, *message.frame, numbers);
+    }
+  }
+}
+
+void ValueStore::note_late(const std::string& name, std::size_t count) {
+  losses_.late += count;
+  if (following_.size() < most_value_names) following_.insert(name);
+}
+
+void ValueStore::expect(std::vector<std::string> names) {
+  expected_ = std::move(names);
+  if (!running_) return;
+  for (auto& [name, channel] : current_.channels) channel.expected = false;
+  for (const std::string& name : expected_) current_.channels[name].expected = true;
+}
+
+void ValueStore::begin(std::uint64_t series, Time now) {
+  running_ = series;
+  last_taken_.reset();
+  frames_taken_ = 0;
+  for (const std::string& name : expected_) current_.channels[name].expected = true;
+  adopt_early(series, now);
+  adopt_early(std::nullopt, now);
+  for (auto each = early_.begin(); each != early_.end();) {
+    const bool expired = now - each->second.touched > early_life;
+    if (expired) discard(each->second);
+    each = expired ? early_.erase(each) : std::next(each);
+  }
+}
+
+bool ValueStore::ready(std::uint64_t frame, const Values& own, Time arrival) const {
+  const auto is_unheard = [&](const std::string& name) {
+    return !current_.channels.contains(name) && !own.contains(name);
+  };
+  if (source_is_silent_ || (frames_taken_ < most_misses && std::ranges::any_of(following_, is_unheard))) return false;
+  return std::all_of(current_.channels.begin(), current_.channels.end(), [&](const auto& each) {
+    const auto& [name, channel] = each;
+    if (own.contains(name) || channel.by_frame.contains(frame) || channel.misses >= most_misses) return true;
+    return !channel.first_heard && (!channel.expected || standing_.at(arrival).contains(name));
+  });
+}
+
+ValueStore::Values ValueStore::take(std::uint64_t frame, const Values& own, Time arrival) {
+  last_taken_ = frame;
+  ++frames_taken_;
+  source_is_silent_ = false;
+  Values values = standing_.at(arrival);
+  for (const auto& [name, value] : own) {
+    if (channel_in(current_, name) == nullptr) ++losses_.full;
+  }
+  for (auto& [name, channel] : current_.channels) {
+    std::optional<double> found;
+    for (auto next = channel.by_frame.begin(); next != channel.by_frame.end() && next->first <= frame; --held_) {
+      if (next->first == frame) {
+        found = next->second;
+      } else {
+        ++losses_.unused;
+      }
+      next = channel.by_frame.erase(next);
+    }
+    if (const auto carried = own.find(name); carried != own.end()) {
+      if (found) ++losses_.duplicate;
+      found = carried->second;
+    }
+    channel.misses = found ? 0 : channel.misses + 1;
+    if (found || !values.contains(name)) values[name] = found.value_or(std::numeric_limits<double>::quiet_NaN());
+  }
+  for (const auto& [name, value] : values) losses_.absent += std::isnan(value) ? 1 : 0;
+  return values;
+}
+
+void ValueStore::end(Time now) {
+  if (!running_) return;
+  if (ended_.size() >= most_series) {
+    ended_.erase(std::min_element(ended_.begin(), ended_.end(), [](const auto& one, const auto& other) {
+      return one.second.time < other.second.time;
+    }));
+  }
+  EndedSeries& ended = ended_[*running_] = {.time = now};
+  for (const auto& [name, channel] : current_.channels) {
+    if (channel.first_heard) ended.first_heard[name] = *channel.first_heard;
+  }
+  if (frames_taken_ > 0)
+    std::erase_if(following_, [&ended](const std::string& name) { return !ended.first_heard.contains(name); });
+  discard(current_);
+  last_ended_ = std::exchange(running_, std::nullopt);
+}
+
+ValueStore::Channel* ValueStore::channel_in(Series& series, const std::string& name) const {
+  const bool fits = series.channels.size() < most_value_names || series.channels.contains(name) ||
+                    std::find(expected_.begin(), expected_.end(), name) != expected_.end();
+  return fits ? &series.channels[name] : nullptr;
+}
+
+bool ValueStore::is_straggler(const ValueMessage& message, const std::string& name, Time now) {
+  const std::optional<std::uint64_t> number = message.series ? message.series : last_ended_;
+  if (message.for_next_series || !number) return false;
+  const auto found = ended_.find(*number);
+  if (found == ended_.end() || now - found->second.time > late_life) return false;
+  // A source that gives its first frame again has begun another series.
+  EndedSeries& ended = found->second;
+  const auto first = ended.first_heard.find(name);
+  if (first != ended.first_heard.end() && first->second == *message.frame) ended.restarted.insert(name);
+  if (ended.restarted.contains(name)) return false;
+  // Stragglers that keep coming must not outlast the window and spill into the next series.
+  ended.time = now;
+  return true;
+}
+
+void ValueStore::hold(Series& series, const std::string& name, std::uint64_t first,
+                      const std::vector<double>& numbers) {
+  Channel* const channel = channel_in(series, name);
+  if (channel == nullptr) {
+    losses_.full += numbers.size();
+    return;
+  }
+  if (!channel->first_heard) channel->first_heard = first;
+  channel->misses = 0;
+  while (held_ + numbers.size() > most_held && drop_oldest_early(&series)) {
+  }
+  for (std::uint64_t frame = first; const double number : numbers) {
+    if (&series == &current_ && last_taken_ && frame <= *last_taken_) {
+      note_late(name, 1);
+    } else if (held_ >= most_held) {
+      ++losses_.full;
+    } else if (channel->by_frame.emplace(frame, number).second) {
+      ++held_;
+    } else {
+      ++losses_.duplicate;
+    }
+    ++frame;
+  }
+}
+
+ValueStore::Series& ValueStore::early_series(std::optional<std::uint64_t> number, Time now) {
+  const auto [found, is_new] = early_.try_emplace(number);
+  Series& series = found->second;
+  if (!is_new && now - series.touched > early_life) discard(series);
+  series.touched = now;
+  if (early_.size() > most_series) drop_oldest_early(&series);
+  return series;
+}
+
+void ValueStore::adopt_early(std::optional<std::uint64_t> number, Time now) {
+  const auto found = early_.find(number);
+  if (found == early_.end() || now - found->second.touched > early_life) return;
+  for (auto& [name, early] : found->second.channels) {
+    Channel& channel = current_.channels[name];
+    if (!channel.first_heard) channel.first_heard = early.first_heard;
+    channel.by_frame.merge(early.by_frame);
+    held_ -= early.by_frame.size();
+    losses_.duplicate += early.by_frame.size();
+  }
+  early_.erase(found);
+}
+
+bool ValueStore::drop_oldest_early(const Series* kept) {
+  auto oldest = early_.end();
+  for (auto each = early_.begin(); each != early_.end(); ++each) {
+    if (&each->second != kept && (oldest == early_.end() || each->second.touched < oldest->second.touched)) {
+      oldest = each;
+    }
+  }
+  if (oldest == early_.end()) return false;
+  discard(oldest->second);
+  early_.erase(oldest);
+  return true;
+}
+
+void ValueStore::discard(Series& series) {
+  for (const auto& [name, channel] : series.channels) {
+    held_ -= channel.by_frame.size();
+    losses_.unused += channel.by_frame.size();
+  }
+  series.channels.clear();
+}
+
+}  // namespace ringstream

@@ -1,0 +1,144 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "sources/values/value_message.hpp"
+
+namespace ringstream {
+
+/// How many names there may be among the standing values, and among those of one series.
+inline constexpr std::size_t most_value_names = 64;
+
+/// Values that hold until they are changed. Their history is kept, since a frame may be reduced well after it came.
+class StandingValues {
+ public:
+  using Time = std::chrono::steady_clock::time_point;
+
+  /// NaN ends the value. False if there are too many names.
+  bool set(const std::string& name, double value, Time now);
+  /// NaN where that time lies before the history.
+  [[nodiscard]] std::map<std::string, double> at(Time time) const;
+
+ private:
+  static constexpr std::size_t most_changes = 16384;
+
+  struct History {
+    std::deque<std::pair<Time, double>> changes;
+    bool truncated = false;
+  };
+
+  std::map<std::string, History> histories_;
+};
+
+/// How many values went astray, and how.
+struct ValueLosses {
+  /// A frame went without it.
+  std::uint64_t absent = 0;
+  /// It came after its frame was published.
+  std::uint64_t late = 0;
+  /// Its frame had one of that name already.
+  std::uint64_t duplicate = 0;
+  /// Its frame or series never came, or was not reduced.
+  std::uint64_t unused = 0;
+  /// There was no room for it.
+  std::uint64_t full = 0;
+};
+
+/// Matches values to frames. It has no clock, lock or I/O of its own. Where it cannot tell which series a value is for,
+/// it discards it: NaN is better than another frame's number.
+class ValueStore {
+ public:
+  using Time = StandingValues::Time;
+  using Values = std::map<std::string, double>;
+
+  static constexpr std::size_t most_held = std::size_t{1} << 20U;
+  /// How many series may have values waiting for them, and how many that ended are remembered.
+  static constexpr std::size_t most_series = 4096;
+  /// How long values wait for their series.
+  static constexpr std::chrono::minutes early_life{5};
+  /// For how long after a series its missing values are taken for late, not for the next one's.
+  static constexpr std::chrono::seconds late_life{10};
+  /// After so many frames in a row without a word from its source, a value is not waited for.
+  static constexpr std::size_t most_misses = 16;
+
+  /// Every frame should have the `expected` names.
+  explicit ValueStore(std::vector<std::string> expected) : expected_(std::move(expected)) {}
+  /// From now on, these instead.
+  void expect(std::vector<std::string> names);
+  /// A source is set up, so the first frame waits for its first word.
+  void expect_a_source() { source_is_silent_ = true; }
+
+  void add(const ValueMessage& message, Time now);
+
+  void begin(std::uint64_t series, Time now);
+  /// Whether there is nothing to wait for. `own` are the values that came in the image.
+  [[nodiscard]] bool ready(std::uint64_t frame, const Values& own, Time arrival) const;
+  /// Frames are taken in rising order.
+  Values take(std::uint64_t frame, const Values& own, Time arrival);
+  void end(Time now);
+
+  [[nodiscard]] Values standing(Time now) const { return standing_.at(now); }
+  [[nodiscard]] std::size_t held() const { return held_; }
+  /// Since the last call.
+  ValueLosses take_losses() { return std::exchange(losses_, {}); }
+
+ private:
+  /// One name in one series.
+  struct Channel {
+    std::map<std::uint64_t, double> by_frame;
+    /// The first frame that a message gave it for.
+    std::optional<std::uint64_t> first_heard;
+    bool expected = false;
+    std::size_t misses = 0;
+  };
+
+  struct Series {
+    std::map<std::string, Channel> channels;
+    Time touched;
+  };
+
+  struct EndedSeries {
+    std::map<std::string, std::uint64_t> first_heard;
+    /// The names whose sources have gone on to another series.
+    std::set<std::string> restarted;
+    Time time;
+  };
+
+  /// Null if there are too many names.
+  Channel* channel_in(Series& series, const std::string& name) const;
+  void note_late(const std::string& name, std::size_t count);
+  bool is_straggler(const ValueMessage& message, const std::string& name, Time now);
+  void hold(Series& series, const std::string& name, std::uint64_t first, const std::vector<double>& numbers);
+  Series& early_series(std::optional<std::uint64_t> number, Time now);
+  void adopt_early(std::optional<std::uint64_t> number, Time now);
+  /// Drops the values of the series that has waited longest, other than `kept`. False if there is none.
+  bool drop_oldest_early(const Series* kept);
+  void discard(Series& series);
+
+  std::vector<std::string> expected_;
+  /// Those that have come after their frames. A series' first frames wait for them, until one series has had none.
+  std::set<std::string> following_;
+  bool source_is_silent_ = false;
+  /// Of the running series.
+  std::size_t frames_taken_ = 0;
+  StandingValues standing_;
+  std::optional<std::uint64_t> running_;
+  Series current_;
+  std::optional<std::uint64_t> last_taken_;
+  /// Without a number: for whichever series comes next.
+  std::map<std::optional<std::uint64_t>, Series> early_;
+  std::map<std::uint64_t, EndedSeries> ended_;
+  std::optional<std::uint64_t> last_ended_;
+  std::size_t held_ = 0;
+  ValueLosses losses_;
+};
+
+}  // namespace ringstream
