@@ -1,13 +1,109 @@
 #include "simulate/recorder.hpp"
 
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+
 #include "core/log.hpp"
 #include "protocol/stream.hpp"
-#include "simulate/recording_thread.hpp"
+#include "storage/recording/recording.hpp"
 #include "transport/departure.hpp"
+#include "transport/message.hpp"
 #include "transport/sharing_watch.hpp"
 
 namespace ringstream {
 namespace {
+
+/// Writes a recording on a thread of its own, so that a disk that is busy for a while does not hold back the detector.
+class RecordingThread {
+ public:
+  static constexpr int most_waiting = 256;
+
+  /// Throws as `RecordingWriter` does.
+  RecordingThread(const std::string& path, bool overwrite);
+  /// Still writes what waits.
+  ~RecordingThread();
+  RecordingThread(const RecordingThread&) = delete;
+  RecordingThread& operator=(const RecordingThread&) = delete;
+
+  // These throw what writing has thrown.
+  /// Waits while the buffer is full.
+  void append(std::chrono::nanoseconds arrival, WireMessage message);
+  void check();
+  void close();
+
+ private:
+  struct Waiting {
+    std::chrono::nanoseconds arrival;
+    WireMessage message;
+  };
+
+  void write_all();
+  void finish();
+
+  RecordingWriter writer_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<Waiting> waiting_;
+  bool finishing_ = false;
+  std::exception_ptr failure_;
+  std::jthread thread_;
+};
+
+RecordingThread::RecordingThread(const std::string& path, bool overwrite)
+    : writer_(path, overwrite), thread_([this] { write_all(); }) {}
+
+RecordingThread::~RecordingThread() { finish(); }
+
+void RecordingThread::append(std::chrono::nanoseconds arrival, WireMessage message) {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [this] { return waiting_.size() < most_waiting || failure_; });
+  if (failure_) std::rethrow_exception(failure_);
+  waiting_.push_back({arrival, std::move(message)});
+  changed_.notify_all();
+}
+
+void RecordingThread::check() {
+  const std::scoped_lock lock(mutex_);
+  if (failure_) std::rethrow_exception(failure_);
+}
+
+void RecordingThread::close() {
+  finish();
+  check();
+  writer_.close();
+}
+
+void RecordingThread::finish() {
+  {
+    const std::scoped_lock lock(mutex_);
+    finishing_ = true;
+  }
+  changed_.notify_all();
+  if (thread_.joinable()) thread_.join();
+}
+
+void RecordingThread::write_all() {
+  std::unique_lock lock(mutex_);
+  while (!failure_) {
+    changed_.wait(lock, [this] { return !waiting_.empty() || finishing_; });
+    if (waiting_.empty()) return;
+    // Adding to a deque moves none of its elements.
+    const Waiting& next = waiting_.front();
+    lock.unlock();
+    std::exception_ptr failure;
+    try {
+      writer_.append(next.arrival, next.message.parts);
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    lock.lock();
+    failure_ = failure;
+    waiting_.pop_front();
+    changed_.notify_all();
+  }
+}
 
 void count_recorded(const StreamMessage& message, std::size_t bytes, RecordReport& report) {
   const auto* bad = std::get_if<BadMessage>(&message);
