@@ -1,1 +1,1 @@
-ringstream_library(client PUBLIC ringstream::protocol PRIVATE external::cppzmq PkgConfig::CURL nlohmann_json::nlohmann_json)
+ringstream_library(client PUBLIC ringstream::protocol PRIVATE external::cppzmq CURL::libcurl nlohmann_json::nlohmann_json)

@@ -7,15 +7,15 @@ pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(CBOR REQUIRED IMPORTED_TARGET libcbor)
 pkg_check_modules(HIGHWAY REQUIRED IMPORTED_TARGET libhwy libhwy-contrib)
 pkg_check_modules(ZMQ REQUIRED IMPORTED_TARGET libzmq)
-pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl>=7.87)
-# For base64. libcurl brings it into the process anyway.
-pkg_check_modules(CRYPTO REQUIRED IMPORTED_TARGET libcrypto)
 find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(tomlplusplus REQUIRED)
 find_package(TIFF REQUIRED)
 find_package(ZLIB REQUIRED)
+find_package(CURL 7.87 REQUIRED)
+# For base64. libcurl brings it into the process anyway.
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 
 # The one that scripts/hdf5 builds, where the system's is too old.
 if(ringstream_own_hdf5)

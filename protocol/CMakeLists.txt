@@ -1,4 +1,4 @@
 ringstream_library(protocol
   PUBLIC ringstream::core
   PRIVATE PkgConfig::LZ4 PkgConfig::ZSTD PkgConfig::CBOR PkgConfig::HIGHWAY external::msgpack
-          PkgConfig::CRYPTO external::utfcpp nlohmann_json::nlohmann_json)
+          OpenSSL::Crypto external::utfcpp nlohmann_json::nlohmann_json)

@@ -28,4 +28,4 @@ set_source_files_properties(${parsers} PROPERTIES COMPILE_OPTIONS -fsanitize=fuz
 target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 target_link_libraries(fuzzer PRIVATE
   ${libraries} fmt::fmt spdlog::spdlog PkgConfig::ZSTD PkgConfig::CBOR PkgConfig::HIGHWAY external::msgpack
-  PkgConfig::CRYPTO external::utfcpp)
+  OpenSSL::Crypto external::utfcpp)

@@ -93,7 +93,7 @@ def test_the_wheel_needs_none_of_the_systems_libraries(environment, tmp_path):
     check_gpu_code(extension, environment.run("ringstream", "--version"), built_generations())
     # HDF5 may be linked in.
     assert all(path.startswith(str(tmp_path)) for path in libraries if "libhdf5" in path)
-    for name in ("libzmq", "liblz4", "libtiff", "libcivetweb", "libspdlog"):
+    for name in ("libzmq", "liblz4", "libtiff", "libcivetweb", "libcurl", "libspdlog"):
         paths = [path for path in libraries if name in path]
         assert paths and all(path.startswith(str(tmp_path)) for path in paths), paths
 
