@@ -14,7 +14,7 @@ include(OwnHdf5)
 include(Dependencies)
 include(Cuda)
 
-foreach(part core protocol reduce gpu storage settings transport client http pipeline sources offline server relay simulate bench cli)
+foreach(part core protocol reduce gpu storage settings products transport client http pipeline sources offline server relay simulate bench cli)
   add_subdirectory(${part})
 endforeach()
 include(Install)

@@ -9,8 +9,8 @@
 #include "offline/reduce_files.hpp"
 #include "pipeline/engine_choice.hpp"
 #include "pipeline/saving/site.hpp"
-#include "pipeline/settings/reduction_keys.hpp"
 #include "pipeline/settings/reduction_settings.hpp"
+#include "products/settings/keys.hpp"
 #include "storage/hdf5/input_file.hpp"
 
 namespace ringstream {

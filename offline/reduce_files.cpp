@@ -151,9 +151,9 @@ class FileRun {
       if (name.find('/') != std::string::npos) {
         throw InputError("the monitor is '{0}'; expected a name, as in --value i0={0} --monitor i0", name);
       }
-      settings_.source.values.try_emplace(name, name);
       settings_.source.monitors.push_back(name);
     }
+    for (const std::string& name : needed_values(*request_)) settings_.source.values.try_emplace(name, name);
   }
 
   FileReport run(std::span<const std::string> locations, std::shared_ptr<Engine> engine, const std::stop_token& stop) {

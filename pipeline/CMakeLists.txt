@@ -1,3 +1,3 @@
 ringstream_library(pipeline
-  PUBLIC ringstream::reduce ringstream::storage ringstream::settings
+  PUBLIC ringstream::products
   PRIVATE ringstream::gpu)

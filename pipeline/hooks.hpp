@@ -2,7 +2,6 @@
 
 #include <functional>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -12,7 +11,7 @@
 
 namespace ringstream {
 
-/// Fills in `FrameInfo::values` before frames are post-processed. Called like a `Sink`, on the same thread.
+/// Fills in `FrameInfo::values` before any step reads them. Called in frame order, on one thread.
 class FrameAnnotator {
  public:
   virtual ~FrameAnnotator() = default;
@@ -23,37 +22,8 @@ class FrameAnnotator {
   virtual void end(const RunId& /*id*/) {}
 };
 
-/// One batch on its worker's thread.
-struct BatchWork {
-  const RunId& id;
-  std::span<const FrameInfo> frames;
-  const Recipe& recipe;
-  /// One for each of `Recipe::plans()`, with a chunk for each frame.
-  std::span<const Batch> batches;
-  Engine& engine;
-  Worker& worker;
-};
-
-/// The array by which outputs say that they were made without a hook's correction.
-inline constexpr std::string_view uncorrected_array = "uncorrected";
-
-struct BatchOutcome {
-  /// A host result for each of `Recipe::plans()`.
-  std::vector<BatchResult> results;
-  /// Further outputs, in host memory, which `Recipe::outputs()` does not describe. An array by frame has a row for
-  /// every frame of the batch. The pipeline cuts out those with a fault, and adds `id`, `config` and the arrays
-  /// `frame`, `time` and `exposure`.
-  std::vector<Patterns> extra;
-  /// Set for every batch by a hook that corrects frames. The recipe's outputs then have `uncorrected_array`.
-  std::optional<bool> uncorrected;
-};
-
-/// What is done with a batch unless a hook does otherwise: `Worker::reduce` for each plan.
-BatchOutcome reduce_batch(const BatchWork& work);
-
-/// Stands in for `reduce_batch`, which it may call with other `batches`. Runs on several threads at once, so batches
-/// come in no fixed order. If it throws, it is called again with the same frames and the CPU engine.
-using BatchHook = std::function<BatchOutcome(const BatchWork&)>;
+/// The user's own products: see operators/operators.hpp.
+struct Operators;
 
 /// The last frame of a batch, in the first plan's channel. It can be kept without copying the chunk.
 struct NewestFrame {
@@ -83,14 +53,11 @@ class PipelineObserver {
 };
 
 struct PipelineHooks {
-  /// Called by `Pipeline::begin`, so it must not wait. It may complete the start, and call `reconfigure`.
-  std::function<void(SeriesStart&)> before_series;
   /// Called in this order. One that throws is logged, and named in `SeriesEnd::error`; the others go on.
   std::vector<std::shared_ptr<Sink>> sinks;
   std::vector<std::shared_ptr<FrameAnnotator>> annotators;
-  BatchHook batch;
-  /// How long `batch` may wait for other people's code, on top of `PipelineOptions::hang_timeout`.
-  std::chrono::duration<double> batch_allowance{};
+  /// May be null.
+  std::shared_ptr<const Operators> operators;
   /// Called in frame order, before each batch is reduced. No other batch starts meanwhile, so it must not wait.
   std::function<void(NewestFrame)> newest_frame;
   std::shared_ptr<PipelineObserver> observer;

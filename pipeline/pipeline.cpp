@@ -9,14 +9,14 @@
 #include "pipeline/stages/engine_guard.hpp"
 #include "pipeline/stages/entry_queue.hpp"
 #include "pipeline/stages/hang_watch.hpp"
-#include "pipeline/stages/job_line.hpp"
 #include "pipeline/stages/planner.hpp"
+#include "pipeline/stages/reorder_buffer.hpp"
 
 namespace ringstream {
 
 using namespace stages;
 
-/// source -> `queue` -> workers, which take turns at `planner` -> `line` -> `Delivery`
+/// source -> `queue` -> workers, which take turns at `planner` -> `in_order` -> `delivery`
 class Pipeline::Stages {
  public:
   Stages(const std::shared_ptr<Engine>& engine, std::shared_ptr<const ReductionRequest> request,
@@ -24,13 +24,14 @@ class Pipeline::Stages {
       : hooks(std::move(given_hooks)),
         queue(options.buffer_bytes, options.overload, worker_count(*engine)),
         planner(engine, std::move(request), options.threads, *hooks.observer, [this] { return guard.hung() > 0; }),
-        guard(engine, options, hooks.batch, *hooks.observer),
-        line(2 * worker_count(*engine) + 2),
-        watch(hang_timeout(options, hooks, *engine)) {
+        guard(engine, options, hooks.operators.get(), *hooks.observer),
+        in_order(2 * worker_count(*engine) + 2),
+        watch(hang_timeout(options, hooks, *engine)),
+        delivery(hooks, options.buffer_bytes) {
     try {
       deliverer_ = std::jthread([this] { deliver(); });
       const std::size_t count = worker_count(*engine);
-      const std::scoped_lock lock(hiring_);
+      const std::scoped_lock lock(workers_mutex_);
       for (std::size_t index = 0; index < count; ++index) workers_.emplace_back([this, index] { work(index); });
     } catch (...) {
       finish();
@@ -48,16 +49,17 @@ class Pipeline::Stages {
   EntryQueue queue;
   Planner planner;
   EngineGuard guard;
-  JobLine line;
+  ReorderBuffer in_order;
   HangWatch watch;
+  Delivery delivery;
   log::Throttle shed_log;
   std::atomic<bool> series_open = false;
   bool shedding = false;
 
  private:
-  /// A batch between the queue and the line. Shared, since a worker that hangs may still read it once relieved.
+  /// A batch between `queue` and `in_order`. Shared, since a worker that hangs may still read it once relieved.
   struct Task {
-    JobLine::Place& place;
+    ReorderBuffer::Place& place;
     EntryQueue::Taken taken;
     Planner::Assignment assignment;
     ReducedBatch batch;
@@ -66,36 +68,36 @@ class Pipeline::Stages {
   static HangWatch::Seconds hang_timeout(const PipelineOptions& options, const PipelineHooks& hooks,
                                          const Engine& engine) {
     if (options.hang_timeout == HangWatch::Seconds::zero()) return {};
-    // The workers' batches may each wait for all the others in the hook.
-    return options.hang_timeout + hooks.batch_allowance * worker_count(engine);
+    if (!hooks.operators) return options.hang_timeout;
+    // The workers' batches may each wait for all the others in an operator.
+    return options.hang_timeout + hooks.operators->allowance() * worker_count(engine);
   }
 
   static std::size_t worker_count(const Engine& engine) { return std::max<std::size_t>(1, engine.useful_workers()); }
 
   void finish() {
     queue.close();
-    line.wait_until_delivered(queue.pushed());
+    in_order.wait_until_delivered(queue.pushed());
     watch.stop();
     workers_.clear();
-    line.close();
+    in_order.close();
   }
 
   void deliver() {
     name_this_thread("deliver");
-    Delivery delivery(hooks);
-    line.deliver_all([&delivery](Job job) { std::visit(delivery, std::move(job)); });
+    in_order.deliver_all([this](Job job) { std::visit(delivery, std::move(job)); });
   }
 
   void work(std::size_t index) {
     name_this_thread(fmt::format("reduce-{}", index));
     EngineGuard::Workers workers = first_workers();
     while (queue.begin_turn()) {
-      // Frames that arrive while the line is full still join this batch.
-      JobLine::Place& place = line.reserve();
+      // Frames that arrive while `in_order` is full still join this batch.
+      ReorderBuffer::Place& place = in_order.reserve();
       EntryQueue::Taken taken = queue.take(planner.largest_batch());
       HangWatch::Step planning(watch, "building a plan");
-      if (taken.other) {
-        line.fill(place, std::visit([&](auto& entry) { return pass_on(entry, taken.overdue); }, *taken.other), 1);
+      if (taken.event) {
+        in_order.fill(place, std::visit([&](auto& entry) { return pass_on(entry, taken.overdue); }, *taken.event), 1);
         queue.end_turn();
         continue;
       }
@@ -130,7 +132,7 @@ class Pipeline::Stages {
   /// A thread cannot be called back from a driver, so a new one redoes its batch and carries on.
   void relieve(const std::shared_ptr<Task>& task, std::size_t index) {
     guard.note_hang();
-    const std::scoped_lock lock(hiring_);
+    const std::scoped_lock lock(workers_mutex_);
     workers_.emplace_back([this, hung = task, index]() mutable {
       redo(*std::exchange(hung, nullptr));
       work(index);
@@ -143,7 +145,8 @@ class Pipeline::Stages {
                        .arrivals = hung.arrivals,
                        .recipe = hung.recipe,
                        .config = hung.config,
-                       .doubts = hung.doubts};
+                       .doubts = hung.doubts,
+                       .saturation = hung.saturation};
     const HangWatch::Step step(watch, "a batch on the CPU");
     EngineGuard::Workers workers;
     guard.reduce_on_spare(task.assignment, batch, workers);
@@ -153,7 +156,7 @@ class Pipeline::Stages {
   void hand_in(const Task& task, ReducedBatch batch) {
     const std::size_t count = batch.frames.size();
     queue.release(count, task.taken.frame_bytes);
-    line.fill(task.place, std::move(batch), count);
+    in_order.fill(task.place, std::move(batch), count);
   }
 
   template <typename Other>
@@ -195,6 +198,7 @@ class Pipeline::Stages {
                        .config = assignment.config,
                        .doubts = assignment.doubts,
                        .refusal = assignment.refusal};
+    if (!assignment.batches.empty()) batch.saturation = assignment.batches.front().saturation;
     hooks.observer->batch_taken(std::chrono::steady_clock::now() - frames.front().arrival.time);
     batch.frames.reserve(frames.size());
     batch.arrivals.reserve(frames.size());
@@ -206,7 +210,7 @@ class Pipeline::Stages {
   }
 
   std::jthread deliverer_;
-  std::mutex hiring_;
+  std::mutex workers_mutex_;
   std::vector<std::jthread> workers_;
 };
 
@@ -233,8 +237,7 @@ void Pipeline::begin(SeriesStart start) {
   if (start.id.run.empty()) start.id.run = new_run_name();
   if (start.started.empty()) start.started = utc_now();
   if (!start.header) start.header = std::make_shared<SeriesHeader>();
-  if (stages_->hooks.before_series) stages_->hooks.before_series(start);
-  stages_->queue.push_other(std::move(start));
+  stages_->queue.push_event(std::move(start));
   stages_->series_open = true;
   stages_->shedding = false;
 }
@@ -254,18 +257,18 @@ void Pipeline::submit(Frame frame) {
 void Pipeline::lose(const LostFrame& frame) {
   stages_->require_series(true, "lose");
   stages_->hooks.observer->frames_lost(frame.kind, frame.reason, 1);
-  stages_->queue.push_other(LostRun{.first = frame});
+  stages_->queue.push_event(LostRun{.first = frame});
 }
 
 void Pipeline::reject_unplaced(std::string_view reason) {
   stages_->require_series(true, "reject_unplaced");
   stages_->hooks.observer->frames_lost(LostFrame::Kind::rejected, reason, 1);
-  stages_->queue.push_other(Unplaced{});
+  stages_->queue.push_event(Unplaced{});
 }
 
 void Pipeline::end(Ending ending) {
   stages_->require_series(true, "end");
-  stages_->queue.push_other(std::move(ending));
+  stages_->queue.push_event(std::move(ending));
   stages_->series_open = false;
 }
 
@@ -273,7 +276,7 @@ void Pipeline::reconfigure(std::shared_ptr<const ReductionRequest> request) {
   reconfigure(StagedRequest{.request = std::move(request)});
 }
 
-void Pipeline::reconfigure(StagedRequest staged) { stages_->queue.push_other(std::move(staged)); }
+void Pipeline::reconfigure(StagedRequest staged) { stages_->queue.push_event(std::move(staged)); }
 
 StagedRequest Pipeline::stage(std::shared_ptr<const ReductionRequest> request, bool at_once) {
   StagedRequest staged{.request = std::move(request)};
@@ -288,7 +291,10 @@ StagedRequest Pipeline::stage_header(std::shared_ptr<const ReductionRequest> req
   return staged;
 }
 
-void Pipeline::drain() { stages_->line.wait_until_delivered(stages_->queue.pushed()); }
+void Pipeline::drain() {
+  stages_->in_order.wait_until_delivered(stages_->queue.pushed());
+  stages_->delivery.steps().wait_until_idle();
+}
 
 void Pipeline::drop_from(std::chrono::steady_clock::time_point deadline) { stages_->queue.drop_from(deadline); }
 
@@ -299,6 +305,7 @@ PipelineState Pipeline::state() const {
   state.engine_error = stages_->guard.error();
   state.stall = stages_->watch.stall();
   state.hung_workers = stages_->guard.hung();
+  state.backlogs = stages_->delivery.steps().backlogs();
   return state;
 }
 

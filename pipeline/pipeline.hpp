@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -29,6 +30,8 @@ struct PipelineOptions {
   std::chrono::milliseconds engine_retry{2000};
   /// A batch that takes longer is a failure of the engine, and is redone on the CPU. 0 means no limit.
   std::chrono::duration<double> hang_timeout{};
+  /// Stands in for a failed engine. Without it a CPU engine is made when one is needed.
+  std::shared_ptr<Engine> spare_engine;
 };
 
 /// What only the source of a series knows about its end.
@@ -40,6 +43,13 @@ struct Ending {
   bool lacks_first_frames = false;
   /// Why its frames cannot be relied on.
   std::optional<std::string> error;
+};
+
+/// The rows that wait for a step which runs apart.
+struct StepBacklog {
+  /// The share of its room that is taken. Past 1, frames wait for it.
+  double fill = 0;
+  std::chrono::duration<double> longest_wait{};
 };
 
 struct PipelineState {
@@ -57,6 +67,8 @@ struct PipelineState {
   std::optional<std::string> stall;
   /// Threads that have not come back from the engine. The pipeline's destructor waits for them.
   std::size_t hung_workers = 0;
+  /// By product, for those whose last step has one.
+  std::map<std::string, StepBacklog> backlogs;
 };
 
 /// A request that is ready to take over.
@@ -75,7 +87,8 @@ std::string new_run_name();
 std::string utc_now();
 
 /// Takes series of compressed frames through an engine to sinks. Batches are reduced on several threads and reach
-/// the sinks in the order of submission, on one further thread. Each frame ends as reduced, rejected or dropped.
+/// the sinks in the order of submission, on one further thread. Products whose steps run apart follow on other threads.
+/// Each frame ends as reduced, rejected or dropped.
 ///
 /// One thread at a time calls `begin`, then `submit` and `lose` by rising frame number, then `end`. None of them
 /// waits for the engine, except for room under `Overload::hold`. The other calls are safe from any thread.

@@ -20,7 +20,8 @@ struct LostFrame {
   std::string_view reason;
 };
 
-/// Receives a pipeline's results: one call at a time, in frame order, each series between `begin` and `end`.
+/// Receives a pipeline's results: one call at a time, though not always on one thread. Frames come in order, as do
+/// the rows of each product, and all of a series comes between its `begin` and `end`.
 class Sink {
  public:
   virtual ~Sink() = default;
@@ -30,8 +31,11 @@ class Sink {
   virtual void begin_overdue(const SeriesStart& start) { begin(start); }
   /// Before the first patterns of a series, and again if its settings change.
   virtual void use_recipe(const std::shared_ptr<const Recipe>& recipe, std::uint64_t config) = 0;
-  /// `frames` are those just reduced. Arrays may share an engine's pooled memory: copy what is kept for long.
+  /// `frames` are those just reduced; there are none with the last sums of a series. Arrays may share an engine's
+  /// pooled memory: copy what is kept for long.
   virtual void add(std::span<const FrameInfo> frames, std::span<const Patterns> patterns) = 0;
+  /// Rows of a product whose steps run apart, such as a peak or a sum. Their frames have been added before.
+  virtual void add_later(const Patterns& patterns) { add({}, {&patterns, 1}); }
   virtual void lose(const LostFrame& frame) = 0;
   /// Sinks are called in order, and each may add to what the later ones see: the saved file, for one.
   virtual void end(SeriesEnd& end) = 0;

@@ -51,7 +51,7 @@ OperatorService::~OperatorService() { stop(); }
 void OperatorService::stop() {
   stopping_since_ = std::min(stopping_since_.load(), Clock::now());
   service_->stop();
-  for (const auto& queue : graph_.queues) queue->close();
+  for (const auto& queue : operators_->queues) queue->close();
 }
 
 void OperatorService::install(ServiceParts& parts, const std::vector<OperatorSpec>& specs) {
@@ -64,10 +64,10 @@ void OperatorService::install(ServiceParts& parts, const std::vector<OperatorSpe
   }
   check_operators(specs, *parts.request);
   parts.changes.checks.emplace_back([specs](const auto& request) { check_operators(specs, request); });
-  for (const OperatorSpec& spec : specs) graph_.queues.push_back(std::make_shared<OperatorQueue>(spec));
+  for (const OperatorSpec& spec : specs) operators_->queues.push_back(std::make_shared<OperatorQueue>(spec));
 
-  graph_.count = [counters = add_operator_counters(parts.metrics, specs)](
-                     std::size_t index, OperatorOutcome outcome, std::size_t frames, OperatorGraph::Seconds took) {
+  operators_->count = [counters = add_operator_counters(parts.metrics, specs)](
+                          std::size_t index, OperatorOutcome outcome, std::size_t frames, Operators::Seconds took) {
     counters[index].frames_by_outcome[static_cast<std::size_t>(outcome)]->Increment(static_cast<double>(frames));
     counters[index].seconds->Increment(took.count());
   };
@@ -76,18 +76,22 @@ void OperatorService::install(ServiceParts& parts, const std::vector<OperatorSpe
                           .Help("Frames whose results are NaN because an operator's correction was lacking")
                           .Register(parts.metrics)
                           .Add({});
-  graph_.count_uncorrected = [&uncorrected](std::size_t frames) { uncorrected.Increment(static_cast<double>(frames)); };
+  operators_->count_uncorrected = [&uncorrected](std::size_t frames) {
+    uncorrected.Increment(static_cast<double>(frames));
+  };
   // Calls that are each in time can still be too slow together. A source that is held back loses nothing by that.
-  graph_.must_go_on = [this, settings = read_service_settings(parts.settings)](OperatorGraph::Seconds timeout) {
+  operators_->must_go_on = [this, settings = read_service_settings(parts.settings)](const std::string& name,
+                                                                                    Operators::Seconds timeout) {
     if (Clock::now() - settings.drain_timeout > stopping_since_.load()) return true;
     const Service* service = started_;
     if (service == nullptr || settings.overload == Overload::hold) return false;
     const PipelineState state = service->pipeline_state();
-    return state.buffered_bytes > settings.buffer_bytes / 2 ||
-           state.longest_wait > std::max(timeout, OperatorGraph::Seconds(1));
+    const auto own = state.backlogs.find(name);
+    const StepBacklog backlog = own == state.backlogs.end() ? StepBacklog() : own->second;
+    return state.buffered_bytes > settings.buffer_bytes / 2 || backlog.fill > 0.5 ||
+           std::max(state.longest_wait, backlog.longest_wait) > std::max(timeout, Operators::Seconds(1));
   };
-  for (const OperatorSpec& spec : specs) parts.hooks.batch_allowance += std::max(spec.timeout, spec.warm_up);
-  parts.hooks.batch = [this](const BatchWork& work) { return reduce_with_operators(graph_, work); };
+  parts.hooks.operators = operators_;
 }
 
 }  // namespace ringstream

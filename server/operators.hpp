@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "pipeline/operators/operator_graph.hpp"
+#include "pipeline/operators/operators.hpp"
 #include "server/service.hpp"
 
 namespace ringstream {
@@ -20,7 +20,7 @@ class OperatorService {
 
   [[nodiscard]] const Service& service() const { return *service_; }
   [[nodiscard]] const std::shared_ptr<Engine>& engine() const { return engine_; }
-  [[nodiscard]] OperatorQueue& queue(std::size_t index) const { return *graph_.queues.at(index); }
+  [[nodiscard]] OperatorQueue& queue(std::size_t index) const { return *operators_->queues.at(index); }
 
   /// Stops the service, and then closes the queues.
   void stop();
@@ -30,7 +30,7 @@ class OperatorService {
 
   void install(ServiceParts& parts, const std::vector<OperatorSpec>& specs);
 
-  OperatorGraph graph_;
+  std::shared_ptr<Operators> operators_ = std::make_shared<Operators>();
   std::shared_ptr<Engine> engine_;
   /// Frames may arrive while `service_` is still being made.
   std::atomic<const Service*> started_ = nullptr;

@@ -59,7 +59,7 @@ std::span<const SettingKey> daemon_keys() {
       {.name = "hang_timeout", .kind = number, .value_name = "SECONDS",
        .help = "A batch that takes longer is a failure of the engine; 0 means no limit", .preset = "60",
        .bounds = {0, 86400}, .unit = "seconds",
-       .manual = "A batch that takes longer is such a failure. Operators' timeouts are added; 0 means no limit"},
+       .manual = "A batch that takes longer is such a failure. Correcting operators' timeouts are added; 0 means no limit"},
       {.name = "require_device", .kind = boolean, .help = "Refuse to start with the device left to auto",
        .manual = "Refuses `--device auto`, as the [systemd unit](deployment.md#systemd) does"},
   };

@@ -20,7 +20,7 @@ struct ValueInputs {
 
 std::vector<std::string> expected_value_names(const SettingsTable& settings, const ReductionRequest& request) {
   std::vector<std::string> names = settings.texts("expect_value");
-  for (std::string& name : monitor_names(request)) names.push_back(std::move(name));
+  for (std::string& name : needed_values(request)) names.push_back(std::move(name));
   for (const std::string& name : names) {
     if (is_value_name(name)) continue;
     throw InputError("'{}' cannot name a beamline value; expected 1 to 64 characters, no space or slash", name);

@@ -7,7 +7,7 @@
 #include "client/control_client.hpp"
 #include "client/token.hpp"
 #include "core/errors.hpp"
-#include "pipeline/settings/reduction_files.hpp"
+#include "products/settings/files.hpp"
 #include "settings/merge_patch.hpp"
 #include "settings/values.hpp"
 

@@ -6,7 +6,7 @@
 #include "cli/command.hpp"
 #include "cli/manual/man_page.hpp"
 #include "core/text_file.hpp"
-#include "pipeline/settings/reduction_keys.hpp"
+#include "products/products.hpp"
 #include "server/service.hpp"
 #include "settings/manual_tables.hpp"
 

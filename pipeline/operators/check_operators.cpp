@@ -2,22 +2,11 @@
 #include <map>
 
 #include "core/errors.hpp"
-#include "pipeline/operators/operator_graph.hpp"
-#include "pipeline/settings/reduction_values.hpp"
+#include "pipeline/operators/operators.hpp"
+#include "products/settings/values.hpp"
 #include "reduce/recipe/request.hpp"
 
 namespace ringstream {
-namespace {
-
-/// Operators run on batches in any order, before beamline values have been joined.
-void check_readable_by_operator(const Reduction& reduction, const OperatorSpec& reader) {
-  const auto* binned = std::get_if<BinnedRequest>(&reduction.what);
-  if (binned == nullptr || (!binned->sum_frames && binned->normalize_by.monitor.empty())) return;
-  throw InputError("operator {} cannot read '{}', which is {} only after operators have run; read a reduction without",
-                   reader.name, reduction.name, binned->sum_frames ? "summed over frames" : "divided by its monitor");
-}
-
-}  // namespace
 
 void check_operators(std::span<const OperatorSpec> specs, const ReductionRequest& request) {
   // For each name so far, whether it is known before the integration.
@@ -31,10 +20,6 @@ void check_operators(std::span<const OperatorSpec> specs, const ReductionRequest
       std::string names;
       for (const auto& known : early) names += (names.empty() ? "" : ", ") + known.first;
       throw InputError("operator {} reads '{}'; expected one of {}", spec.name, spec.input, names);
-    }
-    const auto reduction = std::ranges::find(request.reductions, spec.input, &Reduction::name);
-    if (spec.input != frames_input && reduction != request.reductions.end()) {
-      check_readable_by_operator(*reduction, spec);
     }
     if (spec.integrate && !input->second) {
       throw InputError("operator {} cannot be integrated, since its input '{}' comes from the integration", spec.name,

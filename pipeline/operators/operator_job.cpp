@@ -8,8 +8,8 @@ namespace ringstream {
 namespace {
 
 void decode_operator_input(OperatorJob& job, Worker& worker, Memory memory) {
-  Batch batch = std::exchange(job.compressed, {});
-  const Buffer storage = std::exchange(job.storage, {});
+  CompressedFrames compressed = std::exchange(job.compressed, {});
+  Batch& batch = compressed.batch;
   DenseFrames dense = worker.decompress(batch, memory);
   job.input.faults = dense.faults;
 
@@ -42,7 +42,7 @@ void check_corrected_frames(const Array& frames, const OperatorJob& job) {
 }  // namespace
 
 void load_input(OperatorJob& job, Worker& worker, Memory memory) {
-  if (!job.compressed.chunks.empty()) {
+  if (!job.compressed.batch.chunks.empty()) {
     decode_operator_input(job, worker, memory);
     return;
   }

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "reduce/recipe/recipe.hpp"
+#include "products/rows.hpp"
 
 namespace ringstream {
 
@@ -41,11 +41,11 @@ struct OperatorJob {
   RunId id;
   /// The whole batch.
   std::vector<FrameInfo> frames;
+  /// Of a frame, if the input comes from the pixels.
   Shape shape;
   std::optional<std::uint32_t> saturation;
-  /// If it has chunks, they are the input, and lie in `storage`.
-  Batch compressed;
-  Buffer storage;
+  /// If it has chunks, they are the input.
+  CompressedFrames compressed;
   OperatorData input;
   /// Empty if the operator had nothing to say. The rows are the input's.
   std::vector<Array> output;

@@ -7,7 +7,7 @@
 #include <ranges>
 
 #include "core/errors.hpp"
-#include "pipeline/settings/reduction_values.hpp"
+#include "products/settings/values.hpp"
 #include "reduce/geometry/poni_fields.hpp"
 #include "settings/windows.hpp"
 #include "storage/hdf5/input_file.hpp"

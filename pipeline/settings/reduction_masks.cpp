@@ -6,8 +6,9 @@
 #include "core/errors.hpp"
 #include "core/log.hpp"
 #include "pipeline/settings/pyfai_settings.hpp"
-#include "pipeline/settings/reduction_files.hpp"
-#include "pipeline/settings/reduction_values.hpp"
+#include "products/settings/files.hpp"
+#include "products/settings/keys.hpp"
+#include "products/settings/values.hpp"
 #include "reduce/recipe/mask_fit.hpp"
 #include "reduce/recipe/pixel_tables.hpp"
 #include "storage/images/image_file.hpp"
@@ -99,9 +100,8 @@ void warn_if_mostly_masked(const UserImage<std::uint8_t>& mask) {
 }  // namespace
 
 std::string_view read_flip(const SettingsTable& top) {
-  if (!top.has("flip")) return "auto";
-  const std::initializer_list<std::string_view> names = {"auto", "none", "masks", "ud"};
-  return is_switched_on(top, "flip") ? names.begin()[*top.choice("flip", names)] : "none";
+  const SettingKey& flip = declared_key("flip");
+  return top.has("flip") && !is_switched_on(top, "flip") ? "none" : flip.choice_words()[top.get<std::size_t>(flip)];
 }
 
 void load_masks(const SettingsTable& top, const ReductionInputs& inputs, ReductionRequest& request) {
@@ -110,10 +110,12 @@ void load_masks(const SettingsTable& top, const ReductionInputs& inputs, Reducti
   request.flip_rows = flip == "ud" || flip == "masks";
   request.mask_is_upright = flip == "none";
   if (request.flip_calibration && request.geometry && calibration_states_flip(*request.geometry)) {
-    throw InputError(
-        "{} is ud, but the calibration's orientation {} turns the frame already, as Dioptas writes it from 0.7 on; "
-        "remove it, or set it to masks for masks that are upside down",
-        top.where("flip"), request.geometry->detector.orientation);
+    top.fail(
+        "flip",
+        fmt::format(
+            "{} is ud, but the calibration's orientation {} turns the frame already, as Dioptas writes it from 0.7 on; "
+            "remove it, or set it to masks for masks that are upside down",
+            top.where("flip"), request.geometry->detector.orientation));
   }
 
   MaskJoiner joiner(request, flip != "auto");
@@ -125,6 +127,7 @@ void load_masks(const SettingsTable& top, const ReductionInputs& inputs, Reducti
   }
   if (inputs.mask) joiner.add(mask_of_image(*inputs.mask, false), "array");
   request.mask = joiner.joined();
+  request.mask.field = is_switched_on(top, "inverted_mask") && !is_switched_on(top, "mask") ? "inverted_mask" : "mask";
   if (request.mask) warn_if_mostly_masked(request.mask);
 }
 

@@ -7,70 +7,54 @@
 #include "core/log.hpp"
 #include "pipeline/settings/pyfai_settings.hpp"
 #include "pipeline/settings/reduction_checks.hpp"
-#include "pipeline/settings/reduction_keys.hpp"
-#include "pipeline/settings/reduction_kinds.hpp"
 #include "pipeline/settings/reduction_masks.hpp"
-#include "pipeline/settings/reduction_values.hpp"
+#include "products/product.hpp"
+#include "products/settings/keys.hpp"
+#include "products/settings/values.hpp"
 
 namespace ringstream {
 namespace {
 
-/// In the order of `ReductionKind`.
-const std::initializer_list<std::string_view> reduction_kind_names = {"pattern", "cake",    "profile",   "map",
-                                                                      "peak",    "regions", "statistics"};
-
-std::string_view name_of_kind(ReductionKind kind) {
-  return reduction_kind_names.begin()[static_cast<std::size_t>(kind)];
-}
-
-std::optional<ReductionKind> kind_implied_by_keys(const ReductionLayers& layers) {
-  using enum ReductionKind;
-  for (const ReductionKind kind : {cake, profile, map, peak, regions}) {
-    if (layers.states(name_of_kind(kind))) return kind;
-  }
-  if (layers.states("labels")) return regions;
-  if (layers.states("cut")) return statistics;
-  return std::nullopt;
+const ProductKind& kind_named(std::string_view name) {
+  const auto found = std::ranges::find(product_kinds(), name, &ProductKind::name);
+  return found == product_kinds().end() ? product_kinds().front() : *found;
 }
 
 /// A key that belongs to another kind is refused later, as having no effect.
-ReductionKind kind_of_reduction(ReductionLayers& layers) {
+const ProductKind& kind_of_reduction(ReductionLayers& layers) {
   const SettingsTable& table = layers.find("kind");
-  std::optional<ReductionKind> stated;
-  if (const auto index = table.choice("kind", reduction_kind_names)) stated = static_cast<ReductionKind>(*index);
-
-  ReductionKind by_name = ReductionKind::pattern;
-  if (layers.name() == "cake") by_name = ReductionKind::cake;
-  if (layers.name() == "statistics") by_name = ReductionKind::statistics;
-  if (!layers.built_in()) return stated.value_or(kind_implied_by_keys(layers).value_or(by_name));
-  if (stated && stated != by_name) table.refuse("kind", fmt::format("{}, or another name", name_of_kind(by_name)));
+  const auto stated = table.find<std::string>(declared_key("kind"));
+  const std::string& name = layers.name();
+  const ProductKind& by_name = kind_named(name == "cake" || name == "statistics" ? name : "");
+  if (layers.built_in()) {
+    if (stated && stated != by_name.name) table.refuse("kind", fmt::format("{}, or another name", by_name.name));
+    return by_name;
+  }
+  if (stated) return kind_named(*stated);
+  for (const ProductKind& kind : product_kinds()) {
+    if (std::ranges::any_of(kind.implied_by, [&](std::string_view key) { return layers.states(key); })) return kind;
+  }
   return by_name;
 }
 
 /// Adds it once for each of its channels.
 void add_reduction(ReductionLayers& layers, ReductionFiles& files, std::vector<Reduction>& reductions) {
-  const ReductionKind kind = kind_of_reduction(layers);
+  const ProductKind& kind = kind_of_reduction(layers);
   SettingsRecord record;
-  record.set_text("kind", name_of_kind(kind));
+  record.set_text("kind", kind.name);
   Reduction reduction;
-  if (kind == ReductionKind::regions) {
-    reduction.what = read_regions(layers, record);
-  } else if (kind == ReductionKind::statistics) {
-    const double cut = layers.find("cut").number("cut").value_or(0);
-    record.set_number("cut", cut);
-    reduction.what = StatisticsRequest{cut};
-  } else {
-    reduction.what = read_binned(kind, layers, files, record);
-  }
+  reduction.product = kind.read({layers, files, record, reduction.needs});
 
-  const SettingsTable& table = layers.find("channel");
+  // One that is made from other products has their channel.
+  const SettingsTable no_channel;
+  const SettingsTable& table = reduction.needs.pixels ? layers.find("channel") : no_channel;
   const std::vector<std::string> channels =
       is_switched_on(table, "channel") ? table.texts("channel") : std::vector<std::string>{""};
-  layers.refuse_unused(fmt::format("this {} reduction", name_of_kind(kind)));
+  layers.refuse_unused(fmt::format("this {} reduction", kind.name));
   for (const std::string& channel : channels) {
     const bool first = &channel == channels.data();
     reduction.name = first ? layers.name() : layers.name() + "_" + channel;
-    if (!first) check_output_name(reduction.name, table.where("channel"));
+    if (!first) blaming(table.field("channel"), [&] { check_output_name(reduction.name, table.where("channel")); });
     reduction.channel = channel;
     if (!channel.empty()) record.set_text("channel", channel);
     reduction.settings_json = record.text();
@@ -82,7 +66,7 @@ std::vector<std::string> names_of_reductions(const SettingsTable& top) {
   std::vector<std::string> names = built_in_reductions(top);
   const SettingsTable tables = top.table("reductions");
   for (const std::string& name : tables.names()) {
-    check_output_name(name, tables.where(name));
+    blaming(tables.field(name), [&] { check_output_name(name, tables.where(name)); });
     const bool switched_off = name == "radial" || (name == "cake" && top.has("cake")) ||
                               (name == "statistics" && top.has("statistics")) ||
                               (name == "summed" && top.has("sum_frames"));
@@ -116,7 +100,8 @@ void report_unused_top_keys(const SettingsTable& top, const KeyNames& used) {
     if (used.contains(key) || (scope != KeyScope::radial && scope != KeyScope::inherited)) continue;
     // A file may hold keys for a reduction that a flag has switched off.
     if (top.from_flag(key) && (scope == KeyScope::radial || is_of_filter_or_background(key))) {
-      throw InputError("{} has no effect on any reduction; remove it{}", top.where(key), advice_for_unused_key(key));
+      top.fail(key, fmt::format("{} has no effect on any reduction; remove it{}", top.where(key),
+                                advice_for_unused_key(key)));
     }
     check_unused_value(top, key);
     if (top.is_from_below(key)) continue;
@@ -154,11 +139,11 @@ std::shared_ptr<const ReductionRequest> read_reduction_request(const SettingsTab
   const SettingsTable settings = over_pyfai_settings(given, inputs, *request);
   ReductionFiles files(settings, inputs);
   if (is_switched_on(settings, "trust")) {
-    const bool header = settings.choice("trust", {"calibration", "header_wavelength"}) == 1;
+    const bool header = settings.get<std::string>(declared_key("trust")) == "header_wavelength";
     request->trust = header ? Trust::header_wavelength : Trust::calibration;
   }
   if (is_switched_on(settings, "negative_pixels")) {
-    const bool data = settings.choice("negative_pixels", {"flags", "data"}) == 1;
+    const bool data = settings.get<std::string>(declared_key("negative_pixels")) == "data";
     request->negative_pixels = data ? NegativePixels::data : NegativePixels::flags;
   }
 

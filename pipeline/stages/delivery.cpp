@@ -14,45 +14,39 @@ ChunkFault fault_in_any_channel(const BatchOutcome& outcome, std::size_t frame) 
   return ChunkFault::none;
 }
 
-template <typename T>
-void add_frame_column(Patterns& patterns, std::string_view name, std::string_view unit,
-                      std::span<const FrameInfo> frames, T FrameInfo::* field) {
-  if (std::ranges::find(patterns.arrays, name, &Array::name) != patterns.arrays.end()) return;
-  Buffer data = Buffer::allocate(frames.size() * sizeof(T));
-  std::ranges::transform(frames, data.as<T>().begin(), field);
-  patterns.arrays.insert(patterns.arrays.begin(), Array{.name = std::string(name),
-                                                        .type = data_type_of<T>(),
-                                                        .shape = {frames.size()},
-                                                        .dims = {"frame"},
-                                                        .unit = std::string(unit),
-                                                        .data = std::move(data)});
-}
-
-Patterns with_frame_columns(Patterns patterns, std::span<const FrameInfo> frames) {
-  add_frame_column(patterns, "exposure", "s", frames, &FrameInfo::exposure);
-  add_frame_column(patterns, "time", "s", frames, &FrameInfo::time);
-  add_frame_column(patterns, "frame", "", frames, &FrameInfo::number);
-  return patterns;
-}
+/// For each step that runs apart. Its rows hold on to the engine's pooled memory.
+constexpr std::size_t most_backlog_bytes = std::size_t{256} << 20U;
 
 }  // namespace
 
-template <typename Step>
-bool Delivery::attempt(std::string_view what, Step step) {
+Delivery::Delivery(const PipelineHooks& hooks, std::size_t buffer_bytes)
+    : hooks_(hooks),
+      steps_(
+          std::min(buffer_bytes, most_backlog_bytes), [this](Patterns output) { publish_later(std::move(output)); },
+          [this](const std::exception& error) { note_failure("post-processing", error); }) {}
+
+void Delivery::note_failure(std::string_view what, const std::exception& error) {
+  const std::string text = fmt::format("{} failed: {}", what, error.what());
+  const std::scoped_lock lock(failure_mutex_);
+  if (end_.error != text) error_log_.write(log::Level::error, fmt::format("series {}: {}", end_.id.series, text));
+  if (!end_.error) end_.error = text;
+  end_.complete = false;
+}
+
+template <typename Work>
+bool Delivery::attempt(std::string_view what, Work work) {
   try {
-    step();
+    work();
     return true;
   } catch (const std::exception& error) {
-    const std::string text = fmt::format("{} failed: {}", what, error.what());
-    if (end_.error != text) error_log_.write(log::Level::error, fmt::format("series {}: {}", end_.id.series, text));
-    if (!end_.error) end_.error = text;
-    end_.complete = false;
+    note_failure(what, error);
     return false;
   }
 }
 
 template <typename Call>
 void Delivery::tell_sinks(Call call) {
+  const std::scoped_lock lock(sinks_mutex_);
   for (const auto& sink : hooks_.sinks) attempt("an output", [&] { call(*sink); });
 }
 
@@ -127,21 +121,24 @@ void Delivery::operator()(const Ending& ending) {
 
 void Delivery::switch_recipe(const ReducedBatch& batch) {
   finish_recipe();
-  reducer_ = batch.recipe->start_series();
+  std::shared_ptr<const Graph> graph(batch.recipe, &batch.recipe->graph());
+  if (hooks_.operators) {
+    const auto extended = std::make_shared<Graph>(*graph);
+    hooks_.operators->add_to(*extended, end_.id, batch.saturation);
+    graph = extended;
+  }
+  steps_.begin(std::move(graph));
   recipe_ = batch.recipe;
   config_ = batch.config;
   tell_sinks([&](Sink& sink) { sink.use_recipe(recipe_, config_); });
 }
 
 void Delivery::finish_recipe() {
-  if (!reducer_) return;
+  if (!recipe_) return;
   attempt("summing frames", [&] {
-    std::vector<Patterns> sums = reducer_->finish();
-    for (Patterns& sum : sums) uncorrected_.mark(sum);
+    std::vector<Patterns> sums = steps_.finish();
     if (!sums.empty()) publish({}, sums);
   });
-  reducer_ = nullptr;
-  uncorrected_ = {};
   recipe_ = nullptr;
 }
 
@@ -155,37 +152,50 @@ void Delivery::deliver_rows(ReducedBatch& batch, std::size_t first, std::size_t 
   std::vector<Patterns> outputs;
   const bool processed = attempt("post-processing", [&] {
     if (batch.recipe != recipe_) switch_recipe(batch);
-    doubts_ = batch.doubts;
+    if (doubts_ != batch.doubts) {
+      const std::scoped_lock lock(sinks_mutex_);
+      doubts_ = batch.doubts;
+    }
     end_.doubts.insert(doubts_.begin(), doubts_.end());
     std::vector<BatchResult> part;
     const bool whole = count == batch.frames.size();
     if (!whole) {
       for (const BatchResult& result : batch.outcome.results) part.push_back(slice_rows(result, first, count));
     }
-    outputs = reducer_->add(frames, whole ? batch.outcome.results : part);
-    if (batch.outcome.uncorrected) uncorrected_.note(frames, *batch.outcome.uncorrected);
-    for (Patterns& output : outputs) uncorrected_.mark(output);
-    for (const Patterns& extra : batch.outcome.extra) {
-      outputs.push_back(with_frame_columns(slice_rows(extra, first, count), frames));
-    }
+    EngineRows rows(frames, whole ? batch.outcome.results : part, batch.outcome.uncorrected);
+    if (hooks_.operators) hooks_.operators->attach(batch.outcome, first, rows);
+    outputs = steps_.add(rows);
   });
   if (!processed) {
-    refuse(frames, {.reason = "engine_error", .detail = *end_.error});
+    std::unique_lock lock(failure_mutex_);
+    const Refusal refusal{.reason = "engine_error", .detail = end_.error.value_or("")};
+    lock.unlock();
+    refuse(frames, refusal);
     return;
   }
   publish(frames, outputs);
   end_.counts.reduced += count;
   if (batch.outcome.uncorrected.value_or(false)) end_.uncorrected += count;
   hooks_.observer->frames_delivered(arrivals, std::chrono::steady_clock::now() - began);
+  attempt("post-processing", [&] { steps_.pass_on(); });
 }
 
 void Delivery::publish(std::span<const FrameInfo> frames, std::vector<Patterns>& outputs) {
-  for (Patterns& output : outputs) {
-    output.id = end_.id;
-    output.config = config_;
-    output.doubts = doubts_;
-  }
+  for (Patterns& output : outputs) label(output);
   tell_sinks([&](Sink& sink) { sink.add(frames, outputs); });
+}
+
+void Delivery::publish_later(Patterns output) {
+  std::unique_lock lock(sinks_mutex_);
+  label(output);
+  lock.unlock();
+  tell_sinks([&](Sink& sink) { sink.add_later(output); });
+}
+
+void Delivery::label(Patterns& output) const {
+  output.id = end_.id;
+  output.config = config_;
+  output.doubts = doubts_;
 }
 
 void Delivery::refuse(std::span<const FrameInfo> frames, const Refusal& refusal) {

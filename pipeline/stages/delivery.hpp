@@ -2,14 +2,16 @@
 
 #include "core/log.hpp"
 #include "pipeline/stages/job.hpp"
-#include "pipeline/stages/uncorrected_frames.hpp"
+#include "pipeline/stages/step_runner.hpp"
 
 namespace ringstream::stages {
 
-/// The ordered stage: turns engine results into outputs, hands them to the sinks, and keeps each series' counts.
+/// The ordered stage: takes engine results through the steps to the sinks, and keeps each series' counts.
 class Delivery {
  public:
-  explicit Delivery(const PipelineHooks& hooks) : hooks_(hooks) {}
+  Delivery(const PipelineHooks& hooks, std::size_t buffer_bytes);
+
+  StepRunner& steps() { return steps_; }
 
   void operator()(const SeriesStart& start);
   void operator()(const OverdueStart& overdue);
@@ -21,8 +23,9 @@ class Delivery {
 
  private:
   /// A failure becomes the series' error and stops nothing else.
-  template <typename Step>
-  bool attempt(std::string_view what, Step step);
+  template <typename Work>
+  bool attempt(std::string_view what, Work work);
+  void note_failure(std::string_view what, const std::exception& error);
   template <typename Call>
   void tell_sinks(Call call);
   template <typename Call>
@@ -33,12 +36,20 @@ class Delivery {
   void finish_recipe();
   void deliver_rows(ReducedBatch& batch, std::size_t first, std::size_t count);
   void publish(std::span<const FrameInfo> frames, std::vector<Patterns>& outputs);
+  void publish_later(Patterns output);
+  void label(Patterns& output) const;
   void refuse(std::span<const FrameInfo> frames, const Refusal& refusal);
   void lose(const LostFrame& frame);
 
   const PipelineHooks& hooks_;
   log::Throttle rejection_log_;
   log::Throttle error_log_;
+
+  // The steps' threads publish too.
+  /// For calls of the sinks, and `doubts_`.
+  std::mutex sinks_mutex_;
+  /// For `end_.error` and `end_.complete`.
+  std::mutex failure_mutex_;
 
   SeriesEnd end_;
   bool lost_a_frame_ = false;
@@ -47,8 +58,7 @@ class Delivery {
   std::uint64_t config_ = 0;
   Doubts doubts_;
   std::shared_ptr<const Recipe> recipe_;
-  std::unique_ptr<SeriesReducer> reducer_;
-  UncorrectedFrames uncorrected_;
+  StepRunner steps_;
 };
 
 }  // namespace ringstream::stages

@@ -1,52 +1,16 @@
 #include "pipeline/stages/engine_guard.hpp"
 
-#include <algorithm>
-
 #include "core/errors.hpp"
 
-namespace ringstream {
+namespace ringstream::stages {
 
-BatchOutcome reduce_batch(const BatchWork& work) {
-  BatchOutcome outcome;
-  for (std::size_t index = 0; index < work.batches.size(); ++index) {
-    outcome.results.push_back(work.worker.reduce(work.recipe.plans()[index].plan, work.batches[index], Memory::host));
-  }
-  return outcome;
-}
-
-namespace stages {
-namespace {
-
-bool fits_batch(const Array& array, std::size_t frames) {
-  std::size_t bytes = size_of(array.type);
-  for (const std::size_t length : array.shape) bytes *= length;
-  return array.data.memory() == Memory::host && array.data.size() == bytes && array.dims.size() == array.shape.size() &&
-         (!array.per_frame() || array.shape.front() == frames);
-}
-
-/// A hook is other people's code, and what it returns is sliced and published.
-void check_outcome(const BatchOutcome& outcome, const BatchWork& work) {
-  const std::size_t frames = work.frames.size();
-  const auto covers_batch = [frames](const BatchResult& result) { return result.faults.size() == frames; };
-  if (outcome.results.size() != work.batches.size() || !std::ranges::all_of(outcome.results, covers_batch)) {
-    throw Error("the results do not cover the batch of {} frames", frames);
-  }
-  for (const Patterns& extra : outcome.extra) {
-    for (const Array& array : extra.arrays) {
-      if (fits_batch(array, frames)) continue;
-      throw Error("array {} of {} does not fit its shape or the batch of {} frames", array.name, extra.name, frames);
-    }
-  }
-}
-
-}  // namespace
-
-EngineGuard::EngineGuard(std::shared_ptr<Engine> engine, const PipelineOptions& options, BatchHook hook,
+EngineGuard::EngineGuard(std::shared_ptr<Engine> engine, const PipelineOptions& options, const Operators* operators,
                          PipelineObserver& observer)
     : engine_(std::move(engine)),
       options_(options),
-      hook_(hook ? std::move(hook) : BatchHook(reduce_batch)),
-      observer_(observer) {}
+      operators_(operators),
+      observer_(observer),
+      spare_(options.spare_engine) {}
 
 EngineGuard::Workers EngineGuard::make_workers() {
   if (hung_ > 0) return {};
@@ -64,8 +28,7 @@ BatchOutcome EngineGuard::run_on(Engine& engine, std::unique_ptr<Worker>& worker
   std::unique_ptr<Worker> in_use = worker ? std::move(worker) : engine.make_worker();
   const BatchWork work{assignment.id, frames, *assignment.recipe, assignment.batches, engine, *in_use};
   const auto began = Clock::now();
-  BatchOutcome outcome = hook_(work);
-  check_outcome(outcome, work);
+  BatchOutcome outcome = operators_ != nullptr ? operators_->reduce(work) : reduce_batch(work);
   observer_.batch_reduced(frames.size(), Clock::now() - began);
   worker = std::move(in_use);
   return outcome;
@@ -138,5 +101,4 @@ std::optional<std::string> EngineGuard::error() const {
   return error_;
 }
 
-}  // namespace stages
-}  // namespace ringstream
+}  // namespace ringstream::stages

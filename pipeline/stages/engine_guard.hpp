@@ -17,7 +17,7 @@ class EngineGuard {
     std::unique_ptr<Worker> spare;
   };
 
-  EngineGuard(std::shared_ptr<Engine> engine, const PipelineOptions& options, BatchHook hook,
+  EngineGuard(std::shared_ptr<Engine> engine, const PipelineOptions& options, const Operators* operators,
               PipelineObserver& observer);
 
   /// Made ahead, so that the first batch does not wait for it.
@@ -45,7 +45,8 @@ class EngineGuard {
 
   const std::shared_ptr<Engine> engine_;
   const PipelineOptions options_;
-  const BatchHook hook_;
+  /// May be null.
+  const Operators* operators_;
   PipelineObserver& observer_;
   log::Throttle failure_log_;
 

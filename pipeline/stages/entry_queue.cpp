@@ -79,7 +79,7 @@ bool EntryQueue::merge_into_last(const Entry& entry) {
   return continues;
 }
 
-void EntryQueue::push_other(Entry entry) {
+void EntryQueue::push_event(Entry entry) {
   std::unique_lock lock(mutex_);
   if (merge_into_last(entry)) return;
   freed_.wait(lock, [this] { return other_bytes_ < reserve_; });
@@ -116,7 +116,7 @@ EntryQueue::Taken EntryQueue::take(std::size_t most) {
   Taken taken{.overdue = drop_from_ && Clock::now() >= *drop_from_};
   if (!std::holds_alternative<Frame>(entries_.front())) {
     other_bytes_ -= other_entry_bytes(entries_.front());
-    taken.other = std::move(entries_.front());
+    taken.event = std::move(entries_.front());
     entries_.pop_front();
     freed_.notify_all();
     return taken;

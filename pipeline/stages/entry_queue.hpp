@@ -17,10 +17,10 @@ class EntryQueue {
  public:
   using Clock = std::chrono::steady_clock;
 
-  /// A run of frames stored alike, or else one other entry.
+  /// A run of frames stored alike, or else one event: any entry that is no frame.
   struct Taken {
     std::vector<Frame> frames;
-    std::optional<Entry> other;
+    std::optional<Entry> event;
     /// Stay counted until `release`.
     std::size_t frame_bytes = 0;
     /// The time set by `drop_from` has come.
@@ -33,7 +33,7 @@ class EntryQueue {
   /// False if the frame is shed.
   [[nodiscard]] bool push_frame(Frame&& frame);
   /// These are never shed, so they wait once they have used up a reserve beyond the capacity.
-  void push_other(Entry entry);
+  void push_event(Entry entry);
   /// How many entries were ever queued.
   [[nodiscard]] std::uint64_t pushed() const;
 

@@ -3,6 +3,7 @@
 #include <optional>
 #include <variant>
 
+#include "pipeline/operators/operators.hpp"
 #include "pipeline/pipeline.hpp"
 
 namespace ringstream::stages {
@@ -36,6 +37,7 @@ struct ReducedBatch {
   std::shared_ptr<const Recipe> recipe;
   std::uint64_t config = 0;
   Doubts doubts;
+  std::optional<std::uint32_t> saturation;
   BatchOutcome outcome;
   /// Instead of an outcome.
   std::optional<Refusal> refusal;

@@ -8,6 +8,7 @@
 #include "core/errors.hpp"
 #include "core/log.hpp"
 #include "core/stop_scope.hpp"
+#include "products/products.hpp"
 #include "reduce/engine/plan_memory.hpp"
 #include "reduce/engine/valid_values.hpp"
 #include "reduce/recipe/pixel_meaning.hpp"

@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "core/errors.hpp"
-#include "pipeline/settings/reduction_keys.hpp"
+#include "products/settings/keys.hpp"
 #include "python/extension/bindings.hpp"
 #include "server/service.hpp"
 #include "settings/windows.hpp"

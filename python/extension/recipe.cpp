@@ -74,15 +74,14 @@ class Reductions {
              const SeriesHeader& header, std::size_t threads)
       : request_(read_reduction_request(
             settings_from(file, json, reduction_keys()),
-            {.mask = image_from<double>(mask), .flat = image_from<double>(flat), .dark = image_from<double>(dark)})),
-        header_(header),
-        threads_(threads) {
+            {.mask = image_from<double>(mask), .flat = image_from<double>(flat), .dark = image_from<double>(dark)})) {
     if (!request_->geometry && needs_geometry(*request_)) throw InputError("these reductions need a PONI file");
     const std::optional<Shape> frame = shape ? shape_from(*shape) : expected_shape(*request_);
     if (!frame) throw InputError("the calibration does not tell the size of a frame; give shape=(rows, columns)");
     check_shape(*frame);
     shape_ = *frame;
-    recipe_ = compile(request_);
+    ThreadPool pool(threads);
+    recipe_ = compile_recipe(request_, header, shape_, pool);
     if (recipe_->plans().size() > 1) throw InputError("a Reducer reads one channel; make one for each");
     require_memory_for_plans({&recipe_->plans().front().plan, 1}, {});
   }
@@ -90,12 +89,10 @@ class Reductions {
   [[nodiscard]] ShapePair shape() const { return {shape_.rows, shape_.columns}; }
   [[nodiscard]] SharedPlan plan() const { return {recipe_->plans().front().plan, request_}; }
   [[nodiscard]] std::vector<std::string> monitors() const { return monitor_names(*request_); }
+  [[nodiscard]] std::vector<std::string> value_names() const { return needed_values(*request_); }
 
   [[nodiscard]] bool needs_exposure() const {
-    return std::ranges::any_of(request_->reductions, [](const Reduction& reduction) {
-      const auto* binned = std::get_if<BinnedRequest>(&reduction.what);
-      return binned != nullptr && binned->normalize_by.exposure;
-    });
+    return std::ranges::any_of(request_->reductions, [](const Reduction& one) { return one.needs.exposure; });
   }
 
   [[nodiscard]] std::vector<Patterns> layouts() const {
@@ -106,17 +103,16 @@ class Reductions {
 
   /// A plan whose one integration gives the sums of a reduction.
   [[nodiscard]] SharedPlan plan_of_sums(const std::string& name) const {
-    auto alone = std::make_shared<ReductionRequest>(*request_);
-    std::erase_if(alone->reductions, [&](const Reduction& reduction) { return reduction.name != name; });
-    auto& what = alone->reductions.at(0).what;
-    if (std::holds_alternative<StatisticsRequest>(what)) throw InputError("'{}' has no bins to sum over", name);
-    if (auto* binned = std::get_if<BinnedRequest>(&what)) {
-      binned->sums = true;
-      binned->normalize_by = {};
-      binned->background.reset();
-      if (std::holds_alternative<Mean>(binned->statistic)) binned->errors = ErrorModel::none;
-    }
-    return {compile(alone)->plans().front().plan, request_};
+    const auto output = std::ranges::find(recipe_->outputs(), name, &OutputDescription::name);
+    if (output == recipe_->outputs().end() || !output->integration)
+      throw InputError("'{}' has no bins to sum over", name);
+    const Plan& whole = *recipe_->plans().front().plan;
+    Integration integration = whole.integrations[*output->integration];
+    integration.sums = true;
+    if (std::holds_alternative<Mean>(integration.statistic)) integration.errors = ErrorModel::none;
+    const Plan alone{
+        .shape = whole.shape, .mask = whole.mask, .integrations = {integration}, .rows_reversed = whole.rows_reversed};
+    return {std::make_shared<const Plan>(alone), request_};
   }
 
   /// Treats the batch as a series. A sum over frames may come in two parts.
@@ -127,21 +123,11 @@ class Reductions {
       frames[index] = {.number = index, .exposure = exposure.at(index)};
       for (const auto& [name, column] : values) frames[index].values[name] = column.at(index);
     }
-    const std::unique_ptr<SeriesReducer> series = recipe_->start_series();
-    std::vector<Patterns> all = series->add(frames, {&result, 1});
-    std::ranges::move(series->finish(), std::back_inserter(all));
-    return all;
+    return products_of_series(*recipe_, frames, {&result, 1});
   }
 
  private:
-  [[nodiscard]] std::shared_ptr<const Recipe> compile(const std::shared_ptr<const ReductionRequest>& request) const {
-    ThreadPool pool(threads_);
-    return compile_recipe(request, header_, shape_, pool, recipe_.get());
-  }
-
   std::shared_ptr<const ReductionRequest> request_;
-  SeriesHeader header_;
-  std::size_t threads_;
   Shape shape_;
   std::shared_ptr<const Recipe> recipe_;
 };
@@ -179,6 +165,7 @@ void bind_recipe(nb::module_& module) {
       .def_prop_ro("shape", &Reductions::shape)
       .def_prop_ro("plan", &Reductions::plan)
       .def_prop_ro("monitors", &Reductions::monitors)
+      .def_prop_ro("value_names", &Reductions::value_names)
       .def_prop_ro("needs_exposure", &Reductions::needs_exposure)
       .def_prop_ro("layouts", &Reductions::layouts)
       .def("plan_of_sums", &Reductions::plan_of_sums, WithoutGil())

@@ -76,8 +76,8 @@ void bind_service(nb::module_& module) {
                                 std::move(input),
                                 integrate,
                                 publish,
-                                OperatorGraph::Seconds(timeout),
-                                OperatorGraph::Seconds(warm_up)};
+                                Operators::Seconds(timeout),
+                                Operators::Seconds(warm_up)};
       });
 
   nb::class_<OperatorService>(module, "Service")

@@ -89,6 +89,8 @@ class CalibratedReductions:
     ) -> dict[str, Patterns]:
         if missing := [name for name in self._native.monitors if name not in values]:
             raise InputError(f"frames are normalized by {missing[0]}; pass values={{'{missing[0]}': ...}}")
+        if missing := [name for name in self._native.value_names if name not in values]:
+            raise InputError(f"a reduction reads the value {missing[0]}; pass values={{'{missing[0]}': ...}}")
         if exposure is None and self._native.needs_exposure:
             raise InputError("frames are normalized by their exposure; pass exposure=...")
         exposures = _per_frame("exposure", np.nan if exposure is None else exposure, count)

@@ -151,6 +151,7 @@ class Reductions:
     shape: list[int]
     plan: Plan
     monitors: list[str]
+    value_names: list[str]
     needs_exposure: bool
     layouts: list[Patterns]
     def __init__(

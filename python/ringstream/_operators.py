@@ -36,7 +36,9 @@ class StreamHandle(int):
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """What an operator is called with: one or more frames of one series. Batches come in no fixed order.
+    """What an operator is called with: one or more frames of one series.
+
+    Batches come in frame order, except to an operator that is integrated and to those that it reads.
 
     The arrays are complete and the operator's own, to overwrite or keep.
 

@@ -47,10 +47,9 @@ void doubt_calibration(const Geometry& geometry, Trust trust, const SeriesHeader
 
 void warn_of_second_flat(const ReductionRequest& request, std::vector<std::string>& warnings) {
   for (const Reduction& reduction : request.reductions) {
-    const auto* binned = std::get_if<BinnedRequest>(&reduction.what);
-    if (!binned || !binned->corrections.flat) continue;
+    if (!reduction.needs.flat) continue;
     std::string warning = fmt::format("the detector has already applied its own flat field, and {} is applied on top",
-                                      binned->corrections.flat.origin);
+                                      reduction.needs.flat.origin);
     if (std::ranges::find(warnings, warning) == warnings.end()) warnings.push_back(std::move(warning));
   }
 }

@@ -57,7 +57,7 @@ class PixelTableBuilder {
                                               const std::shared_ptr<const Mask>& mask);
   double largest_two_theta();
 
-  [[nodiscard]] const Mask& static_mask() const { return tables_.static_mask; }
+  [[nodiscard]] const PixelTables& tables() const { return tables_; }
   PixelTables finish() && { return std::move(tables_); }
 
  private:

@@ -17,6 +17,8 @@ namespace ringstream {
 
 /// What the user asked for, with every file loaded: see request.hpp.
 struct ReductionRequest;
+/// The steps that turn the engine's results into products: see products/graph.hpp.
+struct Graph;
 
 /// What is known of a frame beside its pixels.
 struct FrameInfo {
@@ -39,12 +41,16 @@ struct OutputDescription {
   std::optional<Array> azimuth_edges;
   bool solid_angle_applied = false;
   std::optional<double> polarization;
-  bool normalization_applied = false;
   /// The beamline values that it is normalized by.
   std::vector<std::string> monitors;
+  /// Which of its plan's integrations it comes from, if any.
+  std::optional<std::size_t> integration;
   /// Its own settings with the defaults filled in, as a JSON object.
   std::string settings_json;
 };
+
+/// For an operator's result, which no recipe describes: its name and layout, and whether its rows are sums.
+OutputDescription describe_by_arrays(const Patterns& patterns);
 
 /// The plan for one of the detector's channels.
 struct ChannelPlan {
@@ -74,18 +80,6 @@ struct Provenance {
   std::vector<ReductionSources> sources;
 };
 
-/// Turns one series' engine results into outputs. Takes batches in frame order, from one thread at a time.
-class SeriesReducer {
- public:
-  virtual ~SeriesReducer() = default;
-
-  /// `results` has one host result for each `Recipe::plans()`. Frames with a fault in any of them are left out.
-  /// The caller fills in `id` and `config`. Arrays may share the results' pooled memory: copy what is kept for long.
-  virtual std::vector<Patterns> add(std::span<const FrameInfo> frames, std::span<const BatchResult> results) = 0;
-  /// What was held back: the sums over frames.
-  virtual std::vector<Patterns> finish() = 0;
-};
-
 /// A request compiled for one frame shape and one header. Immutable.
 class Recipe {
  public:
@@ -100,19 +94,15 @@ class Recipe {
   [[nodiscard]] virtual Doubts doubts(const SeriesHeader& header) const = 0;
   /// What a user should hear about such a series: the doubts, a second flat field, an empty region.
   [[nodiscard]] virtual std::vector<std::string> warnings(const SeriesHeader& header) const = 0;
-  /// The recipe must outlive it.
-  [[nodiscard]] virtual std::unique_ptr<SeriesReducer> start_series() const = 0;
+  [[nodiscard]] virtual const Graph& graph() const = 0;
 };
-
-/// Throws `InputError` if such frames cannot be reduced. What `previous` shares with the new recipe is reused.
-std::shared_ptr<const Recipe> compile_recipe(const std::shared_ptr<const ReductionRequest>& request,
-                                             const SeriesHeader& header, Shape frame, ThreadPool& pool,
-                                             const Recipe* previous = nullptr);
 
 /// The frame shape that the calibration or a mask implies, which lets a recipe be compiled before the first series.
 std::optional<Shape> expected_shape(const ReductionRequest& request);
 
 /// The beamline values that the request normalizes by.
 std::vector<std::string> monitor_names(const ReductionRequest& request);
+/// Those, and all other beamline values that its products read.
+std::vector<std::string> needed_values(const ReductionRequest& request);
 
 }  // namespace ringstream

@@ -5,6 +5,22 @@
 #include "reduce/recipe/recipe.hpp"
 
 namespace ringstream {
+namespace {
+
+void add_new_names(const std::vector<std::string>& more, std::vector<std::string>& names) {
+  for (const std::string& name : more) {
+    if (std::ranges::find(names, name) == names.end()) names.push_back(name);
+  }
+}
+
+}  // namespace
+
+OutputDescription describe_by_arrays(const Patterns& patterns) {
+  // A sum's stamps stand in this order, and an operator's own arrays follow the stamps.
+  const std::vector<Array>& arrays = patterns.arrays;
+  const bool of_sums = arrays.size() > 5 && arrays[3].name == "last_frame" && arrays[4].name == "frame_count";
+  return {.name = patterns.name, .layout = patterns, .row_per_frame = !of_sums};
+}
 
 std::vector<std::string> RegionsRequest::names() const {
   std::vector<std::string> all;
@@ -15,27 +31,19 @@ std::vector<std::string> RegionsRequest::names() const {
 }
 
 bool needs_geometry(const ReductionRequest& request) {
-  const auto is_ring = [](const Region& region) { return std::holds_alternative<Ring>(region.area); };
-  return std::ranges::any_of(request.reductions, [&](const Reduction& reduction) {
-    const auto* regions = std::get_if<RegionsRequest>(&reduction.what);
-    return regions ? std::ranges::any_of(regions->regions, is_ring)
-                   : std::holds_alternative<BinnedRequest>(reduction.what);
-  });
+  return std::ranges::any_of(request.reductions, [](const Reduction& one) { return !one.needs.units.empty(); });
 }
 
 std::vector<ImageShape> image_shapes(const ReductionRequest& request) {
   std::vector<ImageShape> shapes;
   const auto add = [&](const auto& given) {
-    if (given) shapes.push_back({given.origin, given.image->shape});
+    if (given) shapes.push_back({given.origin, given.image->shape, given.field});
   };
   add(request.mask);
   for (const Reduction& reduction : request.reductions) {
-    if (const auto* binned = std::get_if<BinnedRequest>(&reduction.what)) {
-      add(binned->corrections.flat);
-      add(binned->corrections.dark);
-    } else if (const auto* regions = std::get_if<RegionsRequest>(&reduction.what)) {
-      add(regions->labels);
-    }
+    add(reduction.needs.flat);
+    add(reduction.needs.dark);
+    add(reduction.needs.labels);
   }
   return shapes;
 }
@@ -48,13 +56,13 @@ std::optional<Shape> expected_shape(const ReductionRequest& request) {
 
 std::vector<std::string> monitor_names(const ReductionRequest& request) {
   std::vector<std::string> names;
-  for (const Reduction& reduction : request.reductions) {
-    const auto* binned = std::get_if<BinnedRequest>(&reduction.what);
-    if (!binned) continue;
-    for (const std::string& name : binned->normalize_by.monitor) {
-      if (std::ranges::find(names, name) == names.end()) names.push_back(name);
-    }
-  }
+  for (const Reduction& reduction : request.reductions) add_new_names(reduction.needs.monitors, names);
+  return names;
+}
+
+std::vector<std::string> needed_values(const ReductionRequest& request) {
+  std::vector<std::string> names = monitor_names(request);
+  for (const Reduction& reduction : request.reductions) add_new_names(reduction.needs.values, names);
   return names;
 }
 

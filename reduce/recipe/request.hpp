@@ -19,6 +19,8 @@ struct UserImage {
   /// Names it in messages: "the flat field flat.edf".
   std::string origin;
   std::shared_ptr<const Image<T>> image;
+  /// The setting that names it, as a `SettingError` has it.
+  std::string field;
 
   explicit operator bool() const { return image != nullptr; }
   friend bool operator==(const UserImage& a, const UserImage& b) {
@@ -37,60 +39,6 @@ struct Corrections {
   UserImage<float> dark;
 
   friend bool operator==(const Corrections&, const Corrections&) = default;
-};
-
-struct RegionReference {
-  std::string reduction;
-  std::string region;
-};
-
-/// What each frame is divided by: the product of all that are set.
-struct FrameNormalization {
-  /// The names of the beamline values whose product is the monitor.
-  std::vector<std::string> monitor;
-  bool exposure = false;
-  std::optional<RegionReference> region;
-
-  [[nodiscard]] bool any() const { return !monitor.empty() || exposure || region; }
-};
-
-/// A measured pattern, in order of rising position.
-struct Curve {
-  std::vector<double> position;
-  std::vector<double> intensity;
-  /// Empty if the file has none.
-  std::vector<double> sigma;
-  /// Empty if the file does not say.
-  std::string unit;
-};
-
-struct Background {
-  std::string origin;
-  /// The file's, from which `curve` was read.
-  std::string text;
-  Curve curve;
-  double scale = 1;
-};
-
-struct PeakRequest {
-  /// The bins at each end of the window that the straight background passes through.
-  std::size_t baseline_bins = 0;
-};
-
-/// A pattern, profile, cake or map, or the peak in a pattern.
-struct BinnedRequest {
-  BinningRequest binning;
-  /// The unit of the radial range or edges in `binning`, if that is not the axis's own.
-  std::string window_unit;
-  Corrections corrections;
-  ErrorModel errors = ErrorModel::none;
-  Statistic statistic;
-  bool sums = false;
-  FrameNormalization normalize_by;
-  /// If set, a row is the sum over this many frame numbers; 0 means the whole series.
-  std::optional<std::uint64_t> sum_frames;
-  std::optional<Background> background;
-  std::optional<PeakRequest> peak;
 };
 
 /// From `first` up to, and not including, `end`.
@@ -138,15 +86,35 @@ struct RegionsRequest {
   friend bool operator==(const RegionsRequest&, const RegionsRequest&) = default;
 };
 
-struct StatisticsRequest {
-  double cut = 0;
+/// All that a reduction depends on, so that nothing outside its own file has to know its kind.
+struct ReductionNeeds {
+  /// False if it is made from other products alone.
+  bool pixels = true;
+  /// The other reductions that it reads.
+  std::vector<std::string> products;
+  /// The radial units in which it must know where the pixels lie.
+  std::vector<std::string> units;
+  /// The beamline values that it divides by, and those that it reads otherwise.
+  std::vector<std::string> monitors;
+  std::vector<std::string> values;
+  bool exposure = false;
+  /// Its intensities are not corrected for polarization.
+  bool unpolarized = false;
+  UserImage<float> flat;
+  UserImage<float> dark;
+  UserImage<std::uint32_t> labels;
+  std::string background_text;
 };
+
+/// What a reduction of one kind computes: see products/product.hpp.
+class Product;
 
 struct Reduction {
   std::string name;
   /// Empty means the first in each message.
   std::string channel;
-  std::variant<BinnedRequest, RegionsRequest, StatisticsRequest> what;
+  std::shared_ptr<const Product> product;
+  ReductionNeeds needs;
   /// Its table of settings with the defaults filled in.
   std::string settings_json;
 };
@@ -185,6 +153,7 @@ bool needs_geometry(const ReductionRequest& request);
 struct ImageShape {
   std::string origin;
   Shape shape;
+  std::string field;
 };
 
 /// The shapes of the request's masks, flats, darks and label images, each of which a frame must have.

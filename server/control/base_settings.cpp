@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "pipeline/settings/reduction_files.hpp"
-#include "pipeline/settings/reduction_keys.hpp"
-#include "pipeline/settings/reduction_layers.hpp"
+#include "products/settings/files.hpp"
+#include "products/settings/keys.hpp"
+#include "products/settings/layers.hpp"
 #include "server/service.hpp"
 #include "settings/schema.hpp"
 #include "settings/windows.hpp"

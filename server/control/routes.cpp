@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "core/version.hpp"
-#include "pipeline/settings/reduction_keys.hpp"
+#include "products/products.hpp"
 #include "server/service.hpp"
 #include "settings/merge_patch.hpp"
 #include "settings/schema.hpp"

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "pipeline/hooks.hpp"
+#include "products/rows.hpp"
 
 namespace ringstream::live {
 namespace {

@@ -48,6 +48,7 @@ void LiveStore::use_recipe(const std::shared_ptr<const Recipe>& recipe, std::uin
   if (overview_.start) overview_.header = overview_.start->header;
   overview_version_ = ++changes_;
   if (recipe == overview_.recipe && config == overview_.config) return;
+  values_from_.clear();
   std::vector<Kept> before = std::exchange(kept_, {});
   for (const OutputDescription& output : recipe->outputs()) {
     const auto found = std::ranges::find(before, output.name, &Kept::name);
@@ -66,15 +67,12 @@ void LiveStore::use_recipe(const std::shared_ptr<const Recipe>& recipe, std::uin
 
 void LiveStore::add(std::span<const FrameInfo> frames, std::span<const Patterns> patterns) {
   const std::scoped_lock lock(mutex_);
-  // Every reduction of single frames carries the same beamline values.
-  bool values_wanted = true;
+  const auto is_value = [](const Array& array) { return array.name.starts_with("value_"); };
   for (const Patterns& one : patterns) {
     if (row_count(one) == 0) continue;
-    keep(one, values_wanted);
+    if (values_from_.empty() && std::ranges::any_of(one.arrays, is_value)) values_from_ = one.name;
+    keep(one, one.name == values_from_);
     note_doubts(one);
-    values_wanted = values_wanted && std::ranges::none_of(one.arrays, [](const Array& array) {
-                      return array.name.starts_with("value_");
-                    });
   }
   if (frames.empty()) return;
   progress_.reduced += frames.size();
@@ -84,7 +82,8 @@ void LiveStore::add(std::span<const FrameInfo> frames, std::span<const Patterns>
 
 void LiveStore::keep(const Patterns& patterns, bool with_beamline_values) {
   auto kept = std::ranges::find(kept_, patterns.name, &Kept::name);
-  if (kept == kept_.end()) kept = kept_.insert(kept, {.name = patterns.name});
+  if (kept == kept_.end())
+    kept = kept_.insert(kept, {.name = patterns.name, .row_per_frame = describe_by_arrays(patterns).row_per_frame});
   const bool restart = !kept->keeper || !kept->keeper->continues_with(patterns);
   if (restart) kept->keeper.emplace(patterns, kept->row_per_frame, waterfall_budget / kept_.size());
   const std::size_t trends = kept->keeper->history().trends.size();

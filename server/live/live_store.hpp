@@ -94,6 +94,8 @@ class LiveStore final : public Sink {
   std::uint64_t overview_version_ = 1;
   Overview overview_;
   std::vector<Kept> kept_;
+  /// Every reduction of single frames carries the same beamline values, so only this one's are shown.
+  std::string values_from_;
   /// The reductions asked for since the last change.
   std::optional<std::set<std::string>> requested_names_;
   Progress progress_;

@@ -100,14 +100,20 @@ void Publisher::use_request(const ReductionRequest& request) {
 void Publisher::use_recipe(const std::shared_ptr<const Recipe>& recipe, std::uint64_t /*config*/) {
   const std::scoped_lock lock(mutex_);
   delivered_names_.clear();
-  for (const OutputDescription& output : recipe->outputs()) delivered_names_.insert(output.name);
+  per_frame_names_.clear();
+  for (const OutputDescription& output : recipe->outputs()) {
+    delivered_names_.insert(output.name);
+    if (output.row_per_frame) per_frame_names_.insert(output.name);
+  }
 }
 
 void Publisher::add(std::span<const FrameInfo> /*frames*/, std::span<const Patterns> patterns) {
   for (const Patterns& output : patterns) publish_rows(output);
   if (patterns.empty()) return;
   // Only once their successors are there, so that a reduction that goes on is never without a result.
-  const auto outdated = [&](const auto& entry) { return entry.second.patterns.config != patterns.front().config; };
+  const auto outdated = [&](const auto& entry) {
+    return entry.second.patterns.config != patterns.front().config && !per_frame_names_.contains(entry.first);
+  };
   const std::scoped_lock lock(mutex_);
   if (std::ranges::none_of(newest_, outdated)) return;
   send_live(Clock::time_point::max());

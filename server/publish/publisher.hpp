@@ -98,6 +98,8 @@ class Publisher final : public Sink {
   /// The reductions of the frames that are being delivered, and those asked for since the last change.
   std::set<std::string> delivered_names_;
   std::optional<std::set<std::string>> requested_names_;
+  /// Those of the former that have a row for each frame.
+  std::set<std::string> per_frame_names_;
   std::jthread clock_;
 };
 

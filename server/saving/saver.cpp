@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "pipeline/saving/nexus_sink.hpp"
+#include "storage/nexus/output_data.hpp"
 
 namespace ringstream {
 namespace {
@@ -99,17 +100,28 @@ void Saver::use_recipe(const std::shared_ptr<const Recipe>& recipe, std::uint64_
 void Saver::add(std::span<const FrameInfo> frames, std::span<const Patterns> patterns) {
   if (progress_.fate == Fate::refused) report_->unsaved(frames.size());
   if (progress_.fate != Fate::queued) return;
-  // Without frames these are the series' last sums, which come once.
+  // Without frames these are the series' last sums, which come once, or rows of frames that had room.
   if (!frames.empty() && !has_room()) {
     skip(frames.front().number, frames.back().number, frames.size());
     progress_.unsaved += frames.size();
     report_->unsaved(frames.size());
     return;
   }
+  if (!frames.empty()) progress_.leaving_out = false;
   const auto results = std::make_shared<const QueuedResults>(frames, patterns);
   const nexus::Copies copies = frames.empty() ? nexus::Copies::written : affordable_copies();
   push([results, copies](nexus::NexusFile& file) { file.add(results->frames, results->patterns, copies); },
        results->bytes, frames.size());
+}
+
+void Saver::add_later(const Patterns& patterns) {
+  // These share the fate of their frames, which bounds their memory and leaves no gap in a saved frame's results.
+  const auto numbers = [&](std::string_view name) {
+    return nexus::find_array(patterns, name)->data.as<const std::uint64_t>();
+  };
+  const auto ends = numbers(describe_by_arrays(patterns).row_per_frame ? "frame" : "last_frame");
+  const auto after = progress_.left_out.upper_bound(ends.front());
+  if (after == progress_.left_out.begin() || std::prev(after)->second < ends.back()) add({}, {&patterns, 1});
 }
 
 void Saver::lose(const LostFrame& frame) {
@@ -183,6 +195,10 @@ void Saver::report_slowness(std::string_view what) {
 void Saver::skip(std::uint64_t first, std::uint64_t last, std::uint64_t count) {
   nexus::SkippedFrames& skipped = progress_.skipped;
   skipped = {.first = skipped.count == 0 ? first : skipped.first, .last = last, .count = skipped.count + count};
+  constexpr std::size_t remembered_runs = 4096;
+  const bool goes_on = std::exchange(progress_.leaving_out, true);
+  progress_.left_out[goes_on ? progress_.left_out.rbegin()->first : first] = last;
+  if (progress_.left_out.size() > remembered_runs) progress_.left_out.erase(progress_.left_out.begin());
 }
 
 void Saver::push_skipped() {

@@ -37,6 +37,7 @@ class Saver final : public Sink {
   void begin_overdue(const SeriesStart& start) override;
   void use_recipe(const std::shared_ptr<const Recipe>& recipe, std::uint64_t config) override;
   void add(std::span<const FrameInfo> frames, std::span<const Patterns> patterns) override;
+  void add_later(const Patterns& patterns) override;
   void lose(const LostFrame& frame) override;
   void end(SeriesEnd& end) override;
 
@@ -68,6 +69,10 @@ class Saver final : public Sink {
     std::uint64_t unsaved = 0;
     bool copies_left_out = false;
     nexus::SkippedFrames skipped;
+    /// The runs of frames that were left out lately, from first to last.
+    std::map<std::uint64_t, std::uint64_t> left_out;
+    /// No frame has been saved since the last of those.
+    bool leaving_out = false;
   };
 
   [[nodiscard]] bool disk_hangs() const { return thread_.busy_for() > options_.wait; }

@@ -45,8 +45,7 @@ void Entry::add_gsas_outputs(const SeriesStart* live_series) {
 
 std::optional<std::string> Entry::add(const Patterns& patterns, Copies copies) {
   if (!outputs_.contains(patterns.name)) {
-    // An operator's output, which no recipe describes.
-    add_output({.name = patterns.name, .layout = patterns}, false);
+    add_output(describe_by_arrays(patterns), false);
     set_default_plot(patterns.name);
   }
   const auto copy = gsas_copies_.find(patterns.name);

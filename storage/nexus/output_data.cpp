@@ -147,7 +147,9 @@ void OutputData::write_axes(const OutputDescription& description) {
 void OutputData::describe_plot(const Patterns& layout) {
   const Array* signal = find_array(layout, "intensity");
   for (const Array& array : layout.arrays) {
-    if (signal == nullptr && stores(array) && !is_frame_stamp(array)) signal = &array;
+    const bool of_a_sum = array.name == "last_frame" || array.name == "frame_count" || array.name == "level";
+    const bool is_stamp = is_frame_stamp(array) || (of_a_sum && !row_per_frame_);
+    if (signal == nullptr && stores(array) && !is_stamp) signal = &array;
   }
   if (signal == nullptr) return;
 

@@ -5,11 +5,11 @@
 
 #include "core/errors.hpp"
 #include "core/text_file.hpp"
-#include "pipeline/settings/reduction_curve.hpp"
 #include "protocol/text.hpp"
 #include "reduce/geometry/geometry.hpp"
 #include "server/saving/name_template.hpp"
 #include "sources/values/value_message.hpp"
+#include "storage/text/curve.hpp"
 #include "tests/fuzz/target.hpp"
 
 namespace ringstream::fuzz {

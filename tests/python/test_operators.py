@@ -88,6 +88,22 @@ def test_corrected_frames_are_integrated_and_bad_chunks_never_reach_an_operator(
     assert_identical(series["top"]["data"], np.nanmax(series["radial"]["intensity"], axis=1))
 
 
+def test_operators_read_sums_and_patterns_divided_by_a_monitor(sample, tmp_path):
+    def doubled(batch):
+        return batch.data.get() * 2
+
+    operators = [patient(doubled, "of_sum", input="summed"), patient(doubled, "of_frame", input="radial")]
+    with Live(sample, operators=operators, sum_frames=4, monitor="i0", save=tmp_path, save_wait=60) as live:
+        live.server.client.send_values({"i0": 4.0})
+        series = live.reduce(v2_series(sample.frames))
+    assert_identical(series["of_frame"]["data"], built_in(sample, sample.frames) / 2)
+    assert_identical(series["of_sum"]["data"], 2 * series["summed"]["intensity"])
+    assert list(series["of_sum"]["frame"]) == [0, 4] and list(series["of_sum"]["frame_count"]) == [4, 2]
+    with h5py.File(series.end["file"]) as file:
+        assert_identical(file["entry/of_sum/data/data"][:], series["of_sum"]["data"])
+        assert file["entry/of_sum/data"].attrs["signal"] == "data"
+
+
 def test_failing_operators_are_reported_and_the_reductions_go_on(sample, capfd):
     operators = {
         "raises": patient(lambda batch: 1 / 0),
@@ -193,7 +209,6 @@ def test_an_operator_within_its_timeout_yields_to_a_filling_buffer(sample, capfd
         ({"radial": len}, "'radial' is taken"),
         ([Operator(len, input="cake")], "reads 'cake'; expected one of frames, radial, summed"),
         ([Operator(len, input="radial", integrate=True)], "comes from the integration"),
-        ([Operator(len, input="summed")], "summed over frames"),
         ([Operator(len, integrate=True), Operator(abs, integrate=True)], "only one"),
         ([Operator(len, timeout=0)], "timeout of 0"),
         (["fft"], "expected a function"),

@@ -135,6 +135,19 @@ def test_normalizes_by_values_and_sums_over_frames(sample, device):
         reducer.patterns(sample.chunks)
 
 
+def test_frames_are_summed_by_a_value(sample):
+    reductions = {"pumped": {"sum_by": "laser"}}
+    reducer = ringstream.Reducer(sample.poni, dtype="uint16", device="cpu", bins=20, sums=True, reductions=reductions)
+    patterns = reducer.all_patterns(sample.chunks, values={"laser": [1, 0] * 3})
+    signal = patterns["radial"].sum_signal.get()
+    assert list(patterns["pumped"].level) == [0, 1]
+    assert_same(
+        patterns["pumped"].sum_signal.get(), np.array([signal[1::2].sum(axis=0), signal[::2].sum(axis=0)]), 1e-12
+    )
+    with pytest.raises(ringstream.InputError, match="reads the value laser"):
+        reducer.all_patterns(sample.chunks)
+
+
 def test_sparsify_gives_the_unmasked_pixels_above_the_cut(sample, reducer):
     sparse = reducer.sparsify(sample.chunks, 30)
     assert len(sparse) == 6

@@ -10,6 +10,7 @@
 #include "pipeline/pipeline.hpp"
 #include "pipeline/settings/reduction_settings.hpp"
 #include "protocol/text.hpp"
+#include "tests/unit/pipeline/watched_engine.hpp"
 
 namespace ringstream {
 namespace {
@@ -70,12 +71,9 @@ std::shared_ptr<RowCollector> reduced_in_groups(std::span<const Frame> frames, s
                                                 std::size_t threads, std::mt19937& random) {
   auto collector = std::make_shared<RowCollector>();
   std::mutex gate;
-  PipelineHooks hooks{.batch = [&gate](const BatchWork& work) {
-    const std::scoped_lock passing(gate);
-    return reduce_batch(work);
-  }};
-  hooks.sinks.push_back(collector);
-  Pipeline pipeline(make_cpu_engine(threads), request_of_every_kind(), {.threads = 1}, std::move(hooks));
+  const auto engine = std::make_shared<WatchedEngine>(
+      [&gate](const Batch& /*batch*/) { const std::scoped_lock passing(gate); }, threads);
+  Pipeline pipeline(engine, request_of_every_kind(), {.threads = 1}, {.sinks = {collector}});
   pipeline.begin({});
   while (!frames.empty()) {
     const std::size_t size = std::min<std::size_t>(1 + random() % largest_group, frames.size());

@@ -11,7 +11,9 @@
 #include "core/errors.hpp"
 #include "core/log.hpp"
 #include "pipeline/engine_group.hpp"
+#include "pipeline/operators/operators.hpp"
 #include "pipeline/settings/reduction_settings.hpp"
+#include "tests/unit/pipeline/watched_engine.hpp"
 
 namespace ringstream {
 namespace {
@@ -54,51 +56,90 @@ struct RecordingSink : Sink {
     std::vector<std::uint64_t> numbers(frames.size());
     std::ranges::transform(frames, numbers.begin(), &FrameInfo::number);
     for (const Patterns& output : patterns) {
-      rows[output.name] += frames.size();
+      if (output.name == "correction") continue;
       EXPECT_TRUE(std::ranges::equal(array_named(output, "frame").data.as<std::uint64_t>(), numbers));
       EXPECT_TRUE(std::ranges::equal(array_named(output, "total").data.as<double>(), numbers));
       EXPECT_EQ(output.config, configs.back());
     }
     last_values = frames.back().values;
   }
+  void add_later(const Patterns& output) override {
+    for (const std::uint64_t number : array_named(output, "frame").data.as<std::uint64_t>()) {
+      EXPECT_THAT(fates, testing::Contains(std::to_string(number)));
+      later[output.name].push_back(number);
+    }
+    EXPECT_TRUE(std::ranges::equal(array_named(output, "total").data.as<double>(),
+                                   array_named(output, "frame").data.as<std::uint64_t>()));
+    EXPECT_EQ(output.config, configs.back());
+    later_rows += array_named(output, "frame").shape.front();
+  }
   void lose(const LostFrame& frame) override { fates.push_back(fmt::format("{}:{}", frame.number, frame.reason)); }
   void end(SeriesEnd& end) override { ends.push_back(end); }
 
   std::vector<std::string> fates;
   std::vector<std::uint64_t> configs;
-  std::map<std::string, std::size_t> rows;
+  std::map<std::string, std::vector<std::uint64_t>> later;
+  std::atomic<std::size_t> later_rows = 0;
   std::map<std::string, double> last_values;
   std::vector<SeriesEnd> ends;
 };
 
-/// The CPU engine, asking for several workers and small batches.
-class ManyWorkerEngine : public Engine {
+/// Asks for several workers and small batches.
+class ManyWorkerEngine : public WatchedEngine {
  public:
-  [[nodiscard]] std::string device() const override { return "test"; }
-  [[nodiscard]] std::string description() const override { return {}; }
-  [[nodiscard]] Memory memory() const override { return Memory::host; }
+  using WatchedEngine::WatchedEngine;
   [[nodiscard]] std::size_t useful_workers() const override { return 3; }
   [[nodiscard]] std::size_t useful_batch(const Plan& /*plan*/) const override { return 7; }
-  void prepare(const std::shared_ptr<const Plan>& plan, DataType type) override { cpu_->prepare(plan, type); }
-  std::unique_ptr<Worker> make_worker() override {
-    ++workers_made_;
-    return cpu_->make_worker();
+};
+
+/// As `numbered_frame` has put it; 0 if the chunk is cut short.
+std::uint32_t first_number(const Batch& batch) {
+  std::uint32_t number = 0;
+  const Bytes chunk = batch.chunks.front();
+  if (chunk.size() == batch.format.frame_bytes()) std::memcpy(&number, chunk.last(sizeof number).data(), sizeof number);
+  return number;
+}
+
+/// Operators that give their input back, each after a call of its own function.
+class EchoingOperators {
+ public:
+  EchoingOperators() {
+    operators->count = [](std::size_t, OperatorOutcome outcome, std::size_t, Operators::Seconds) {
+      EXPECT_EQ(outcome, OperatorOutcome::done);
+    };
+    operators->must_go_on = [](const std::string&, Operators::Seconds) { return false; };
   }
-  [[nodiscard]] int workers_made() const { return workers_made_; }
-  Buffer allocate_input(std::size_t bytes) override { return cpu_->allocate_input(bytes); }
+  ~EchoingOperators() {
+    for (const auto& queue : operators->queues) queue->close();
+  }
+
+  void add(OperatorSpec spec, const std::function<void()>& before = [] {}) {
+    spec.timeout = std::chrono::minutes(1);
+    threads_.emplace_back([queue = operators->queues.emplace_back(std::make_shared<OperatorQueue>(spec)), before] {
+      const auto engine = make_cpu_engine(1);
+      const auto worker = engine->make_worker();
+      while (const auto ticket = queue->take()) {
+        before();
+        load_input(ticket->job, *worker, Memory::host);
+        store_output(ticket->job, queue->spec(), ticket->job.input.arrays, *worker);
+        queue->finish({});
+      }
+    });
+  }
+
+  const std::shared_ptr<Operators> operators = std::make_shared<Operators>();
 
  private:
-  std::shared_ptr<Engine> cpu_ = make_cpu_engine(1);
-  std::atomic<int> workers_made_ = 0;
+  std::vector<std::jthread> threads_;
 };
 
 class PipelineTest : public testing::Test {
  protected:
-  Pipeline make(PipelineOptions options = {}, PipelineHooks hooks = {}) {
+  Pipeline make(PipelineOptions options = {}, PipelineHooks hooks = {}, WatchedEngine::Watcher watcher = {}) {
     log::set_level(log::Level::error);
     options.threads = 1;
     hooks.sinks.push_back(sink);
-    return {std::make_shared<ManyWorkerEngine>(), statistics_request(), options, std::move(hooks)};
+    return {std::make_shared<ManyWorkerEngine>(std::move(watcher)), statistics_request(), options, std::move(hooks)};
   }
 
   const SeriesEnd& finish(Pipeline& pipeline) {
@@ -110,18 +151,11 @@ class PipelineTest : public testing::Test {
   std::shared_ptr<RecordingSink> sink = std::make_shared<RecordingSink>();
 };
 
-/// Finishes batches out of order, fails some, and adds an output of its own.
-BatchOutcome erratic_batch(const BatchWork& work) {
-  const std::uint64_t first = work.frames.front().number;
+/// Finishes batches out of order, and fails some.
+void erratic_batch(const Batch& batch) {
+  const std::uint64_t first = first_number(batch);
   std::this_thread::sleep_for(std::chrono::microseconds(first * 7919 % 300));
-  if (work.engine.device() == "test" && first % 5 == 0) throw DeviceError("no luck");
-  BatchOutcome outcome = reduce_batch(work);
-  Buffer totals = Buffer::allocate(work.frames.size() * sizeof(double));
-  std::ranges::transform(outcome.results.front().statistics, totals.as<double>().begin(), &FrameStatistics::total);
-  outcome.extra.push_back(
-      {.name = "extra",
-       .arrays = {{.name = "total", .shape = {work.frames.size()}, .dims = {"frame"}, .data = totals}}});
-  return outcome;
+  if (first % 5 == 0) throw DeviceError("no luck");
 }
 
 TEST_F(PipelineTest, EveryFrameMeetsItsFateInOrder) {
@@ -129,8 +163,10 @@ TEST_F(PipelineTest, EveryFrameMeetsItsFateInOrder) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
     sink = std::make_shared<RecordingSink>();
+    EchoingOperators echo;
+    echo.add({.name = "extra", .input = "statistics"});
     Pipeline pipeline = make({.buffer_bytes = 1 + 8000 * seed, .overload = Overload::hold, .engine_retry = {}},
-                             {.batch = erratic_batch});
+                             {.operators = echo.operators}, erratic_batch);
     std::vector<std::string> fates{"0"};
     FrameCounts counts{.received = 1, .reduced = 1};
     pipeline.begin({});
@@ -155,17 +191,16 @@ TEST_F(PipelineTest, EveryFrameMeetsItsFateInOrder) {
     EXPECT_EQ(end.error, std::nullopt);
     EXPECT_EQ(std::tuple(end.counts.received, end.counts.reduced, end.counts.rejected),
               std::tuple(counts.received, counts.reduced, counts.rejected));
-    EXPECT_EQ(sink->rows["extra"], counts.reduced);
+    EXPECT_EQ(sink->later["extra"].size(), counts.reduced);
+    EXPECT_TRUE(std::ranges::is_sorted(sink->later["extra"]));
     EXPECT_EQ(pipeline.state().buffered_bytes, 0U);
   }
 }
 
 TEST_F(PipelineTest, ShedsExactlyWhatDoesNotFitWithoutWaitingForTheEngine) {
   std::latch gate(1);
-  Pipeline pipeline = make({.buffer_bytes = 3 * numbered_frame(0).held_bytes()}, {.batch = [&](const BatchWork& work) {
-                             gate.wait();
-                             return reduce_batch(work);
-                           }});
+  Pipeline pipeline =
+      make({.buffer_bytes = 3 * numbered_frame(0).held_bytes()}, {}, [&](const Batch& /*batch*/) { gate.wait(); });
   pipeline.begin({.expected = 6});
   for (std::uint32_t number = 0; number < 5; ++number) pipeline.submit(numbered_frame(number));
   EXPECT_EQ(pipeline.state().buffered_frames, 3U);
@@ -181,10 +216,9 @@ TEST_F(PipelineTest, ShedsExactlyWhatDoesNotFitWithoutWaitingForTheEngine) {
 TEST_F(PipelineTest, BatchesOverlapOnceFramesPileUp) {
   std::latch all_workers(3);
   std::atomic<int> batches = 0;
-  Pipeline pipeline = make({}, {.batch = [&](const BatchWork& work) {
-                             if (batches++ < 3) all_workers.arrive_and_wait();
-                             return reduce_batch(work);
-                           }});
+  Pipeline pipeline = make({}, {}, [&](const Batch& /*batch*/) {
+    if (batches++ < 3) all_workers.arrive_and_wait();
+  });
   pipeline.begin({.expected = 100});
   for (std::uint32_t number = 0; number < 100; ++number) pipeline.submit(numbered_frame(number));
   all_workers.wait();
@@ -195,12 +229,11 @@ TEST_F(PipelineTest, FewFramesJoinTheBusyWorkersNextBatch) {
   std::latch busy(1);
   std::latch gate(1);
   std::vector<std::size_t> sizes;
-  Pipeline pipeline = make({}, {.batch = [&](const BatchWork& work) {
-                             sizes.push_back(work.frames.size());
-                             if (sizes.size() == 1) busy.count_down();
-                             gate.wait();
-                             return reduce_batch(work);
-                           }});
+  Pipeline pipeline = make({}, {}, [&](const Batch& batch) {
+    sizes.push_back(batch.chunks.size());
+    if (sizes.size() == 1) busy.count_down();
+    gate.wait();
+  });
   pipeline.begin({});
   pipeline.submit(numbered_frame(0));
   busy.wait();
@@ -211,16 +244,14 @@ TEST_F(PipelineTest, FewFramesJoinTheBusyWorkersNextBatch) {
 }
 
 TEST_F(PipelineTest, GroupDealsBatchesToAllItsEnginesAndKeepsTheOrder) {
-  const auto one = std::make_shared<ManyWorkerEngine>();
-  const auto other = std::make_shared<ManyWorkerEngine>();
   std::latch all_workers(6);
   std::atomic<int> batches = 0;
-  const BatchHook first_six_together = [&](const BatchWork& work) {
+  const auto first_six_together = [&](const Batch& /*batch*/) {
     if (batches++ < 6) all_workers.arrive_and_wait();
-    return reduce_batch(work);
   };
-  Pipeline pipeline(group_engines({one, other}), statistics_request(), {.threads = 1},
-                    {.sinks = {sink}, .batch = first_six_together});
+  const auto one = std::make_shared<ManyWorkerEngine>(first_six_together);
+  const auto other = std::make_shared<ManyWorkerEngine>(first_six_together);
+  Pipeline pipeline(group_engines({one, other}), statistics_request(), {.threads = 1}, {.sinks = {sink}});
   std::vector<std::string> in_order;
   pipeline.begin({.expected = 200});
   for (std::uint32_t number = 0; number < 200; ++number) {
@@ -235,10 +266,13 @@ TEST_F(PipelineTest, GroupDealsBatchesToAllItsEnginesAndKeepsTheOrder) {
 
 TEST_F(PipelineTest, FailedEngineIsReplacedUntilItWorksAgain) {
   std::atomic<int> broken_engines = 1;
-  Pipeline pipeline = make({.engine_retry = {}}, {.batch = [&](const BatchWork& work) {
-                             if (broken_engines > (work.engine.device() == "test" ? 0 : 1)) throw DeviceError("ouch");
-                             return reduce_batch(work);
-                           }});
+  const auto broken_from = [&](int count) {
+    return [&broken_engines, count](const Batch& /*batch*/) {
+      if (broken_engines >= count) throw DeviceError("ouch");
+    };
+  };
+  Pipeline pipeline =
+      make({.engine_retry = {}, .spare_engine = std::make_shared<WatchedEngine>(broken_from(2))}, {}, broken_from(1));
   pipeline.begin({});
   for (const int broken : {1, 2, 0}) {
     broken_engines = broken;
@@ -251,11 +285,10 @@ TEST_F(PipelineTest, FailedEngineIsReplacedUntilItWorksAgain) {
 
 TEST_F(PipelineTest, HungBatchIsRedoneWhileItsWorkerStillHasIt) {
   std::latch gate(1);
-  const auto hanging = [&gate](const BatchWork& work) {
-    if (work.engine.device() == "test" && work.frames.front().number == 0) gate.wait();
-    return reduce_batch(work);
+  const auto hanging = [&gate](const Batch& batch) {
+    if (first_number(batch) == 0) gate.wait();
   };
-  Pipeline pipeline = make({.engine_retry = {}, .hang_timeout = std::chrono::milliseconds(200)}, {.batch = hanging});
+  Pipeline pipeline = make({.engine_retry = {}, .hang_timeout = std::chrono::milliseconds(200)}, {}, hanging);
   pipeline.begin({.expected = 50});
   for (std::uint32_t number = 0; number < 50; ++number) pipeline.submit(numbered_frame(number));
   EXPECT_TRUE(finish(pipeline).complete);
@@ -269,13 +302,30 @@ TEST_F(PipelineTest, HungBatchIsRedoneWhileItsWorkerStillHasIt) {
   EXPECT_EQ(pipeline.state().buffered_bytes, 0U);
 }
 
-TEST_F(PipelineTest, HookMayTakeItsAllowance) {
-  const auto slow = [](const BatchWork& work) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(100));
-    return reduce_batch(work);
-  };
-  Pipeline pipeline =
-      make({.hang_timeout = std::chrono::milliseconds(1)}, {.batch = slow, .batch_allowance = std::chrono::minutes(1)});
+TEST_F(PipelineTest, SlowStepDelaysOnlyWhatReadsIt) {
+  std::latch gate(1);
+  EchoingOperators echo;
+  echo.add({.name = "slow", .input = "statistics"}, [&] { gate.wait(); });
+  echo.add({.name = "after", .input = "slow"});
+  echo.add({.name = "beside", .input = "statistics"});
+  Pipeline pipeline = make({}, {.operators = echo.operators});
+  pipeline.begin({.expected = 200});
+  for (std::uint32_t number = 0; number < 200; ++number) pipeline.submit(numbered_frame(number));
+  while (sink->later_rows < 200) std::this_thread::yield();
+  EXPECT_EQ(sink->fates.size(), 200U);
+  EXPECT_THAT(sink->later, ElementsAre(testing::Key("beside")));
+
+  gate.count_down();
+  EXPECT_TRUE(finish(pipeline).complete);
+  EXPECT_EQ(sink->later["slow"], sink->later["beside"]);
+  EXPECT_EQ(sink->later["after"], sink->later["beside"]);
+}
+
+TEST_F(PipelineTest, CorrectionMayTakeItsTimeout) {
+  EchoingOperators echo;
+  echo.add({.name = "correction", .integrate = true, .publish = false},
+           [] { std::this_thread::sleep_for(std::chrono::milliseconds(100)); });
+  Pipeline pipeline = make({.hang_timeout = std::chrono::milliseconds(1)}, {.operators = echo.operators});
   pipeline.begin({.expected = 1});
   pipeline.submit(numbered_frame(0));
   EXPECT_TRUE(finish(pipeline).complete);

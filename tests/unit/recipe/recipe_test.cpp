@@ -6,7 +6,7 @@
 
 #include "core/errors.hpp"
 #include "pipeline/settings/reduction_settings.hpp"
-#include "reduce/recipe/peak.hpp"
+#include "products/kinds/peak.hpp"
 
 namespace ringstream {
 namespace {
@@ -101,6 +101,33 @@ TEST_F(RecipeTest, TheRecordedSettingsGiveTheSameRecipe) {
   EXPECT_EQ(&plan_of(again), &plan_of(first));
 }
 
+TEST_F(RecipeTest, AProductThatReadsAnotherAddsNoIntegrationAndCanBeRepeated) {
+  const auto first = compile(R"({"bins": 40, "channel": "a", "reductions": {
+      "a": {"peak": [0.05, 0.25, "q_A^-1"], "input": "b"}, "b": {"sum_by": "delay", "levels": "2,1"}}})");
+  ASSERT_EQ(first->plans().size(), 1);
+  EXPECT_EQ(plan_of(first).integrations.size(), 1);
+  EXPECT_EQ(compile(first->provenance().settings_json)->provenance().settings_json, first->provenance().settings_json);
+}
+
+TEST_F(RecipeTest, AnUnusableInputIsRefused) {
+  const std::pair<std::string, std::string> cases[] = {
+      {R"("a": {"sum_by": "x", "input": "cake"})", "its input 'cake' does not exist; expected one of radial"},
+      {R"("a": {"sum_by": "x", "input": "a"})", "is itself made from"},
+      {R"("a": {"sum_by": "x", "input": "b"}, "b": {"peak": "1:2", "input": "a"})", "is itself made from"},
+      {R"("a": {"sum_by": "x", "input": "b"}, "b": {"sum_frames": 2})", "cannot be summed"},
+      {R"("a": {"sum_by": "x", "bins": 5})", "has no effect"},
+      {R"("a": {"sum_by": "x", "levels": [1, 1]})", "different numbers"},
+      {R"("a": {"sum_by": "x", "value_edges": [2, 1]})", "rising numbers"},
+      {R"("a": {"sum_by": "x", "levels": [1], "value_edges": [1, 2]})", "either this or value_edges"},
+      {R"("a": {"peak": "1:2", "input": "b"}, "b": {"cake": "9x9"})", "is not a pattern"},
+      {R"("a": {"peak": "90:99", "input": "radial"})", "holds 0 bins of 'radial'"},
+      {R"("a": {"input": "radial"})", "has no effect"}};
+  for (const auto& refused : cases) {
+    EXPECT_THAT([&] { compile(R"({"reductions": {)" + refused.first + "}}"); },
+                testing::ThrowsMessage<InputError>(testing::HasSubstr(refused.second)));
+  }
+}
+
 TEST_F(RecipeTest, AFileAndItsContentsCannotBothBeGiven) { EXPECT_THROW(compile(R"({"poni": "a.poni"})"), InputError); }
 
 TEST_F(RecipeTest, PatternsShareTheEnginesMemoryUnlessAFrameIsFaulty) {
@@ -109,12 +136,11 @@ TEST_F(RecipeTest, PatternsShareTheEnginesMemoryUnlessAFrameIsFaulty) {
   const std::vector<float> intensity{1, 2, 3, 4, 5, 6};
   BatchResult result{.faults = std::vector(3, ChunkFault::none),
                      .integrations = {{.intensity = Buffer::copy_of<float>(intensity)}}};
-  const auto reducer = recipe->start_series();
-  EXPECT_EQ(array_named(reducer->add(frames, {&result, 1}).at(0), "intensity").data.data(),
+  EXPECT_EQ(array_named(products_of_series(*recipe, frames, {&result, 1}).at(0), "intensity").data.data(),
             result.integrations[0].intensity.data());
 
   result.faults[1] = ChunkFault::corrupt;
-  const Patterns patterns = reducer->add(frames, {&result, 1}).at(0);
+  const Patterns patterns = products_of_series(*recipe, frames, {&result, 1}).at(0);
   const auto values = [&]<typename T>(std::string_view name, T /*type*/) {
     const std::span<T> all = array_named(patterns, name).data.as<T>();
     return std::vector(all.begin(), all.end());

@@ -12,8 +12,8 @@ TEST(EntryQueue, StartsWaitOnceTheyFillASixteenthOfTheMemory) {
   EntryQueue queue(0, Overload::shed, 1, 16 * header_bytes);
   SeriesStart start;
   start.header = std::make_shared<SeriesHeader>(SeriesHeader{.fields_json = std::string(header_bytes, ' ')});
-  queue.push_other(start);
-  auto second = std::async(std::launch::async, [&] { queue.push_other(start); });
+  queue.push_event(start);
+  auto second = std::async(std::launch::async, [&] { queue.push_event(start); });
   EXPECT_EQ(second.wait_for(std::chrono::milliseconds(50)), std::future_status::timeout);
   queue.take(1);
   second.get();

@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "core/errors.hpp"
+#include "tests/unit/pipeline/watched_engine.hpp"
 
 namespace ringstream {
 namespace {
@@ -62,10 +63,8 @@ class InProcessService : public testing::Test {
 
 TEST_F(InProcessService, FailedEngineShowsInHealthAndLosesNothing) {
   Service service = start([](ServiceParts& parts) {
-    parts.hooks.batch = [chosen = parts.engine.get()](const BatchWork& work) {
-      if (&work.engine == chosen) throw DeviceError("the card is on fire");
-      return reduce_batch(work);
-    };
+    parts.engine =
+        std::make_shared<WatchedEngine>([](const Batch& /*batch*/) { throw DeviceError("the card is on fire"); });
   });
   EXPECT_THAT(service.publish_endpoint(), testing::MatchesRegex("tcp://127.0.0.1:[1-9][0-9]+"));
   EXPECT_THAT(http_exchange(service, "GET /healthz HTTP/1.0\r\n\r\n"), StartsWith("HTTP/1.1 200"));

@@ -1,0 +1,1 @@
+ringstream_library(products PUBLIC ringstream::reduce ringstream::storage ringstream::settings)

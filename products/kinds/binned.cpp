@@ -1,0 +1,159 @@
+#include "products/kinds/binned.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/errors.hpp"
+#include "products/steps/sums.hpp"
+#include "reduce/geometry/units.hpp"
+
+namespace ringstream {
+namespace {
+
+Array axis_array(std::string name, const std::string& unit, std::span<const double> values) {
+  return {name, DataType::float64, {values.size()}, {std::move(name)}, unit, Buffer::copy_of(values)};
+}
+
+/// It takes the wavelength, which may come only with a series' header.
+BinningRequest binning_in_axis_unit(const BinnedProduct& product, std::optional<double> wavelength) {
+  BinningRequest binning = product.binning;
+  if (product.window_unit.empty()) return binning;
+  AxisRequest& axis = binning.radial;
+  const auto converted = [&](double written) {
+    return window_position(written, product.window_unit, axis.unit, wavelength);
+  };
+  std::ranges::transform(axis.edges, axis.edges.begin(), converted);
+  // d falls as the angle rises.
+  std::ranges::sort(axis.edges);
+  if (axis.range) {
+    const auto [low, high] = std::minmax({converted(axis.range->low), converted(axis.range->high)});
+    axis.range = Range{low, high};
+  }
+  return binning;
+}
+
+/// One of the engine's arrays of [frames, bins], under the name that it has among a product's rows.
+struct EngineArray {
+  const char* name;
+  Buffer IntegrationResult::* field;
+  DataType type = DataType::float64;
+};
+
+/// Gives those arrays, shaped by the axes, as the `part` of its rows.
+RowSource binned_source(ResultPlace place, std::vector<Array> axes, std::vector<EngineArray> wanted,
+                        std::vector<Array> Rows::* part) {
+  return [place, axes = std::move(axes), wanted = std::move(wanted), part](const EngineRows& batch) {
+    Rows rows = batch.frames();
+    rows.axes.assign(axes.rbegin(), axes.rend());
+    if (axes.back().name != "azimuth") rows.unit = axes.back().unit;
+    std::vector<std::size_t> shape{batch.size()};
+    std::vector<std::string> dims{"frame"};
+    for (const Array& axis : axes) {
+      shape.push_back(axis.shape.front());
+      dims.push_back(axis.name);
+    }
+    for (const auto& [name, field, type] : wanted) {
+      (rows.*part).push_back({name, type, shape, dims, "", batch.rows_of(place, field, type)});
+    }
+    return rows;
+  };
+}
+
+std::vector<EngineArray> arrays_of_a_frame(bool errors, bool sums) {
+  std::vector<EngineArray> arrays{{"intensity", &IntegrationResult::intensity, DataType::float32}};
+  if (errors) arrays.push_back({"sigma", &IntegrationResult::sigma, DataType::float32});
+  if (sums) arrays.push_back({"sum_signal", &IntegrationResult::signal});
+  if (sums) arrays.push_back({"sum_normalization", &IntegrationResult::normalization});
+  return arrays;
+}
+
+std::vector<EngineArray> arrays_for_a_sum(bool errors) {
+  std::vector<EngineArray> arrays{{"signal", &IntegrationResult::signal},
+                                  {"normalization", &IntegrationResult::normalization}};
+  if (errors) arrays.push_back({"variance", &IntegrationResult::variance});
+  return arrays;
+}
+
+/// In the order of a row's dimensions. Their edges go to `description`.
+std::vector<Array> axes_of_binning(const Binning& bins, bool is_map, OutputDescription& description) {
+  std::vector<Array> axes;
+  const auto add_axis = [&](const std::optional<Axis>& axis, const std::string& name, std::optional<Array>& edges) {
+    if (!axis) return;
+    axes.push_back(axis_array(name, axis->unit, axis->centres));
+    edges = axis_array(name + "_edges", axis->unit, axis->edges);
+  };
+  add_axis(bins.azimuthal, is_map ? "qoop" : "azimuth", description.azimuth_edges);
+  add_axis(bins.radial, is_map ? "qip" : "radial", description.radial_edges);
+  return axes;
+}
+
+}  // namespace
+
+double window_position(double written, const std::string& written_unit, const std::string& axis_unit,
+                       std::optional<double> wavelength) {
+  const double position = convert_position(written, find_unit(written_unit), find_unit(axis_unit), wavelength);
+  if (std::isfinite(position)) return position;
+  throw InputError("its window was written in {}, and {:g} of that has no place in {}; give the window again",
+                   written_unit, written, axis_unit);
+}
+
+CompiledProduct BinnedProduct::compile(const Reduction& reduction, GraphBuilder& graph) const {
+  const std::string& name = reduction.name;
+  const Binning bins = graph.tables.binning(binning_in_axis_unit(*this, graph.wavelength));
+  const PixelCorrections corrections = graph.tables.corrections(corrections_);
+  const std::shared_ptr<const SparseMatrix> matrix = graph.tables.without(bins.matrix, corrections.unusable);
+  if (bins.matrix->bin.empty()) {
+    graph.warnings.push_back(fmt::format("no unmasked pixel lies in the range of '{}', so it is NaN; its unit is {}",
+                                         name, binning.radial.unit));
+  } else if (matrix->bin.empty()) {
+    graph.warnings.push_back(
+        fmt::format("the flat field or dark frame leaves no pixel in '{}', so it is NaN; a flat must be above zero, "
+                    "and both must be finite",
+                    name));
+  }
+  const ResultPlace place = graph.integrate(graph.plan_of(reduction), {.matrix = matrix,
+                                                                       .normalization = corrections.normalization,
+                                                                       .dark = corrections.dark,
+                                                                       .errors = errors_,
+                                                                       .statistic = statistic_,
+                                                                       .sums = sums_});
+
+  CompiledProduct compiled{.description = {.row_per_frame = !sum_frames_,
+                                           .solid_angle_applied = corrections_.solid_angle,
+                                           .polarization = corrections_.polarization,
+                                           .monitors = normalize_by_.monitor},
+                           .place = place};
+  const std::vector<Array> axes =
+      axes_of_binning(bins, binning.kind == BinningRequest::Kind::map, compiled.description);
+  StepMaker subtract;
+  if (background_) {
+    subtract =
+        blaming(background_->field, [&] { return background_step(*background_, bins.radial.value(), name, graph); });
+  }
+  const bool errors = errors_ != ErrorModel::none;
+
+  // A background is subtracted once, from the sum, so that its error does not shrink.
+  const auto add_sum = [this, &name, place, axes, subtract, errors](GraphBuilder& builder, StepMaker sum) {
+    builder.channels[place.plan].plan.integrations[place.integration].sums = true;
+    RowSource summands = binned_source(place, axes, arrays_for_a_sum(errors), &Rows::working);
+    NodeId node = add_normalized_source(std::move(summands), normalize_by_, name, builder);
+    node = builder.add_step(node, std::move(sum), Pace::apart);
+    return subtract ? builder.add_step(node, subtract, Pace::apart) : node;
+  };
+  RowSource frames = binned_source(place, axes, arrays_of_a_frame(errors, sums_), &Rows::results);
+  if (sum_frames_) {
+    compiled.node = add_sum(graph, frame_sum_step(*sum_frames_, frames(EngineRows())));
+    return compiled;
+  }
+  compiled.add_sum = add_sum;
+  compiled.node = add_normalized_source(std::move(frames), normalize_by_, name, graph);
+  if (subtract) compiled.node = graph.add_step(compiled.node, subtract, Pace::with_frames);
+  return compiled;
+}
+
+void BinnedProduct::check(const Reduction& reduction, const ReductionRequest& request) const {
+  check_frame_normalization(normalize_by_, reduction, request);
+  if (background_) blaming(background_->field, [&] { check_background_unit(*background_, request); });
+}
+
+}  // namespace ringstream

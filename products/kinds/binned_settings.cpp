@@ -1,0 +1,205 @@
+// The settings that say what is computed in each bin.
+
+#include <algorithm>
+
+#include "core/errors.hpp"
+#include "products/kinds/binned.hpp"
+#include "products/settings/values.hpp"
+#include "products/steps/sums.hpp"
+
+namespace ringstream {
+namespace {
+
+/// The index of a choice whose first word, "none", may also be written as `false`.
+std::size_t choice_or_none(const SettingsTable& table, std::string_view key) {
+  return is_switched_on(table, key) ? table.get<std::size_t>(declared_key(key)) : 0;
+}
+
+Quantiles read_quantiles(const ProductSettings& settings) {
+  constexpr std::string_view expected = "a percentile from 0 to 100, or two as LO:HI";
+  const SettingsTable& table = settings.layers.find("percentile");
+  const std::vector<double> ends = table.has("percentile") ? read_numbers(table, "percentile", ":", expected)
+                                                           : std::vector{table.get<double>(declared_key("percentile"))};
+  if (ends.empty() || ends.size() > 2 || ends.front() < 0 || ends.front() > ends.back() || ends.back() > 100) {
+    table.refuse("percentile", expected);
+  }
+  settings.record.set_numbers("percentile", {ends.front(), ends.back()});
+  return {.low = ends.front() / 100, .high = ends.back() / 100};
+}
+
+Statistic read_filter(const ProductSettings& settings) {
+  const std::string_view name =
+      declared_key("filter").choice_words()[choice_or_none(settings.layers.find("filter"), "filter")];
+  settings.record.set_text("filter", name);
+  if (name == "median") return read_quantiles(settings);
+  if (name != "sigma_clip") return Mean{};
+  return SigmaClip{.threshold = settings.take<double>("clip_threshold"),
+                   .iterations = settings.take<int>("clip_iterations")};
+}
+
+/// A filter does not inherit it, and has the default of pyFAI's `sigma_clip` or `medfilt1d_ng`.
+Split read_split(const ProductSettings& settings, const Statistic& statistic) {
+  const bool filtered = !std::holds_alternative<Mean>(statistic);
+  const SettingsTable& table = filtered ? settings.layers.find_own("split") : settings.layers.find("split");
+  SettingKey key = declared_key("split");
+  if (filtered) key.preset = std::holds_alternative<SigmaClip>(statistic) ? "none" : "full";
+  // pyFAI calls the first "no".
+  const Split split = table.text("split") == "no" ? Split::none : table.get<Split>(key);
+  settings.record.set_text("split", key.choice_words()[static_cast<std::size_t>(split)]);
+  return split;
+}
+
+UserImage<float> read_correction_image(const ProductSettings& settings, const std::string& key) {
+  const SettingsTable& table = settings.layers.find(key);
+  if (is_switched_on(table, key)) {
+    settings.record.set_one_or_more(key, absolute_locations(table.texts(key)));
+  } else if (table.has(key)) {
+    settings.record.set_boolean(key, false);
+  }
+  return settings.files.correction(table, key);
+}
+
+Corrections read_corrections(const ProductSettings& settings) {
+  Corrections all;
+  all.solid_angle = settings.take<bool>("solid_angle");
+  if (is_switched_on(settings.layers.find("polarization"), "polarization")) {
+    all.polarization = settings.take<double>("polarization");
+    all.polarization_offset = settings.take<double>("polarization_offset");
+  }
+  all.normalization = settings.take<double>("normalization");
+  all.flat = settings.needs.flat = read_correction_image(settings, "flat");
+  all.dark = settings.needs.dark = read_correction_image(settings, "dark");
+  settings.needs.unpolarized = !all.polarization;
+  return all;
+}
+
+/// A profile or a map is not along the radius. Leaving these out unasked would put it on another footing than the
+/// patterns beside it.
+void refuse_what_needs_rings(ReductionLayers& layers) {
+  const auto refuse = [&](const SettingsTable& table, std::string_view key, std::string_view reason) {
+    table.fail(key, fmt::format("{0} would hold for '{1}' too, {2}; set {3} = false in [reductions.{1}]",
+                                table.where(key), layers.name(), reason, key));
+  };
+  if (const SettingsTable& table = layers.find("background"); is_switched_on(table, "background")) {
+    refuse(table, "background", "which has no radial axis to subtract it along");
+  }
+  if (const SettingsTable& table = layers.find("filter"); &table == &layers.top() && is_switched_on(table, "filter")) {
+    refuse(table, "filter", "where it would take out the rings themselves");
+  }
+}
+
+}  // namespace
+
+std::span<const SettingKey> correction_keys() {
+  using enum SettingKey::Kind;
+  using enum SettingKey::Scope;
+  // clang-format off
+  static constexpr SettingKey keys[] = {
+      {.name = "solid_angle", .kind = boolean, .help = "Correct for solid angle", .preset = "true", .scope = inherited,
+       .always_shown = true},
+      {.name = "polarization", .kind = number, .value_name = "F", .help = "pyFAI's polarization factor, from -1 to 1",
+       .if_unset = "no correction", .bounds = {-1, 1}, .scope = inherited, .label = "Polarization"},
+      {.name = "polarization_offset", .kind = number, .value_name = "DEG",
+       .help = "Turns the axis of polarization, in degrees", .preset = "0", .bounds = {-360, 360}, .scope = inherited},
+      {.name = "flat", .kind = path, .value_name = "FILE[::DATASET]", .help = "Flat field that counts are divided by",
+       .scope = inherited, .label = "Flat field",
+       .manual = "An image, or in a file a list of images to average. A pixel whose flat is not finite or not above "
+                 "zero is left out of the reductions that use it"},
+      {.name = "dark", .kind = path, .value_name = "FILE[::DATASET]", .help = "Dark frame that is subtracted",
+       .scope = inherited, .manual = "The same for a dark frame, which leaves out the pixels where it is not finite"},
+      // It is folded into each pixel's float32 normalization.
+      {.name = "normalization", .kind = number, .value_name = "X", .help = "Divide intensities by this positive number",
+       .only_once = true, .preset = "1", .bounds = {1e-30, 1e30}, .scope = inherited, .always_shown = true},
+      {.name = "monitor", .kind = values, .value_name = "NAME",
+       .help = "Divide each frame by this beamline value; may be repeated", .scope = inherited,
+       .manual = "The name of a beamline value to divide each frame by, or several: `--monitor i0 --monitor "
+                 "transmission`"},
+      {.name = "normalize_by", .kind = values, .value_name = "exposure|REDUCTION.REGION",
+       .help = "Divide each frame by its exposure or a region's sum", .scope = inherited,
+       .manual = "Divide each frame by `\"exposure\"` in seconds, by a region's sum as `\"REDUCTION.REGION\"`, or by "
+                 "both"},
+      {.name = "sums", .kind = boolean, .help = "Add sum_signal and sum_normalization", .scope = inherited,
+       .always_shown = true,
+       .manual = "Also give `sum_signal` and `sum_normalization`, for rebinning later (not for peaks)"},
+  };
+  // clang-format on
+  return keys;
+}
+
+std::span<const SettingKey> filter_keys() {
+  using enum SettingKey::Kind;
+  using enum SettingKey::Scope;
+  // clang-format off
+  static constexpr SettingKey keys[] = {
+      {.name = "filter", .kind = choice, .value_name = "none|sigma_clip|median",
+       .help = "Take Bragg spots out of patterns and cakes", .only_once = true, .preset = "none", .scope = inherited,
+       .manual = "`sigma_clip` (splitting `none` unless stated) or `median` (`full` unless stated)"},
+      {.name = "clip_threshold", .kind = number, .value_name = "K",
+       .help = "Sigma clipping drops pixels beyond K deviations", .preset = "5", .bounds = {0, 1000},
+       .scope = inherited,
+       .manual = "Drop pixels beyond this many standard deviations, or beyond Chauvenet's criterion if that is more"},
+      {.name = "clip_iterations", .kind = integer, .value_name = "N", .help = "The most rounds of sigma clipping",
+       .preset = "5", .bounds = {0, 1000}, .scope = inherited},
+      {.name = "percentile", .kind = value, .value_name = "P|LO:HI", .help = "What the median filter keeps",
+       .preset = "50", .scope = inherited,
+       .manual = "For the median: one percentile, or `[LO, HI]` for the mean between two"},
+  };
+  // clang-format on
+  return keys;
+}
+
+std::span<const SettingKey> error_and_sum_keys() {
+  using enum SettingKey::Kind;
+  using enum SettingKey::Scope;
+  // clang-format off
+  static constexpr SettingKey keys[] = {
+      {.name = "errors", .kind = choice, .value_name = "MODEL",
+       .help = "Add sigma: none, counting, poisson, azimuthal or hybrid", .preset = "none",
+       .choices = "none|counting|poisson|azimuthal|hybrid", .scope = inherited, .label = "Errors",
+       .always_shown = true},
+      {.name = "sum_frames", .kind = value, .value_name = "N|series",
+       .help = "Add a reduction named summed: radial over every N frames", .only_once = true, .scope = declaring},
+  };
+  // clang-format on
+  return keys;
+}
+
+BinnedProduct::BinnedProduct(const ProductSettings& settings, BinningRequest::Kind kind, AxesReader read_axes) {
+  binning.kind = kind;
+  const bool has_radial_axis = kind != BinningRequest::Kind::profile && kind != BinningRequest::Kind::map;
+  if (!has_radial_axis) refuse_what_needs_rings(settings.layers);
+  statistic_ = read_filter(settings);
+  read_axes(settings, *this);
+  binning.split = read_split(settings, statistic_);
+  try {
+    BinningRequest as_written = binning;
+    if (!window_unit.empty()) as_written.radial.unit = window_unit;
+    check_binning(as_written);
+  } catch (const InputError& error) {
+    throw InputError("reduction '{}': {}", settings.layers.name(), error.what());
+  }
+  settings.needs.units.push_back(binning.radial.unit);
+  if (!window_unit.empty()) settings.needs.units.push_back(window_unit);
+
+  corrections_ = read_corrections(settings);
+  normalize_by_ = read_frame_normalization(settings);
+  sum_frames_ = read_sum_frames(settings);
+  if (has_radial_axis) background_ = read_background(settings, normalize_by_);
+}
+
+void BinnedProduct::read_errors_and_sums(const ProductSettings& settings) {
+  const SettingsTable& table = settings.layers.find("errors");
+  errors_ = static_cast<ErrorModel>(choice_or_none(table, "errors"));
+  if (errors_ == ErrorModel::hybrid && !std::holds_alternative<SigmaClip>(statistic_)) {
+    if (&table != &settings.layers.top()) table.refuse("errors", "another model, since hybrid needs filter sigma_clip");
+    errors_ = ErrorModel::poisson;
+  }
+  if (errors_ == ErrorModel::azimuthal && std::holds_alternative<Quantiles>(statistic_)) {
+    table.refuse("errors",
+                 fmt::format("another model for '{}', since the median has no scatter", settings.layers.name()));
+  }
+  settings.record.set_text("errors", declared_key("errors").choice_words()[static_cast<std::size_t>(errors_)]);
+  sums_ = settings.take<bool>("sums");
+}
+
+}  // namespace ringstream

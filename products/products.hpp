@@ -1,0 +1,46 @@
+#pragma once
+
+// What programs use of the products. To add a kind, see product.hpp.
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "core/image.hpp"
+#include "reduce/recipe/recipe.hpp"
+#include "settings/setting.hpp"
+
+namespace ringstream {
+
+/// The settings that decide the numbers, as they stand at the top level: calibration, masks, corrections, reductions.
+std::span<const SettingKey> reduction_keys();
+/// The keys of a `[reductions.NAME]` table.
+std::span<const SettingKey> reduction_table_keys();
+/// Each key of those two once: a group for each kind of product, and one for each set that kinds share.
+std::span<const SettingGroup> reduction_groups();
+
+/// What a caller holds in memory. Each stands in for the top-level key of its name, which must then not be set;
+/// only `mask` is combined with the masks that the settings name.
+struct ReductionInputs {
+  std::optional<std::string> poni_text;
+  /// Non-zero means masked.
+  std::optional<Image<double>> mask;
+  std::optional<Image<double>> flat;
+  std::optional<Image<double>> dark;
+  /// Sees the key and the location of each file that a pyFAI JSON names, before it is read. May throw.
+  std::function<void(std::string_view, const std::string&)> check_poni_file;
+};
+
+/// Throws `InputError` if such frames cannot be reduced. What `previous` shares with the new recipe is reused.
+std::shared_ptr<const Recipe> compile_recipe(const std::shared_ptr<const ReductionRequest>& request,
+                                             const SeriesHeader& header, Shape frame, ThreadPool& pool,
+                                             const Recipe* previous = nullptr);
+
+/// All products of a series that is one batch. `results` has a host result for each of `Recipe::plans()`, and frames
+/// with a fault in any of them are left out. A sum over frames may come in two parts.
+std::vector<Patterns> products_of_series(const Recipe& recipe, std::span<const FrameInfo> frames,
+                                         std::span<const BatchResult> results);
+
+}  // namespace ringstream

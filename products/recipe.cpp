@@ -1,0 +1,216 @@
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <numbers>
+
+#include "core/errors.hpp"
+#include "products/graph.hpp"
+#include "products/products.hpp"
+#include "reduce/recipe/header_checks.hpp"
+#include "reduce/recipe/mask_fit.hpp"
+
+namespace ringstream {
+namespace {
+
+std::optional<Geometry> geometry_for_series(const ReductionRequest& request, const SeriesHeader& header, Shape frame) {
+  if (!request.geometry) {
+    return needs_geometry(request) ? std::optional(geometry_from_header(header, frame)) : std::nullopt;
+  }
+  Geometry geometry = *request.geometry;
+  if (request.trust == Trust::header_wavelength && header.wavelength) geometry.wavelength = header.wavelength;
+  return geometry;
+}
+
+void check_series_fits(const ReductionRequest& request, const SeriesHeader& header, Shape frame) {
+  if (request.geometry) check_frame_shape(request.geometry->detector, frame);
+  for (const ImageShape& image : image_shapes(request)) {
+    if (image.shape == frame) continue;
+    const bool transposed = image.shape.rows == frame.columns && image.shape.columns == frame.rows;
+    throw SettingError(
+        image.field,
+        fmt::format("{} has {} but the frames have {}: {}", image.origin, to_string(image.shape), to_string(frame),
+                    transposed ? "it is transposed" : "it was made for another detector or readout region"));
+  }
+  for (const Reduction& reduction : request.reductions) {
+    if (may_have_channel(header, reduction.channel)) continue;
+    std::string names;
+    for (const ChannelHeader& channel : header.channels) names += (names.empty() ? "" : ", ") + channel.name;
+    throw InputError("reduction '{}' is of channel '{}', but the series has only {}", reduction.name, reduction.channel,
+                     names);
+  }
+}
+
+std::vector<ReductionSources> sources_of_reductions(const ReductionRequest& request) {
+  std::vector<ReductionSources> all;
+  for (const Reduction& reduction : request.reductions) {
+    const ReductionNeeds& needs = reduction.needs;
+    ReductionSources sources{reduction.name, needs.flat.image, needs.dark.image, needs.labels.image,
+                             needs.background_text};
+    if (sources.flat || sources.dark || sources.labels || !sources.background_text.empty()) {
+      all.push_back(std::move(sources));
+    }
+  }
+  return all;
+}
+
+bool same_plan(const Plan& a, const Plan& b) {
+  const auto same = [](const Integration& x, const Integration& y) {
+    return same_arithmetic(x, y) && x.sums == y.sums && x.extrema == y.extrema;
+  };
+  return a.statistics_cut == b.statistics_cut && a.rows_reversed == b.rows_reversed &&
+         std::ranges::equal(a.integrations, b.integrations, same) && a.mask == b.mask;
+}
+
+void warn_of_polarization(const ReductionRequest& request, GraphBuilder& graph) {
+  // Here polarization reaches 7 % in the plane of the ring.
+  constexpr double wide_angle_degrees = 15;
+  std::vector<std::string_view> names;
+  for (const Reduction& reduction : request.reductions) {
+    if (reduction.needs.unpolarized) names.push_back(reduction.name);
+  }
+  if (names.empty()) return;
+  const double degrees = graph.tables.largest_two_theta() * 180 / std::numbers::pi;
+  if (degrees <= wide_angle_degrees) return;
+  graph.warnings.push_back(
+      fmt::format("polarization is not corrected in {}, although the detector reaches a scattering angle of {:.0f} "
+                  "degrees; set --polarization (about 0.99 at a synchrotron)",
+                  fmt::join(names, ", "), degrees));
+}
+
+class CompiledRecipe final : public Recipe {
+ public:
+  CompiledRecipe(std::shared_ptr<const ReductionRequest> request, const SeriesHeader& header, Shape frame,
+                 ThreadPool& pool, const CompiledRecipe* previous)
+      : request_(std::move(request)) {
+    check_series_fits(*request_, header, frame);
+    const std::optional<Geometry> geometry = geometry_for_series(*request_, header, frame);
+    provenance_.wavelength = geometry && geometry->wavelength ? geometry->wavelength : header.wavelength;
+
+    PixelTableBuilder builder(*request_, geometry, frame, pool, previous ? &previous->tables_ : nullptr);
+    GraphBuilder graph(masked_channels(header, builder.tables()), geometry ? geometry->wavelength : std::nullopt,
+                       builder);
+    for (const Reduction* reduction : in_order_of_inputs(*request_)) graph.add_product(*reduction);
+    warn_of_polarization(*request_, graph);
+
+    for (const Reduction& reduction : request_->reductions)
+      outputs_.push_back(graph.product(reduction.name).description);
+    for (GraphBuilder::ChannelWork& work : graph.channels) add_plan(std::move(work), previous);
+    graph_.nodes = std::move(graph.nodes);
+    warnings_ = std::move(graph.warnings);
+    tables_ = std::move(builder).finish();
+
+    provenance_.settings_json = request_->settings_json;
+    provenance_.poni_text = request_->geometry ? request_->poni_text : tables_.geometry_text;
+    provenance_.mask = request_->mask.image;
+    provenance_.sources = sources_of_reductions(*request_);
+  }
+
+  [[nodiscard]] std::span<const ChannelPlan> plans() const override { return plans_; }
+  [[nodiscard]] std::span<const OutputDescription> outputs() const override { return outputs_; }
+  [[nodiscard]] const Provenance& provenance() const override { return provenance_; }
+
+  [[nodiscard]] bool serves(const SeriesHeader& header, Shape frame) const override {
+    if (frame != tables_.shape || !has_geometry_of(header)) return false;
+    for (std::size_t index = 0; index < plans_.size(); ++index) {
+      const std::string& channel = plans_[index].channel;
+      const std::shared_ptr<const Mask> mask = detector_mask(header, channel, frame);
+      const std::shared_ptr<const Mask>& used = detector_masks_[index];
+      const bool same_mask = mask == used || (mask && used && *mask == *used);
+      if (!same_mask || !may_have_channel(header, channel)) return false;
+    }
+    return true;
+  }
+
+  [[nodiscard]] Doubts doubts(const SeriesHeader& header) const override {
+    Doubts all = header_doubts(*request_, header);
+    // The user's own mask stands in for the detector's.
+    if (!request_->mask && std::ranges::count(detector_masks_, nullptr) > 0) doubt_missing_mask(header, all);
+    if (mask_seems_turned_) {
+      all[doubt::mask_flip] = fmt::format("{} fits the detector's own mask only the other way up; {}",
+                                          request_->mask.origin, advice_on_mask_flip);
+    }
+    return all;
+  }
+
+  [[nodiscard]] std::vector<std::string> warnings(const SeriesHeader& header) const override {
+    std::vector<std::string> all = header_warnings(*request_, header, tables_.shape);
+    for (const auto& [kind, text] : doubts(header)) {
+      const bool of_calibration = kind == doubt::wavelength || kind == doubt::distance;
+      all.push_back(text + (of_calibration ? "; the calibration is used" : ""));
+    }
+    all.insert(all.end(), warnings_.begin(), warnings_.end());
+    return all;
+  }
+
+  [[nodiscard]] const Graph& graph() const override { return graph_; }
+
+ private:
+  /// A plan with a mask and nothing to compute, for each channel whose pixels are read.
+  std::vector<GraphBuilder::ChannelWork> masked_channels(const SeriesHeader& header, const PixelTables& tables) {
+    std::vector<GraphBuilder::ChannelWork> all;
+    for (const Reduction& reduction : request_->reductions) {
+      const bool known = std::ranges::count(all, reduction.channel, &GraphBuilder::ChannelWork::channel) > 0;
+      if (known || !reduction.needs.pixels) continue;
+      Plan plan{.shape = tables.shape, .mask = tables.static_mask, .rows_reversed = tables.geometry_flipped};
+      const auto& own_mask = detector_masks_.emplace_back(detector_mask(header, reduction.channel, plan.shape));
+      if (own_mask) add_to_mask(plan.mask, *own_mask);
+      if (own_mask && request_->mask && !request_->mask_is_upright) {
+        mask_seems_turned_ = mask_seems_turned_ || fits_only_upside_down(tables.range_mask, *own_mask);
+      }
+      all.push_back({reduction.channel, std::move(plan)});
+    }
+    return all;
+  }
+
+  void add_plan(GraphBuilder::ChannelWork work, const CompiledRecipe* previous) {
+    // An engine prepares each plan that it has not seen, so an equal one is worth finding.
+    std::shared_ptr<const Plan> known = find_plan(work.plan);
+    if (!known && previous) known = previous->find_plan(work.plan);
+    plans_.push_back({work.channel, known ? known : std::make_shared<const Plan>(std::move(work.plan))});
+  }
+
+  [[nodiscard]] std::shared_ptr<const Plan> find_plan(const Plan& plan) const {
+    const auto found = std::ranges::find_if(plans_, [&](const ChannelPlan& one) { return same_plan(*one.plan, plan); });
+    return found == plans_.end() ? nullptr : found->plan;
+  }
+
+  [[nodiscard]] bool has_geometry_of(const SeriesHeader& header) const {
+    const auto calibrated = request_->geometry ? request_->geometry->wavelength : std::nullopt;
+    const bool from_header = !calibrated || (request_->trust == Trust::header_wavelength && header.wavelength);
+    if ((from_header ? header.wavelength : calibrated) != provenance_.wavelength) return false;
+    if (request_->geometry || tables_.geometry_text.empty()) return true;
+    try {
+      return format_poni(geometry_from_header(header, tables_.shape)) == tables_.geometry_text;
+    } catch (const InputError&) {
+      return false;
+    }
+  }
+
+  std::shared_ptr<const ReductionRequest> request_;
+  PixelTables tables_;
+  Graph graph_;
+  std::vector<OutputDescription> outputs_;
+  std::vector<std::string> warnings_;
+  std::vector<ChannelPlan> plans_;
+  /// One for each plan; null where the header had none.
+  std::vector<std::shared_ptr<const Mask>> detector_masks_;
+  Provenance provenance_;
+  bool mask_seems_turned_ = false;
+};
+
+}  // namespace
+
+std::shared_ptr<const Recipe> compile_recipe(const std::shared_ptr<const ReductionRequest>& request,
+                                             const SeriesHeader& header, Shape frame, ThreadPool& pool,
+                                             const Recipe* previous) {
+  return std::make_shared<const CompiledRecipe>(request, header, frame, pool,
+                                                dynamic_cast<const CompiledRecipe*>(previous));
+}
+
+std::vector<Patterns> products_of_series(const Recipe& recipe, std::span<const FrameInfo> frames,
+                                         std::span<const BatchResult> results) {
+  SeriesWarnings warnings;
+  return recipe.graph().finish_series(recipe.graph().start_series(warnings), EngineRows(frames, results));
+}
+
+}  // namespace ringstream

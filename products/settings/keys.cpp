@@ -1,0 +1,133 @@
+#include "products/settings/keys.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "products/kinds/binned.hpp"
+
+namespace ringstream {
+namespace {
+
+std::span<const SettingKey> calibration_keys() {
+  using enum SettingKey::Kind;
+  using enum SettingKey::Scope;
+  // clang-format off
+  static constexpr SettingKey keys[] = {
+      {.name = "poni", .kind = path, .value_name = "FILE", .help = "pyFAI calibration",
+       .if_unset = "the geometry in each series' header", .scope = top_only, .label = "PONI file"},
+      {.name = "poni_settings", .kind = boolean, .help = "Apply the settings in a pyFAI JSON", .preset = "true",
+       .scope = top_only, .manual = "Apply the [settings in a pyFAI JSON](calibration.md#pyfais-integration-settings)"},
+      {.name = "mask", .kind = paths, .value_name = "FILE[::DATASET]",
+       .help = "Pixels that are not zero here are left out; may be repeated", .scope = top_only, .label = "Mask",
+       .manual = "One or more images; pixels that are not zero are left out"},
+      {.name = "inverted_mask", .kind = paths, .value_name = "FILE[::DATASET]",
+       .help = "Pixels that are zero here are left out; may be repeated", .scope = top_only,
+       .manual = "The same, where zero means left out"},
+      {.name = "flip", .kind = choice, .value_name = "auto|none|masks|ud",
+       .help = "What was made on the frame upside down; ud is masks and calibration", .preset = "auto",
+       .scope = top_only, .label = "Made on", .about_files = true, .always_shown = true,
+       .manual = "[What was made on the frame upside down](calibration.md#dioptas-and-masks-that-are-upside-down): "
+                 "`none`, `masks` (and label images), or `ud` (the calibration too)"},
+      {.name = "trust", .kind = choice, .value_name = "calibration|header_wavelength",
+       .help = "What holds if a header contradicts the calibration", .scope = top_only, .label = "In a conflict, trust",
+       .about_files = true,
+       .manual = "[What holds](calibration.md#when-the-header-contradicts-the-calibration) if a header contradicts "
+                 "the calibration"},
+      {.name = "negative_pixels", .kind = choice, .value_name = "flags|data", .help = "What negative counts are",
+       .if_unset = "as the file and the model tell", .scope = top_only,
+       .manual = "Whether [negative pixels](reductions.md#pixels-that-are-left-out) are `flags` or `data`"},
+  };
+  // clang-format on
+  return keys;
+}
+
+std::span<const SettingKey> naming_keys() {
+  static const std::string kinds = [] {
+    std::vector<std::string_view> names;
+    for (const ProductKind& kind : product_kinds()) names.push_back(kind.name);
+    return fmt::to_string(fmt::join(names, "|"));
+  }();
+  using enum SettingKey::Kind;
+  using enum SettingKey::Scope;
+  // clang-format off
+  static const SettingKey keys[] = {
+      {.name = "radial", .kind = boolean, .help = "Make the pattern named radial", .preset = "true", .scope = top_only,
+       .always_shown = true},
+      {.name = "reductions", .kind = file_only, .help = "Further reductions, by name", .scope = top_only},
+      {.name = "kind", .kind = choice, .value_name = kinds, .help = "The kind of reduction",
+       .if_unset = "as its keys tell", .scope = table_only},
+      {.name = "input", .kind = value, .value_name = "NAME", .help = "The reduction that it is made from",
+       .preset = "radial", .scope = table_only},
+  };
+  // clang-format on
+  return keys;
+}
+
+std::vector<SettingKey> keys_except(KeyScope scope) {
+  std::vector<SettingKey> keys;
+  for (const SettingGroup& group : reduction_groups()) {
+    std::ranges::copy_if(group.keys, std::back_inserter(keys),
+                         [&](const SettingKey& key) { return key.scope != scope; });
+  }
+  return keys;
+}
+
+const SettingKey* find_reduction_key(std::string_view name) {
+  for (const SettingGroup& group : reduction_groups()) {
+    const auto found = std::ranges::find(group.keys, name, &SettingKey::name);
+    if (found != group.keys.end()) return &*found;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+std::span<const SettingGroup> reduction_groups() {
+  static const std::vector<SettingGroup> groups = [] {
+    std::vector<SettingGroup> all{{"calibration", calibration_keys()}, {"naming", naming_keys()}};
+    for (const ProductKind& kind : product_kinds())
+      all.push_back({kind.name, kind.keys, kind.example_key, kind.example});
+    all.insert(all.end(), {{"corrections", correction_keys()},
+                           {"errors_and_sums", error_and_sum_keys()},
+                           {"filters", filter_keys()},
+                           {"backgrounds", background_keys()}});
+    return all;
+  }();
+  return groups;
+}
+
+std::span<const SettingKey> reduction_keys() {
+  static const std::vector<SettingKey> keys = keys_except(KeyScope::table_only);
+  return keys;
+}
+
+std::span<const SettingKey> reduction_table_keys() {
+  static const std::vector<SettingKey> keys = keys_except(KeyScope::top_only);
+  return keys;
+}
+
+const SettingKey& declared_key(std::string_view name) {
+  const SettingKey* key = find_reduction_key(name);
+  if (key == nullptr) throw Error("the setting {} is read but not declared", name);
+  return *key;
+}
+
+KeyScope scope_of_key(std::string_view name) {
+  const SettingKey* key = find_reduction_key(name);
+  return key == nullptr ? KeyScope::top_only : key->scope;
+}
+
+std::string_view advice_for_unused_key(std::string_view name) {
+  if (name.starts_with("clip_")) return ", or set filter to sigma_clip";
+  if (name == "percentile") return ", or set filter to median";
+  if (name.starts_with("background_") || name == "trust_background") return ", or set background";
+  if (name == "polarization_offset") return ", or set polarization";
+  if (name == "cut") return ", or ask for statistics";
+  if (name == "azimuth_range") return ": slices placed by first_slice_centre fill the circle";
+  if (name == "bins") return ": edges, cake, profile and map each give their own number of bins";
+  return "";
+}
+
+}  // namespace ringstream
