@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-#include "offline/reduce_files.hpp"
+#include "pipeline/files/reduce_files.hpp"
 
 namespace ringstream::cli {
 

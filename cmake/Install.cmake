@@ -43,11 +43,14 @@ foreach(library IN LISTS libraries)
     ARCHIVE DESTINATION "${archives}" COMPONENT development
     INCLUDES DESTINATION "${headers}")
 endforeach()
+# To others, ringstream::pipeline is all that reduces, files included.
+set_target_properties(ringstream_pipeline PROPERTIES EXPORT_NAME stages)
+set_target_properties(ringstream_offline PROPERTIES EXPORT_NAME pipeline)
 
 # Those that the manual and examples/cpp name.
 set(public_headers
   client/control_client.hpp client/subscriber.hpp core/errors.hpp
-  pipeline/engine_choice.hpp offline/reduce_files.hpp pipeline/settings/reduction_settings.hpp
+  pipeline/engine_choice.hpp pipeline/files/reduce_files.hpp pipeline/settings/reduction_settings.hpp
   protocol/chunk.hpp reduce/engine/engine.hpp storage/frames/frame_file.hpp)
 install(CODE "
   set(public_headers ${public_headers})

@@ -6,8 +6,8 @@
 #include <array>
 #include <charconv>
 
-#include "offline/reduce_files.hpp"
 #include "pipeline/engine_choice.hpp"
+#include "pipeline/files/reduce_files.hpp"
 #include "pipeline/saving/site.hpp"
 #include "pipeline/settings/reduction_settings.hpp"
 #include "products/settings/keys.hpp"

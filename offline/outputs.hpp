@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "offline/file_settings.hpp"
-#include "offline/reduce_files.hpp"
+#include "pipeline/files/reduce_files.hpp"
 
 namespace ringstream::files {
 

@@ -1,4 +1,4 @@
-#include "offline/reduce_files.hpp"
+#include "pipeline/files/reduce_files.hpp"
 
 #include <algorithm>
 #include <chrono>

@@ -4,7 +4,7 @@
 #include "cli/progress_bar.hpp"
 #include "cli/stop_signal.hpp"
 #include "core/log.hpp"
-#include "offline/reduce_files.hpp"
+#include "pipeline/files/reduce_files.hpp"
 #include "server/service.hpp"
 
 namespace ringstream::cli {

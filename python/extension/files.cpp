@@ -4,7 +4,7 @@
 
 #include "core/errors.hpp"
 #include "offline/file_settings.hpp"
-#include "offline/reduce_files.hpp"
+#include "pipeline/files/reduce_files.hpp"
 #include "pipeline/settings/reduction_settings.hpp"
 #include "products/settings/files.hpp"
 #include "products/settings/values.hpp"

@@ -1,5 +1,7 @@
 #pragma once
 
+// The public face of offline/.
+
 #include <cstdint>
 #include <functional>
 #include <memory>
