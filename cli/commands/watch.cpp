@@ -49,8 +49,8 @@ Command describe_watch() {
   // clang-format off
   static constexpr SettingKey own[] = {
       {.name = "name", .kind = value, .value_name = "NAME", .help = "The reduction to show", .preset = "radial"},
-      {.name = "format", .kind = choice, .value_name = "screen|json|text", .help = "text is a line a second",
-       .if_unset = "screen on a terminal, else json"},
+      {.name = "format", .kind = choice, .value_name = "screen|json|text",
+       .help = "How it is shown; as text, a line a second", .if_unset = "screen on a terminal, else json"},
       {.name = "log", .kind = boolean, .help = "Draw the intensity on a logarithmic scale"},
       {.name = "live", .kind = boolean, .help = "Take only the newest frames at screen rate instead of all",
        .manual = "Only the newest frames, in JSON and for a pattern's history"},

@@ -79,7 +79,9 @@ def test_the_tables_of_settings_are_as_declared(program, tmp_path):
     """If this fails, run `ringstream manual --update docs/*.md`."""
     for page in PAGES:
         emptied = re.sub(r"(\n<!-- settings:.*\n)(?s:.*?)(<!-- end -->)", r"\1\2", page.read_text())
-        assert "| Meaning | Default |" not in emptied, f"{page.name} has a table of settings without markers"
+        assert not re.search(r"\| (Flag|Key) \| Meaning \| Default", emptied), (
+            f"{page.name} has a table of settings without markers"
+        )
         (tmp_path / page.name).write_text(emptied)
     assert "service.md" in output_of(program, "manual", "--update", *tmp_path.iterdir())
     for page in PAGES:

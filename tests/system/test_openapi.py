@@ -97,7 +97,9 @@ def test_requests_and_answers_are_as_described(service, description, folder):
     ask("POST", "/api/save/close", 200)
     ask("PATCH", "/api/config", 200, {"bins": 10})
     ask("PATCH", "/api/config", 202, {"bins": 12}, query="?when=next_series")
-    ask("PATCH", "/api/config", 400, {"bins": 0})
+    ask("PATCH", "/api/config", 400, {"range": [5, 1]})
+    with pytest.raises(jsonschema.ValidationError, match="minimum"):
+        ask("PATCH", "/api/config", 400, {"bins": 0})
     ask("PUT", "/api/uploads/{key}", 200, (folder / "calibration.poni").read_bytes(), part="poni")
     ask("DELETE", "/api/config/held", 200)
     ask("DELETE", "/api/config/changes/{path}", 200, part="bins")
