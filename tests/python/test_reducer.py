@@ -226,6 +226,12 @@ def test_bad_options_are_explained(sample, options, message):
         ringstream.Reducer(sample.poni, **{"device": "cpu"} | options)
 
 
+def test_an_error_carries_the_setting_to_blame(sample):
+    with pytest.raises(ringstream.InputError) as refusal:
+        ringstream.Reducer(sample.poni, device="cpu", reductions={"saxs": {"bins": 0}})
+    assert refusal.value.field == "reductions.saxs.bins"
+
+
 def test_chunks_need_a_pixel_type(sample):
     with pytest.raises(ringstream.InputError, match="dtype="):
         ringstream.Reducer(sample.poni, device="cpu").integrate(sample.chunks)

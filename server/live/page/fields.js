@@ -25,13 +25,17 @@ function optionsOf(key, { type, enum: words, default: preset, "x-form": { value,
 }
 
 /** The fields of the settings that declare a label, in their order but with the uploads first. */
-export function formOf(schema) {
-  const fields = Object.entries(schema.properties).filter(([, setting]) => setting["x-form"]).map(([key, setting]) => {
-    const { value, unset, ...form } = setting["x-form"];
-    const hint = [unset || (setting.default ?? "none"), ...setting.type ? [] : [value]].join(", or ");
-    const { title: label, description: help, default: preset } = setting;
-    return { key, label, help, preset, hint, options: optionsOf(key, setting), ...form };
-  });
+export function formOf({ Settings, Reduction }) {
+  const fields = Object.entries(Settings.properties).filter(([, setting]) => setting["x-form"]).map(
+    ([key, setting]) => {
+      const { value, unset, ...form } = setting["x-form"];
+      // A setting without a type has a form of its own, which the hint shows.
+      const example = setting.type ? [] : [Reduction["x-kinds"].find((kind) => kind.key === key)?.example ?? value];
+      const hint = [...example, unset || (setting.default ?? "none")].join(", or ");
+      const { title: label, description: help, default: preset } = setting;
+      return { key, label, help, preset, hint, options: optionsOf(key, setting), ...form };
+    },
+  );
   return fields.sort((one, other) => other.upload - one.upload || one.place - other.place);
 }
 

@@ -120,7 +120,7 @@ export class Settings {
     setText(byId("held").querySelector("span"), `Held for the next series: ${heldKeys.join("; ")}`);
     const row = ({ key, label, upload, preset, ...how }) =>
       upload ? this.#fileRow(key, label) : fieldRow(label, control(key, settings[key] ?? preset, how), this.badge(key));
-    const form = formOf(this.schemas.Settings);
+    const form = formOf(this.schemas);
     byId("main-fields").replaceChildren(...form.filter((field) => !field.aboutFiles).map(row));
     byId("files").replaceChildren(...form.filter((field) => field.aboutFiles).map(row));
     byId("reductions").replaceChildren(...reductionCards(this));
