@@ -102,9 +102,11 @@ EngineChoice choose_engine(std::string_view device, std::size_t threads) {
 }
 
 EngineChoice choose_engine(const SettingsTable& settings) {
-  const auto device = settings.get<std::string>("device");
+  // A caller's table need not have been made with these keys.
+  const auto device = settings.get<std::string>(key_named(engine_keys(), "device"));
   if (!names_a_device(device)) settings.refuse("device", device_spellings);
-  EngineChoice choice = choose_engine(device, settings.find<std::size_t>("threads").value_or(0));
+  EngineChoice choice =
+      choose_engine(device, settings.find<std::size_t>(key_named(engine_keys(), "threads")).value_or(0));
   log::info("reducing on {}", choice.explanation);
   return choice;
 }

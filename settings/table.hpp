@@ -65,14 +65,10 @@ class SettingsTable {
   // What is set, with no regard to defaults.
   [[nodiscard]] bool has(std::string_view key) const;
   [[nodiscard]] std::optional<bool> boolean(std::string_view key) const;
-  [[nodiscard]] std::optional<std::int64_t> integer(std::string_view key, std::int64_t least, std::int64_t most) const;
   [[nodiscard]] std::optional<double> number(std::string_view key) const;
   [[nodiscard]] std::optional<std::string> text(std::string_view key) const;
   /// One text or a list of them.
   [[nodiscard]] std::vector<std::string> texts(std::string_view key) const;
-  /// The index of the value among `choices`.
-  [[nodiscard]] std::optional<std::size_t> choice(std::string_view key,
-                                                  std::initializer_list<std::string_view> choices) const;
   /// The keys that are set, in alphabetical order.
   [[nodiscard]] std::vector<std::string> names() const;
   /// A table within this one; empty if it is not set. If `keys` are given, no others are allowed.

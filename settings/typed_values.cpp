@@ -119,15 +119,4 @@ std::optional<long double> SettingsTable::declared_number(const SettingKey& key)
   return value;
 }
 
-std::optional<std::int64_t> SettingsTable::integer(std::string_view key, std::int64_t least, std::int64_t most) const {
-  return find<std::int64_t>(
-      SettingKey{.name = key, .kind = SettingKey::Kind::integer, .bounds = {double(least), double(most)}});
-}
-
-std::optional<std::size_t> SettingsTable::choice(std::string_view key,
-                                                 std::initializer_list<std::string_view> choices) const {
-  const std::string words = fmt::to_string(fmt::join(choices, "|"));
-  return find<std::size_t>(SettingKey{key, SettingKey::Kind::choice, words});
-}
-
 }  // namespace ringstream

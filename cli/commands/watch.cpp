@@ -72,7 +72,7 @@ Command describe_watch() {
               "  ringstream watch --name statistics | jq 'select(.type == \"pattern\") | .total'",
           .keys = joined_keys({own}),
           .operand_name = "ENDPOINT",
-          .operand_help = "Where the service publishes (default tcp://127.0.0.1:5600)",
+          .operand_help = "Where the service publishes (default: tcp://127.0.0.1:5600)",
           .run = run_watch};
 }
 

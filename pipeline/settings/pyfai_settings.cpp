@@ -7,9 +7,10 @@
 #include <ranges>
 
 #include "core/errors.hpp"
+#include "products/settings/keys.hpp"
 #include "products/settings/values.hpp"
+#include "products/settings/windows.hpp"
 #include "reduce/geometry/poni_fields.hpp"
-#include "settings/windows.hpp"
 #include "storage/hdf5/input_file.hpp"
 
 namespace ringstream {
@@ -261,7 +262,7 @@ class PyfaiTranslator {
 
 SettingsTable over_pyfai_settings(const SettingsTable& settings, const ReductionInputs& inputs,
                                   ReductionRequest& request) {
-  if (!settings.boolean("poni_settings").value_or(true) || !request.geometry) return settings;
+  if (!settings.get<bool>(declared_key("poni_settings")) || !request.geometry) return settings;
   PyfaiTranslator translator(read_poni_object(request.poni_text), settings, inputs);
   translator.translate(request.geometry->detector);
   nlohmann::json values = translator.values();

@@ -5,8 +5,8 @@
 #include "core/errors.hpp"
 #include "products/kinds/binned.hpp"
 #include "products/settings/values.hpp"
+#include "products/settings/windows.hpp"
 #include "reduce/geometry/units.hpp"
-#include "settings/windows.hpp"
 
 namespace ringstream {
 namespace {

@@ -7,7 +7,7 @@
 #include "core/errors.hpp"
 #include "products/settings/keys.hpp"
 #include "products/settings/values.hpp"
-#include "settings/windows.hpp"
+#include "products/settings/windows.hpp"
 
 namespace ringstream {
 namespace {
@@ -86,7 +86,7 @@ const SettingsTable& ReductionLayers::locate(std::string_view key, bool inherit)
                            (key == "cake" && name_ == "cake") || (key == "sum_frames" && name_ == "summed");
   const bool at_top = top_.has(key) && (built_in_ ? is_for_this : inherit && scope == KeyScope::inherited);
   // The flags describe the built-in reductions, so they win over those reductions' tables too.
-  if (at_top && built_in_ && top_.where(key).starts_with("--")) return top_;
+  if (at_top && built_in_ && top_.from_flag(key)) return top_;
   if (own_.has(key)) return own_;
   if (parent_.has(key)) return parent_;
   return at_top ? top_ : own_;

@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "core/errors.hpp"
-#include "settings/windows.hpp"
+#include "products/settings/windows.hpp"
 
 namespace ringstream {
 namespace {

@@ -4,9 +4,9 @@
 
 #include "core/errors.hpp"
 #include "products/settings/keys.hpp"
+#include "products/settings/windows.hpp"
 #include "python/extension/bindings.hpp"
 #include "server/service.hpp"
-#include "settings/windows.hpp"
 
 namespace ringstream::python {
 namespace {

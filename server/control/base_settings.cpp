@@ -5,9 +5,9 @@
 #include "products/settings/files.hpp"
 #include "products/settings/keys.hpp"
 #include "products/settings/layers.hpp"
+#include "products/settings/windows.hpp"
 #include "server/service.hpp"
 #include "settings/schema.hpp"
-#include "settings/windows.hpp"
 
 namespace ringstream::control {
 namespace {

@@ -2,9 +2,9 @@
 
 #include "core/log.hpp"
 #include "pipeline/settings/reduction_settings.hpp"
+#include "products/settings/windows.hpp"
 #include "reduce/recipe/request.hpp"
 #include "server/service.hpp"
-#include "settings/windows.hpp"
 
 namespace ringstream::control {
 namespace {

@@ -1,4 +1,4 @@
-#include "settings/windows.hpp"
+#include "products/settings/windows.hpp"
 
 #include <nlohmann/json.hpp>
 
