@@ -114,7 +114,7 @@ std::optional<long double> SettingsTable::declared_number(const SettingKey& key)
   const auto value = whole ? std::optional<long double>(whole_text_as<std::int64_t>(*given))
                            : std::optional<long double>(number(key.name));
   if (!value || !is_within(*value, key.bounds)) {
-    refuse(key.name, (whole ? "a whole number" : "a number") + bounds_text(key));
+    refuse(key.name, fmt::format("a {}number{}", whole ? "whole " : "", bounds_text(key)));
   }
   return value;
 }
