@@ -27,7 +27,7 @@ from ringstream._view import View
 Frames: TypeAlias = Iterable[bytes | tuple[int, bytes]] | DeviceChunks | Any
 
 # The engines do not compute these, so they stay NumPy arrays, like the axes.
-_FRAME_STAMPS = ("frame", "time", "exposure", "last_frame", "frame_count")
+_FRAME_STAMPS = ("frame", "time", "exposure", "last_frame", "frame_count", "level")
 
 
 @dataclass(frozen=True, eq=False)

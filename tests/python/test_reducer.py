@@ -140,7 +140,7 @@ def test_frames_are_summed_by_a_value(sample):
     reducer = ringstream.Reducer(sample.poni, dtype="uint16", device="cpu", bins=20, sums=True, reductions=reductions)
     patterns = reducer.all_patterns(sample.chunks, values={"laser": [1, 0] * 3})
     signal = patterns["radial"].sum_signal.get()
-    assert list(patterns["pumped"].level) == [0, 1]
+    assert type(patterns["pumped"].level) is np.ndarray and list(patterns["pumped"].level) == [0, 1]
     assert_same(
         patterns["pumped"].sum_signal.get(), np.array([signal[1::2].sum(axis=0), signal[::2].sum(axis=0)]), 1e-12
     )

@@ -126,6 +126,16 @@ def test_a_pattern_is_drawn_and_can_be_read_zoomed_and_compared(page, service, p
     eventually(lambda: picture() != linear)
 
 
+def test_a_sum_by_value_is_shown_with_its_level(page, service, poni):
+    show(page, service)
+    assert service.request("PATCH", "/api/config", {"reductions": {"pumped": {"sum_by": "delay"}}})[0] == 200
+    assert service.request("POST", "/api/values", {"values": {"delay": 2.5}})[0] == 200
+    service.reduce(v2_series(rings(poni, RING, RING)))
+    page.locator("#pattern").get_by_label("Reduction").select_option("pumped")
+    expect(page.locator("#pattern .caption")).to_contain_text("level 2.5000 · frames 0 to 1")
+    assert number(reading(page, "pattern", *summit(page))["q"]) == pytest.approx(RING, abs=0.1)
+
+
 def test_calibrants_and_units_agree_with_pyfai(page, service):
     show(page, service)
     calibrants = page.evaluate(

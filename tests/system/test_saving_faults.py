@@ -253,7 +253,9 @@ def health_complaint(service):
 
 
 def test_a_hung_disk_holds_neither_publishing_nor_memory_nor_shutdown(program, tmp_path, mock_disk):
-    flags = ["--bins", 1000, "--save-wait", 0.3, "--save-buffer-size", "1MB"]
+    # A peak's rows follow their frames, and must share their fate.
+    (tmp_path / "peak.toml").write_text("[reductions.ring]\npeak = [2, 9]\ninput = 'radial'\n")
+    flags = ["--config", tmp_path / "peak.toml", "--bins", 1000, "--save-wait", 0.3, "--save-buffer-size", "1MB"]
     with saving_service(program, tmp_path, *flags, env=mock_disk) as service:
         (tmp_path / "stall").touch()
         service.send(start(1, 610), *(image(1, number) for number in range(300)))
@@ -272,6 +274,7 @@ def test_a_hung_disk_holds_neither_publishing_nor_memory_nor_shutdown(program, t
         nxazint.validate(path)
         with h5py.File(path) as file:
             status, saved = file["entry/radial/data/status"][()], file["entry/radial/data/I"][()]
+            np.testing.assert_array_equal(np.isfinite(file["entry/ring/data/area"]), status == REDUCED)
         assert status.tolist() == [REDUCED] * int(600 - lost) + [NOT_SAVED] * int(lost) + [REDUCED] * 10
         np.testing.assert_array_equal(saved[status == REDUCED], published[np.flatnonzero(status == REDUCED) % 8])
 

@@ -40,6 +40,8 @@ export function describeFrame({ arrays, doubts }) {
   const isSum = !Number.isNaN(last);
   const parts = Object.keys(doubts).map((kind) => `⚠ ${kind} in doubt`);
   if (arrays.get("uncorrected")?.values[0] > 0) parts.push(isSum ? "⚠ lacks uncorrected frames" : "⚠ UNCORRECTED");
+  const level = arrays.get("level")?.values[0];
+  if (isSum && level !== undefined) parts.push(`level ${withUnit(level, "")}`);
   parts.push(isSum ? `frames ${count(first)} to ${count(last)}` : `frame ${count(first)}`);
   if (!Number.isNaN(time)) parts.push(withUnit(time, "s", 4));
   return parts.join(" · ");
