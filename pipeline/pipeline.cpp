@@ -215,7 +215,7 @@ class Pipeline::Stages {
 };
 
 Pipeline::Pipeline(const std::shared_ptr<Engine>& engine, std::shared_ptr<const ReductionRequest> request,
-                   PipelineOptions options, PipelineHooks hooks) {
+                   const PipelineOptions& options, PipelineHooks hooks) {
   if (!hooks.observer) hooks.observer = std::make_shared<PipelineObserver>();
   stages_ = std::make_unique<Stages>(engine, std::move(request), options, std::move(hooks));
 }

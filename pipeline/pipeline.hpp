@@ -95,7 +95,7 @@ std::string utc_now();
 class Pipeline {
  public:
   Pipeline(const std::shared_ptr<Engine>& engine, std::shared_ptr<const ReductionRequest> request,
-           PipelineOptions options, PipelineHooks hooks);
+           const PipelineOptions& options, PipelineHooks hooks);
   /// Ends an open series as "shutdown", and drains.
   ~Pipeline();
   Pipeline(const Pipeline&) = delete;

@@ -35,9 +35,8 @@ std::optional<double> bytes_in_unit(std::string unit) {
 
 std::optional<double> bytes_in_size(std::string_view text) {
   double amount = 0;
-  const char* const end = text.data() + text.size();
-  const auto [unit, error] = std::from_chars(text.data(), end, amount);
-  const double bytes = amount * bytes_in_unit({unit, end}).value_or(0);
+  const auto [unit, error] = std::from_chars(text.data(), text.data() + text.size(), amount);
+  const double bytes = amount * bytes_in_unit({unit, text.data() + text.size()}).value_or(0);
   return error == std::errc{} && bytes >= 1 && bytes < 1e15 ? std::optional(bytes) : std::nullopt;
 }
 
@@ -83,7 +82,7 @@ std::optional<std::string> SettingsTable::declared_text(const SettingKey& key) c
   std::optional<std::string> word = text(key.name);
   if (!word && !key.preset.empty()) word = key.preset;
   if (!word || key.kind != SettingKey::Kind::choice) return word;
-  const auto same_letter = [](unsigned char given, char known) {
+  const auto same_letter = [](unsigned char given, unsigned char known) {
     return given == known || std::tolower(given) == known;
   };
   const std::vector<std::string_view> words = key.choice_words();
