@@ -10,6 +10,8 @@ namespace {
 
 static_assert(std::is_same_v<Id, hid_t>);
 
+thread_local int locks_of_this_thread = 0;
+
 std::recursive_mutex& library_mutex() {
   static auto* const mutex = [] {
     // HDF5's own clean-up at exit crashes on a file that could not be closed, and races with threads still at work.
@@ -47,6 +49,12 @@ Lock::Lock() : held_(library_mutex()) {
   // A thread-safe build keeps this setting for each thread.
   thread_local const herr_t silenced = H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
   static_cast<void>(silenced);
+  ++locks_of_this_thread;
+}
+
+Lock::~Lock() {
+  // HDF5 does not free the last error of a thread that ends.
+  if (--locks_of_this_thread == 0) H5Eclear2(H5E_DEFAULT);
 }
 
 std::string last_cause() {

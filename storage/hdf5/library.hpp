@@ -17,6 +17,9 @@ using Id = std::int64_t;
 class Lock {
  public:
   Lock();
+  ~Lock();
+  Lock(const Lock&) = delete;
+  Lock& operator=(const Lock&) = delete;
 
  private:
   std::scoped_lock<std::recursive_mutex> held_;
