@@ -18,7 +18,7 @@ namespace {
 constexpr std::size_t largest_http_reply = std::size_t{256} << 20U;
 
 HttpClient::Reply exchange_with(const std::string& host, std::uint16_t port, const HttpClient::Request& request) {
-  [[maybe_unused]] static const unsigned features = mg_init_library(0);
+  start_http_library();
   std::array<char, 256> cause{};
   const std::string bare_host = host.starts_with('[') ? host.substr(1, host.size() - 2) : host;
   const std::unique_ptr<mg_connection, void (*)(mg_connection*)> connection(
@@ -59,6 +59,8 @@ struct PendingReply {
 };
 
 }  // namespace
+
+void start_http_library() { [[maybe_unused]] static const unsigned features = mg_init_library(0); }
 
 HttpClient::HttpClient(std::string_view address, std::uint16_t default_port) : port_(default_port) {
   std::string_view rest = address;

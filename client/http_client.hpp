@@ -8,6 +8,9 @@
 
 namespace ringstream {
 
+/// Call before using CivetWeb, whose own start must not run on two threads at once.
+void start_http_library();
+
 /// Makes plain HTTP requests to one server, each on a connection of its own. Thread-safe.
 class HttpClient {
  public:

@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <future>
 
+#include "client/http_client.hpp"
 #include "core/errors.hpp"
 #include "core/log.hpp"
 #include "server/http/exchange.hpp"
@@ -132,7 +133,7 @@ void route_web_socket(mg_context* context, const std::string& path, HttpServer::
 
 HttpServer::HttpServer(const std::string& host, std::uint16_t port, std::vector<HttpRoute> routes, HttpAccess access)
     : site_(std::make_unique<Site>(std::move(routes), std::move(access))), host_(host) {
-  [[maybe_unused]] static const unsigned features = mg_init_library(0);
+  start_http_library();
   const bool has_sockets = std::ranges::any_of(site_->routes(), [](const auto& route) { return bool(route.socket); });
   const std::string wanted = fmt::format("{}:{}", host, port);
   const std::string threads = std::to_string(threads_for_requests + (has_sockets ? most_sockets : 0));
