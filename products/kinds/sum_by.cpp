@@ -27,9 +27,12 @@ struct Levels {
     if (listed.empty()) return value;
     // A value that was stored as float32 must still find its level.
     constexpr double tolerance = 1e-6;
+    // A scan that steps through zero misses it by a rounding error, which is more than any fraction of zero.
+    const double rounding = 1e-13 * (listed.back() - listed.front());
     auto nearest = std::lower_bound(listed.begin(), listed.end() - 1, value);
     if (nearest != listed.begin() && value - nearest[-1] < *nearest - value) --nearest;
-    return std::abs(value - *nearest) <= tolerance * std::abs(*nearest) ? std::optional(*nearest) : std::nullopt;
+    if (std::abs(value - *nearest) > tolerance * std::abs(*nearest) + rounding) return std::nullopt;
+    return *nearest;
   }
 };
 

@@ -13,7 +13,7 @@ from tests.support.reductions import HISTOGRAM, SHAPE, Experiment
 from tests.support.service import Service
 from tests.support.streams import v2_image, v2_message
 
-DELAY = np.array([0.0, -0.1, 0.3, 0.0, -0.1, 0.3, np.nan, 7.0, 0.0, np.float32(0.3)])
+DELAY = np.array([0.0, -0.1, 0.3, 0.0, -0.1, 0.3, np.nan, 7.0, 0.1 + 0.2 - 0.3, np.float32(0.3)])
 MONITOR = np.array([2.0, 3.5, 1.0, 4.0, 1.25, 0.0, 8.0, 5.0, 6.0, 3.0])
 SETTINGS = f"""
 errors = 'counting'
@@ -45,7 +45,7 @@ input = 'radial'
 """
 # For each level, the frames in its sum. Frame 5 has no monitor.
 GROUPS = {
-    "each": {-0.1: [1, 4], 0.0: [0, 3, 8], 0.3: [2], DELAY[9]: [9], 7.0: [7]},
+    "each": {-0.1: [1, 4], 0.0: [0, 3], DELAY[8]: [8], 0.3: [2], DELAY[9]: [9], 7.0: [7]},
     "listed": {0.0: [0, 3, 8], 0.3: [2, 9]},
     "intervals": {-0.5: [1, 4], 3.5: [0, 2, 3, 7, 8, 9]},
 }
@@ -98,7 +98,7 @@ def test_the_page_and_both_files_have_the_published_bits(run, program):
         file["entry/log/delay"], file["entry/log/i0"] = DELAY, MONITOR
     values = ["--value", "delay=/entry/log/delay", "--value", "i0=/entry/log/i0"]
     reduced = run_reduce(program, run.experiment.folder / "reduced.h5", scan, "--config", run.config, *values)
-    assert run.series["cakes"]["intensity"].shape == (5, 3, 12)
+    assert run.series["cakes"]["intensity"].shape == (6, 3, 12)
     for path in (run.series.end["file"], reduced.output):
         with h5py.File(path) as file:
             for name in (*GROUPS, "cakes"):
