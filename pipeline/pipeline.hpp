@@ -47,8 +47,7 @@ struct Ending {
 
 /// The rows that wait for a step which runs apart.
 struct StepBacklog {
-  /// The share of its room that is taken. Past 1, frames wait for it.
-  double fill = 0;
+  std::size_t bytes = 0;
   std::chrono::duration<double> longest_wait{};
 };
 

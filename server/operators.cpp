@@ -88,7 +88,7 @@ void OperatorService::install(ServiceParts& parts, const std::vector<OperatorSpe
     const PipelineState state = service->pipeline_state();
     const auto own = state.backlogs.find(name);
     const StepBacklog backlog = own == state.backlogs.end() ? StepBacklog() : own->second;
-    return state.buffered_bytes > settings.buffer_bytes / 2 || backlog.fill > 0.5 ||
+    return state.buffered_bytes + backlog.bytes > settings.buffer_bytes / 2 ||
            std::max(state.longest_wait, backlog.longest_wait) > std::max(timeout, Operators::Seconds(1));
   };
   parts.hooks.operators = operators_;

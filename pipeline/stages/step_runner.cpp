@@ -76,9 +76,8 @@ std::map<std::string, StepBacklog> StepRunner::backlogs() const {
   for (NodeId node = 0; node < backlogs_.size(); ++node) {
     const Backlog& backlog = backlogs_[node];
     if (backlog.batches.empty() || graph_->nodes[node].product.empty()) continue;
-    all[graph_->nodes[node].product] = {
-        .fill = static_cast<double>(backlog.bytes) / static_cast<double>(backlog_bytes_),
-        .longest_wait = Clock::now() - backlog.batches.front().since};
+    all[graph_->nodes[node].product] = {.bytes = backlog.bytes,
+                                        .longest_wait = Clock::now() - backlog.batches.front().since};
   }
   return all;
 }
