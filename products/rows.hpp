@@ -115,6 +115,10 @@ class EngineRows {
   [[nodiscard]] const FrameStatistics& statistics(std::size_t plan, std::size_t row) const {
     return outcome_.results[plan].statistics[kept_[row]];
   }
+  /// Null if the frame lacks an operator's correction.
+  [[nodiscard]] const FrameSpots* spots(std::size_t plan, std::size_t search, std::size_t row) const {
+    return outcome_.results[plan].spots[search][kept_[row]].get();
+  }
   [[nodiscard]] std::span<const ShareRow> shares(std::size_t row) const { return outcome_.shares[kept_[row]]; }
   /// [rows, bins]: the engine's own memory, unless a frame is left out.
   [[nodiscard]] Buffer rows_of(ResultPlace place, Buffer IntegrationResult::* field, DataType type) const;

@@ -82,12 +82,17 @@ struct FrameStatistics {
   std::uint64_t above_cut = 0;
 };
 
+/// See spots.hpp.
+struct FrameSpots;
+
 struct BatchResult {
   std::vector<ChunkFault> faults;
   /// In the plan's order.
   std::vector<IntegrationResult> integrations;
   /// One for each frame, if the plan asks for them.
   std::vector<FrameStatistics> statistics;
+  /// By `Plan::spot_searches`, and then by frame. Always on the host, and null for a frame with a fault.
+  std::vector<std::vector<std::shared_ptr<const FrameSpots>>> spots;
 };
 
 struct DenseFrames {

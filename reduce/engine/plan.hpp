@@ -56,6 +56,9 @@ struct Integration {
   }
 };
 
+/// See spots.hpp.
+struct SpotSearch;
+
 /// All that an engine computes from one decode of a frame. Shared as const, and never changed.
 struct Plan {
   Shape shape;
@@ -66,6 +69,7 @@ struct Plan {
   std::optional<double> statistics_cut;
   /// The calibration was made upside down, so what depends on the order of pixels visits the last row first.
   bool rows_reversed = false;
+  std::vector<std::shared_ptr<const SpotSearch>> spot_searches;
 };
 
 /// Keeps the unmasked entries with a weight, each bin's in pyFAI's order of visiting.

@@ -45,6 +45,7 @@ class PixelTables {
   double largest_two_theta();
   /// Blank where the geometry does not tell.
   [[nodiscard]] Sensor calibrated_sensor() const;
+  [[nodiscard]] const std::optional<Geometry>& geometry() const { return geometry_; }
   PixelMap& map();
   /// Frees what only the making of tables needs.
   void finish();

@@ -27,6 +27,12 @@ bool needs_geometry(const ReductionRequest& request) {
   return std::ranges::any_of(request.reductions, [](const Reduction& one) { return !one.needs.units.empty(); });
 }
 
+bool fails_without_geometry(const ReductionRequest& request) {
+  return std::ranges::any_of(request.reductions, [](const Reduction& one) {
+    return !one.needs.units.empty() && !one.needs.geometry_is_optional;
+  });
+}
+
 bool values_give_place(const ReductionRequest& request) { return request.motion && request.motion->moves_detector(); }
 
 bool values_give_wavelength(const ReductionRequest& request) { return request.motion && request.motion->wavelength; }

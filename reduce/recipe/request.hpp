@@ -54,6 +54,8 @@ struct ReductionNeeds {
   std::vector<std::string> products;
   /// The radial units in which it must know where the pixels lie.
   std::vector<std::string> units;
+  /// It still has results where nothing tells that.
+  bool geometry_is_optional = false;
   /// The beamline values that it divides by, and those that it reads otherwise.
   std::vector<std::string> monitors;
   std::vector<std::string> values;
@@ -137,6 +139,8 @@ struct ReductionRequest {
 
 /// Whether any reduction needs to know where the pixels lie.
 bool needs_geometry(const ReductionRequest& request);
+/// Whether any has no results without that.
+bool fails_without_geometry(const ReductionRequest& request);
 /// Whether beamline values give these for each frame, so that what a header says of them does not count.
 bool values_give_place(const ReductionRequest& request);
 bool values_give_wavelength(const ReductionRequest& request);
