@@ -163,6 +163,9 @@ class Engine {
   virtual std::unique_ptr<Worker> make_worker() = 0;
   /// Host memory whose chunks reach the device without a staging copy. Pooled, so cheap once warm.
   virtual Buffer allocate_input(std::size_t bytes) = 0;
+  /// Makes memory that the caller has mapped, perhaps for reading only, as good as that of `allocate_input` for as long
+  /// as the result lives. May take long, and throw `DeviceError`.
+  virtual std::shared_ptr<void> pin_input(Bytes /*memory*/) { return nullptr; }
 };
 
 /// `threads` of 0 means all cores.
