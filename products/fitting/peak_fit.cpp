@@ -29,6 +29,10 @@ std::size_t PeakFit::found() const {
   return static_cast<std::size_t>(std::ranges::count(peaks, PeakStatus::found, &FittedPeak::status));
 }
 
+bool PeakFit::is_better_than(const PeakFit& other) const {
+  return found() > other.found() ? !(chi2 > 1.1 * other.chi2) : chi2 < 0.8 * other.chi2;
+}
+
 PseudoVoigt PeakFitter::peak(std::size_t index) const {
   const double* const own = &parameters_[model_.terms + 4 * index];
   return {own[0], own[1], own[2], own[3]};
@@ -79,10 +83,7 @@ void PeakFitter::fit(const Task& task, Points& points, PeakFit& result) {
   add_missing_peaks(task.peaks);
   for (std::size_t round = 0; !as_before && round < task.peaks && exchange_a_peak(task.peaks);) ++round;
   finish(improve({}), fresh);
-  if (task.expected.empty()) return;
-  const bool is_better =
-      fresh.found() > result.found() ? !(fresh.chi2 > 1.1 * result.chi2) : fresh.chi2 < 0.8 * result.chi2;
-  if (is_better) std::swap(result, fresh);
+  if (!task.expected.empty() && fresh.is_better_than(result)) std::swap(result, fresh);
 }
 
 void PeakFitter::start_with_baseline() {

@@ -35,6 +35,8 @@ struct FittedPeak {
 
 struct PeakFit {
   [[nodiscard]] std::size_t found() const;
+  /// Clearly so, of the same points.
+  [[nodiscard]] bool is_better_than(const PeakFit& other) const;
 
   /// By rising centre. Those that are not there at all are left out.
   std::vector<FittedPeak> peaks;

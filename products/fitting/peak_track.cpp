@@ -17,6 +17,11 @@ void PeakTrack::expect(std::vector<PseudoVoigt>& peaks) const {
   }
 }
 
+bool PeakTrack::falls_short(const PeakFit& fit) const {
+  const auto expected = static_cast<std::size_t>(std::ranges::count(columns_, true, &Column::expected));
+  return fit.found() < expected || fit.chi2 > 3 * chi2_;
+}
+
 void PeakTrack::assign(const PeakFit& fit, std::span<FittedPeak> columns) const {
   const std::size_t count = fit.peaks.size();
   std::ranges::fill(columns, FittedPeak{.status = fit.of_others});

@@ -7,8 +7,7 @@
 
 namespace ringstream::fitting {
 
-/// What one curve's fits hand on from row to row. It changes seldom, so that rows can be fitted side by side on the
-/// guess that it will not. Positions are those in which the user's window runs from −1 to 1.
+/// What one curve's fits hand on from row to row. Positions are those in which the user's window runs from −1 to 1.
 class PeakTrack {
  public:
   /// `centres` rise, and are empty if the user has given only the count.
@@ -20,6 +19,8 @@ class PeakTrack {
   void expect(std::vector<PseudoVoigt>& peaks) const;
   [[nodiscard]] double chi2() const { return chi2_; }
 
+  /// Whether a fit lacks peaks that were there of late, or is much poorer than theirs.
+  [[nodiscard]] bool falls_short(const PeakFit& fit) const;
   /// Gives each column its peak. Those of the fit are as seen from the window's middle.
   void assign(const PeakFit& fit, std::span<FittedPeak> columns) const;
   /// Moves the window if one of these has come too near its edge, and says whether it has.

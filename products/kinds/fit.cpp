@@ -33,19 +33,27 @@ struct FitSettings {
 struct FitScratch {
   fitting::PeakFitter fitter;
   fitting::Points points;
-  fitting::PeakFit fit;
   std::vector<PseudoVoigt> expected;
   std::vector<double> bins;
 };
 
-/// One curve's fit, beside its peaks.
 struct CurveFit {
-  double chi2 = NAN;
+  fitting::PeakFit fit;
   Range window;
   /// Whether the errors were known, without which `chi2` has no scale.
   bool has_scale = false;
   /// It was made in the user's own window, since the one that had moved held nothing.
   bool back_home = false;
+};
+
+/// What is handed on along the rows of one pattern, or of one sector.
+struct FitCourse {
+  fitting::PeakTrack now;
+  /// What fits begin from. It catches up with `now` only after a set number of rows, or when the window moves, so the
+  /// rows between can be fitted side by side.
+  fitting::PeakTrack start;
+  std::size_t rows_left = 1;
+  bool is_behind = false;
 };
 
 class FitStep final : public Step {
@@ -61,9 +69,9 @@ class FitStep final : public Step {
       throw InputError("its input '{}' is not a pattern, a profile or a cake, which peaks are fitted in",
                        settings_.input);
     }
-    if (tracks_.size() != curves.sectors()) start(curves);
+    if (courses_.size() != curves.sectors()) start(curves);
     const Batch batch{rows, curves};
-    fits_.resize(rows.size() * tracks_.size());
+    fits_.resize(rows.size() * courses_.size());
     peaks_.resize(fits_.size() * settings_.task.peaks);
     curves.is_cake() ? fit_by_sector(batch) : fit_ahead(batch);
     warn_of_failures(rows);
@@ -72,7 +80,7 @@ class FitStep final : public Step {
 
   [[nodiscard]] std::size_t most_joined_rows(const Rows& first) const override {
     // Joining copies all bins, which is worth it only where it gives the threads enough to do.
-    return first.size() * tracks_.size() < 64 ? 256 : 0;
+    return first.size() * courses_.size() < 64 ? 256 : 0;
   }
 
  private:
@@ -99,7 +107,7 @@ class FitStep final : public Step {
     }
     std::ranges::sort(centres);
     home_ = {settings_.task.peaks, centres};
-    tracks_.assign(curves.sectors(), home_);
+    courses_.assign(curves.sectors(), {.now = home_, .start = home_});
   }
 
   std::span<FittedPeak> peaks_of(std::size_t curve) {
@@ -108,56 +116,48 @@ class FitStep final : public Step {
 
   void fit_by_sector(const Batch& batch) {
     const std::size_t least = std::max<std::size_t>(16 / (batch.rows.size() * settings_.task.peaks + 1), 1);
-    threads_.for_each(tracks_.size(), least, [&](std::size_t sector, FitScratch& scratch) {
-      for (std::size_t curve = sector; curve < fits_.size(); curve += tracks_.size()) {
+    threads_.for_each(courses_.size(), least, [&](std::size_t sector, FitScratch& scratch) {
+      for (std::size_t curve = sector; curve < fits_.size(); curve += courses_.size()) {
         fit_curve(batch, curve, scratch);
         move_on(batch, curve, scratch);
       }
     });
   }
 
-  /// Fits rows side by side, and again those after one that has changed the track. So all is as if taken one by one.
+  /// Fits rows side by side, and again those after one that has moved the window. So all is as if taken one by one.
   void fit_ahead(const Batch& batch) {
     const std::size_t least = std::max<std::size_t>(12 / settings_.task.peaks, 1);
     for (std::size_t next = 0; next < fits_.size();) {
-      const std::size_t reach = std::min(steady_rows_ / 2, 16 * least * threads_.threads());
-      const bool alone = threads_.threads() == 1 || reach < 2 * least;
-      const std::size_t end = alone ? next + 1 : std::min(next + reach, fits_.size());
-      if (alone) {
-        fit_curve(batch, next, scratch_);
-      } else {
-        threads_.for_each(end - next, least,
-                          [&](std::size_t index, FitScratch& scratch) { fit_curve(batch, next + index, scratch); });
-      }
-      bool changed = false;
-      while (next < end && !changed) {
-        changed = move_on(batch, next++, scratch_);
-        steady_rows_ = changed ? steady_rows_ / 2 : std::min<std::size_t>(steady_rows_ + 1, 4096);
+      const std::size_t reach = threads_.threads() == 1 ? 1 : std::min(steady_rows_ / 2 + 1, courses_[0].rows_left);
+      const std::size_t end = std::min(next + reach, fits_.size());
+      threads_.for_each(end - next, least,
+                        [&](std::size_t index, FitScratch& scratch) { fit_curve(batch, next + index, scratch); });
+      bool moved = false;
+      while (next < end && !moved) {
+        moved = move_on(batch, next++, scratch_);
+        steady_rows_ = moved ? steady_rows_ / 2 : std::min<std::size_t>(steady_rows_ + 1, 4096);
       }
     }
   }
 
   void fit_curve(const Batch& batch, std::size_t curve, FitScratch& scratch) {
-    const fitting::PeakTrack& track = tracks_[curve % tracks_.size()];
-    if (fit_window(batch, curve, track, scratch) || track.shift() == 0) return;
+    const fitting::PeakTrack& start = courses_[curve % courses_.size()].start;
+    if (fit_window(batch, curve, start, scratch, fits_[curve]) || start.shift() == 0) return;
     // A run may begin again, as when a sample is changed or quenched.
-    const CurveFit moved = fits_[curve];
-    const std::vector<FittedPeak> failures(peaks_of(curve).begin(), peaks_of(curve).end());
-    if (fit_window(batch, curve, home_, scratch)) {
-      fits_[curve].back_home = true;
-    } else {
-      fits_[curve] = moved;
-      std::ranges::copy(failures, peaks_of(curve).begin());
-    }
+    CurveFit at_home;
+    if (!fit_window(batch, curve, home_, scratch, at_home)) return;
+    at_home.back_home = true;
+    fits_[curve] = std::move(at_home);
   }
 
   /// Whether it finds a peak.
-  bool fit_window(const Batch& batch, std::size_t curve, const fitting::PeakTrack& track, FitScratch& scratch) {
-    const std::size_t row = curve / tracks_.size();
+  bool fit_window(const Batch& batch, std::size_t curve, const fitting::PeakTrack& track, FitScratch& scratch,
+                  CurveFit& result) const {
+    const std::size_t row = curve / courses_.size();
     Range window = batch.curves.wavelengths.empty() ? window_ : settings_.window.in_scan(batch.curves, row);
     const double half = (window.high - window.low) / 2;
     window = {window.low + track.shift() * half, window.high + track.shift() * half};
-    const fitting::Stretch stretch = fitting::stretch_within(batch.curves, row, curve % tracks_.size(), window);
+    const fitting::Stretch stretch = fitting::stretch_within(batch.curves, row, curve % courses_.size(), window);
     fitting::Points& points = scratch.points;
     input_->read(batch.rows, batch.curves, stretch, points, scratch.bins);
     const double scale = 1 / half;
@@ -167,21 +167,40 @@ class FitStep final : public Step {
     fitting::PeakFitter::Task task = settings_.task;
     task.expected = scratch.expected;
     task.expected_chi2 = track.chi2();
-    scratch.fitter.fit(task, points, scratch.fit);
-    track.assign(scratch.fit, peaks_of(curve));
-    fits_[curve] = {.chi2 = scratch.fit.chi2, .window = window, .has_scale = points.errors < fitting::Errors::relative};
-    return scratch.fit.found() > 0;
+    scratch.fitter.fit(task, points, result.fit);
+    result.window = window;
+    result.has_scale = points.errors < fitting::Errors::relative;
+    result.back_home = false;
+    return result.fit.found() > 0;
   }
 
-  /// Hands a curve's fit on to the next row. Returns whether that has changed the track.
+  /// Gives a curve's peaks their columns, and hands them on to the next row. Returns whether the window has moved.
   bool move_on(const Batch& batch, std::size_t curve, FitScratch& scratch) {
-    fitting::PeakTrack& track = tracks_[curve % tracks_.size()];
-    const bool back_home = fits_[curve].back_home;
-    if (back_home) track = home_;
-    const bool learnt = track.learn(peaks_of(curve), fits_[curve].chi2);
-    if (!settings_.follow || !track.follow(peaks_of(curve))) return back_home || learnt;
-    fit_window(batch, curve, track, scratch);
-    return true;
+    // A cake's sectors keep the threads busy, so each can begin from the row before.
+    const std::size_t rows_per_start = batch.curves.is_cake() ? 1 : 128;
+    FitCourse& course = courses_[curve % courses_.size()];
+    fitting::PeakTrack& track = course.now;
+    CurveFit& made = fits_[curve];
+    if (course.is_behind && (made.back_home || track.falls_short(made.fit))) {
+      CurveFit again;
+      const bool found = fit_window(batch, curve, track, scratch, again);
+      if (made.back_home ? found : !made.fit.is_better_than(again.fit)) made = std::move(again);
+    }
+    bool moved = made.back_home;
+    if (moved) track = home_;
+    track.assign(made.fit, peaks_of(curve));
+    course.is_behind = track.learn(peaks_of(curve), made.fit.chi2) || course.is_behind;
+    if (settings_.follow && track.follow(peaks_of(curve))) {
+      moved = true;
+      fit_window(batch, curve, track, scratch, made);
+      track.assign(made.fit, peaks_of(curve));
+    }
+    if (--course.rows_left == 0 || moved) {
+      course.start = track;
+      course.rows_left = rows_per_start;
+      course.is_behind = false;
+    }
+    return moved;
   }
 
   void warn_of_failures(const Rows& rows) {
@@ -190,8 +209,8 @@ class FitStep final : public Step {
       if (status == PeakStatus::found || std::exchange(warned_[static_cast<std::size_t>(status)], true)) continue;
       const std::size_t curve = index / settings_.task.peaks;
       log::warning("'{}' has no peak {} in {}frame {}, since {}; such peaks are NaN, with failure {}", settings_.name,
-                   index % settings_.task.peaks + 1, tracks_.size() > 1 ? "a sector of " : "",
-                   rows.values<std::uint64_t>("frame")[curve / tracks_.size()], fitting::reason_for(status),
+                   index % settings_.task.peaks + 1, courses_.size() > 1 ? "a sector of " : "",
+                   rows.values<std::uint64_t>("frame")[curve / courses_.size()], fitting::reason_for(status),
                    static_cast<int>(status));
     }
   }
@@ -241,7 +260,7 @@ class FitStep final : public Step {
       return static_cast<std::size_t>(std::ranges::count(own, PeakStatus::found, &FittedPeak::status));
     };
     add("chi2", false, "", [&](std::size_t curve) {
-      return fits_[curve].has_scale && found(curve) > 0 ? fits_[curve].chi2 : blank_value<double>();
+      return fits_[curve].has_scale && found(curve) > 0 ? fits_[curve].fit.chi2 : blank_value<double>();
     });
     add("converged", false, "", [&](std::size_t curve) { return static_cast<std::uint8_t>(found(curve) == peaks); });
     add("window_low", false, curves.unit(), [&](std::size_t curve) { return fits_[curve].window.low; });
@@ -257,8 +276,8 @@ class FitStep final : public Step {
   Range window_;
   fitting::PeakTrack home_{0, {}};
   /// One for each sector.
-  std::vector<fitting::PeakTrack> tracks_;
-  /// About how many rows pass between changes of the track.
+  std::vector<FitCourse> courses_;
+  /// About how many rows pass between moves of the window.
   std::size_t steady_rows_ = 0;
   std::array<bool, 8> warned_{};
   /// Of the present batch.
