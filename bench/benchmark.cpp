@@ -23,7 +23,8 @@ constexpr std::array all_measurements{
     Measurement{"cpu", measure_cpu},           Measurement{"socket", measure_socket},
     Measurement{"lossless", measure_lossless}, Measurement{"paced", measure_paced},
     Measurement{"files", measure_files},       Measurement{"pva", measure_pva},
-    Measurement{"moving", measure_moving},     Measurement{"finishing", measure_finishing}};
+    Measurement{"moving", measure_moving},     Measurement{"finishing", measure_finishing},
+    Measurement{"answers", measure_answers}};
 
 }  // namespace
 

@@ -51,5 +51,7 @@ void measure_files(const Context& context);
 void measure_moving(const Context& context);
 /// Normalizing, choosing frames, summing them and subtracting a background, against a plain pattern.
 void measure_finishing(const Context& context);
+/// A cake, five fitted peaks, a lattice and a map beside the pattern, against that alone.
+void measure_answers(const Context& context);
 
 }  // namespace ringstream::bench

@@ -30,7 +30,8 @@ struct TimedSeries::LastRowSink final : Sink {
 };
 
 TimedSeries::TimedSeries(Engine& engine, const SyntheticFrames& frames, const ReductionRequest& request,
-                         ValuesOf values_of, Overload overload, std::size_t buffered_frames)
+                         ValuesOf values_of, Overload overload, std::size_t buffered_frames,
+                         const std::shared_ptr<Sink>& further_sink)
     : frames_(frames), values_of_(std::move(values_of)), sink_(std::make_shared<LastRowSink>()) {
   const std::size_t batch = engine.useful_batch({.shape = frames.format.shape});
   // A chunk that came twice in a batch would cross the bus only once.
@@ -41,10 +42,11 @@ TimedSeries::TimedSeries(Engine& engine, const SyntheticFrames& frames, const Re
     }
   }
   if (buffered_frames == 0) buffered_frames = 2 * engine.useful_workers() * batch;
-  pipeline_.emplace(std::shared_ptr<Engine>(std::shared_ptr<void>(), &engine),
-                    std::make_shared<const ReductionRequest>(request),
-                    PipelineOptions{.buffer_bytes = buffered_frames * frame(0).held_bytes(), .overload = overload},
-                    std::vector<std::shared_ptr<Sink>>{sink_});
+  std::vector<std::shared_ptr<Sink>> sinks{sink_};
+  if (further_sink) sinks.push_back(further_sink);
+  pipeline_.emplace(
+      std::shared_ptr<Engine>(std::shared_ptr<void>(), &engine), std::make_shared<const ReductionRequest>(request),
+      PipelineOptions{.buffer_bytes = buffered_frames * frame(0).held_bytes(), .overload = overload}, std::move(sinks));
   recipe_ = pipeline_->prepare(frames.header, frames.format.shape);
 }
 

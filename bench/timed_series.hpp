@@ -17,7 +17,8 @@ class TimedSeries {
 
   /// Without `buffered_frames` there is room for two batches on each worker.
   TimedSeries(Engine& engine, const SyntheticFrames& frames, const ReductionRequest& request, ValuesOf values_of,
-              Overload overload = Overload::hold, std::size_t buffered_frames = 0);
+              Overload overload = Overload::hold, std::size_t buffered_frames = 0,
+              const std::shared_ptr<Sink>& further_sink = {});
 
   /// Sends whole groups of frames for so long, flat out unless there is a `rate`. Returns the frames a second.
   double run(double seconds, std::uint64_t group = 1, double rate = 0);

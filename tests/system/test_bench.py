@@ -28,6 +28,15 @@ def test_every_figure_is_in_the_table_and_the_json(program, device):
     assert (ours["against"], ours["ratio"]) == (sink["name"], pytest.approx(ours["median"] / sink["median"]))
 
 
+def test_answers_are_timed_against_the_pattern_alone(program, device):
+    flags = ["--measure", "answers", "--model", "Pilatus300k", "--workload", "medium", "--seconds", "0.01"]
+    flags += ["--repeats", "1", "--json", "-"]
+    done = subprocess.run([program, "bench", "--device", device, *flags], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    figures = {figure["name"]: figure for figure in json.loads(done.stdout)["figures"]}
+    assert figures["pipeline: with peaks, lattice, map"]["against"] == "pipeline: a pattern of 500 bins"
+
+
 def test_files_are_timed_against_reading_them_and_can_be_kept(program, device, tmp_path):
     flags = ["--measure", "files", "--model", "Pilatus100k", "--workload", "dense", "--seconds", "0.01"]
     flags += ["--repeats", "1", "--folder", tmp_path, "--json", "-"]
