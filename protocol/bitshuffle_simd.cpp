@@ -101,6 +101,27 @@ HWY_INLINE void unshuffle_columns(const std::uint8_t* planes, std::size_t plane_
   }
 }
 
+/// In two halves, since 32 rows would not fit the registers, and the upper half is mostly zero.
+template <>
+HWY_INLINE void unshuffle_columns<4>(const std::uint8_t* planes, std::size_t plane_bytes, std::uint8_t* elements) {
+  constexpr std::size_t count = 8 * vector_bytes;
+  alignas(vector_bytes) std::uint16_t lower[count];
+  alignas(vector_bytes) std::uint16_t upper[count];
+  unshuffle_columns<2>(planes, plane_bytes, reinterpret_cast<std::uint8_t*>(lower));
+  planes += 16 * plane_bytes;
+  Vector any = hn::Zero(byte_tag);
+#pragma GCC unroll 16
+  for (std::size_t bit = 0; bit < 16; ++bit) any = hn::Or(any, hn::LoadU(byte_tag, planes + bit * plane_bytes));
+  const bool has_upper = !hn::AllTrue(byte_tag, hn::Eq(any, hn::Zero(byte_tag)));
+  if (has_upper) unshuffle_columns<2>(planes, plane_bytes, reinterpret_cast<std::uint8_t*>(upper));
+#pragma GCC unroll 16
+  for (std::size_t at = 0; at < count; at += hn::MaxLanes(word_tag)) {
+    hn::StoreInterleaved2(hn::Load(word_tag, lower + at),
+                          has_upper ? hn::Load(word_tag, upper + at) : hn::Zero(word_tag), word_tag,
+                          reinterpret_cast<std::uint16_t*>(elements) + 2 * at);
+  }
+}
+
 template <std::size_t size>
 HWY_INLINE void shuffle_columns(const std::uint8_t* elements, std::uint8_t* planes, std::size_t plane_bytes) {
   constexpr std::size_t count = 8 * size;

@@ -38,6 +38,12 @@ ChunkFault walk_blocks(Bytes& rest, std::size_t covered, std::size_t block_bytes
     const bool stored = coding == BlockCoding::lz4 && length == size;
     blocks.push_back({rest.first(length), offset, size, stored ? BlockCoding::stored : coding});
     rest = rest.subspan(length);
+    // Each prefix would else be a wait for memory. Blocks have much the same length as their neighbours.
+    const std::size_t guess = 4 * (length + block_prefix_bytes);
+    for (std::size_t at = guess - std::min<std::size_t>(guess, 256); at < std::min(guess + 256, rest.size());
+         at += 64) {
+      __builtin_prefetch(rest.data() + at, 0, 2);
+    }
   }
   return ChunkFault::none;
 }

@@ -23,12 +23,16 @@ struct Lz4Repeater {
   std::uint64_t mask = 0;
   std::uint64_t factor = 0;
   std::size_t step = 0;
+  /// What makes the period a whole number of periods that is at least a word.
+  std::size_t widening = 0;
 };
 
 constexpr auto lz4_repeaters = [] {
-  std::array<Lz4Repeater, 8> repeaters{};
+  std::array<Lz4Repeater, 9> repeaters{};
+  repeaters[8] = {.mask = ~std::uint64_t{0}, .factor = 1, .step = 8};
   for (std::size_t period = 1; period < 8; ++period) {
-    repeaters[period] = {.mask = (std::uint64_t{1} << 8 * period) - 1, .step = 8 - 8 % period};
+    repeaters[period] = {
+        .mask = (std::uint64_t{1} << 8 * period) - 1, .step = 8 - 8 % period, .widening = 7 / period * period};
     for (std::size_t at = 0; at < 8; at += period) repeaters[period].factor |= std::uint64_t{1} << 8 * at;
   }
   return repeaters;
@@ -56,11 +60,23 @@ void copy_lz4_steps(std::byte* to, const std::byte* from, std::size_t length) {
   } while (done < length);
 }
 
+/// Writes 24 bytes. It has no branch on the offset, which could not be foreseen.
+[[gnu::always_inline]] inline void copy_short_lz4_match(std::byte* to, std::size_t offset) {
+  const Lz4Repeater& repeater = lz4_repeaters[std::min<std::size_t>(offset, 8)];
+  std::uint64_t word = 0;
+  std::memcpy(&word, to - offset, sizeof word);
+  word = (word & repeater.mask) * repeater.factor;
+  std::memcpy(to, &word, sizeof word);
+  const std::byte* const from = to - offset - repeater.widening;
+  std::memcpy(to + 8, from + 8, 8);
+  std::memcpy(to + 16, from + 16, 8);
+}
+
 /// May overshoot.
 [[gnu::always_inline]] inline void copy_lz4_match(std::byte* to, std::size_t offset, std::size_t length) {
   if (offset >= 16) return copy_lz4_steps<16>(to, to - offset, length);
   if (offset >= 8) return copy_lz4_steps<8>(to, to - offset, length);
-  const auto [mask, factor, step] = lz4_repeaters[offset];
+  const auto [mask, factor, step, widening] = lz4_repeaters[offset];
   std::uint64_t word = 0;
   std::memcpy(&word, to - offset, sizeof word);
   word = (word & mask) * factor;
@@ -89,7 +105,11 @@ void copy_last_lz4_match(std::byte* to, std::size_t offset, std::size_t length) 
 [[gnu::always_inline]] inline bool place_lz4_match(std::byte* to, std::size_t room, std::size_t offset,
                                                    std::size_t length) {
   if (length + lz4_overshoot <= room) [[likely]] {
-    copy_lz4_match(to, offset, length);
+    if (length <= 24) {
+      copy_short_lz4_match(to, offset);
+    } else {
+      copy_lz4_match(to, offset, length);
+    }
     return true;
   }
   if (length + lz4_last_literals > room) return false;

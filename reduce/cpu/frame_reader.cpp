@@ -2,7 +2,19 @@
 
 #include <algorithm>
 
+#include "reduce/cpu/prefetch.hpp"
+
 namespace ringstream::cpu {
+namespace {
+
+/// Frames take turns tile by tile, which is too short for the processor to notice that each is read in order.
+void prefetch_block(Bytes data) {
+  for (std::size_t at = 0; at < std::min(data.size(), default_block_bytes); at += 64) {
+    prefetch(data.data() + at);
+  }
+}
+
+}  // namespace
 
 void FrameReader::open(const FrameFormat& format, Bytes chunk) {
   element_bytes_ = size_of(format.type);
@@ -23,8 +35,9 @@ void FrameReader::decode(std::size_t begin, std::size_t end, std::byte* output) 
       const std::size_t from = std::max(begin, block->offset);
       const std::size_t to = std::min(end, block->offset + block->size);
       std::memcpy(output + (from - begin), block->data.data() + (from - block->offset), to - from);
-    } else if (block->offset >= begin && !decode_block(*block, element_bytes_, output + (block->offset - begin))) {
-      fault_ = ChunkFault::corrupt;
+    } else if (block->offset >= begin) {
+      if (block + 1 != blocks_.end()) prefetch_block(block[1].data);
+      if (!decode_block(*block, element_bytes_, output + (block->offset - begin))) fault_ = ChunkFault::corrupt;
     }
   }
 }

@@ -91,29 +91,47 @@ HWY_NOINLINE void take_exceptions(const T* pixels, const std::uint8_t* mask, std
   screened.exception_count += std::popcount(bits);
 }
 
+/// Larger counts become 0xffff.
+template <typename T>
+HWY_INLINE hn::Vec<decltype(count_tag)> load_clipped(const T* pixels) {
+  if constexpr (sizeof(T) <= 2) {
+    return load_widened(count_tag, pixels);
+  } else {
+    const hn::ScalableTag<std::uint32_t> tag;
+    const auto clipped = [&](const T* from) HWY_ATTR { return hn::Min(hn::LoadU(tag, from), hn::Set(tag, 0xffff)); };
+#if HWY_TARGET == HWY_SCALAR
+    return hn::DemoteTo(count_tag, hn::BitCast(hn::ScalableTag<std::int32_t>(), clipped(pixels)));
+#else
+    return hn::ConcatEven(count_tag, hn::BitCast(count_tag, clipped(pixels + count_lanes / 2)),
+                          hn::BitCast(count_tag, clipped(pixels)));
+#endif
+  }
+}
+
 template <typename T>
 void screen_as(const std::byte* bytes, const std::uint8_t* mask, std::uint32_t largest_count, ScreenedTile& screened) {
   using Wide = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint16_t>;
-  using Tag = hn::ScalableTag<Wide>;
-  const Tag tag;
   const auto* pixels = reinterpret_cast<const T*>(bytes);
   const auto largest = static_cast<Wide>(std::min(largest_count, 0xffffU));
-  auto nonzero = hn::Zero(tag);
+  const auto surely_plain = hn::Set(count_tag, static_cast<std::uint16_t>(std::min(largest_count, 0xfffeU)));
+  const auto zero = hn::Zero(count_tag);
+  auto nonzero = zero;
   screened.exception_count = 0;
   for (std::size_t first = 0; first < tile_pixels; first += 64) {
-    auto greatest = hn::Zero(tag);
-#pragma GCC unroll 8
-    for (std::size_t step = 0; step < 64; step += hn::MaxLanes(tag)) {
-      const auto counts = load_unmasked(tag, pixels + first + step, mask + first + step);
+    auto greatest = zero;
+#pragma GCC unroll 4
+    for (std::size_t step = 0; step < 64; step += count_lanes) {
+      const auto is_unmasked = hn::Eq(load_widened(count_tag, mask + first + step), zero);
+      const auto counts = hn::IfThenElseZero(is_unmasked, load_clipped(pixels + first + step));
       greatest = hn::Max(greatest, counts);
-      nonzero = hn::Add(nonzero, hn::Min(counts, hn::Set(tag, 1)));
-      store_narrowed(tag, counts, screened.counts.data() + first + step);
+      nonzero = hn::Add(nonzero, hn::Min(counts, hn::Set(count_tag, 1)));
+      hn::Store(counts, count_tag, screened.counts.data() + first + step);
     }
-    if (HWY_UNLIKELY(!hn::AllTrue(tag, at_most(tag, greatest, hn::Set(tag, largest))))) {
-      take_exceptions<Tag>(pixels, mask, first, largest, screened);
+    if (HWY_UNLIKELY(!hn::AllTrue(count_tag, at_most(count_tag, greatest, surely_plain)))) {
+      take_exceptions<hn::ScalableTag<Wide>>(pixels, mask, first, largest, screened);
     }
   }
-  screened.nonzero = lane_total(tag, nonzero) - screened.exception_count;
+  screened.nonzero = lane_total(count_tag, nonzero) - screened.exception_count;
 }
 
 void screen_any(const std::byte* pixels, const std::uint8_t* mask, const PixelRule& rule, ScreenedTile& screened) {
@@ -140,15 +158,22 @@ HWY_INLINE std::uint64_t bits_at_most(const std::uint16_t* counts, hn::Vec<declt
 
 std::size_t find_above(const TileCounts& counts, std::uint16_t threshold, std::uint16_t* list) {
   const auto limit = hn::Set(count_tag, threshold);
-  std::uint16_t* end = list;
+  // Words without a pixel are passed over first, with no branch.
+  std::array<std::uint64_t, tile_pixels / 64> words;
+  std::array<std::size_t, tile_pixels / 64> firsts;
+  std::size_t count = 0;
   for (std::size_t first = 0; first < tile_pixels; first += 64) {
     std::uint64_t within = 0;
 #pragma GCC unroll 4
     for (std::size_t step = 0; step < 64; step += 2 * count_lanes) {
       within |= bits_at_most(counts.data() + first + step, limit) << step;
     }
-    end = append_indices(~within, first, end);
+    words[count] = ~within;
+    firsts[count] = first;
+    count += ~within != 0 ? 1 : 0;
   }
+  std::uint16_t* end = list;
+  for (std::size_t word = 0; word < count; ++word) end = append_indices(words[word], firsts[word], end);
   return static_cast<std::size_t>(end - list);
 }
 

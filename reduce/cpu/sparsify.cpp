@@ -17,7 +17,7 @@ std::span<const std::uint16_t> sparse_candidates(const std::byte* pixels, const 
   } else {
     ScreenedTile& screened = scratch.screened.front();
     screen_tile(pixels, mask, rule, screened);
-    const auto above = list_above(screened.counts, threshold_for(cut), scratch.indices);
+    const auto above = list_above(screened.counts, threshold_for(cut), scratch.indices[0]);
     const auto exceptions = screened.exceptions();
     end = std::merge(above.begin(), above.end(), exceptions.begin(), exceptions.end(), end);
   }

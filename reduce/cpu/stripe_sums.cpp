@@ -1,5 +1,7 @@
 #include "reduce/cpu/stripe_sums.hpp"
 
+#include "reduce/cpu/prefetch.hpp"
+
 namespace ringstream::cpu {
 namespace {
 
@@ -48,12 +50,20 @@ void StripeSums::add_lane(std::size_t tile, std::size_t lane, const TileCounts& 
   sum_lane(matrix_->tiled.tiles[tile], counts, lane, lane_sums());
 }
 
+void StripeSums::prefetch_index(std::size_t tile, std::span<const std::uint16_t> nonzero) const {
+  const std::uint32_t* first = matrix_->by_pixel[tile].first.data();
+  for (const std::uint16_t pixel : nonzero) prefetch(first + pixel);
+}
+
+void StripeSums::prefetch_entries(std::size_t tile, std::span<const std::uint16_t> nonzero) const {
+  const PixelEntries& table = matrix_->by_pixel[tile];
+  for (const std::uint16_t pixel : nonzero) prefetch(table.entries.data() + table.first[pixel]);
+}
+
 void StripeSums::add_pixels(std::size_t tile, std::size_t lane, const TileCounts& counts,
                             std::span<const std::uint16_t> nonzero) {
   const PixelEntries& table = matrix_->by_pixel[tile];
   const LaneSums sums = lane_sums();
-  // Nearly every pixel misses the cache twice. Loops without a branch have many misses under way at once.
-  for (const std::uint16_t pixel : nonzero) __builtin_prefetch(table.entries.data() + table.first[pixel]);
   for (const std::uint16_t pixel : nonzero) {
     const std::int64_t count = counts[pixel];
     for (const auto [accumulator, weight] : table.of(pixel)) {

@@ -17,6 +17,10 @@ class StripeSums {
   void add_lane(std::size_t tile, std::size_t lane, const TileCounts& counts);
   void add_pixels(std::size_t tile, std::size_t lane, const TileCounts& counts, std::span<const std::uint16_t> nonzero);
 
+  // Nearly every pixel of `add_pixels` would miss the cache twice. These start the first miss, and then the second.
+  void prefetch_index(std::size_t tile, std::span<const std::uint16_t> nonzero) const;
+  void prefetch_entries(std::size_t tile, std::span<const std::uint16_t> nonzero) const;
+
   /// Adds what the 16-bit counts leave out: exceptions and extrema.
   void add_remainder(std::size_t tile, std::size_t lane, const std::byte* pixels, const ScreenedTile& screened,
                      const PixelRule& rule);

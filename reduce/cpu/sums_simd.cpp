@@ -122,6 +122,7 @@ void sum_interleaved(const Tile& tile, const std::uint16_t* counts, LaneSums sum
     for (std::size_t lane = 0; lane < lanes; lane += factor_lanes) {
       Products signal{hn::Zero(product_tag), hn::Zero(product_tag)};
       Products variance = signal;
+#pragma GCC unroll 4
       for (std::size_t entry = run.first_entry; entry < std::size_t{run.first_entry} + run.length; ++entry) {
         const auto values = hn::PromoteTo(factor_tag, hn::LoadU(narrow_tag, counts + pixel[entry] * lanes + lane));
         signal.add(values, hn::Set(factor_tag, weight[entry]));

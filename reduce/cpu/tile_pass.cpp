@@ -35,7 +35,10 @@ class StripeTask {
         if (linear.sums->covers(tile)) covering_.push_back(linear.sums);
       }
       const std::uint8_t* mask = scratch_.mask_of(pass_.plan.mask, tile);
-      for (std::size_t lane = 0; lane < frames_; ++lane) read_tile(tile, lane, mask);
+      for (std::size_t lane = 0; lane < frames_; ++lane) {
+        read_tile(tile, lane, mask);
+        if (!covering_.empty()) look_ahead(tile, lane);
+      }
       if (!covering_.empty()) sum_tile(tile);
     }
     // Stripes start with different frames, so that they seldom wait for each other.
@@ -58,6 +61,22 @@ class StripeTask {
     if (refuses_negatives) note_unexplained(lane, pixels);
     for (StripeSums* sums : covering_) sums->add_remainder(tile, lane, pixels, screened, pass_.rule);
     if (pass_.plan.statistics_cut) add_statistics(lane, pixels, *pass_.plan.statistics_cut);
+  }
+
+  /// Where the pixels will likely be visited one by one, their weights can come while the next frame is decoded.
+  void look_ahead(std::size_t tile, std::size_t lane) {
+    const std::size_t nonzero = scratch_.screened[lane].nonzero;
+    listed_[lane] = {};
+    if (nonzero > 0 && nonzero * frames_ < few_pixels) list_pixels(lane);
+    for (const StripeSums* sums : covering_) {
+      sums->prefetch_index(tile, listed_[lane]);
+      if (lane > 0) sums->prefetch_entries(tile, listed_[lane - 1]);
+      if (lane + 1 == frames_) sums->prefetch_entries(tile, listed_[lane]);
+    }
+  }
+
+  void list_pixels(std::size_t lane) {
+    listed_[lane] = list_above(scratch_.screened[lane].counts, 0, scratch_.indices[lane]);
   }
 
   void note_unexplained(std::size_t lane, const std::byte* pixels) {
@@ -102,8 +121,11 @@ class StripeTask {
     if (screened.nonzero >= few_pixels) {
       for (StripeSums* sums : covering_) sums->add_lane(tile, lane, screened.counts);
     } else if (screened.nonzero > 0) {
-      const auto nonzero = list_above(screened.counts, 0, scratch_.indices);
-      for (StripeSums* sums : covering_) sums->add_pixels(tile, lane, screened.counts, nonzero);
+      if (listed_[lane].empty()) {
+        list_pixels(lane);
+        for (const StripeSums* sums : covering_) sums->prefetch_entries(tile, listed_[lane]);
+      }
+      for (StripeSums* sums : covering_) sums->add_pixels(tile, lane, screened.counts, listed_[lane]);
     }
   }
 
@@ -125,6 +147,8 @@ class StripeTask {
   std::vector<Linear> linear_;
   /// Those with entries in the current tile.
   std::vector<StripeSums*> covering_;
+  /// The current tile's pixels that have counts; empty until listed.
+  std::array<std::span<const std::uint16_t>, lanes> listed_{};
   std::array<CountTotals, lanes> counts_{};
   std::array<OtherPixels, lanes> others_{};
 };

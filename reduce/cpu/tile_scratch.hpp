@@ -12,7 +12,7 @@ struct TileScratch {
   alignas(64) std::array<std::byte, tile_pixels * sizeof(std::uint32_t)> pixels;
   std::array<ScreenedTile, lanes> screened;
   InterleavedCounts interleaved;
-  TileIndices indices;
+  std::array<TileIndices, lanes> indices;
   std::array<std::uint8_t, tile_pixels> padded_mask;
 
   static TileScratch& of_this_thread() {
