@@ -18,7 +18,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from peer_cpu import time_bslz4_to_sparse
+from peer_cpu import time_azint, time_bslz4_to_sparse
 from peer_fabio import time_fabio
 from peer_frames import Frames, load_frames
 from peer_nvcomp import time_nvcomp
@@ -47,6 +47,7 @@ PEERS: dict[str, tuple[Peer, str]] = {
     "nvcomp": (lambda workload: time_nvcomp(workload.frames), "engine"),
     "pyfai": (lambda workload: time_pyfai(workload.frames), "engine,filters"),
     "bslz4_to_sparse": (lambda workload: time_bslz4_to_sparse(workload.frames), "cpu"),
+    "azint": (lambda workload: time_azint(workload.frames), "cpu"),
     "fabio": (lambda workload: time_fabio(workload.folder / "files" / workload.name), "files"),
 }
 
