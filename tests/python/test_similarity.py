@@ -102,6 +102,7 @@ def test_the_frames_of_a_moving_detector_are_compared_where_they_overlap(tmp_pat
         bins=500,
         sum_frames="series",
         reject_outliers=True,
+        device="cpu",
     )
     frames = np.random.default_rng(3).poisson(means).astype(np.uint32)
     assert left_out(reducer.patterns(frames, "summed_selection", values={"tth": angles})) == [6]
