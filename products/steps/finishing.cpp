@@ -32,7 +32,9 @@ void Finishing::compile(const NormalizedFrames& frames, const Reduction& reducti
   }
   less.tell_what_was_used(graph, compiled.node);
   if (less.keep_series) {
-    const std::vector<StepMaker> sum = summing_steps(choice, 0, reduction.output_name() + " as a background");
+    // The sum of the series has told already which frames are left out.
+    const std::string name = sum_frames == 0 ? "" : reduction.output_name() + " as a background";
+    const std::vector<StepMaker> sum = summing_steps(choice, 0, name);
     less.keep_series(graph, graph.add_steps_apart(frames.add_summands(graph), sum));
   }
 }

@@ -117,7 +117,7 @@ class ChoosingStep final : public Step {
   Rows finish() override {
     close_block();
     Rows rows = release();
-    report();
+    if (!product_.empty()) report();
     return rows;
   }
 

@@ -37,7 +37,7 @@ struct FrameGrouping {
 };
 
 /// The step before a sum. It gives the summands the arrays `reason` and `similarity`, and logs which frames are left
-/// out. It holds frames back until it has enough to compare. `choice` must outlive it.
+/// out, unless `product` is empty. It holds frames back until it has enough to compare. `choice` must outlive it.
 StepMaker choosing_step(const FrameChoice& choice, FrameGrouping grouping, std::string product);
 
 /// The steps of a sum over `period` frames. `choice` must outlive them.
