@@ -1,5 +1,6 @@
 #include "gpu/kernels/fused.hpp"
 #include "gpu/kernels/load_tile.cuh"
+#include "gpu/kernels/shared_memory.hpp"
 #include "gpu/kernels/single_pixels.cuh"
 
 namespace ringstream::gpu {
@@ -205,10 +206,7 @@ __global__ __launch_bounds__(Frames* warp_lanes, 24 / Frames) void accumulate(co
 
 template <std::uint32_t Bits, bool Signed, std::uint32_t Frames>
 bool configure() {
-  cudaFuncSetAttribute(accumulate<Bits, Signed, Frames>, cudaFuncAttributePreferredSharedMemoryCarveout,
-                       cudaSharedmemCarveoutMaxShared);
-  return cudaFuncSetAttribute(accumulate<Bits, Signed, Frames>, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                              sizeof(SharedTiles<Bits, Frames>)) == cudaSuccess;
+  return allow_shared_memory(accumulate<Bits, Signed, Frames>, sizeof(SharedTiles<Bits, Frames>));
 }
 
 template <std::uint32_t Bits, bool Signed, std::uint32_t Frames>
@@ -237,8 +235,6 @@ bool configure_each_type() {
 
 bool configure_fused_kernels() {
   const bool room_for_eight = configure_each_type<8>();
-  // Too little room is no error; one that the smaller kernels meet is left for the caller's check.
-  cudaGetLastError();
   return configure_each_type<4>() && room_for_eight;
 }
 
