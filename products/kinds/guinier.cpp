@@ -138,8 +138,6 @@ class GuinierStep final : public Step {
     add("rg_sigma", &GuinierResult::rg_sigma, length);
     add("i0", &GuinierResult::i0, curves.values->unit);
     add("i0_sigma", &GuinierResult::i0_sigma, curves.values->unit);
-    add("rg_line", &GuinierResult::rg_line, length);
-    add("i0_line", &GuinierResult::i0_line, curves.values->unit);
     add("q_min", &GuinierResult::q_min, rows.unit);
     add("q_max", &GuinierResult::q_max, rows.unit);
     add("quality", &GuinierResult::quality, "");

@@ -6,14 +6,13 @@
 namespace ringstream::solution {
 namespace {
 
-/// In q·Rg: the usual end of a Guinier range, and the latest that one may begin.
-constexpr double guinier_end = 1.3;
+/// In q·Rg: where a range ends at the latest, as those that BioXTAS RAW finds do, and the latest that one may begin.
+constexpr double guinier_end = 1.35;
 constexpr double latest_guinier_start = 1.0;
 constexpr std::size_t fewest_guinier_points = 5;
 
-// How far the law's next two terms vary among compact particles. A sphere has −0.0079 and −0.0004, and a disc 0.
-constexpr double bend_sigma = 0.008;
-constexpr double twist_sigma = 0.0005;
+/// How far the law's next term varies among compact particles. A sphere has −0.008, and a disc 0.
+constexpr double usual_bend_sigma = 0.008;
 
 /// 0 up to `from`, and 1 from `to` on.
 double ramp(double value, double from, double to) { return std::clamp((value - from) / (to - from), 0.0, 1.0); }
@@ -26,22 +25,22 @@ double small_exp(double exponent) {
   return value;
 }
 
-double dot_of_four(const std::array<double, 4>& one, const std::array<double, 4>& other) {
-  return one[0] * other[0] + one[1] * other[1] + one[2] * other[2] + one[3] * other[3];
+double dot_of_three(const std::array<double, 3>& one, const std::array<double, 3>& other) {
+  return one[0] * other[0] + one[1] * other[1] + one[2] * other[2];
 }
 
 /// In place. False unless it is positive definite.
-bool invert_four(std::array<std::array<double, 4>, 4>& matrix) {
-  for (std::size_t pivot = 0; pivot < 4; ++pivot) {
+bool invert_three(std::array<std::array<double, 3>, 3>& matrix) {
+  for (std::size_t pivot = 0; pivot < 3; ++pivot) {
     const double scale = 1 / matrix[pivot][pivot];
     if (!std::isfinite(scale) || scale <= 0) return false;
     matrix[pivot][pivot] = 1;
     for (double& entry : matrix[pivot]) entry *= scale;
-    for (std::size_t row = 0; row < 4; ++row) {
+    for (std::size_t row = 0; row < 3; ++row) {
       if (row == pivot) continue;
       const double factor = matrix[row][pivot];
       matrix[row][pivot] = 0;
-      for (std::size_t column = 0; column < 4; ++column) matrix[row][column] -= factor * matrix[pivot][column];
+      for (std::size_t column = 0; column < 3; ++column) matrix[row][column] -= factor * matrix[pivot][column];
     }
   }
   return true;
@@ -70,12 +69,12 @@ std::string_view reason_for(GuinierFailure failure) {
 
 double GuinierFitter::Law::at(double q) const {
   const double t = q * q * square;
-  return i0 * small_exp(t * (-1. / 3 + t * (bend + t * twist)));
+  return i0 * small_exp(t * (-1. / 3 + t * bend));
 }
 
 GuinierFitter::Vector GuinierFitter::Law::slopes(double q, double value) const {
   const double t = q * q * square;
-  return {value, value * t * (-1. / 3 + t * (2 * bend + 3 * t * twist)), value * t * t, value * t * t * t};
+  return {value, value * t * (-1. / 3 + 2 * t * bend), value * t * t};
 }
 
 GuinierResult GuinierFitter::fit(fitting::Points& points, std::size_t first, std::size_t end) {
@@ -98,9 +97,8 @@ GuinierResult GuinierFitter::fit(fitting::Points& points, std::size_t first, std
     if (fall > 0 && settle(end)) {
       const std::size_t straying = straying_points();
       if (straying == 0) {
-        GuinierResult found = result(first);
-        add_line(found);
-        return found;
+        const double quality = smoothness(first);
+        return straighten(end) ? result(quality) : GuinierResult{.failure = failure};
       }
       skipped = 1 + std::min(straying / 3, 1 + (begin_ - first) / 2);
     }
@@ -140,7 +138,7 @@ void GuinierFitter::measure_noise() {
 
 /// Lengthens a straight line in q² until it has fallen as far as the law does by the end of its range.
 double GuinierFitter::guess(std::size_t limit) {
-  constexpr double fall_at_the_end = 0.44;
+  constexpr double fall_at_the_end = 0.455;
   constexpr double sure = 3;
   const fitting::Points& points = *points_;
   double total = 0;
@@ -181,31 +179,31 @@ bool GuinierFitter::settle(std::size_t limit) {
   // sigma would be wrong. So a noisy curve's range is set by a longer fit, which is far steadier.
   constexpr double noisy = 0.03;
   constexpr double longer_end = 2;
-  const bool is_noisy = std::sqrt(inverse_[1][1]) / 2 > noisy;
-  for (int round = 0; is_noisy && round < 2; ++round) {
+  is_noisy_ = std::sqrt(inverse_[1][1]) / 2 > noisy;
+  for (int round = 0; is_noisy_ && round < 2; ++round) {
     if (!fit_to(longer_end)) return false;
   }
   const double end = guinier_end / std::sqrt(law_.square);
-  if (!fit_up_to(end, limit) || !(is_noisy ? fit_up_to(end, limit) : fit_to(guinier_end))) return false;
-  for (std::size_t point = begin_; point < end_; ++point) model_[point] = law_.at(points_->x[point]);
+  if (!fit_up_to(end, limit) || !(is_noisy_ ? fit_up_to(end, limit) : fit_to(guinier_end))) return false;
   return points_->x[begin_] * std::sqrt(law_.square) <= latest_guinier_start;
 }
 
-bool GuinierFitter::fit_up_to(double q, std::size_t limit) {
+/// Fits the plain law, as other programs do, up to where its own Rg puts the end.
+bool GuinierFitter::straighten(std::size_t limit) {
+  law_.bend = 0;
+  if (!fit_up_to(points_->x[end_ - 1], limit, Form::straight)) return false;
+  return is_noisy_ || fit_up_to(guinier_end / std::sqrt(law_.square), limit, Form::straight);
+}
+
+bool GuinierFitter::fit_up_to(double q, std::size_t limit, Form form) {
   end_ = point_beyond(*points_, begin_, limit, q);
   while (end_ > begin_ && points_->weight[end_ - 1] == 0) --end_;
   weigh();
   if (used_ < fewest_guinier_points) return false;
+  if (form == Form::straight) return refine(0, 1e-9);
   // A curve that is still high further out is a chain's or a rod's, which bend the other way: by 0.028 and 0.024.
   const std::optional<Level> shoulder = height(2, 3);
-  return refine(shoulder ? 0.026 * ramp(shoulder->value - shoulder->sigma, 0.16, 0.27) : 0);
-}
-
-void GuinierFitter::add_line(GuinierResult& result) {
-  law_.bend = law_.twist = 0;
-  if (result.failure != GuinierFailure::none || !refine(0, 1e-4)) return;
-  result.rg_line = std::sqrt(law_.square);
-  result.i0_line = law_.i0;
+  return refine(shoulder ? 0.026 * ramp(shoulder->value - shoulder->sigma, 0.16, 0.27) : 0, usual_bend_sigma);
 }
 
 /// A bin's own sigma is lower where its count came out low, and would pull the fit down. So neighbours give its weight.
@@ -235,35 +233,34 @@ void GuinierFitter::weigh() {
 }
 
 /// Least squares in the intensities, since a logarithm would be biased and have no place for those below zero. The
-/// last two terms are held near what is usual, and go their own way as far as the data show it.
-bool GuinierFitter::refine(double usual_bend, double freedom) {
+/// bend is held near what is usual, and goes its own way as far as the data show it.
+bool GuinierFitter::refine(double usual_bend, double bend_sigma) {
   const fitting::Points& points = *points_;
-  const double usual_twist = -0.06 * usual_bend;
   for (int round = 0; round < 30; ++round) {
     Matrix normal{};
-    normal[2][2] = 1 / (bend_sigma * bend_sigma * freedom * freedom);
-    normal[3][3] = 1 / (twist_sigma * twist_sigma * freedom * freedom);
-    Vector pull{0, 0, normal[2][2] * (usual_bend - law_.bend), normal[3][3] * (usual_twist - law_.twist)};
+    normal[2][2] = 1 / (bend_sigma * bend_sigma);
+    Vector pull{0, 0, normal[2][2] * (usual_bend - law_.bend)};
     for (std::size_t point = begin_; point < end_; ++point) {
       const double value = law_.at(points.x[point]);
       const Vector slopes = law_.slopes(points.x[point], value);
-      for (std::size_t row = 0; row < 4; ++row) {
+      for (std::size_t row = 0; row < 3; ++row) {
         const double weighted = weights_[point] * slopes[row];
         pull[row] += weighted * (points.y[point] - value);
-        for (std::size_t column = 0; column < 4; ++column) normal[row][column] += weighted * slopes[column];
+        for (std::size_t column = 0; column < 3; ++column) normal[row][column] += weighted * slopes[column];
       }
     }
     inverse_ = normal;
-    if (!invert_four(inverse_)) return false;
+    if (!invert_three(inverse_)) return false;
     Vector step{};
-    for (std::size_t row = 0; row < 4; ++row) step[row] = dot_of_four(inverse_[row], pull);
+    for (std::size_t row = 0; row < 3; ++row) step[row] = dot_of_three(inverse_[row], pull);
     const double part = 0.4 / std::max({0.4, std::abs(step[0]), std::abs(step[1])});
     law_ = {.i0 = law_.i0 * (1 + part * step[0]),
             .square = law_.square * (1 + part * step[1]),
-            .bend = law_.bend + part * step[2],
-            .twist = law_.twist + part * step[3]};
+            .bend = law_.bend + part * step[2]};
     // That is the step's square, in sigmas.
-    if (dot_of_four(step, pull) < 1e-3) return true;
+    if (!(dot_of_three(step, pull) < 1e-3)) continue;
+    for (std::size_t point = begin_; point < end_; ++point) model_[point] = law_.at(points.x[point]);
+    return true;
   }
   return false;
 }
@@ -296,12 +293,12 @@ std::size_t GuinierFitter::straying_points() const {
   for (std::size_t count = 1; 3 * count <= 2 * (end_ - begin_); ++count) {
     const std::size_t point = begin_ + count - 1;
     const Vector slopes = law_.slopes(points.x[point], model_[point]);
-    for (std::size_t row = 0; row < 4; ++row) slope_sums[row] += weights_[point] * slopes[row];
+    for (std::size_t row = 0; row < 3; ++row) slope_sums[row] += weights_[point] * slopes[row];
     residuals += weights_[point] * (points.y[point] - model_[point]);
     total += weights_[point];
     // The fit has taken up a part of their sum's variance.
     double variance = total;
-    for (std::size_t row = 0; row < 4; ++row) variance -= slope_sums[row] * dot_of_four(inverse_[row], slope_sums);
+    for (std::size_t row = 0; row < 3; ++row) variance -= slope_sums[row] * dot_of_three(inverse_[row], slope_sums);
     if (variance < 0.02 * total || residuals * residuals <= worst * variance) continue;
     if (std::abs(residuals) < least_part * law_.i0 * variance) continue;
     worst = residuals * residuals / variance;
@@ -347,18 +344,29 @@ double GuinierFitter::upturn(std::size_t first) const {
   return most;
 }
 
-GuinierResult GuinierFitter::result(std::size_t first) const {
-  const fitting::Points& points = *points_;
+double GuinierFitter::scale_of_errors() const {
   const double scatter = misfit();
   const double doubt = 2 * std::sqrt(2 * sharing_ / static_cast<double>(used_));
-  const bool is_less = points.errors != fitting::Errors::at_least && scatter * (1 + doubt) * (1 + doubt) < 1;
-  const double scale = scatter > 1 + doubt || is_less ? scatter : 1;
+  if (scatter > 1 + doubt) return scatter;
+  // A few bins can lie near the line by chance, so errors shrink only as far as is sure.
+  return points_->errors == fitting::Errors::at_least ? 1 : std::min(scatter * (1 + doubt) * (1 + doubt), 1.0);
+}
+
+double GuinierFitter::smoothness(std::size_t first) const {
+  const double start = points_->x[begin_] * std::sqrt(law_.square);
+  const double spoilt = 0.9 * ramp(upturn(first), 0.005, 0.03) * ramp(start, 0.1, 0.4);
+  return (1 - spoilt) / (1 + std::max(scale_of_errors() - 1, 0.0) / 6);
+}
+
+GuinierResult GuinierFitter::result(double smoothness) const {
+  const fitting::Points& points = *points_;
+  const double scale = scale_of_errors();
 
   // Of the logarithm of `i0` or `square`: what each point moves it by, with those that share its pixels.
   const auto relative_sigma = [&](const Vector& row) {
     const auto effect = [&](std::size_t point) {
       if (weights_[point] == 0) return 0.0;
-      return dot_of_four(row, law_.slopes(points.x[point], model_[point])) * weights_[point] *
+      return dot_of_three(row, law_.slopes(points.x[point], model_[point])) * weights_[point] *
              std::sqrt(variance_of(point));
     };
     double variance = 0;
@@ -370,17 +378,14 @@ GuinierResult GuinierFitter::result(std::size_t first) const {
         if (coefficient != 0) variance += 2 * coefficient * own * effect(point + lag);
       }
     }
-    const double by_bend = row[2] / bend_sigma;
-    const double by_twist = row[3] / twist_sigma;
-    return std::sqrt(scale * variance + by_bend * by_bend + by_twist * by_twist);
+    return std::sqrt(scale * variance);
   };
   const double rg = std::sqrt(law_.square);
-  // Wide bins and split pixels blur the curve, which lowers I(0) by about this part. Rg was measured to follow by up to
-  // four times that.
+  // Wide bins and split pixels blur the curve, which lowers I(0) and Rg by up to about this part.
   const double width = sharing_ * (points.x[end_ - 1] - points.x[begin_]) / static_cast<double>(end_ - 1 - begin_);
   const double blur = width * width * law_.square / 12;
   const auto joined = [](double one, double other) { return std::sqrt(one * one + other * other); };
-  const double rg_part = joined(relative_sigma(inverse_[1]) / 2, 4 * blur);
+  const double rg_part = joined(relative_sigma(inverse_[1]) / 2, blur);
   const double i0_part = joined(relative_sigma(inverse_[0]), blur);
   if (!std::isfinite(rg_part + i0_part) || rg_part > 0.25 || i0_part > 0.2) {
     return {.failure = GuinierFailure::too_noisy};
@@ -388,14 +393,15 @@ GuinierResult GuinierFitter::result(std::size_t first) const {
   // Even a thin rod has fallen to a fifth by there.
   const std::optional<Level> tail = height(3, 6);
   if (tail && tail->value - 2 * tail->sigma > 0.25) return {.failure = GuinierFailure::levels_off};
+  // In a curve that ends sooner, it has fallen to 0.29.
+  const std::optional<Level> flank = tail ? std::nullopt : height(2.5, 4);
+  if (flank && flank->value - 2 * flank->sigma > 0.33) return {.failure = GuinierFailure::levels_off};
 
   const double start = points.x[begin_] * rg;
   const double end = points.x[end_ - 1] * rg;
-  double quality = 1 - ramp(rg_part, 0.02, 0.27);
+  double quality = smoothness * (1 - ramp(rg_part, 0.02, 0.27));
   quality *= 0.4 + 0.6 * ramp(static_cast<double>(used_), 4, 10);
   quality *= 0.2 + 0.8 * ramp(end - start, 0.2, 0.7);
-  quality /= 1 + std::max(scale - 1, 0.0) / 6;
-  quality *= 1 - 0.9 * ramp(upturn(first), 0.005, 0.03) * ramp(start, 0.1, 0.4);
   if (const std::optional<Level> shoulder = height(2, 3)) quality *= 1 - 0.6 * ramp(shoulder->value, 0.2, 0.25);
   return {.rg = rg,
           .rg_sigma = rg * rg_part,

@@ -23,9 +23,6 @@ struct GuinierResult {
   double rg_sigma = NAN;
   double i0 = NAN;
   double i0_sigma = NAN;
-  /// Of the plain law in the same range, as other programs give them.
-  double rg_line = NAN;
-  double i0_line = NAN;
   double q_min = NAN;
   double q_max = NAN;
   double quality = 0;
@@ -39,20 +36,22 @@ class GuinierFitter {
   GuinierResult fit(fitting::Points& points, std::size_t first, std::size_t end);
 
  private:
-  using Vector = std::array<double, 4>;
-  using Matrix = std::array<Vector, 4>;
+  using Vector = std::array<double, 3>;
+  using Matrix = std::array<Vector, 3>;
 
-  /// I = i0 · exp(−t / 3 + bend · t² + twist · t³), with t = q² · square.
+  /// I = i0 · exp(−t / 3 + bend · t²), with t = q² · square. The result has no bend. The search for the range allows
+  /// one, so as not to take a particle's own shape for stray light or aggregates.
   struct Law {
     double i0 = 0;
     double square = 0;
     double bend = 0;
-    double twist = 0;
 
     [[nodiscard]] double at(double q) const;
-    /// By the logarithms of the first two, and by the last two.
+    /// By the logarithms of the first two, and by the last.
     [[nodiscard]] Vector slopes(double q, double value) const;
   };
+
+  enum class Form : std::uint8_t { bent, straight };
 
   /// A mean, and its sigma.
   struct Level {
@@ -64,18 +63,21 @@ class GuinierFitter {
   /// By how many sigmas the curve falls; 0 if it does not.
   double guess(std::size_t limit);
   bool settle(std::size_t limit);
-  bool fit_up_to(double q, std::size_t limit);
+  bool straighten(std::size_t limit);
+  bool fit_up_to(double q, std::size_t limit, Form form = Form::bent);
   void weigh();
-  /// `freedom` multiplies how far the last two terms may go from what is usual.
-  bool refine(double usual_bend, double freedom = 1);
-  void add_line(GuinierResult& result);
+  bool refine(double usual_bend, double bend_sigma);
   /// How many of the range's first points are off the law together; 0 if it holds.
   [[nodiscard]] std::size_t straying_points() const;
   /// The curve over I(0), between two values of q·Rg; nothing if it has no points there.
   [[nodiscard]] std::optional<Level> height(double from, double to) const;
   /// By what part the points from `first` up to the range lie surely above the law.
   [[nodiscard]] double upturn(std::size_t first) const;
-  [[nodiscard]] GuinierResult result(std::size_t first) const;
+  /// The part of the quality that rests on the bent law.
+  [[nodiscard]] double smoothness(std::size_t first) const;
+  [[nodiscard]] GuinierResult result(double smoothness) const;
+  /// What the variances are multiplied by: 1, unless the `misfit` contradicts them.
+  [[nodiscard]] double scale_of_errors() const;
   [[nodiscard]] double misfit() const;
   [[nodiscard]] double variance_of(std::size_t point) const;
 
@@ -88,6 +90,7 @@ class GuinierFitter {
   std::size_t end_ = 0;
   /// The points between those that are not absent.
   std::size_t used_ = 0;
+  bool is_noisy_ = false;
   Law law_;
   /// Of the normal equations.
   Matrix inverse_{};

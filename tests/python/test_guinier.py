@@ -20,6 +20,10 @@ def detector(tmp_path_factory):
     return Rings(tmp_path_factory.mktemp("guinier"), (70, 70), Distance=0.047, Poni1=0.0006, Poni2=0.0009)
 
 
+def law(x):
+    return np.exp(-(x**2) / 3)
+
+
 def sphere(x):
     x = np.maximum(x, 1e-3) * np.sqrt(5 / 3)
     return (3 * (np.sin(x) - x * np.cos(x)) / x**3) ** 2
@@ -43,7 +47,7 @@ def frames_of(detector, mean, count, seed=1):
 
 @pytest.mark.parametrize(("i0", "options"), [(3, {}), (100, {"bins": 250}), (30, {"errors": "poisson"})])
 def test_68_percent_lie_within_sigma(detector, i0, options):
-    fit = fitted(detector, frames_of(detector, i0 * sphere(detector.q * RG), 500), **options)
+    fit = fitted(detector, frames_of(detector, i0 * law(detector.q * RG), 500), **options)
     for name, truth in [("rg", RG), ("i0", i0)]:
         pull = pulls(fit, name, truth)
         assert len(pull) >= 490
@@ -51,12 +55,14 @@ def test_68_percent_lie_within_sigma(detector, i0, options):
 
 
 @pytest.mark.parametrize("shape", [sphere, chain])
-def test_the_laws_own_error_is_taken_out(detector, shape):
-    """A straight line misses the sphere by over 1 %, and the chain by more."""
+def test_a_bright_particle_gives_the_straight_line_from_the_first_bins(detector, shape):
+    """It misses the sphere by over 1 %, and the chain by more, as in any other program."""
     fit = fitted(detector, frames_of(detector, 1e5 * shape(detector.q * RG), 10))
-    assert np.abs(pulls(fit, "rg", RG)).max() < 3 and fit["rg_sigma"].max() < 0.006 * RG
-    assert np.abs(fit["rg_line"] / RG - 1).min() > 0.012
-    np.testing.assert_allclose(fit["q_max"] * fit["rg"], 1.27, atol=0.04)
+    q = detector.q[detector.q <= fit["q_max"][0] + 0.04]
+    slope, _ = np.polyfit(q**2, np.log(shape(q * RG)), 1, w=np.sqrt(shape(q * RG)))
+    np.testing.assert_allclose(fit["rg"], np.sqrt(-3 * slope), rtol=0.004)
+    np.testing.assert_allclose(fit["q_max"] * fit["rg"], 1.32, atol=0.04)
+    assert fit["q_min"].max() * RG < 0.3
 
 
 @pytest.mark.parametrize(
@@ -74,7 +80,7 @@ def test_the_laws_own_error_is_taken_out(detector, shape):
 )
 def test_any_axis_and_any_errors(detector, options, length):
     table = {"input": "summed"} if "sum_frames" in options else {}
-    fit = fitted(detector, frames_of(detector, 2000 * sphere(detector.q * RG), 4), table, **options)
+    fit = fitted(detector, frames_of(detector, 2000 * law(detector.q * RG), 4), table, **options)
     for name, truth in [("rg", RG * (10 if length == "A" else 1)), ("i0", 2000)]:
         assert (np.abs(fit[name] - truth) < 3 * fit[f"{name}_sigma"]).all()
         assert (fit[f"{name}_sigma"] < 0.02 * truth).all()
@@ -82,7 +88,7 @@ def test_any_axis_and_any_errors(detector, options, length):
 
 
 def test_a_beam_stops_shadow_and_the_users_range(detector):
-    frames = frames_of(detector, 500 * sphere(detector.q * RG) * np.clip(detector.q / 0.2 - 1, 0.01, 1), 20)
+    frames = frames_of(detector, 500 * law(detector.q * RG) * np.clip(detector.q / 0.2 - 1, 0.01, 1), 20)
     fit = fitted(detector, frames)
     assert np.abs(pulls(fit, "rg", RG)).max() < 3.5 and fit["q_min"].min() > 0.4 and fit["quality"].min() > 0.7
     fit = fitted(detector, frames, {"range": [0.08, 0.18, "q_A^-1"]})
@@ -151,6 +157,5 @@ def test_raws_own_data(tmp_path, name, rg, i0):
         pytest.skip("RINGSTREAM_RAW does not name a checkout of BioXTAS RAW")
     fit = fitted_curves(tmp_path, *np.loadtxt(Path(os.environ["RINGSTREAM_RAW"], f"Tests/data/{name}.dat")).T)
     for array, (value, sigma) in [("rg", rg), ("i0", i0)]:
-        assert fit[f"{array}_line"] == pytest.approx(value, abs=2 * sigma)
-        assert fit[array] == pytest.approx(value, rel=0.04)
+        assert fit[array] == pytest.approx(value, abs=2 * sigma)
     assert fit["quality"] > 0.7

@@ -176,7 +176,12 @@ each = {{guinier = true}}
 whole = {{guinier = true, input = 'clean'}}
 """)
     saved = run_reduce(program, tmp_path / "out.h5", path, "--config", config)
-    for name, truth in [("rg", 2.5), ("i0", 0.1)]:
+    # Guinier's line through the spheres' true curve, whose own Rg is 2.5 nm.
+    q = np.linspace(saved["whole:q_min"][0], saved["whole:q_max"][0])
+    x = 3.227 * q
+    curve = 0.1 * (3 * (np.sin(x) - x * np.cos(x)) / x**3) ** 2
+    slope, offset = np.polyfit(q**2, np.log(curve), 1, w=np.sqrt(q * curve))
+    for name, truth in [("rg", np.sqrt(-3 * slope)), ("i0", np.exp(offset))]:
         assert abs(saved[f"whole:{name}"] - truth) < 3 * saved[f"whole:{name}_sigma"] < 0.04 * truth
     np.testing.assert_array_equal(np.flatnonzero(saved["each:quality"] < 0.5), [7, 13])
     with Service(program, "--config", config) as service:
