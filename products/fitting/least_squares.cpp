@@ -273,14 +273,32 @@ double LeastSquares::covariance(std::size_t one, std::size_t other) const {
 
 double LeastSquares::sigma(std::size_t parameter) const { return std::sqrt(covariance(parameter, parameter)); }
 
-bool LeastSquares::sigmas_among(std::span<const std::size_t> parameters, std::vector<double>& sigmas) {
+bool LeastSquares::sigmas_among(std::span<const std::size_t> parameters, std::size_t last,
+                                std::vector<double>& sigmas) {
   if (!factorise(parameters, 0)) return false;
-  find_covariance(parameters, other_covariance_);
-  sigmas.resize(parameters.size());
-  for (std::size_t row = 0; row < sigmas.size(); ++row) {
-    sigmas[row] = std::sqrt(scale_ * other_covariance_[row * sigmas.size() + row]);
+  const std::size_t size = parameters.size();
+  sigmas.clear();
+  for (std::size_t own = size - last; own < size; ++own) {
+    column_.assign(size, 0);
+    column_[own] = 1;
+    solve(column_);
+    double variance = 0;
+    for (std::size_t row = 0; row < size; ++row) {
+      const double* const noise = &noise_[parameters[row] * count_];
+      double sum = 0;
+      for (std::size_t column = 0; column < size; ++column) sum += noise[parameters[column]] * column_[column];
+      variance += column_[row] * sum;
+    }
+    sigmas.push_back(std::sqrt(scale_ * variance));
   }
   return true;
+}
+
+double LeastSquares::pull_on_last(std::span<const std::size_t> parameters) {
+  column_.clear();
+  for (const std::size_t parameter : parameters) column_.push_back(products_[count_ * (count_ + 1) + parameter]);
+  solve(column_);
+  return column_.back();
 }
 
 }  // namespace ringstream::fitting

@@ -49,8 +49,11 @@ class LeastSquares {
   /// A parameter that has ended at a limit counts as fixed, and has 0.
   [[nodiscard]] double covariance(std::size_t one, std::size_t other) const;
   [[nodiscard]] double sigma(std::size_t parameter) const;
-  /// Sets the sigma that each of these parameters would have if they alone were free. False if they have none.
-  bool sigmas_among(std::span<const std::size_t> parameters, std::vector<double>& sigmas);
+  /// Sets the sigmas that the `last` few of these parameters would have if these alone were free. False if they have
+  /// none.
+  bool sigmas_among(std::span<const std::size_t> parameters, std::size_t last, std::vector<double>& sigmas);
+  /// Right after that: how far the last of those parameters would then move, as it does from a limit.
+  [[nodiscard]] double pull_on_last(std::span<const std::size_t> parameters);
   /// Those that have not ended at a limit.
   [[nodiscard]] std::span<const std::size_t> free_parameters() const { return free_; }
 
@@ -76,7 +79,7 @@ class LeastSquares {
   std::vector<double> factors_;
   /// The covariance of the right-hand sides of the normal equations.
   std::vector<double> noise_;
-  std::vector<double> spread_, spread_columns_, correlated_, inverse_, covariance_, other_covariance_;
+  std::vector<double> spread_, spread_columns_, correlated_, inverse_, covariance_;
   double chi2_ = 0;
   double freedom_ = 0;
   double scale_ = 1;

@@ -227,9 +227,9 @@ bool PeakFitter::exchange_a_peak(std::size_t wanted) {
 std::optional<PeakFitter::Suspect> PeakFitter::least_real_peak() {
   const auto area_of = [&](std::size_t index) { return model_.terms + 4 * index; };
   chosen_.clear();
-  for (std::size_t index = 0; index < peak_count(); ++index) chosen_.push_back(area_of(index));
   for (std::size_t term = 0; term < model_.terms; ++term) chosen_.push_back(term);
-  const bool determined = solver_.find_errors(*points_) && solver_.sigmas_among(chosen_, sigmas_);
+  for (std::size_t index = 0; index < peak_count(); ++index) chosen_.push_back(area_of(index));
+  const bool determined = solver_.find_errors(*points_) && solver_.sigmas_among(chosen_, peak_count(), sigmas_);
   if (peak_count() == 0) return std::nullopt;
 
   double needed = least_significance;
@@ -295,14 +295,15 @@ void PeakFitter::finish(bool converged, PeakFit& result) {
 void PeakFitter::widen_for_limit_of_eta(std::size_t at, PseudoVoigt& sigma) {
   const std::span<const std::size_t> free = solver_.free_parameters();
   chosen_.assign(free.begin(), free.end());
-  chosen_.push_back(at + 3);
+  std::erase_if(chosen_, [&](std::size_t parameter) { return parameter >= at && parameter < at + 4; });
+  chosen_.insert(chosen_.end(), {at, at + 1, at + 2, at + 3});
   sigma.eta = 1;
-  if (!solver_.sigmas_among(chosen_, sigmas_)) return;
-  sigma.eta = sigmas_.back();
-  // The true eta may lie on the limit, and add nothing, or some way within it. This share serves both cases.
-  constexpr double share = 0.06;
-  for (const auto& [parameter, own] : {std::pair(at, &sigma.area), {at + 1, &sigma.centre}, {at + 2, &sigma.width}}) {
-    const double if_free = sigmas_[static_cast<std::size_t>(std::ranges::find(free, parameter) - free.begin())];
+  if (!solver_.sigmas_among(chosen_, 4, sigmas_)) return;
+  // Of the interval around a free eta, only what lies within the limits. So it holds the truth as often as that does.
+  sigma.eta = std::max(sigmas_.back() - std::abs(solver_.pull_on_last(chosen_)), sigmas_.back() / 4);
+  const double share = sigma.eta * sigma.eta / (sigmas_.back() * sigmas_.back());
+  for (const auto& [if_free, own] :
+       {std::pair(sigmas_[0], &sigma.area), {sigmas_[1], &sigma.centre}, {sigmas_[2], &sigma.width}}) {
     if (*own > 0) *own = std::sqrt((1 - share) * *own * *own + share * if_free * if_free);
   }
 }

@@ -73,6 +73,13 @@ def test_sigmas_hold_the_truth_whatever_the_errors(rings, level, area):
             assert_about_68_percent(pulls(ours[f"of_{name}"], field, truth), count)
 
 
+def test_the_sigma_of_eta_holds_the_truth_near_a_limit(rings):
+    frames = counted(rings.mean(30, (10, 4.5, 0.8, 0.15)), 500)
+    fit = reduced(rings.poni, frames, {"fit": {"fit": [2, 7]}})["fit"]
+    assert np.mean(fit["eta"] == 0) > 0.2
+    assert_about_68_percent(pulls(fit, "eta", 0.15), len(frames))
+
+
 def test_what_is_no_peak_is_nan_and_says_why(rings):
     flat = rings.mean(20)
     spike = flat.copy()
@@ -98,6 +105,17 @@ def test_a_drifting_peak_is_followed_alike_by_any_number_of_threads(rings):
     np.testing.assert_allclose(one["sectors"]["centre"][:, 1, 0], path, atol=0.05)
     assert (one["fit"]["window_low"][:150] == 1.6).all()
     assert np.isnan(one["fixed"]["centre"][path > 3.4]).all()
+
+
+def test_peaks_that_change_in_every_frame_are_fitted_alike_by_any_number_of_threads(rings):
+    random = np.random.default_rng(2)
+    centres = np.array([3.0, 3.7, 4.6]) + 0.5 * np.sin(np.arange(300) / 5)[:, None]
+    centres[random.random(300) < 0.2, 2] = np.nan
+    means = [rings.mean(20, *[(60, centre, 0.35, 0.3) for centre in row if centre > 0]) for row in centres]
+    frames, tables = counted(np.array(means)), {"fit": {"fit": [1, 7], "peaks": [3.0, 3.7, 4.6]}}
+    one, three = (reduced(rings.poni, frames, tables, threads=threads) for threads in (1, 3))
+    np.testing.assert_equal(one, three)
+    np.testing.assert_allclose(one["fit"]["centre"], centres, atol=0.02)
 
 
 def test_a_peak_that_comes_or_goes_keeps_its_column(rings):
