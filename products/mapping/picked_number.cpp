@@ -49,7 +49,9 @@ PickedNumber::PickedNumber(const Rows& rows, std::span<const std::string> path) 
     } else if (!place_along(rows, array_->dims.back(), array_->shape.back(), parts.front())) {
       std::vector<std::string_view> names;
       names.reserve(rows.results.size());
-      for (const Array& result : rows.results) names.push_back(result.name);
+      for (const Array& result : rows.results) {
+        if (result.per_frame()) names.push_back(result.name);
+      }
       throw InputError("its input '{}' has no array '{}'; expected one of {}", path.front(), parts.front(),
                        fmt::join(names, ", "));
     }
@@ -78,7 +80,9 @@ double PickedNumber::at(std::size_t row) const {
   if (array_ == nullptr) return blank_value<double>();
   return visit_type(array_->type, [&]<typename T>(T) {
     if (std::is_integral_v<T> && !uncorrected_.empty() && uncorrected_[row] != 0) return blank_value<double>();
-    return static_cast<double>(array_->data.as<const T>()[row * row_length_ + place_]);
+    const T value = array_->data.as<const T>()[row * row_length_ + place_];
+    // The largest value of a narrow type may well be meant.
+    return sizeof(T) >= 4 && value == blank_value<T>() ? blank_value<double>() : static_cast<double>(value);
   });
 }
 
