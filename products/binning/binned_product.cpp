@@ -10,6 +10,17 @@
 namespace ringstream {
 namespace {
 
+/// Without the pixels that the detector itself masks too, as the weights in a saved file are.
+auto correlation_in_plan(const std::shared_ptr<const SparseMatrix>& matrix, std::size_t plan) {
+  return [matrix, plan, found = std::make_shared<std::shared_ptr<const BinCorrelation>>()](GraphBuilder& graph) {
+    if (*found) return *found;
+    const Mask& mask = graph.channels[plan].plan.mask;
+    return *found = mask == graph.tables.static_mask
+                        ? graph.tables.correlation(matrix)
+                        : std::make_shared<const BinCorrelation>(correlation_of_bins(*matrix, mask));
+  };
+}
+
 Array axis_array(std::string name, const std::string& unit, std::span<const double> values) {
   return {name, DataType::float64, {values.size()}, {std::move(name)}, unit, Buffer::copy_of(values)};
 }
@@ -133,16 +144,16 @@ CompiledProduct BinnedProduct::compile(const Reduction& reduction, GraphBuilder&
                                            .polarization = corrections_.polarization,
                                            .monitors = normalize_by_.described_monitors()},
                            .place = place,
-                           .correlation = [matrix](GraphBuilder& of) { return of.tables.correlation(matrix); }};
+                           .correlation = correlation_in_plan(matrix, place.plan)};
   const std::vector<Array> axes =
       axes_of_binning(bins, binning_.kind == BinningRequest::Kind::map, compiled.description);
   const bool errors = engine_errors != ErrorModel::none;
   const std::optional<NoiseErrors> noise = noise_ ? std::optional(NoiseErrors(*noise_, place, graph)) : std::nullopt;
   const bool own_axes = has_axis_for_each_frame(binning_, graph.request);
-  const auto align = [radial = own_axes ? bins.radial : std::nullopt, matrix, varies = errors || noise](
-                         GraphBuilder& of, NodeId node) {
+  const auto align = [radial = own_axes ? bins.radial : std::nullopt, find = compiled.correlation,
+                      varies = errors || noise](GraphBuilder& of, NodeId node) {
     if (!radial) return node;
-    const auto correlation = varies ? of.tables.correlation(matrix) : nullptr;
+    const auto correlation = varies ? find(of) : nullptr;
     return of.add_step(node, step_onto_nominal_axis(*radial, of.wavelength.value(), correlation), StepTiming::apart);
   };
 

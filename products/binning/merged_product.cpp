@@ -168,12 +168,17 @@ MergedProduct::MergedProduct(const Reduction& asked, std::span<const Member> mem
   check_all_follow_the_wavelength(members, binning);
   find_common_ranges(members, pool);
   check_binning(binning);
-  std::vector<ReductionRequest> calibrated;
-  for (const Member& member : members) {
-    if (member.request->geometry && expected_shape(*member.request)) calibrated.push_back(*member.request);
-  }
-  if (calibrated.size() == members.size()) {
-    correlation_ = std::make_shared<MergedCorrelation>(std::move(calibrated), binning);
+  if (std::ranges::all_of(members, [](const Member& one) { return one.request->geometry.has_value(); })) {
+    std::vector<ReductionRequest> at_rest;
+    for (const Member& member : members) {
+      const ReductionRequest& request = *member.request;
+      if (expected_shape(request) && !(request.motion && request.motion->moves_detector())) {
+        at_rest.push_back(request);
+      } else if (!moving_pixels_) {
+        moving_pixels_ = MovingPixels::of(request.geometry.value(), request.motion.get());
+      }
+    }
+    correlation_ = std::make_shared<MergedCorrelation>(std::move(at_rest), binning);
   }
 
   nlohmann::json record = nlohmann::json::parse(asked.settings_json);
@@ -315,6 +320,7 @@ CompiledProduct MergedProduct::compile(const Reduction& reduction, GraphBuilder&
                                            .polarization = common_.corrections_.polarization,
                                            .monitors = common_.normalize_by_.described_monitors()}};
   if (correlation_) compiled.correlation = [this](GraphBuilder& /*graph*/) { return correlation_->get(); };
+  if (moving_pixels_) moving_pixels_->note(graph, reduction.name);
   const Binning bins = common_axes(common_.binning_);
   const bool is_map = common_.binning_.kind == BinningRequest::Kind::map;
   const NodeId source = graph.add_source(

@@ -2,6 +2,7 @@
 
 #include "products/binning/binned_product.hpp"
 #include "products/binning/merged_correlation.hpp"
+#include "products/binning/moving_pixels.hpp"
 
 namespace ringstream {
 
@@ -38,6 +39,8 @@ class MergedProduct final : public Product {
   std::vector<std::string> detectors_;
   /// Null if a detector's pixels are known only from a series' header.
   std::shared_ptr<MergedCorrelation> correlation_;
+  /// Of the first detector that this leaves out, since it moves or its calibration has no shape.
+  std::optional<MovingPixels> moving_pixels_;
   /// Whether any of them normalizes its frames, and whether any has a gain or a read noise.
   bool normalizes_ = false;
   bool has_noise_ = false;

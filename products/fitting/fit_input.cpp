@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "products/binning/moving_pixels.hpp"
 #include "reduce/geometry/units.hpp"
-#include "reduce/motion/motion.hpp"
 
 namespace ringstream::fitting {
 namespace {
@@ -29,19 +29,6 @@ double real_share_of_variance(double squared_ratio) {
     counts = std::sqrt(squared_ratio * variance);
   }
   return counts / variance;
-}
-
-/// The usual distance between the centres of neighbouring pixels, straight across the rings.
-double usual_pixel_step(const Image<double>& centres) {
-  const std::size_t columns = centres.shape.columns;
-  std::vector<double> steps{0};
-  for (std::size_t pixel = 0; pixel + columns < centres.values.size(); pixel += centres.values.size() / 999 + 1) {
-    const double along = centres.values[pixel + 1] - centres.values[pixel];
-    const double down = centres.values[pixel + columns] - centres.values[pixel];
-    if (std::isfinite(along + down)) steps.push_back(std::sqrt(along * along + down * down));
-  }
-  std::ranges::sort(steps);
-  return steps[steps.size() / 2];
 }
 
 /// Of two bins `lag` apart, but for a factor, where each pixel is spread evenly over `width` bins.
@@ -110,6 +97,8 @@ struct FitInput::Bins {
   std::span<double> pixels;
   std::span<double> dilution;
   bool has_negative = false;
+  /// Their variance is from the scatter of a known number of pixels, with nothing subtracted.
+  bool is_of_scatter = false;
 
   [[nodiscard]] bool is_faint(std::size_t point, double gain, bool subtracted) const {
     if (subtracted) return variance[point] < bright_counts * gain * gain;
@@ -122,6 +111,14 @@ struct FitInput::Bins {
       if (!(variance[point] > 0)) continue;
       variance[point] *=
           real_share_of_variance(value[point] * value[point] / (variance[point] * pixels[point] * frames));
+    }
+  }
+
+  /// They can be nearly equal by chance, and their bin would then outweigh all others.
+  void raise_variance_of_few_pixels(double gain) const {
+    if (!is_of_scatter || has_negative || !std::isfinite(gain)) return;
+    for (std::size_t point = 0; point < value.size(); ++point) {
+      if (pixels[point] < 10) variance[point] = std::max(variance[point], gain * dilution[point] * value[point]);
     }
   }
 
@@ -176,11 +173,13 @@ FitInput::FitInput(const Reduction& reader, GraphBuilder& graph) {
   row_bins_ = curves.sectors() * curve_bins_;
   const bool moves = graph.request.motion && graph.request.motion->has_plan_for_each_pose();
   const bool splits = settings.value("split", "none") != "none";
-  if (moves && graph.request.motion->moves_detector() && splits && !curves.is_profile()) {
-    measure_pixels_in_bins(curves, graph);
-  } else if (input.correlation) {
-    take_correlation(*input.correlation(graph), curves.goes_round(), moves);
-  } else if (splits) {
+  const auto moving = splits && !curves.is_profile() ? MovingPixels::find(graph, source->name) : std::nullopt;
+  if (moving) measure_pixels_in_bins(curves, *moving, graph.wavelength);
+  // The plan of a detector that moves only stands in for those of its poses.
+  const auto correlation = input.correlation && !(moving && input.place) ? input.correlation(graph) : nullptr;
+  if (correlation) {
+    take_correlation(*correlation, curves.goes_round(), moves && !moving);
+  } else if (splits && !moving) {
     graph.warnings.push_back(fmt::format(
         "the sigmas of '{}' are too small, since it is not known which bins of '{}' share pixels; set split = \"none\"",
         reader.name, source->name));
@@ -223,20 +222,19 @@ void FitInput::take_correlation(const BinCorrelation& correlation, bool goes_rou
   }
 }
 
-void FitInput::measure_pixels_in_bins(const Curves& curves, GraphBuilder& graph) {
+void FitInput::measure_pixels_in_bins(const Curves& curves, const MovingPixels& pixels,
+                                      std::optional<double> wavelength) {
   // A pixel reaches a little further where a ring crosses it at a slant.
-  const double size = 1.1 * usual_pixel_step(graph.tables.map().centres("r_m"));
+  const double size = 1.1 * pixels.size;
   const Unit& unit = find_unit(curves.unit());
   spans_by_distance_ = unit.quantity != Quantity::radius;
   const auto position = [&](std::size_t bin) {
-    return convert_position(curves.centres()[bin], unit, find_unit(spans_by_distance_ ? "2th_rad" : "r_m"),
-                            graph.wavelength);
+    return convert_position(curves.centres()[bin], unit, find_unit(spans_by_distance_ ? "2th_rad" : "r_m"), wavelength);
   };
   for (std::size_t bin = 1; bin < curve_bins_; ++bin) {
     pixel_spans_.push_back(size / std::abs(position(bin) - position(bin - 1)));
   }
-  const Formula& distance = graph.request.motion->goniometer.front();
-  if (distance.variables().empty()) distance_ = distance({});
+  distance_ = pixels.distance;
 }
 
 void FitInput::estimate_correlation(const Rows& rows, const Stretch& stretch, Points& points) const {
@@ -244,12 +242,18 @@ void FitInput::estimate_correlation(const Rows& rows, const Stretch& stretch, Po
   double width = pixel_spans_[std::min(middle, pixel_spans_.size() - 1)];
   if (spans_by_distance_) {
     const std::span<const double> distances = rows.values<double>("value_pose_distance");
-    width /= distances.empty() ? distance_ : distances[stretch.row];
+    width /= distances.empty() || !std::isnan(distance_) ? distance_ : distances[stretch.row];
   }
   if (!std::isfinite(width) || width < 0.01) return;
-  for (std::size_t lag = 1; lag <= most_lags && static_cast<double>(lag) < width + 1; ++lag) {
+  // Bins that a detector at rest has pixels in keep its correlation.
+  const std::size_t length = points.x.size();
+  const auto lags = static_cast<std::size_t>(std::min<double>(std::ceil(width), most_lags));
+  points.correlation.resize(std::max(points.correlation.size(), lags * length));
+  for (std::size_t lag = lags; lag > 0; --lag) {
     const double shared = covariance_by_width(static_cast<double>(lag), width) / covariance_by_width(0, width);
-    points.correlation.resize(lag * points.x.size(), shared);
+    for (std::size_t point = 0; point < length; ++point) {
+      if (points.correlation[point] == 0) points.correlation[(lag - 1) * length + point] = shared;
+    }
   }
 }
 
@@ -270,7 +274,8 @@ void FitInput::read(const Rows& rows, const Curves& curves, const Stretch& stret
   Bins bins{.value = all.first(count),
             .variance = all.subspan(count, count),
             .pixels = all.subspan(2 * count, count),
-            .dilution = all.last(count)};
+            .dilution = all.last(count),
+            .is_of_scatter = sigma_ == Sigma::scatter && !subtracted_ && !pixels_.empty()};
   const std::size_t curve = stretch.row * curves.sectors() + stretch.sector;
   copy_stretch(*curves.values, stretch, curve, bins.value);
   if (curves.sigma != nullptr) copy_stretch(*curves.sigma, stretch, curve, bins.variance);
@@ -321,6 +326,7 @@ void FitInput::weigh_by_sigma(const Bins& bins, double frames, Points& points) c
   }
   const bool has_gain = (counts || (sigma_ == Sigma::scatter && mostly_dim)) && variances > 0 && values > 0;
   const double usual_gain = variances / values;
+  bins.raise_variance_of_few_pixels(usual_gain);
   for (std::size_t point = 0; point < points.size; ++point) {
     const double value = bins.value[point];
     const double variance = bins.variance[point];

@@ -7,6 +7,10 @@
 #include "products/fitting/window.hpp"
 #include "reduce/recipe/bin_weights.hpp"
 
+namespace ringstream {
+struct MovingPixels;
+}
+
 namespace ringstream::fitting {
 
 /// Reads and records `input`, which may be "PRODUCT.ARRAY". Returns the array's name, which may be empty.
@@ -43,7 +47,7 @@ class FitInput {
   enum class Sigma : std::uint8_t { counting, poisson, scatter, other };
 
   void take_correlation(const BinCorrelation& correlation, bool goes_round, bool moves);
-  void measure_pixels_in_bins(const Curves& curves, GraphBuilder& graph);
+  void measure_pixels_in_bins(const Curves& curves, const MovingPixels& pixels, std::optional<double> wavelength);
   void estimate_correlation(const Rows& rows, const Stretch& stretch, Points& points) const;
   void count_pixels(const BinWeights& bins);
   void weigh_by_sigma(const Bins& bins, double frames, Points& points) const;
@@ -60,7 +64,7 @@ class FitInput {
   /// In place of that, for a detector that moves: how many bins a pixel spans along the axis, from a distance of 1 m.
   std::vector<double> pixel_spans_;
   bool spans_by_distance_ = false;
-  /// In metres, for rows that do not tell their own.
+  /// In metres; NaN if the rows tell their own.
   double distance_ = NAN;
   /// For each bin of a row: as how many whole pixels it averages, and its variance at an intensity of 1. Empty if these
   /// are not known.

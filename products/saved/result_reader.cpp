@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/log.hpp"
 #include "products/normalizing/absolute_scale.hpp"
 #include "products/saved/same_calibration.hpp"
 #include "products/saved/saved_keys.hpp"

@@ -55,6 +55,8 @@ void give_saved_calibration(const ResultEntry& entry, const nlohmann::json& save
   }
 }
 
+bool is_on_goniometer(const ResultEntry& entry) { return entry.poni_text.find("trans_function") != std::string::npos; }
+
 /// The one that has that run, or else the first with results.
 std::optional<ResultEntry> entry_of_detector(const ResultFile& file, const std::string& detector,
                                              const std::string& run) {
@@ -165,6 +167,37 @@ std::shared_ptr<const BinWeights> SavedBins::weights() const {
   }
 }
 
+std::shared_ptr<const BinWeights> SavedBins::weights_at_rest() const {
+  try {
+    if (record.contains("detectors")) return std::make_shared<const BinWeights>(rebuild_merged());
+    if (is_on_goniometer(entry_)) return nullptr;
+    return std::make_shared<const BinWeights>(
+        rebuild(entry_, reduction_of_output(entry_, output.description.name), record).weights);
+  } catch (const InputError&) {
+    return nullptr;
+  }
+}
+
+std::optional<MovingPixels> SavedBins::moving_pixels() const {
+  const auto of_entry = [](const ResultEntry& entry) -> std::optional<MovingPixels> {
+    if (!is_on_goniometer(entry)) return std::nullopt;
+    try {
+      Motion motion;
+      const Geometry geometry = parse_goniometer(entry.poni_text, entry.name, nullptr, motion);
+      return MovingPixels::of(geometry, &motion);
+    } catch (const InputError&) {
+      // It names a spline or a detector file.
+      return std::nullopt;
+    }
+  };
+  if (!record.contains("detectors")) return of_entry(entry_);
+  for (const nlohmann::json& member : record.at("detectors")) {
+    const auto own = entry_of_detector(file_, member.get<std::string>(), entry_.series.front().start.id.run);
+    if (own && is_on_goniometer(*own)) return of_entry(*own);
+  }
+  return std::nullopt;
+}
+
 SavedBins::Rebuilt SavedBins::rebuild(const ResultEntry& entry, const std::string& reduction,
                                       nlohmann::json table) const {
   const nlohmann::json saved = saved_settings(entry.settings_json, entry.name);
@@ -222,7 +255,7 @@ BinWeights SavedBins::rebuild_merged() const {
   for (const nlohmann::json& member : record.at("detectors")) {
     const std::optional<ResultEntry> own = entry_of_detector(file_, member.get<std::string>(), run);
     // A detector without frames has no share in the result.
-    if (!own) continue;
+    if (!own || is_on_goniometer(*own)) continue;
     const nlohmann::json tables =
         saved_settings(own->settings_json, own->name).value("reductions", nlohmann::json::object());
     // One that was made from another merged result has that one's shares.

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 
+#include "products/binning/moving_pixels.hpp"
 #include "reduce/geometry/binning.hpp"
 #include "reduce/recipe/bin_weights.hpp"
 #include "storage/results/result_file.hpp"
@@ -36,6 +37,11 @@ class SavedBins {
   /// Those, or else ones that are rebuilt from the saved calibration and masks, which takes as long as a plan does.
   /// Throws `InputError` with the reason if that cannot be done.
   [[nodiscard]] std::shared_ptr<const BinWeights> weights() const;
+  /// If it `moves`: those of the detectors that are on no goniometer, at the calibration's wavelength. Null if there
+  /// are none, or they cannot be rebuilt.
+  [[nodiscard]] std::shared_ptr<const BinWeights> weights_at_rest() const;
+  /// Of the first detector that is on a goniometer.
+  [[nodiscard]] std::optional<MovingPixels> moving_pixels() const;
 
   const SavedOutput& output;
   /// Its settings.

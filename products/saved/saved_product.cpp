@@ -186,7 +186,15 @@ CompiledProduct SavedProduct::compile(const Reduction& reduction, GraphBuilder& 
     };
     // They stand in for the one plan, which a moving detector and merged ones do not have.
     if (!source_.moves && !source_.record.contains("detectors")) description.bin_weights = weights;
+  } else {
+    compiled.correlation = [this](GraphBuilder& /*graph*/) -> std::shared_ptr<const BinCorrelation> {
+      const std::shared_ptr<const BinWeights> at_rest = source_.weights_at_rest();
+      if (!at_rest) return nullptr;
+      const std::shared_ptr<const BinWeights> found = join_bins(*at_rest).weights;
+      return {found, &found->correlation};
+    };
   }
+  if (const auto pixels = source_.moves ? source_.moving_pixels() : std::nullopt) pixels->note(graph, reduction.name);
 
   finishing_ = asked_.finishing_;
   finishing_.background = std::make_shared<const GivenLastSteps>(last_steps(reduction, graph));

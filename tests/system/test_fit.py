@@ -1,10 +1,13 @@
 """Fits and strain from the service, its page and `reduce`, which must agree to the bit."""
 
+import h5py
 import numpy as np
+import pytest
 
-from tests.support.files import run_reduce, write_frames
+from tests.support.files import run_reduce, write_frames, write_master
+from tests.support.goniometers import SHAPE, arm
 from tests.support.live import Feed
-from tests.support.peaks import Rings, counted
+from tests.support.peaks import Rings, counted, pseudo_voigt
 from tests.support.service import Service
 from tests.support.streams import v2_image, v2_message
 
@@ -75,3 +78,47 @@ of_merged = {strain = 'merged'}
     np.testing.assert_allclose(saved["of_merged:d0"], 20 * np.pi / 4, rtol=2e-3)
     ratio = np.median(saved["merged:centre_sigma"] / saved["each_a:centre_sigma"])
     np.testing.assert_allclose(ratio, np.sqrt(0.5), rtol=0.05)
+
+
+def now_and_later(program, folder, inputs, settings, answers):
+    """The answers from the frames, and from a result file that was saved without them."""
+    (folder / "first.toml").write_text(f"errors = 'counting'\n{settings}")
+    (folder / "all.toml").write_text(f"errors = 'counting'\n{settings}\n{answers}")
+    first = run_reduce(program, folder / "first.h5", *inputs, "--config", folder / "first.toml")
+    now = run_reduce(program, folder / "now.h5", *inputs, "--config", folder / "all.toml")
+    later = run_reduce(program, folder / "later.h5", first.output, "--config", folder / "all.toml")
+    assert "too small" not in now.log + later.log
+    return now, later
+
+
+@pytest.mark.parametrize("motion", ["", "energy_from = 'kev'\ncommon_axis = true\nvalue = 'kev=15.4'\n"])
+def test_a_later_fit_has_the_same_sigmas_under_the_detectors_own_mask(program, tmp_path, motion):
+    rings = Rings(tmp_path)
+    frames = counted(rings.mean(20, (90, 4, 0.5, 0.3)), 2)
+    master = write_master(tmp_path / "scan_master.h5", frames, 2, mask=np.abs(rings.chi) > 0.5)
+    settings = f"poni = 'rings.poni'\n{motion}{SETTINGS.split('[reductions]')[0]}"
+    answers = "[reductions]\npeak = {fit = [2, 6]}\nring = {fit = [2, 6], input = 'cake'}"
+    now, later = now_and_later(program, tmp_path, [master], settings, answers)
+    for array in ("peak:centre_sigma", "ring:centre_sigma"):
+        assert np.isfinite(now[array]).any()
+        np.testing.assert_array_equal(later[array], now[array])
+
+
+@pytest.mark.parametrize("merged", [False, True])
+def test_sigmas_on_an_arm_allow_for_shared_pixels(program, tmp_path, merged):
+    pose = arm(tmp_path / "arm.json").get_ai(30.0)
+    mean = (20 + pseudo_voigt(pose.center_array(SHAPE, unit="2th_deg"), 30, 30, 1.5, 0)) * pose.solidAngleArray(SHAPE)
+    with h5py.File(write_frames(tmp_path / "arm.h5", counted(mean, 300)), "a") as file:
+        file["entry/data/tth"] = np.full(300, 30.0)
+    settings, inputs = "unit = '2th_deg'\nbins = 100\nrange = [24, 36]\n", [tmp_path / "arm.h5"]
+    if merged:
+        fixed = write_frames(tmp_path / "fixed.h5", counted(Rings(tmp_path, (20, 20)).mean(20), 300))
+        inputs = [f"arm={inputs[0]}", f"fixed={fixed}"]
+        settings += "detectors = {arm = {goniometer = 'arm.json'}, fixed = {poni = 'rings.poni'}}\n"
+        settings += "reductions.both = {detectors = ['arm', 'fixed']}"
+    else:
+        settings += "goniometer = 'arm.json'"
+    answer = f"reductions.peak = {{fit = [25, 35], shape = 'gaussian', input = '{'both' if merged else 'radial'}'}}"
+    now, later = now_and_later(program, tmp_path, inputs, settings, answer)
+    assert now["peak:centre"].std() == pytest.approx(now["peak:centre_sigma"].mean(), rel=0.15)
+    np.testing.assert_array_equal(later["peak:centre_sigma"], now["peak:centre_sigma"])
