@@ -15,6 +15,7 @@ dependencies:
   - cli11
   - cppzmq
   - eigen
+  - expat
   - fmt
   # From 0.7 on, its space groups need a library.
   - gemmi <0.7

@@ -332,6 +332,7 @@ PipelineState Pipeline::state() const {
   PipelineState state = stages_->queue.state();
   state.config = stages_->planner.config();
   state.plan_error = stages_->planner.error();
+  state.recipes = {stages_->planner.newest_recipe()};
   state.engine_error = stages_->guard.error();
   state.stall = stages_->watch.stall();
   state.hung_workers = stages_->guard.hung();

@@ -84,6 +84,8 @@ struct PipelineState {
   std::size_t hung_workers = 0;
   /// By product, for those whose last step has one.
   std::map<std::string, StepBacklog> backlogs;
+  /// For each detector, the newest recipe of the settings in force. Null until the frames' shape is known.
+  std::vector<std::shared_ptr<const Recipe>> recipes;
 };
 
 /// For trying a request before any series has come. Its usual sensor stands in where that is left to the header.

@@ -47,7 +47,10 @@ HttpResponse saving_state(const Saver& saver) {
   const std::scoped_lock lock(saver.report().mutex);
   state["file"] = or_null(saver.report().open_file);
   if (const std::optional<SaveOutcome>& last = saver.report().last) {
-    state["last"] = {{"run", last->run}, {"file", or_null(last->file)}, {"error", or_null(last->error)}};
+    state["last"] = {{"run", last->run},
+                     {"file", or_null(last->file)},
+                     {"error", or_null(last->error)},
+                     {"one_entry", last->one_entry}};
   }
   return {.body = control::json_text(state)};
 }
@@ -191,8 +194,9 @@ std::span<const SettingKey> value_keys() {
   // clang-format off
   static constexpr SettingKey keys[] = {
       {.name = "values_source", .kind = value, .value_name = "ENDPOINT",
-       .help = "A ZeroMQ source of beamline values, such as monitors and motors", .only_once = true},
-      {.name = "values_socket", .kind = choice, .value_name = "pull|sub", .help = "Our socket for it",
+       .help = "A source of beamline values, such as monitors and motors: ZeroMQ, or panda://HOST[:PORT]",
+       .only_once = true},
+      {.name = "values_socket", .kind = choice, .value_name = "pull|sub", .help = "Our ZeroMQ socket for it",
        .preset = "pull"},
       {.name = "values_bind", .kind = boolean,
        .help = "Listen at that endpoint instead of connecting, so that many programs can send"},
@@ -206,7 +210,23 @@ std::span<const SettingKey> value_keys() {
   return keys;
 }
 
-std::unique_ptr<ValueSocket> add_values(ServiceParts& parts, const std::vector<std::shared_ptr<ValueJoiner>>& joiners) {
+std::span<const SettingKey> panda_keys() {
+  using enum SettingKey::Kind;
+  // clang-format off
+  static constexpr SettingKey keys[] = {
+      {.name = "panda_count", .kind = choice, .value_name = "series|scan",
+       .help = "The PandABox is armed once for each series, or its captures are counted through a whole scan",
+       .preset = "series"},
+      {.name = "panda_lead", .kind = number, .value_name = "SECONDS",
+       .help = "How long before its frame a capture may come, beside the exposure", .preset = "2",
+       .bounds = {0.01, 3600}, .unit = "seconds"},
+      {.name = "panda_raw", .kind = boolean, .help = "Scale the captures here, which spares the box's processor"},
+  };
+  // clang-format on
+  return keys;
+}
+
+ValueSource add_values(ServiceParts& parts, const std::vector<std::shared_ptr<ValueJoiner>>& joiners) {
   parts.routes.push_back(
       {"POST", "/api/values", [joiners](const HttpRequest& request) -> HttpResponse {
          const ValueJoiner::Receipt receipt = give_to_joiners(joiners, request.body, ValueJoiner::Route::http);
@@ -223,9 +243,20 @@ std::unique_ptr<ValueSocket> add_values(ServiceParts& parts, const std::vector<s
   const ValueSocketOptions socket{.endpoint = settings.text("values_source").value_or(""),
                                   .subscribe = settings.get<std::string>("values_socket") == "sub",
                                   .bind = settings.get<bool>("values_bind")};
-  if (!settings.has("values_source")) return nullptr;
+  if (!settings.has("values_source")) return {};
+  if (socket.endpoint.starts_with(panda::scheme)) {
+    if (socket.bind) settings.fail("values_bind", "a PandABox is connected to; leave out values_bind");
+    const CaptureQueue::Rules rules{.runs_on = settings.get<std::string>("panda_count") == "scan",
+                                    .lead = settings.get<CaptureQueue::Duration>("panda_lead"),
+                                    .wait = settings.get<CaptureQueue::Duration>("values_wait")};
+    for (const auto& joiner : joiners) joiner->expect_captures(rules);
+    return panda::Link(socket.endpoint, settings.get<bool>("panda_raw"), parts.metrics,
+                       [joiners](const panda::Event& event) {
+                         for (const auto& joiner : joiners) joiner->receive(event);
+                       });
+  }
   for (const auto& joiner : joiners) joiner->expect_a_source();
-  return std::make_unique<ValueSocket>(
+  return ValueSocket(
       socket, [joiners](std::string_view message) { give_to_joiners(joiners, message, ValueJoiner::Route::zeromq); });
 }
 

@@ -6,6 +6,7 @@
 #include "server/live/feed.hpp"
 #include "server/live/live_store.hpp"
 #include "server/service.hpp"
+#include "sources/values/panda_link.hpp"
 #include "sources/values/value_joiner.hpp"
 
 namespace ringstream {
@@ -16,8 +17,11 @@ std::span<const SettingKey> daemon_keys();
 void check_daemon_settings(const SettingsTable& settings);
 
 std::span<const SettingKey> value_keys();
-/// Gives the values from a ZeroMQ socket and from /api/values to each detector's joiner. Returns that socket, if any.
-std::unique_ptr<ValueSocket> add_values(ServiceParts& parts, const std::vector<std::shared_ptr<ValueJoiner>>& joiners);
+std::span<const SettingKey> panda_keys();
+/// What `values_source` names, if anything.
+using ValueSource = std::variant<std::monostate, ValueSocket, panda::Link>;
+/// Gives the values from that and from /api/values to each detector's joiner.
+ValueSource add_values(ServiceParts& parts, const std::vector<std::shared_ptr<ValueJoiner>>& joiners);
 /// Those that every frame should have. Throws `InputError` for one that cannot be a name.
 std::vector<std::string> expected_value_names(const SettingsTable& settings, const ReductionRequest& request);
 

@@ -86,7 +86,7 @@ class Service::Implementation {
     ServiceParts parts{table_, choice.engine, routes, metrics_.registry()};
     parts.observer = detectors_.first().metrics;
     for (const ServiceComponent& component : components) component(parts);
-    value_socket_ = add_values(parts, detectors_.joiners());
+    value_source_ = add_values(parts, detectors_.joiners());
     const std::shared_ptr<Saver> saver = add_saving(parts);
     add_live_view(parts,
                   [this](const HttpRequest& request) -> live::Feed& { return detectors_.view_for(request).feed; });
@@ -118,6 +118,7 @@ class Service::Implementation {
             {"GET", "/api/status", [this](const HttpRequest&) { return answer_status(); }},
             {"POST", "/api/calibrate",
              [this](const HttpRequest& request) { return detectors_.named_by(request).calibrator().answer(request); }},
+            {"GET", "/api/outputs", [this](const HttpRequest&) { return answer_outputs(); }},
             {"GET", "/api/latest/*", [this](const HttpRequest& request) { return answer_latest(request.path); }}};
   }
 
@@ -177,6 +178,18 @@ class Service::Implementation {
     return {.body = control::json_text(body)};
   }
 
+  [[nodiscard]] HttpResponse answer_outputs() const {
+    std::vector<std::shared_ptr<const Recipe>> recipes = pipeline_state().recipes;
+    if (std::ranges::count(recipes, nullptr) > 0) return error_response(404, "the results' shapes are not known yet");
+    if (const auto merged = controller_.merged()) recipes.push_back(merged);
+    std::vector<std::string> outputs;
+    for (const auto& recipe : recipes) {
+      for (const OutputDescription& output : recipe->outputs())
+        outputs.push_back(patterns_json(output.layout, publisher_->instance()));
+    }
+    return {.body = fmt::format(R"({{"outputs":[{}]}})", fmt::join(outputs, ","))};
+  }
+
   [[nodiscard]] HttpResponse answer_latest(std::string_view path) const {
     path.remove_prefix(std::string_view("/api/latest/").size());
     if (path.ends_with('/')) path.remove_suffix(1);
@@ -208,8 +221,7 @@ class Service::Implementation {
   control::Controller controller_;
   const std::shared_ptr<Publisher> publisher_ = std::make_shared<Publisher>(table_, metrics_.registry());
   DetectorGroup detectors_{declared_, table_, controller_};
-  /// Null without `values_source`.
-  std::unique_ptr<ValueSocket> value_socket_;
+  ValueSource value_source_;
   std::optional<HttpServer> http_;
 };
 
@@ -225,7 +237,8 @@ std::span<const SettingGroup> service_groups() {
                            {"engine", engine_keys()},
                            {"saving", saving_keys()},
                            {"value_places", value_place_keys()},
-                           {"values", value_keys()}});
+                           {"values", value_keys()},
+                           {"panda", panda_keys()}});
     return all;
   }();
   return groups;

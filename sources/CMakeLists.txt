@@ -7,5 +7,5 @@ file(GLOB_RECURSE live CONFIGURE_DEPENDS *.cpp *.hpp)
 list(REMOVE_ITEM live ${shared})
 ringstream_library(live_sources
   PUBLIC ringstream::sources ringstream::transport ringstream::http external::prometheus
-  PRIVATE ringstream::client external::cppzmq ZLIB::ZLIB
+  PRIVATE ringstream::client external::cppzmq EXPAT::EXPAT ZLIB::ZLIB
   SOURCES ${live})

@@ -102,6 +102,7 @@ void SeriesWriter::end(const SeriesEnd& end, const std::optional<std::string>& s
   write([&](nexus::NexusFile& file) {
     problem = file.end(end);
     close_after_series_ = close_after_series_ || file.has_many_entries();
+    outcome.one_entry = file.has_one_entry();
     outcome.file = finish_series(file);
     sync = file.sync_task();
   });

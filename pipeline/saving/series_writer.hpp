@@ -27,6 +27,8 @@ struct SaveOutcome {
   /// Only if it is whole and readable, though it may lack what `error` says.
   std::optional<std::string> file;
   std::optional<std::string> error;
+  /// All results so far are in the file's first entry.
+  bool one_entry = true;
 };
 
 /// How saving goes, for any thread to read. A writer that hangs keeps its share, and may outlive all who read it.

@@ -126,6 +126,11 @@ void Planner::find_plans(FrameBatch& batch) {
   }
 }
 
+std::shared_ptr<const Recipe> Planner::newest_recipe() const {
+  const std::scoped_lock lock(noting_);
+  return newest_recipe_.lock();
+}
+
 std::optional<std::string> Planner::error() const {
   const std::scoped_lock lock(noting_);
   return newest_ && newest_->error ? newest_->error : channel_error_;
@@ -153,6 +158,7 @@ Planner::Attempt Planner::attempt(const SeriesHeader& header, Shape frame) {
   last_compiled_ = made.recipe;
   last_compiled_config_ = config_;
   const std::scoped_lock noting(noting_);
+  newest_recipe_ = made.recipe;
   return newest_.emplace(std::move(made));
 }
 
@@ -213,6 +219,7 @@ void Planner::begin(const SeriesStart& start) {
 void Planner::use(const StagedRequest& staged) {
   const std::scoped_lock lock(compiling_, noting_);
   request_ = staged.request;
+  newest_recipe_ = staged.recipe;
   ++config_;
   if (channel_error_ && staged.recipe) channel_error_ = missing_channel(channels_, *staged.recipe);
   if (staged.header && staged.run == series_.id.run) series_.header = staged.header;

@@ -22,6 +22,8 @@ class Planner {
   void stage(StagedRequest& staged, bool must_fit_newest, bool engine_works);
   [[nodiscard]] std::uint64_t config() const { return config_; }
   [[nodiscard]] std::optional<std::string> error() const;
+  /// Of the request in force; null if none has been compiled.
+  [[nodiscard]] std::shared_ptr<const Recipe> newest_recipe() const;
 
   void begin(const SeriesStart& start);
   void use(const StagedRequest& staged);
@@ -67,6 +69,7 @@ class Planner {
   const std::size_t threads_;
   mutable std::mutex noting_;
   std::optional<Attempt> newest_;
+  std::weak_ptr<const Recipe> newest_recipe_;
   /// Of this series' newest frame. A series that was joined late has no header to name them.
   std::vector<std::string> channels_;
   std::optional<std::string> channel_error_;

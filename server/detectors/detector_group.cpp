@@ -217,6 +217,7 @@ PipelineState DetectorGroup::pipeline_state() const {
     all.longest_wait = std::max(all.longest_wait, own.longest_wait);
     all.config = std::max(all.config, own.config);
     all.backlogs.merge(own.backlogs);
+    all.recipes.push_back(own.recipes.front());
     // The engine is the same for all.
     keep_first_text(all.engine_error, own.engine_error, "");
     keep_first_text(all.plan_error, own.plan_error, detector->name);

@@ -153,6 +153,33 @@ void ValueJoiner::expect_a_source() {
   store_.expect_a_source();
 }
 
+void ValueJoiner::expect_captures(const CaptureQueue::Rules& rules) {
+  const std::scoped_lock lock(mutex_);
+  captures_.emplace(rules);
+}
+
+void ValueJoiner::receive(const panda::Event& event) {
+  const std::scoped_lock lock(mutex_);
+  if (!captures_) return;
+  if (const auto* captures = std::get_if<panda::Captures>(&event))
+    count_received(Route::panda, captures->numbers.size());
+  captures_->add(event, std::chrono::steady_clock::now());
+  received_.notify_all();
+  report_losses();
+}
+
+void ValueJoiner::store_captures(std::uint64_t end) {
+  if (!captures_) return;
+  for (ValueMessage& message : captures_->take(end, std::chrono::steady_clock::now())) {
+    for (const auto& [name, field] : renamed_) {
+      if (const auto found = message.values.find(field); found != message.values.end())
+        message.values[name] = found->second;
+    }
+    learn_units(message.units);
+    store_.add(message, std::chrono::steady_clock::now());
+  }
+}
+
 void ValueJoiner::use_as_positions(const std::vector<std::string>& names) {
   const std::scoped_lock lock(mutex_);
   store_.use_as_positions(names);
@@ -161,6 +188,7 @@ void ValueJoiner::use_as_positions(const std::vector<std::string>& names) {
 void ValueJoiner::begin(const SeriesStart& start) {
   const std::scoped_lock lock(mutex_);
   store_.begin(start.id.series, std::chrono::steady_clock::now());
+  if (captures_) captures_->begin(start.expected, start.joined_late);
   logs_.begin_series(std::chrono::steady_clock::now());
   learn_units(start.header->value_units);
   dates_by_arrival_ = start.clock != "none";
@@ -196,13 +224,16 @@ void ValueJoiner::wait_for_values(std::unique_lock<std::mutex>& lock, const Fram
   const auto patience = std::chrono::duration_cast<LiveLogs::Duration>(
       std::chrono::duration<double>(period > 0 ? std::min(most_seconds, most_frames_held * period) : 1));
   while (true) {
+    const auto now = std::chrono::steady_clock::now();
+    store_captures(frame.number + 1);
+    const std::optional<ValueStore::Time> capture_due = captures_ ? captures_->awaited_until() : std::nullopt;
     const std::optional<ValueStore::Time> due = logs_.awaited_until(frame, arrival + patience);
     ValueStore::Values with_logs;
     if (!logs_.empty()) logs_.read(frame, with_logs = own);
-    if (!due && store_.ready(frame.number, logs_.empty() ? own : with_logs, arrival)) return;
+    if (!due && !capture_due && store_.ready(frame.number, logs_.empty() ? own : with_logs, arrival)) return;
     const ValueStore::Time deadline = std::max(arrival, due.value_or(arrival)) + wait_;
-    if (std::chrono::steady_clock::now() >= deadline) return;
-    received_.wait_until(lock, deadline);
+    if (now >= deadline) return;
+    received_.wait_until(lock, std::min(deadline, capture_due.value_or(deadline)));
   }
 }
 
@@ -217,9 +248,12 @@ void ValueJoiner::annotate_lost(std::uint64_t end, std::vector<UnreducedFrame>& 
   for (std::size_t index = 0; index < frames.size(); ++index) {
     auto& [info, arrival] = frames[index];
     info.values = carried_by(info, arrival ? &*arrival : nullptr, std::move(sent[index]));
+    if (captures_)
+      captures_->note_frame(info.number, info.exposure, arrival ? arrival->time : std::chrono::steady_clock::now());
     if (arrival && index + 1 == frames.size() && !store_.has_passed(info.number))
       wait_for_values(lock, info, info.values, arrival->time);
   }
+  store_captures(end);
   std::map<std::uint64_t, ValueStore::Values> others = store_.take_passed_over(end, std::chrono::steady_clock::now());
   for (auto& [info, arrival] : frames) {
     logs_.read(info, info.values);
@@ -241,6 +275,7 @@ void ValueJoiner::annotate(const RunId& id, std::span<FrameInfo> frames, std::sp
     learn_units(units);
     own = carried_by(frame, &arrival, std::move(own));
     count_received(Route::image, own.size());
+    if (captures_) captures_->note_frame(frame.number, frame.exposure, arrival.time);
     wait_for_values(lock, frame, own, arrival.time);
     logs_.read(frame, own);
     frame.values.merge(store_.take(frame.number, own, arrival.time));
@@ -255,14 +290,23 @@ void ValueJoiner::annotate(const RunId& id, std::span<FrameInfo> frames, std::sp
   }
 }
 
-void ValueJoiner::end(const RunId& /*id*/) {
+void ValueJoiner::end(const RunId& id) {
   const std::scoped_lock lock(mutex_);
+  if (const std::optional<std::string> cause = captures_ ? captures_->end() : std::nullopt) {
+    capture_log_.write(log::Level::warning,
+                       fmt::format("series {} has no captures of the PandABox: {}", id.series, *cause));
+  }
   store_.end(std::chrono::steady_clock::now());
   report_losses();
 }
 
 ValueLosses ValueJoiner::report_losses() {
-  const ValueLosses losses = store_.take_losses();
+  ValueLosses losses = store_.take_losses();
+  if (captures_) {
+    const ValueLosses more = captures_->take_losses();
+    losses.unused += more.unused;
+    losses.full += more.full;
+  }
   absent_.Increment(static_cast<double>(losses.absent));
   late_.Increment(static_cast<double>(losses.late));
   duplicate_.Increment(static_cast<double>(losses.duplicate));

@@ -11,6 +11,7 @@
 #include "core/log.hpp"
 #include "http/instruments.hpp"
 #include "pipeline/frame.hpp"
+#include "sources/values/capture_queue.hpp"
 #include "sources/values/live_logs.hpp"
 #include "sources/values/value_store.hpp"
 
@@ -19,7 +20,7 @@ namespace ringstream {
 /// Gives each frame its values, waiting for a late one until `wait` after the frame arrived.
 class ValueJoiner final : public BeamlineValues {
  public:
-  enum class Route : std::uint8_t { zeromq, http, image };
+  enum class Route : std::uint8_t { zeromq, http, image, panda };
 
   struct Receipt {
     std::uint64_t received = 0;
@@ -36,6 +37,10 @@ class ValueJoiner final : public BeamlineValues {
   [[nodiscard]] ValueUnits units() const;
   void expect(std::vector<std::string> names);
   void expect_a_source();
+  /// Before any series, and before the first event.
+  void expect_captures(const CaptureQueue::Rules& rules);
+  /// From any thread.
+  void receive(const panda::Event& event);
 
   void use_as_positions(const std::vector<std::string>& names) override;
   void begin(const SeriesStart& start) override;
@@ -57,6 +62,8 @@ class ValueJoiner final : public BeamlineValues {
   // These need the lock held.
   ValueLosses report_losses();
   void learn_units(const ValueUnits& more);
+  /// Gives the store the captures for the frames before `end`.
+  void store_captures(std::uint64_t end);
   /// Gives the frame its timestamp if it has none, and returns its values with those in its user data.
   ValueStore::Values carried_by(FrameInfo& frame, const Arrival* arrival, ValueStore::Values own);
   /// Until all that the frame should have is there, or overdue.
@@ -66,8 +73,8 @@ class ValueJoiner final : public BeamlineValues {
   const std::chrono::steady_clock::duration wait_;
   prometheus::Registry& registry_;
   Counters& routes_ = add_counters("ringstream_values_received_total", "Beamline values received.");
-  std::array<prometheus::Counter*, 3> by_route_{&routes_.Add({{"route", "zeromq"}}), &routes_.Add({{"route", "http"}}),
-                                                &routes_.Add({{"route", "image"}})};
+  std::array<prometheus::Counter*, 4> by_route_{&routes_.Add({{"route", "zeromq"}}), &routes_.Add({{"route", "http"}}),
+                                                &routes_.Add({{"route", "image"}}), &routes_.Add({{"route", "panda"}})};
   prometheus::Counter& absent_ = add_counter(registry_, "values_absent_total", "Values that a frame went without.");
   prometheus::Counter& malformed_ =
       add_counter(registry_, "values_malformed_total", "Messages of values that could not be read.");
@@ -84,6 +91,9 @@ class ValueJoiner final : public BeamlineValues {
   log::Throttle absence_log_;
   log::Throttle discard_log_;
   LiveLogs logs_;
+  /// Only with a PandABox.
+  std::optional<CaptureQueue> captures_;
+  log::Throttle capture_log_;
   /// The names in the setting `value`, other than constants.
   std::vector<std::string> asked_;
   /// By name, the value that frames carry under another.

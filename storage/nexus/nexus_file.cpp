@@ -97,6 +97,11 @@ bool NexusFile::has_many_entries() const {
   return entries_ >= many;
 }
 
+bool NexusFile::has_one_entry() const {
+  const std::scoped_lock lock(open_->mutex);
+  return !open_->has_later_entries;
+}
+
 void NexusFile::begin(const SeriesStart& start, SeriesNotes notes) {
   const auto held = hold();
   start_ = start;
@@ -230,7 +235,7 @@ void NexusFile::close() {
 void NexusFile::start_entry() {
   const std::size_t chunk_rows = next_chunk_rows();
   entry_name_ = open_->next_entry_name(file_notes_.detector);
-  ++entries_;
+  if (++entries_ > 1) open_->has_later_entries = true;
   auto next = std::make_unique<Entry>(open_->file, entry_name_, file_notes_, start_, chunk_rows);
   drop_entry();
   entry_ = std::move(next);

@@ -37,6 +37,8 @@ class NexusFile {
   [[nodiscard]] std::uint64_t pending_frames() const { return pending_frames_; }
   /// Whether a further series had better go to another file, since each entry takes longer to add than the last.
   [[nodiscard]] bool has_many_entries() const;
+  /// Whether all results so far, of every detector, are found in `/entry`.
+  [[nodiscard]] bool has_one_entry() const;
   /// Whether its path still leads to it.
   [[nodiscard]] bool is_in_place() const;
   /// If it has lost its name, goes on in a copy, and returns the path that was lost.

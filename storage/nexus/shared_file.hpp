@@ -35,6 +35,8 @@ struct OpenFile {
   bool main_entry_is_laid_out = false;
   /// The merged results are through, so the last writer closes it.
   bool is_sealed = false;
+  /// Some writer has gone on in a second entry.
+  bool has_later_entries = false;
   /// Why it takes no more.
   std::optional<std::string> failure;
 

@@ -24,7 +24,7 @@ set(parsers
   core/dates.cpp storage/logs/log_table.cpp storage/logs/text_log.cpp storage/logs/value_log.cpp
   storage/text/curve*.cpp pipeline/saving/name_template.cpp
   sources/pva/inferred_series.cpp sources/pva/nd_array.cpp sources/pva/update_order.cpp
-  http/web_socket.cpp sources/values/value_message.cpp)
+  http/web_socket.cpp sources/values/value_message.cpp sources/values/panda_stream.cpp sources/values/capture_queue.cpp)
 list(TRANSFORM parsers PREPEND "${PROJECT_SOURCE_DIR}/")
 file(GLOB parsers CONFIGURE_DEPENDS ${parsers})
 add_executable(fuzzer ${parsers} ${targets} fuzzer.cpp)
@@ -34,4 +34,4 @@ set_source_files_properties(${parsers} PROPERTIES COMPILE_OPTIONS -fsanitize=fuz
 target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 target_link_libraries(fuzzer PRIVATE
   ${libraries} fmt::fmt spdlog::spdlog PkgConfig::ZSTD PkgConfig::CBOR PkgConfig::HIGHWAY external::msgpack
-  OpenSSL::Crypto external::utfcpp external::civetweb external::muparser)
+  EXPAT::EXPAT OpenSSL::Crypto external::utfcpp external::civetweb external::muparser)

@@ -20,7 +20,7 @@ const std::vector<Target>& all_targets() {
   static const std::vector<Target> targets = [] {
     std::vector<Target> all;
     for (const auto& some : {stream_targets(), chunk_targets(), published_targets(), zmtp_targets(), image_targets(),
-                             text_targets(), web_socket_targets(), pva_targets()}) {
+                             text_targets(), web_socket_targets(), pva_targets(), panda_targets()}) {
       all.insert(all.end(), some.begin(), some.end());
     }
     return all;

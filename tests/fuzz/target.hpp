@@ -31,6 +31,7 @@ std::vector<Target> image_targets();
 std::vector<Target> text_targets();
 std::vector<Target> web_socket_targets();
 std::vector<Target> pva_targets();
+std::vector<Target> panda_targets();
 
 /// Throws `std::logic_error` unless the promise holds.
 void require(bool promise, std::source_location where = std::source_location::current());
