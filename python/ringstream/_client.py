@@ -45,15 +45,25 @@ class Client:
             raise InputError("the token is unusable; expected ASCII characters on one line")
         self._timeout = timeout
 
+    @property
+    def host(self) -> str:
+        return self._url.hostname or ""
+
     def status(self) -> dict[str, Any]:
         """Its state, device, counts of frames and the last series' end."""
         return self._json("GET", "/api/status")
 
     def latest(self, name: str = "radial") -> Patterns:
         """The newest frame of a reduction."""
-        keys = self._json("GET", f"/api/latest/{quote(name, safe='')}")
-        # JSON has null for NaN, and NumPy reads it so.
-        return patterns_of(keys, [np.array(keys[item["name"]], item["dtype"]) for item in keys["arrays"]])
+        return _patterns_in_json(self._json("GET", f"/api/latest/{quote(name, safe='')}"))
+
+    def outputs(self) -> dict[str, Patterns]:
+        """Each reduction as it will come, by name: its axes, and its arrays without rows. Operators are left out."""
+        return {keys["name"]: _patterns_in_json(keys) for keys in self._json("GET", "/api/outputs")["outputs"]}
+
+    def description(self) -> dict[str, Any]:
+        """Its OpenAPI document, which declares every setting."""
+        return self._json("GET", "/api/openapi.json")
 
     def metrics(self) -> dict[str, float]:
         """Each Prometheus sample, by its name with its labels."""
@@ -135,10 +145,19 @@ class Client:
         return self._json("POST", "/api/save/close")
 
     def send_values(
-        self, values: Mapping[str, Any], *, series: int | str | None = None, frame: int | None = None
+        self,
+        values: Mapping[str, Any],
+        *,
+        series: int | str | None = None,
+        frame: int | None = None,
+        time: float | Sequence[float] | None = None,
+        units: Mapping[str, str] | None = None,
     ) -> dict[str, Any]:
-        """Gives beamline values to a frame, lists of them to frames from that one on, or without one to all to come."""
-        message = {"values": values, "series": series, "frame": frame}
+        """Gives beamline values to a frame, lists of them to frames from that one on, or without one to all to come.
+
+        With `time`, in seconds since 1970, they are samples of logs.
+        """
+        message = {"values": values, "series": series, "frame": frame, "time": time, "units": units}
         given = {key: value for key, value in message.items() if value is not None}
         return self._json("POST", "/api/values", json.dumps(given, default=lambda value: value.tolist()))
 
@@ -171,6 +190,11 @@ class Client:
             raise NotSureError(cause)
         message = f"{method} {path} was refused with status {response.status}: {cause}"
         raise RefusedError(message, field) if response.status == 400 else ServiceError(message)
+
+
+def _patterns_in_json(keys: Mapping[str, Any]) -> Patterns:
+    # JSON has null for NaN, and NumPy reads it so.
+    return patterns_of(keys, [np.array(keys[item["name"]], item["dtype"]) for item in keys["arrays"]])
 
 
 def _refusal(text: str) -> tuple[str, str | None]:

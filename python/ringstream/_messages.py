@@ -101,7 +101,7 @@ def patterns_of(keys: Mapping[str, Any], values: Iterable[Any]) -> Patterns:
     )
 
 
-def _series_end(keys: Mapping[str, Any]) -> SeriesEnd:
+def series_end_of(keys: Mapping[str, Any]) -> SeriesEnd:
     return _boundary(SeriesEnd, {"doubts": {}, "uncorrected": 0, "detectors": {}, **keys})
 
 
@@ -140,7 +140,7 @@ class MessageReader:
         elif topic == SERIES_START:
             body = _boundary(SeriesStart, keys)
         elif topic == SERIES_END:
-            body = _series_end(keys)
+            body = series_end_of(keys)
 
         events = self._follow_instance(keys["instance"])
         if topic == STATUS:
@@ -195,7 +195,7 @@ class MessageReader:
             losses = self._losses(topic, sent.get(topic, 0))
             events += losses
             if losses and topic == SERIES_END and keys.get("last_end"):
-                events.append(_series_end(keys["last_end"]))
+                events.append(series_end_of(keys["last_end"]))
 
         names = [topic.split("/")[1] for topic in sent if topic.startswith("pattern/")]
         if names and self._name not in names and not self._warned_of_name:

@@ -24,6 +24,19 @@ MOST_DRAINED = 10_000
 Item = TypeVar("Item")
 
 
+def subscriber_socket(kind: int, endpoint: str, queue: int) -> zmq.Socket[bytes]:
+    """It is ready to be connected to that endpoint."""
+    socket: zmq.Socket[bytes] = zmq.Context.instance().socket(kind)
+    socket.setsockopt(zmq.LINGER, 0)
+    socket.setsockopt(zmq.RCVHWM, queue)
+    socket.setsockopt(zmq.IPV6, "[" in endpoint)
+    # A subscriber sends nothing, so only probes show that the service's machine was restarted.
+    socket.setsockopt(zmq.TCP_KEEPALIVE, 1)
+    socket.setsockopt(zmq.TCP_KEEPALIVE_IDLE, 5)
+    socket.setsockopt(zmq.TCP_KEEPALIVE_INTVL, 2)
+    return socket
+
+
 class _Deadline:
     def __init__(self, timeout: float | None) -> None:
         self._end = math.inf if timeout is None else time.monotonic() + timeout
@@ -65,14 +78,7 @@ class Subscription(Generic[Item]):
         self._newest, self._events, self._timeout = newest, events, timeout
         self._reader = MessageReader(name, newest)
         self._pending: deque[Event] = deque()
-        self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.PULL if lossless else zmq.SUB)
-        self._socket.setsockopt(zmq.LINGER, 0)
-        self._socket.setsockopt(zmq.RCVHWM, queue)
-        self._socket.setsockopt(zmq.IPV6, "[" in endpoint)
-        # A subscriber sends nothing, so only probes show that the service's machine was restarted.
-        self._socket.setsockopt(zmq.TCP_KEEPALIVE, 1)
-        self._socket.setsockopt(zmq.TCP_KEEPALIVE_IDLE, 5)
-        self._socket.setsockopt(zmq.TCP_KEEPALIVE_INTVL, 2)
+        self._socket = subscriber_socket(zmq.PULL if lossless else zmq.SUB, endpoint, queue)
         self._topics = [topic.encode() for topic in (self._reader.topic, SERIES_START, SERIES_END, STATUS)]
         if not lossless:
             for topic in self._topics:

@@ -121,3 +121,5 @@ ringstream.Reducer
     assert output.startswith("msgpack numpy pyzmq ringstream\n")
     assert "ringstream.Reducer needs the compiled part" in output
     assert "needs the compiled part" in environment.run("ringstream", status=2)
+    for extra in ("epics", "tango"):
+        assert f"pip install 'ringstream[{extra}]'" in environment.run(f"ringstream-{extra}", status=2)
