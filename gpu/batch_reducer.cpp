@@ -104,6 +104,7 @@ BatchReducer::BatchReducer(Device& device, const Stream& stream, FrameFeeder& fe
       stream_(stream),
       feeder_(feeder),
       dense_(dense),
+      spots_(device.ordinal, stream),
       sums_(device.ordinal, Memory::device),
       outputs_(device.ordinal, Memory::device),
       statistics_(device.ordinal, Memory::device),
@@ -118,6 +119,7 @@ BatchResult BatchReducer::reduce(const std::shared_ptr<const Plan>& plan, const 
   for (const Integration& integration : plan->integrations) {
     result.integrations.push_back(allocate_result(integration, count, device_.pool_of(where)));
   }
+  result.spots.assign(plan->spot_searches.size(), std::vector<std::shared_ptr<const FrameSpots>>(count));
   const Job job{*plan,
                 *on_card,
                 batch,
@@ -136,6 +138,7 @@ BatchResult BatchReducer::reduce(const std::shared_ptr<const Plan>& plan, const 
     if (result.faults[frame] != ChunkFault::none || job.unexplained.data()[frame] == std::byte{}) continue;
     result.faults[frame] = ChunkFault::negative_counts;
   }
+  forget_spots_of_faults(result);
   return result;
 }
 
@@ -188,6 +191,7 @@ void BatchReducer::run_pass(const Job& job, const DeviceFrames& frames, std::siz
     }
     rows.download(stream_);
   }
+  spots_.find(job.plan, plain, first, job.result);
 }
 
 DeviceSums BatchReducer::zeroed_sums(const DevicePlan& plan, std::uint32_t frames) {

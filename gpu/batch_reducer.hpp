@@ -1,6 +1,7 @@
 #pragma once
 
 #include "gpu/frame_feeder.hpp"
+#include "gpu/spot_finder.hpp"
 #include "reduce/engine/valid_values.hpp"
 
 namespace ringstream::gpu {
@@ -34,6 +35,7 @@ class BatchReducer {
   const Stream& stream_;
   FrameFeeder& feeder_;
   Workspace& dense_;
+  SpotFinder spots_;
   Workspace sums_;
   /// False while a batch is under way, so that one cut short by an error leaves nothing for the next.
   bool sums_are_zero_ = false;

@@ -105,7 +105,7 @@ DevicePlan::DevicePlan(const Plan& plan, std::optional<DataType> type, int ordin
   if (!type) return;
 
   const TileLayout layout{static_cast<std::uint32_t>(8 * size_of(*type))};
-  needs_dense_frames = type == DataType::float32;
+  needs_dense_frames = type == DataType::float32 || !plan.spot_searches.empty();
   integrations.resize(plan.integrations.size());
   std::vector<TiledMatrix> tiled(integrations.size());
   // Side by side, so that one's upload overlaps another's tiling.

@@ -1,5 +1,6 @@
 #include "core/errors.hpp"
 #include "reduce/cpu/sparsify.hpp"
+#include "reduce/cpu/spot_finder.hpp"
 #include "reduce/cpu/tile_pass.hpp"
 #include "reduce/engine/allocate_result.hpp"
 #include "reduce/engine/checks.hpp"
@@ -38,6 +39,7 @@ class CpuWorker final : public Worker {
       result.integrations.push_back(allocate_result(integration, frames, resources_.buffers));
     }
     if (plan->statistics_cut) result.statistics.resize(frames);
+    result.spots.resize(plan->spot_searches.size());
     const std::size_t wave_size = wave_.useful_size(batch.format, prepared->sums_bytes);
     for (std::size_t first = 0; first < frames; first += wave_size) {
       const auto chunks = std::span(batch.chunks).subspan(first, std::min(wave_size, frames - first));
@@ -45,6 +47,7 @@ class CpuWorker final : public Worker {
       if (prepared->tiled || (rule.values().refuses_negatives && rule.values().are_counts()))
         sum_tiles(*plan, *prepared, rule);
       finish_wave(*plan, *prepared, rule, first, result);
+      find_spots(*plan, rule.values(), wave_, resources_, result);
     }
     return result;
   }

@@ -41,7 +41,7 @@ PreparedPlan PlanPreparer::prepare(const Plan& plan, bool floats) {
       prepared.dense = true;
     }
   }
-  prepared.dense |= floats;
+  prepared.dense |= floats || !plan.spot_searches.empty();
   // With nothing else to do, the tiles are still decoded to find faults.
   prepared.tiled |= !floats && (plan.statistics_cut || !prepared.dense);
   return prepared;

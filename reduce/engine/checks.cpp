@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/errors.hpp"
+#include "reduce/engine/spots.hpp"
 
 namespace ringstream {
 namespace {
@@ -22,6 +23,16 @@ void check_plan_matrix(const SparseMatrix& matrix, Shape shape) {
   }
   for (const std::uint32_t bin : matrix.bin) {
     if (bin >= matrix.bins) throw InputError("the matrix names bin {}, but has {} bins", bin, matrix.bins);
+  }
+}
+
+void check_spot_search(const SpotSearch& search) {
+  if (search.box % 2 == 0 || search.box < 3 || search.box > largest_spot_box) {
+    throw InputError("the box for spots is {} pixels wide; expected an odd number from 3 to {}", search.box,
+                     largest_spot_box);
+  }
+  if (!(search.threshold >= 0 && search.contrast >= 0 && search.gain > 0)) {
+    throw InputError("spots need a gain above 0, and a threshold and a contrast of at least 0");
   }
 }
 
@@ -46,6 +57,7 @@ void check_plan(const Plan& plan) {
       throw InputError("minimum and maximum cannot be combined with a filter or with azimuthal errors");
     }
   }
+  for (const auto& search : plan.spot_searches) check_spot_search(*search);
 }
 
 void check_frames(const Plan& plan, const FrameFormat& format) {
