@@ -53,5 +53,7 @@ void measure_moving(const Context& context);
 void measure_finishing(const Context& context);
 /// A cake, five fitted peaks, a lattice and a map beside the pattern, against that alone.
 void measure_answers(const Context& context);
+/// Spots, alone and beside a pattern, against that pattern.
+void measure_spots(const Context& context);
 
 }  // namespace ringstream::bench

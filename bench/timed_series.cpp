@@ -5,9 +5,11 @@
 #include <thread>
 
 #include "core/errors.hpp"
+#include "core/spot_arrays.hpp"
 #include "products/pose_plans.hpp"
 #include "products/products.hpp"
 #include "products/rows.hpp"
+#include "reduce/engine/spots.hpp"
 
 namespace ringstream::bench {
 
@@ -15,17 +17,22 @@ struct TimedSeries::LastRowSink final : Sink {
   void add(std::span<const FrameInfo> frames, std::span<const Patterns> patterns) override {
     if (frames.empty()) return;
     frame = frames.back();
+    if (patterns.empty()) return;
     const Patterns last = slice_rows(patterns.front(), frames.size() - 1, 1);
     const Array* unsubtracted = find_array(last, "unsubtracted");
     const auto values =
         (unsubtracted != nullptr ? unsubtracted : find_array(last, "intensity"))->data.as<const float>();
     intensity.assign(values.begin(), values.end());
   }
+  void add_later(const Patterns& patterns) override {
+    if (!spot_offsets(patterns.arrays).empty()) spots = slice_rows(patterns, row_count(patterns) - 1, 1);
+  }
   void end(SeriesEnd& ended) override { last_end = ended; }
 
   FrameInfo frame;
   /// Before any background.
   std::vector<float> intensity;
+  Patterns spots;
   SeriesEnd last_end;
 };
 
@@ -72,6 +79,7 @@ std::uint64_t TimedSeries::dropped() const { return sink_->last_end.counts.dropp
 void TimedSeries::check_last_pattern() const {
   NamedNumbers values = values_of_(sink_->frame.number);
   std::shared_ptr<const Plan> plan = recipe_->plans().front().plan;
+  if (plan->integrations.empty()) return;
   if (const Provenance& used = recipe_->provenance(); used.motion && used.motion->moves_detector()) {
     const Pose pose = std::get<Pose>(SeriesPoses(*used.motion, *used.geometry, plan->shape).locate(values));
     ThreadPool pool;
@@ -84,6 +92,24 @@ void TimedSeries::check_last_pattern() const {
     for (float& intensity : expected) intensity = static_cast<float>(intensity / divisor);
   }
   check_intensity(sink_->intensity, expected);
+}
+
+std::size_t TimedSeries::check_last_spots() const {
+  const Batch batch{.format = frames_.format,
+                    .saturation = frames_.header.saturation,
+                    .chunks = {frames_.chunks[sink_->frame.number % frames_.chunks.size()].bytes()}};
+  const Plan& whole = *recipe_->plans().front().plan;
+  const auto plan = std::make_shared<const Plan>(
+      Plan{.shape = whole.shape, .mask = whole.mask, .spot_searches = whole.spot_searches});
+  const auto expected = make_cpu_engine(1)->make_worker()->reduce(plan, batch, Memory::host).spots.at(0).at(0);
+  for (const auto& [name, field] :
+       {std::pair{"row", &Spot::row}, {"column", &Spot::column}, {"intensity", &Spot::intensity}}) {
+    const Array* timed = find_array(sink_->spots, name);
+    if (timed == nullptr || !std::ranges::equal(timed->data.as<const float>(), expected->listed, {}, {}, field)) {
+      throw Error("a timed result is wrong: its spots differ from the CPU engine's in their {}", name);
+    }
+  }
+  return expected->count;
 }
 
 Frame TimedSeries::frame(std::uint64_t number) const {

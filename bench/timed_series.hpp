@@ -26,6 +26,9 @@ class TimedSeries {
   [[nodiscard]] std::uint64_t dropped() const;
   /// Against a plain calculation, with a plan made anew for the frame's own values.
   void check_last_pattern() const;
+  /// Against the CPU engine on one thread. Returns their count.
+  // NOLINTNEXTLINE(modernize-use-nodiscard)
+  std::size_t check_last_spots() const;
 
  private:
   struct LastRowSink;

@@ -6,7 +6,7 @@ namespace ringstream {
 
 // Each is defined in kinds/.
 ProductKind pattern_kind(), cake_kind(), profile_kind(), map_kind(), peak_kind(), regions_kind(), statistics_kind(),
-    sum_by_kind(), fit_kind(), strain_kind(), lattice_kind(), guinier_kind(), over_kind();
+    sum_by_kind(), fit_kind(), strain_kind(), lattice_kind(), guinier_kind(), over_kind(), spots_kind();
 
 namespace {
 
@@ -31,7 +31,7 @@ std::span<const ProductKind> product_kinds() {
   static const std::vector kinds{pattern_kind(), cake_kind(),    profile_kind(),    map_kind(),
                                  peak_kind(),    regions_kind(), statistics_kind(), reading_its_input(sum_by_kind()),
                                  fit_kind(),     strain_kind(),  lattice_kind(),    guinier_kind(),
-                                 over_kind()};
+                                 over_kind(),    spots_kind()};
   return kinds;
 }
 

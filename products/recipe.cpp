@@ -8,6 +8,7 @@
 #include "products/pose_plans.hpp"
 #include "products/products.hpp"
 #include "reduce/engine/plan_memory.hpp"
+#include "reduce/engine/spots.hpp"
 #include "reduce/recipe/header_checks.hpp"
 #include "reduce/recipe/mask_fit.hpp"
 
@@ -23,7 +24,12 @@ Geometry header_geometry_for(const ReductionRequest& request, const SeriesHeader
 
 std::optional<Geometry> geometry_for_series(const ReductionRequest& request, const SeriesHeader& header, Shape frame) {
   if (!request.geometry) {
-    return needs_geometry(request) ? std::optional(header_geometry_for(request, header, frame)) : std::nullopt;
+    try {
+      return needs_geometry(request) ? std::optional(header_geometry_for(request, header, frame)) : std::nullopt;
+    } catch (const InputError&) {
+      if (fails_without_geometry(request)) throw;
+      return std::nullopt;
+    }
   }
   Geometry geometry = *request.geometry;
   if (request.trust == Trust::header_wavelength && header.wavelength) geometry.wavelength = header.wavelength;
@@ -59,7 +65,9 @@ bool same_plan(const Plan& a, const Plan& b) {
   const auto same = [](const Integration& x, const Integration& y) {
     return same_arithmetic(x, y) && x.sums == y.sums && x.extrema == y.extrema;
   };
+  const auto same_search = [](const auto& x, const auto& y) { return *x == *y; };
   return a.statistics_cut == b.statistics_cut && a.rows_reversed == b.rows_reversed &&
+         std::ranges::equal(a.spot_searches, b.spot_searches, same_search) &&
          std::ranges::equal(a.integrations, b.integrations, same) && a.mask == b.mask;
 }
 
@@ -209,11 +217,11 @@ class CompiledRecipe final : public Recipe {
     const auto calibrated = request_->geometry ? request_->geometry->wavelength : request_->wavelength;
     const bool from_header = !calibrated || (request_->trust == Trust::header_wavelength && header.wavelength);
     if ((from_header ? header.wavelength : calibrated) != provenance_.wavelength) return false;
-    if (request_->geometry || tables_.geometry_text.empty()) return true;
+    if (request_->geometry || !needs_geometry(*request_)) return true;
     try {
       return format_poni(header_geometry_for(*request_, header, tables_.shape)) == tables_.geometry_text;
     } catch (const InputError&) {
-      return false;
+      return tables_.geometry_text.empty();
     }
   }
 

@@ -6,6 +6,8 @@
 #include <numeric>
 #include <set>
 
+#include "core/spot_arrays.hpp"
+
 namespace ringstream {
 namespace {
 
@@ -17,11 +19,26 @@ std::size_t array_row_bytes(const Array& array) {
 }
 
 void slice_arrays(std::vector<Array>& arrays, std::size_t first, std::size_t count) {
+  const std::span<const std::int64_t> offsets = spot_offsets(arrays);
   for (Array& array : arrays) {
+    if (is_per_spot(array)) array = spots_of_rows(array, offsets, first, count);
     if (!array.per_frame()) continue;
     array.data = array.data.slice(first * array_row_bytes(array), count * array_row_bytes(array));
     array.shape.front() = count;
   }
+  if (offsets.empty()) return;
+  std::vector<std::int64_t> own(count + 1);
+  for (std::size_t row = 0; row <= count; ++row) own[row] = offsets[first + row] - offsets[first];
+  *std::ranges::find_if(arrays, is_spot_offsets) = offsets_array(own);
+}
+
+Array joined_offsets(std::span<const std::shared_ptr<const Rows>> parts) {
+  std::vector<std::int64_t> all{0};
+  for (const auto& part : parts) {
+    const std::int64_t before = all.back();
+    for (const std::int64_t offset : spot_offsets(part->results).subspan(1)) all.push_back(before + offset);
+  }
+  return offsets_array(all);
 }
 
 bool can_join_arrays(const Array& one, const Array& other) {
@@ -53,7 +70,7 @@ const Array* Rows::find(std::string_view name) const {
 
 const Array* Rows::main_result() const {
   const auto found = std::ranges::find(results, "intensity", &Array::name);
-  if (found != results.end()) return &*found;
+  if (found != results.end() && !is_per_spot(*found)) return &*found;
   return results.empty() ? nullptr : &results.front();
 }
 
@@ -82,7 +99,10 @@ std::size_t row_count(const Patterns& patterns) {
 
 std::size_t row_bytes(const Patterns& patterns) {
   std::size_t bytes = 0;
-  for (const Array& array : patterns.arrays) bytes += array.per_frame() ? array_row_bytes(array) : 0;
+  for (const Array& array : patterns.arrays) {
+    if (array.per_frame()) bytes += array_row_bytes(array);
+    if (is_per_spot(array)) bytes += array.data.size() / std::max<std::size_t>(row_count(patterns), 1);
+  }
   return bytes;
 }
 
@@ -100,14 +120,14 @@ bool can_join(const Rows& one, const Rows& other) {
 
 Rows joined_rows(std::span<const std::shared_ptr<const Rows>> parts) {
   Rows all = *parts.front();
-  std::size_t rows = 0;
-  for (const auto& part : parts) rows += part->size();
   for (const auto arrays : arrays_with_rows) {
     for (std::size_t index = 0; index < (all.*arrays).size(); ++index) {
       Array& array = (all.*arrays)[index];
-      if (!array.per_frame()) continue;
-      array.data = Buffer::allocate(array.data.size() / array.shape.front() * rows);
-      array.shape.front() = rows;
+      if (is_spot_offsets(array)) array = joined_offsets(parts);
+      if (!array.per_frame() && !is_per_spot(array)) continue;
+      array.shape.front() = 0;
+      for (const auto& part : parts) array.shape.front() += ((*part).*arrays)[index].shape.front();
+      array.data = Buffer::allocate(array.shape.front() * array_row_bytes(array));
       std::byte* next = array.data.data();
       for (const auto& part : parts) next = std::ranges::copy(((*part).*arrays)[index].data.bytes(), next).out;
     }

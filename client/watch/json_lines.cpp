@@ -4,6 +4,8 @@
 
 #include <cmath>
 
+#include "core/spot_arrays.hpp"
+
 namespace ringstream::watch {
 namespace {
 
@@ -120,7 +122,13 @@ void add_pattern_line(std::string& out, const Patterns& patterns, std::size_t ro
   JsonLine line(out, "pattern");
   line.run(patterns.id).field("name", patterns.name).field("unit", patterns.unit).field("config", patterns.config);
   line.field("doubts", patterns.doubts);
-  for (const Array& array : patterns.arrays) line.array(array, row);
+  for (const Array& array : patterns.arrays) {
+    if (!is_of_spots(array)) line.array(array, row);
+    if (!is_per_spot(array)) continue;
+    const Array own = spots_of_rows(array, spot_offsets(patterns.arrays), row, 1);
+    if (own.data.empty()) line.json_field(own.name, "[]");
+    line.array(own, row);
+  }
   for (const auto& [dimension, labels] : patterns.labels) line.field(dimension, labels);
   line.end();
 }

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/spot_arrays.hpp"
 #include "offline/info/describe.hpp"
 #include "pipeline/export/grids.hpp"
 #include "protocol/json_text.hpp"
@@ -37,6 +38,10 @@ ResultInfo describe_product(const SavedOutput& output) {
       about["dims"] = array.dims;
       about["shape"] = array.shape;
       about["shape"][0] = output.rows();
+      product["arrays"].push_back(std::move(about));
+    } else if (is_of_spots(array)) {
+      about["dims"] = array.dims;
+      about["shape"] = {is_per_spot(array) ? output.spots() : output.rows() + 1};
       product["arrays"].push_back(std::move(about));
     } else if (!array.per_frame() && array.shape.size() == 1 && array.shape.front() > 0) {
       about["size"] = array.shape.front();

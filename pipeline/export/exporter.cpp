@@ -16,7 +16,8 @@ namespace {
 /// A map over motors may go on with the next series.
 bool has_final_rows(const OutputDescription& output) {
   if (is_scan_map(output.layout)) return false;
-  return !output.row_per_frame || (!output.settings_json.empty() && find_array(output.layout, "intensity") != nullptr);
+  const Array* intensity = find_array(output.layout, "intensity");
+  return !output.row_per_frame || (!output.settings_json.empty() && intensity != nullptr && intensity->per_frame());
 }
 
 /// Of a result that was reduced again, the input that its frames first came from.

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/errors.hpp"
+#include "core/spot_arrays.hpp"
 #include "pipeline/export/grids.hpp"
 #include "reduce/motion/motion.hpp"
 #include "reduce/recipe/map_arrays.hpp"
@@ -127,7 +128,8 @@ void ExportCheck::add(const OutputDescription& described, std::optional<double> 
   const std::string array = options_.array_of(output.name);
   if (!array.empty() && find_array(output.layout, array) == nullptr) {
     for (const Array& each : output.layout.arrays) {
-      if (each.per_frame() && !describes_frames(each.name)) outputs_.insert(output.name + "." + each.name);
+      if (is_per_spot(each) || (each.per_frame() && !describes_frames(each.name)))
+        outputs_.insert(output.name + "." + each.name);
     }
     return;
   }

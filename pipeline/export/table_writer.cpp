@@ -8,6 +8,7 @@
 
 #include "core/dates.hpp"
 #include "core/log.hpp"
+#include "core/spot_arrays.hpp"
 #include "pipeline/export/exporter.hpp"
 #include "pipeline/export/grids.hpp"
 #include "pipeline/export/table.hpp"
@@ -115,6 +116,26 @@ void add_lines_of_points(ExportTable& table, const Grid& grid, std::span<const s
   }
 }
 
+/// The arrays by spot. It has no shape, since each row has its own.
+Grid grid_of_spots(const Patterns& layout) {
+  Grid grid{.dims = {spot_dimension}};
+  for (const Array& array : layout.arrays) {
+    if (is_per_spot(array)) grid.columns.push_back({array.name, array.unit, array.name});
+  }
+  return grid;
+}
+
+/// `position` is the column that numbers a frame's spots.
+void add_lines_of_spots(ExportTable& table, std::size_t position, const PlacedColumns& columns,
+                        const Patterns& patterns, std::size_t row) {
+  const std::span<const std::int64_t> offsets = spot_offsets(patterns.arrays);
+  for (std::int64_t spot = offsets[row]; spot < offsets[row + 1]; ++spot) {
+    table.set_number(position, std::to_string(spot - offsets[row]));
+    columns.fill(table, patterns, static_cast<std::size_t>(spot), {});
+    table.end_line();
+  }
+}
+
 class TableWriter {
  public:
   TableWriter(Exporter& exporter, const Exporter::Stop& stop)
@@ -174,6 +195,8 @@ class TableWriter {
       if (description.row_per_frame && has_scalars) with_scalars.push_back(&output);
       if (!description.row_per_frame && !add_grid(entry, output, grids.front(), grids.front())) return false;
       if (!add_grids_with_axes(entry, output, grids)) return false;
+      const Grid spots = grid_of_spots(description.layout);
+      if (!wanted_columns(output, spots, false).empty() && !add_grid(entry, output, grids.front(), spots)) return false;
     }
     return entry.frame_rows == 0 || (with_scalars.empty() && !takes_all) || add_frames(entry, with_scalars);
   }
@@ -271,7 +294,11 @@ class TableWriter {
                                    ? frame_status_name(rows.status[row])
                                    : exporter_.summed_frames(entry, output, rows.series[row], rows.patterns, row).in);
         origin.fill(lines, entry, inputs, rows.series[row], description.layout.doubts);
-        add_lines_of_points(lines, grid, positions, of_point, rows, row);
+        if (grid.shape.size() < grid.dims.size()) {
+          add_lines_of_spots(lines, positions.front(), of_point, rows.patterns, row);
+        } else {
+          add_lines_of_points(lines, grid, positions, of_point, rows, row);
+        }
       }
     }
     return true;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/spot_arrays.hpp"
 #include "products/background/background.hpp"
 #include "products/normalizing/normalize.hpp"
 
@@ -32,7 +33,7 @@ const Patterns& SavedFeed::rows_of(const SavedOutput& output) const {
 Rows rows_of_patterns(const Patterns& saved) {
   Rows rows{.labels = saved.labels, .unit = saved.unit};
   for (const Array& array : saved.arrays) {
-    if (!array.per_frame()) {
+    if (!array.per_frame() && !is_of_spots(array)) {
       rows.axes.push_back(array);
     } else if (is_saved_stamp(array.name)) {
       rows.stamps.push_back(array);

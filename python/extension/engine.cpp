@@ -150,6 +150,11 @@ void put_result(BatchResult& all, std::size_t first, std::size_t total, const Ba
   }
   all.faults.resize(total);
   std::ranges::copy(part.faults, all.faults.data() + first);
+  all.spots.resize(part.spots.size());
+  for (std::size_t search = 0; search < part.spots.size(); ++search) {
+    all.spots[search].resize(total);
+    std::ranges::copy(part.spots[search], all.spots[search].data() + first);
+  }
   if (part.statistics.empty()) return;
   all.statistics.resize(total);
   std::ranges::copy(part.statistics, all.statistics.data() + first);

@@ -149,6 +149,7 @@ class FrameFiles {
       damaged[row] = valid_utf8(causes[row].empty() ? fmt::format("{}: {}", path, describe(fault)) : causes[row]);
       if (!blank) blank = result_of_no_pixels(engine, worker, plan, header());
       put_result(all, row, frames.size(), *blank);
+      for (auto& spots : all.spots) spots[row] = nullptr;
     }
     return {std::move(all), std::move(damaged)};
   }

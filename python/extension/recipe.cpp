@@ -84,7 +84,7 @@ class Reductions {
     for (const auto& [name, where] : read_value_places(settings_)) {
       if (const ValuePlace place(where); place.constant) constants_.emplace(name, place);
     }
-    if (!request_->geometry && needs_geometry(*request_)) throw InputError("these reductions need a PONI file");
+    if (!request_->geometry && fails_without_geometry(*request_)) throw InputError("these reductions need a PONI file");
     const std::optional<Shape> frame = shape ? shape_from(*shape) : expected_shape(*request_);
     if (!frame) throw InputError("the calibration does not tell the size of a frame; give shape=(rows, columns)");
     check_shape(*frame);

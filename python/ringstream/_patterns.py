@@ -17,7 +17,8 @@ class Patterns:
         name: The reduction's.
         unit: Of the radial axis; empty if there is none.
         arrays: All arrays, by name.
-        dims: The names of each array's dimensions. The first is "frame" unless the array is an axis.
+        dims: The names of each array's dimensions. The first is "frame" unless the array is an axis, or is of
+            spots: see `spots_in`.
         units: Each array's unit, or an empty text.
         labels: The names along a dimension without a numeric axis, such as "region".
         series: The detector's number for the series, which can repeat. Only from a service, as are those below.
@@ -64,3 +65,9 @@ class Patterns:
     def by_frame(self, name: str) -> bool:
         """Whether that array has a row for each frame."""
         return self.dims[name][:1] == ("frame",)
+
+    def spots_in(self, index: int) -> dict[str, Any]:
+        """The arrays by spot, cut to the frame at this place among `frame`: its stretch of ``offsets``."""
+        index = range(len(self["offsets"]) - 1)[index]
+        own = slice(*self["offsets"][index : index + 2])
+        return {name: array[own] for name, array in self.arrays.items() if self.dims[name] == ("spot",)}

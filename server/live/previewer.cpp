@@ -103,15 +103,20 @@ void Previewer::run(const std::stop_token& stop) {
 void Previewer::follow(const std::shared_ptr<const Plan>& reducing) {
   if (std::exchange(binning_.followed, reducing).lock() == reducing) return;
   std::shared_ptr<const Plan>& plan = binning_.plan;
-  if (plan && plan->mask == reducing->mask) return;
+  // The spots are found once more, since the newest results are seldom those of the frame that is shown.
+  auto searches = reducing->spot_searches;
+  if (searches.size() > 1) searches.resize(1);
+  if (plan && plan->mask == reducing->mask && plan->spot_searches == searches) return;
   const Shape frame = reducing->shape;
   const std::size_t factor = binning_.factor = squares_along(std::max(frame.rows, frame.columns), longest_preview_side);
   const Shape picture{.rows = squares_along(frame.rows, factor), .columns = squares_along(frame.columns, factor)};
   const auto matrix =
       plan && plan->shape == frame ? plan->integrations.front().matrix : matrix_of_squares(frame, picture, factor);
   binning_.masked = masked_shares(reducing->mask, *matrix, picture);
-  plan = std::make_shared<const Plan>(
-      Plan{.shape = frame, .mask = reducing->mask, .integrations = {Integration{.matrix = matrix}}});
+  plan = std::make_shared<const Plan>(Plan{.shape = frame,
+                                           .mask = reducing->mask,
+                                           .integrations = {Integration{.matrix = matrix}},
+                                           .spot_searches = searches});
 }
 
 FeedMessage Previewer::draw(const NewestFrame& frame) {
@@ -121,7 +126,8 @@ FeedMessage Previewer::draw(const NewestFrame& frame) {
     const BatchResult result = binning_.worker->reduce(binning_.plan, frame.batch, Memory::host);
     if (result.faults.front() != ChunkFault::none) return nullptr;
     made_.Increment();
-    return encode_preview(frame, binning_.factor, result.integrations.front().intensity, binning_.masked);
+    return encode_preview(frame, binning_.factor, result.integrations.front().intensity, binning_.masked,
+                          result.spots.empty() ? nullptr : result.spots.front().front().get());
   } catch (const std::exception& error) {
     binning_ = {};
     failure_log_.write(log::Level::warning, fmt::format("no preview of frame {}: {}", frame.number, error.what()));

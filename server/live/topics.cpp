@@ -5,6 +5,7 @@
 
 #include "core/errors.hpp"
 #include "protocol/text.hpp"
+#include "reduce/engine/spots.hpp"
 #include "reduce/motion/motion.hpp"
 #include "server/json_bodies.hpp"
 #include "server/live/detector_angles.hpp"
@@ -167,18 +168,24 @@ FeedMessage encode_trends(const std::string& name, const History& history, std::
 }
 
 FeedMessage encode_preview(const NewestFrame& frame, std::size_t factor, const Buffer& counts,
-                           const Image<std::uint8_t>& masked) {
+                           const Image<std::uint8_t>& masked, const FrameSpots* spots) {
   const std::vector shape{masked.shape.rows, masked.shape.columns};
-  return encode_feed_message(
-      "preview",
-      {{"series", frame.id.series},
-       {"run", frame.id.run},
-       {"frame", frame.number},
-       {"rows", frame.batch.format.shape.rows},
-       {"columns", frame.batch.format.shape.columns},
-       {"factor", factor}},
-      std::array{Array{.name = "counts", .type = DataType::float32, .shape = shape, .data = counts},
-                 array_of("masked", masked.values, shape)});
+  std::vector arrays{Array{.name = "counts", .type = DataType::float32, .shape = shape, .data = counts},
+                     array_of("masked", masked.values, shape)};
+  if (spots != nullptr) {
+    std::vector<float> places;
+    for (const Spot& spot : spots->listed) places.insert(places.end(), {spot.row, spot.column});
+    arrays.push_back(array_of("spots", places, {spots->listed.size(), 2}));
+  }
+  return encode_feed_message("preview",
+                             {{"series", frame.id.series},
+                              {"run", frame.id.run},
+                              {"frame", frame.number},
+                              {"rows", frame.batch.format.shape.rows},
+                              {"columns", frame.batch.format.shape.columns},
+                              {"factor", factor},
+                              {"spot_count", spots != nullptr ? nlohmann::json(spots->count) : nlohmann::json()}},
+                             arrays);
 }
 
 FeedMessage encode_progress(const Progress& progress) {

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "core/dates.hpp"
+#include "core/spot_arrays.hpp"
 #include "reduce/geometry/units.hpp"
 #include "storage/hdf5/read.hpp"
 #include "storage/hdf5/write.hpp"
@@ -21,6 +22,11 @@ namespace {
 constexpr const char* gsas_group_name = "gsas_ii";
 /// Slices of 5°, as texture analysis uses. A finer cake is an image, and not for refinement.
 constexpr std::size_t most_refined_slices = 72;
+
+bool has_binned_intensity(const OutputDescription& output) {
+  const Array* intensity = find_array(output.layout, "intensity");
+  return intensity != nullptr && !is_per_spot(*intensity);
+}
 
 /// The frame numbers, and intensities that are all finite, with their errors.
 std::vector<Array> weighted_rows(const Patterns& patterns) {
@@ -104,7 +110,7 @@ void Entry::use_recipe(const std::shared_ptr<const SavedRecipe>& recipe, const S
   // Readers take the first subentries for the main ones, so patterns come before scalars.
   for (const bool is_reduction : {true, false}) {
     for (const OutputDescription& output : recipe->outputs) {
-      if ((find_array(output.layout, "intensity") != nullptr) != is_reduction) continue;
+      if (has_binned_intensity(output) != is_reduction) continue;
       if (!outputs_.contains(output.name)) add_output(output, is_reduction);
       set_default_plot(output.name);
     }
@@ -115,7 +121,7 @@ void Entry::add_gsas_outputs(const SeriesStart* live_series) {
   hdf5::Handle last;
   std::size_t subentries = 0;
   for (const OutputDescription& output : recipe_->outputs) {
-    if (find_array(output.layout, "intensity") != nullptr) ++subentries;
+    if (has_binned_intensity(output)) ++subentries;
     if (gsas_copies_.size() == 2) continue;
     if (const std::optional<OutputDescription> copy = describe_gsas_copy(output, recipe_->wavelength, live_series)) {
       last = add_output(output, true);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/spot_arrays.hpp"
 #include "reduce/recipe/map_arrays.hpp"
 #include "storage/hdf5/read.hpp"
 #include "storage/hdf5/types.hpp"
@@ -92,6 +93,7 @@ OutputData::OutputData(hdf5::Id parent, const OutputDescription& description, co
   for (const Array& array : description.layout.arrays) {
     if (stores(array)) field_for(array);
   }
+  if (!spot_offsets(description.layout.arrays).empty()) spots_.emplace(group_, description.layout, frames.chunk_rows());
   describe_plot(description.layout);
 }
 
@@ -117,6 +119,9 @@ std::optional<std::string> OutputData::add(const Patterns& patterns) {
       scatter_rows(field.column, rows, array.data.bytes());
     }
   }
+  if (spots_ && !spots_->add(patterns, rows)) {
+    problem = fmt::format("some spots of {} are not saved: their frames are out of order", patterns.name);
+  }
   return problem;
 }
 
@@ -135,6 +140,7 @@ bool OutputData::make_room_for_map(const Patterns& map) {
 
 void OutputData::flush() {
   const std::uint64_t rows = row_per_frame_ ? frames_.rows().rows() : appended_;
+  if (spots_) spots_->flush(rows);
   for (auto& [name, field] : fields_) field.column.flush(rows);
   if (series_index_) series_index_->flush(rows);
   if (row_per_frame_ && linked_values_ < frames_.values().size()) link_new_values();
@@ -171,7 +177,7 @@ OutputData::Field& OutputData::field_for(const Array& array) {
 
 void OutputData::write_axes(const OutputDescription& description) {
   for (const Array& array : description.layout.arrays) {
-    if (!array.per_frame()) write_axis_array(group_, array, false);
+    if (!array.per_frame() && !is_of_spots(array)) write_axis_array(group_, array, false);
   }
   if (description.radial_edges) write_axis_array(group_, *description.radial_edges, true);
   if (description.azimuth_edges) write_axis_array(group_, *description.azimuth_edges, true);
@@ -181,7 +187,7 @@ void OutputData::write_axes(const OutputDescription& description) {
 }
 
 void OutputData::describe_plot(const Patterns& layout) {
-  const Array* signal = find_array(layout, "intensity");
+  const Array* signal = spots_ ? nullptr : find_array(layout, "intensity");
   for (const Array& array : layout.arrays) {
     const bool of_a_sum = array.name == "last_frame" || array.name == "frame_count" || array.name == "level";
     const bool is_stamp = is_frame_stamp(array) || (of_a_sum && !row_per_frame_);

@@ -8,6 +8,7 @@
 #include "reduce/recipe/recipe.hpp"
 #include "storage/nexus/column.hpp"
 #include "storage/nexus/frame_table.hpp"
+#include "storage/nexus/spot_lists.hpp"
 
 namespace ringstream::nexus {
 
@@ -49,6 +50,7 @@ class OutputData {
   /// How many of the parent's groups hold one.
   std::size_t maps_ = 0;
   std::map<std::string, Field> fields_;
+  std::optional<SpotLists> spots_;
   /// Only where a row is not a frame.
   std::optional<Column> series_index_;
   std::uint64_t appended_ = 0;

@@ -60,6 +60,8 @@ class SavedOutput {
 
   /// Those that all of its arrays had when the entry was opened.
   [[nodiscard]] std::uint64_t rows() const;
+  /// How many it lists, if it has arrays by spot.
+  [[nodiscard]] std::uint64_t spots() const;
   /// How many rows make a stretch of a few megabytes; at least one.
   [[nodiscard]] std::size_t rows_at_a_time() const;
   /// Up to `count` rows; none past the end.

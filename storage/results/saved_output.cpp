@@ -8,6 +8,7 @@
 #include <cmath>
 #include <ranges>
 
+#include "core/spot_arrays.hpp"
 #include "reduce/recipe/map_arrays.hpp"
 #include "storage/hdf5/input_file.hpp"
 #include "storage/hdf5/missing_data.hpp"
@@ -16,6 +17,7 @@
 #include "storage/nexus/groups.hpp"
 #include "storage/results/saved_columns.hpp"
 #include "storage/results/saved_maps.hpp"
+#include "storage/results/saved_spots.hpp"
 
 namespace ringstream {
 
@@ -24,8 +26,9 @@ struct SavedOutput::Datasets {
   hdf5::Handle group;
   /// Those in its own `data`.
   std::vector<SavedColumn> own;
-  /// For each array of the layout; null for an axis.
+  /// For each array of the layout; null unless it is by frame.
   std::vector<const SavedColumn*> columns;
+  SavedSpots spots;
   const SavedColumn* series_index = nullptr;
   std::uint64_t rows = 0;
   /// Of a map that is opened as one row: the saved row with its stamps, and its images.
@@ -203,7 +206,7 @@ std::vector<Array> read_saved_members(hdf5::Id file, const std::string& path, Ou
 void check_saved_bins(const OutputDescription& description, const std::string& where) {
   const Patterns& layout = description.layout;
   const Array* intensity = find_array(layout, "intensity");
-  if (intensity == nullptr || description.settings_json.empty()) return;
+  if (intensity == nullptr || is_per_spot(*intensity) || description.settings_json.empty()) return;
   const auto refuse = [&](const std::string& name) {
     throw InputError("{} is damaged: its {} does not fit its intensity", where, name);
   };
@@ -308,6 +311,13 @@ OutputDescription open_saved_data(hdf5::Id file, const std::shared_ptr<const Res
       sets->rows = std::min(sets->rows, column.rows());
       continue;
     }
+    if (description.row_per_frame && sets->spots.take(column)) {
+      array.unit = unit_of_saved_axis(column.id());
+      if (array.name == "radial") layout.unit = array.unit;
+      layout.arrays.push_back(array);
+      sets->columns.push_back(nullptr);
+      continue;
+    }
     name_saved_dimensions(array, column.id(), dimensions, layout);
     const bool is_value = array.name.find("value_") != std::string::npos;
     if (!is_value && !array.unit.empty() && array.unit == nexus::axis_label(layout.unit).units)
@@ -324,6 +334,7 @@ OutputDescription open_saved_data(hdf5::Id file, const std::shared_ptr<const Res
 
   const std::string where = fmt::format("{}::{}", hdf5::file_name_of(file), path);
   if (sets->series_index == nullptr) throw InputError("{} is damaged: it has no series_index", where);
+  if (!sets->spots.empty()) sets->rows = std::min(sets->rows, sets->spots.whole_rows(where));
   check_saved_bins(description, where);
   return description;
 }
@@ -379,11 +390,14 @@ SavedOutput::SavedOutput(OutputDescription saved, std::shared_ptr<const Datasets
 
 std::uint64_t SavedOutput::rows() const { return datasets_->rows; }
 
+std::uint64_t SavedOutput::spots() const { return datasets_->spots.size(); }
+
 hdf5::Id SavedOutput::group() const { return datasets_->group; }
 
 std::size_t SavedOutput::rows_at_a_time() const {
   constexpr std::size_t stretch_bytes = std::size_t{4} << 20U;
-  std::size_t bytes = 256;
+  // Spots may all be in a few frames, so their mean number says little.
+  std::size_t bytes = datasets_->spots.empty() ? 256 : 32768;
   for (const SavedColumn* column : datasets_->columns) bytes += column == nullptr ? 0 : column->row_bytes();
   return std::max<std::size_t>(1, stretch_bytes / bytes);
 }
@@ -401,6 +415,7 @@ SavedRows SavedOutput::read(std::uint64_t first, std::size_t count) const {
     array.shape.front() = 1;
     array.data = image->data;
   }
+  datasets_->spots.read(first, count, read.patterns);
   read.status.resize(count);
   if (description.row_per_frame) {
     std::ranges::transform(datasets_->entry->status.numbers<std::uint8_t>(first, count), read.status.begin(),

@@ -8,7 +8,7 @@ QUICK = ["--model", "Lambda60k", "--workload", "medium", "--seconds", "0.02", "-
 
 
 def test_every_figure_is_in_the_table_and_the_json(program, device):
-    flags = ["--measure", "engine,filters,cpu,socket,paced,moving,finishing", "--rate", "20", "--duration", "0.2"]
+    flags = ["--measure", "engine,filters,cpu,socket,paced,moving,finishing,spots", "--rate", "20", "--duration", "0.2"]
     flags += ["--json", "-"]
     done = subprocess.run([program, "bench", "--device", device, *QUICK, *flags], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -1,4 +1,4 @@
-// The binned frame as the detector sends it, with the mask, the beam centre and a calibrant's rings.
+// The binned frame as the detector sends it, with the mask, its spots, the beam centre and a calibrant's rings.
 
 import { angleAt, dotsOnRing } from "./angle_map.js";
 import { drawAxes } from "./axes.js";
@@ -33,6 +33,7 @@ export class DetectorPanel extends Panel {
     this.plot.square = true;
     bindToggle(this.control("log"), "detectorLog");
     bindToggle(this.control("mask"), "mask");
+    bindToggle(this.control("spots"), "spots");
   }
 
   get topics() {
@@ -41,10 +42,12 @@ export class DetectorPanel extends Panel {
 
   refresh() {
     const preview = this.model.get("preview");
+    this.control("spots").hidden = !preview?.arrays.has("spots");
     if (preview) {
-      const { frame, factor, rows, columns } = preview;
+      const { frame, factor, rows, columns, spot_count: found } = preview;
+      const spots = found === null ? "" : ` · ${count(found)} ${found === 1 ? "spot" : "spots"}`;
       const binned = factor > 1 ? ` · binned ${factor}×${factor}` : "";
-      this.setCaption(`${this.model.ageOf(preview)}frame ${count(frame)}${binned}`);
+      this.setCaption(`${this.model.ageOf(preview)}frame ${count(frame)}${spots}${binned}`);
       this.plot.zoom.x.keepFor(columns);
       this.plot.zoom.y.keepFor(rows);
     } else {
@@ -79,6 +82,7 @@ export class DetectorPanel extends Panel {
       this.#drawRings(plot, plane);
       [centre, angleOf] = [meet(plane, [0, 0, 1]), (x, y) => scatteringAngle(plane, x, y)];
     }
+    if (preferences.spots && preview.arrays.has("spots")) this.#drawSpots(plot, preview.arrays.get("spots").values);
     this.#drawBeamCentre(plot, centre);
     return plot.cursor && this.#read(plot.cursor, preview, centre, angleOf);
   }
@@ -110,6 +114,23 @@ export class DetectorPanel extends Panel {
           if (near) context[joined ? "lineTo" : "moveTo"](...at);
           joined = near;
         }
+      }
+      context.stroke();
+    });
+  }
+
+  /** `places` has a row and a column for each. */
+  #drawSpots(plot, places) {
+    // Thousands of large circles would hide the frame, until one zooms in.
+    const radius = Math.max((places.length > 1000 ? 0.14 : 0.35) * plot.em, 5 * (plot.x.pixel(1) - plot.x.pixel(0)));
+    plot.clipped((context) => {
+      Object.assign(context, { strokeStyle: palette.calibrant, lineWidth: plot.hairline });
+      context.setLineDash([]);
+      context.beginPath();
+      for (let index = 0; index < places.length; index += 2) {
+        const [x, y] = [plot.x.pixel(places[index + 1] + 0.5), plot.y.pixel(places[index] + 0.5)];
+        context.moveTo(x + radius, y);
+        context.arc(x, y, radius, 0, 2 * Math.PI);
       }
       context.stroke();
     });

@@ -27,6 +27,7 @@ export const preferences = {
   scanLog: false,
   detectorLog: true,
   mask: true,
+  spots: true,
   // Pairs of a trend and whether it is shown, the latest choice first.
   trends: [],
   ...stored(),

@@ -10,7 +10,7 @@ import { TrendChart } from "./trend_chart.js";
 const usualCharts = 3;
 const mostCharts = 6;
 // What is worth a place before anyone has chosen.
-const telling = /^((peak 1 )?(centre|area|width)|(peak 1 )?e(11|22|12)|a|scale|total|value_.*|.* sum)$/;
+const telling = /^((peak 1 )?(centre|area|width)|(peak 1 )?e(11|22|12)|a|scale|total|count|value_.*|.* sum)$/;
 // The shown pattern has this one, so that there is a trend before any scalar has been asked for.
 const meanIntensity = "mean intensity";
 
