@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include <condition_variable>
+#include <set>
 
 #include "core/errors.hpp"
 #include "core/log.hpp"
@@ -26,6 +27,8 @@ std::string data_port_endpoint(const std::string& address) {
 struct DataPortReader {
   using Clock = std::chrono::steady_clock;
 
+  static constexpr std::size_t most_named_causes = 64;
+
   std::string address;
   std::string endpoint;
   bool raw = false;
@@ -40,14 +43,20 @@ struct DataPortReader {
     std::mutex mutex;
     std::condition_variable_any never;
     log::Throttle throttle;
+    std::set<std::string> causes;
     while (!stop.stop_requested()) {
       try {
         read_connection(stop);
       } catch (const std::exception& error) {
         if (connected.Value() > 0) faults.Increment();
-        if (std::exchange(last_failure, error.what()) != error.what())
-          throttle.write(log::Level::warning,
-                         fmt::format("no captures from {}: {}; trying again", address, last_failure));
+        const std::string text = fmt::format("no captures from {}: {}; trying again", address, error.what());
+        const bool is_news = std::exchange(last_failure, error.what()) != error.what();
+        // A connection that breaks again and again must not hide a new cause.
+        if (causes.size() < most_named_causes && causes.insert(last_failure).second) {
+          log::write(log::Level::warning, text);
+        } else if (is_news) {
+          throttle.write(log::Level::warning, text);
+        }
       }
       if (connected.Value() > 0) receive(Disconnected{});
       connected.Set(0);

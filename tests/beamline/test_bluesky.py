@@ -8,6 +8,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+import tifffile
 
 pytest.importorskip("ophyd_async")
 pytest.importorskip("bluesky_tiled_plugins")
@@ -28,7 +29,7 @@ from tiled.catalog import in_memory
 from tiled.client import Context, from_context
 from tiled.server.app import build_app
 
-from tests.beamline.rings import RING, ring_image, ring_series, ring_service
+from tests.beamline.rings import RING, ring_frame, ring_image, ring_series, ring_service
 from tests.support.ports import unused_ports
 from tests.support.saving import end, start
 from tests.support.service import PATIENCE
@@ -335,6 +336,24 @@ def test_a_service_that_does_not_save_gives_numbers_until_it_stops(program, make
             return []
 
         assert "has 1 of its 3 frames" in beamline.failure(beamline.count(stop_midway))
+
+
+def test_a_watched_folder_whose_series_announce_no_length(program, make, tmp_path):
+    (folder := tmp_path / "frames").mkdir()
+    with ring_service(program, tmp_path, "--series-pause", 0.3, source=f"folder:{folder}") as watching:
+        beamline, steps = make(watching, streams=["radial"]), iter([-5, 5])
+
+        def shoot():
+            offset = next(steps)
+            for number in (1, 2):
+                tifffile.imwrite(folder / f"at{offset}mm_{number:04}.tif", ring_frame(offset, number))
+            return []
+
+        beamline.run(beamline.count(shoot, 2))
+    centres = [event["data"]["rs-centre"] for event in beamline.of("event")]
+    np.testing.assert_allclose(centres, RING * np.array([1.05, 0.95]), 3e-3)
+    with h5py.File(beamline.file()) as file:
+        assert file["entry/radial/data/I"].shape == (4, 60)
 
 
 def test_several_detectors(program, make, tmp_path):

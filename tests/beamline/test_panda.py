@@ -13,6 +13,9 @@ from tests.beamline.panda_box import FIELDS, NAMES, POSITION, Box, arming, block
 from tests.support import saving
 from tests.support.saving import saving_service, whole_series
 from tests.support.serving import eventually, new_series
+from tests.support.station import Station
+from tests.support.streams import v2_series
+from tests.support.two_streams import two_streams
 
 pandablocks = pytest.importorskip("pandablocks")
 
@@ -182,6 +185,18 @@ def test_the_count_runs_through_a_scan_until_it_is_in_doubt(program, tmp_path):
             np.testing.assert_array_equal(file["entry/values"][POSITION], [captures[POSITION][9], np.nan, np.nan])
         assert positions(service, 1) is None
         eventually(lambda: "the count was lost" in service.log())
+
+
+def test_each_of_several_detectors_gets_them(program, tmp_path):
+    setup, captures = Station(tmp_path), scaled(raw_captures(3, seed=11))
+    with Box() as box, two_streams(program, setup, "--values-source", box.address, "--values-wait", 30) as service:
+        box.accept_idle(service)
+        service.send_b(*v2_series(setup.frames["b"][:3]))
+        service.send(*v2_series(setup.frames["a"][:3]))
+        box.send(arming(captures))
+        series = service.collect()
+    for name in ("radial_a", "radial_b", "both"):
+        np.testing.assert_array_equal(series[name][f"value_{POSITION}"], captures[POSITION])
 
 
 def test_what_is_no_pandabox_is_named_and_tried_again(shared):
