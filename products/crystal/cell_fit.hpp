@@ -3,7 +3,8 @@
 #include <string_view>
 
 #include "products/crystal/indexing.hpp"
-#include "products/crystal/pawley.hpp"
+#include "products/crystal/overlaps.hpp"
+#include "products/crystal/residuals.hpp"
 
 namespace ringstream::crystal {
 
@@ -28,39 +29,47 @@ std::span<const Line> lines_within(const Phase& phase, double low, double high, 
 /// Finds a phase in a pattern and refines its cell. It keeps only its memory from one pattern to the next.
 class CellFitter {
  public:
-  /// The points' positions rise. They may be cut short.
-  FittedCell fit(const Phase& phase, double max_strain, fitting::Points& points);
+  /// The points' positions rise.
+  FittedCell fit(const Phase& phase, double max_strain, const fitting::Points& points);
 
  private:
-  /// How well the lines that are seen agree on one cell.
-  struct Agreement {
-    double squares = 0;
-    double median = 0;
-    /// The place in `seen_` of the line that the others contradict most, and the square of its distance in sigmas.
-    std::size_t worst = 0;
-    double worst_square = 0;
-    /// Of what the lines tell of the cell, the share that is only the noise of their areas.
-    double idle_share = 0;
-    Covariance covariance{};
+  using PlacedLine = std::pair<double, const Line*>;
+
+  /// The fit from one start.
+  struct Trial {
+    FittedCell cell;
+    Strain strain{};
+    Strain variances{};
+    /// As `Overlaps` and `PawleyFit` have them. The last two only if there are several starts.
+    double agreement = 0;
+    double excuses = 0;
+    double deviance = HUGE_VAL;
   };
 
-  bool refine_from_best_start(const Phase& phase, std::span<const Line> lines, fitting::Points& points);
-  void start_fit(const Phase& phase, std::span<const Line> lines, const Strain& strain, fitting::Points& points);
-  void add_lines(const Phase& phase, std::span<const Line> lines, const fitting::Points& points);
-  bool add_hidden_peaks(const fitting::Points& points);
-  bool release_pulled_lines(std::size_t freedom);
-  Agreement agreement(std::size_t freedom);
-  [[nodiscard]] double variance_factor(const fitting::Points& points, double& chi2) const;
-  FittedCell conclude(const Phase& phase, std::span<const Line> lines, const fitting::Points& points);
+  double choose_points(const Indexer::Task& task);
+  void list_starts(const Indexer::Task& task, double width);
+  Trial try_start(const Indexer::Task& task, const Indexer::Way& way, double width);
+  bool start_at(const Indexer::Task& task, const Indexer::Way& way, double width);
+  void add_lines(const Indexer::Task& task, const Strain& strain, double width);
+  PawleyFit::Progress refine_with_hidden_peaks(double tolerance);
+  FittedCell conclude(const Indexer::Task& task, Strain& variances);
+  FittedCell decide(const Indexer::Task& task);
 
-  /// Of the points, before any are dropped.
-  std::array<double, 2> ends_{};
   PeakSearch search_;
   Indexer indexer_;
-  PawleyFit pawley_, best_;
-  std::vector<PawleyFit::Offset> offsets_, seen_;
-  std::vector<PawleyFit::Peak> hidden_;
-  std::vector<double> numbers_, misfits_;
+  /// Those that are fitted.
+  fitting::Points points_;
+  PawleyFit pawley_;
+  Overlaps overlaps_;
+  Scatter scatter_;
+  std::vector<Indexer::Way> starts_;
+  /// Whether most lines lie in blends.
+  bool nearly_symmetric_ = false;
+  /// Whether their places within those are tried too.
+  bool shuffled_ = false;
+  std::vector<Trial> trials_;
+  std::vector<PlacedLine> lines_;
+  std::vector<double> numbers_;
 };
 
 }  // namespace ringstream::crystal

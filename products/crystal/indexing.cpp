@@ -6,8 +6,19 @@
 namespace ringstream::crystal {
 namespace {
 
-/// The log of the odds from which a phase is there. Three lines among a dozen peaks give 5 to 8.
-constexpr double convincing_odds = 4.8;
+/// The log of the odds from which a way is worth a fit, which may raise them.
+constexpr double promising_odds = 3.5;
+/// By how much the log of a way's odds may be below the best one's, for a fit to decide between them.
+constexpr double rival_odds = 6;
+
+bool cube_has_line(char centring, long square) {
+  if (square < 1) return false;
+  if (centring == 'I' && square % 2 != 0) return false;
+  if (centring == 'F' && square % 8 != 3 && square % 4 != 0) return false;
+  // Legendre's condition for a sum of three squares.
+  while (square % 4 == 0) square /= 4;
+  return square % 8 != 7;
+}
 
 /// Where a way expects a line.
 struct Forecast {
@@ -41,6 +52,7 @@ Failure Indexer::index(const Task& task) {
     std::ranges::sort(order_, {}, merit);
   }
   order_.resize(std::min(order_.size(), 10 + 6 * freedom));
+  farthest_ = std::ranges::max(order_, {}, &Line::start)->start;
 
   // Mostly a narrow search explains nearly all peaks, and then no wider one can do better.
   follow(task, 24);
@@ -48,7 +60,7 @@ Failure Indexer::index(const Task& task) {
     const std::bitset<most_peaks>& taken = best().taken;
     std::size_t passed = targets_.size();
     while (passed > 0 && !taken[passed - 1]) --passed;
-    const bool clear = best().log_odds > 4 * convincing_odds && 10 * taken.count() >= 9 * passed;
+    const bool clear = best().log_odds > 3 * convincing_odds && 10 * taken.count() >= 9 * passed;
     if (!clear) follow(task, 24 * freedom * (freedom - 1));
   }
   return choose(task);
@@ -69,7 +81,7 @@ void Indexer::find_targets(const Task& task) {
       if (other.significance > 8) narrowest = std::min(narrowest, std::max(other.width, 0.7 * peak.width));
     }
     const double blend = std::max(peak.width * peak.width - 1.3 * narrowest * narrowest, 0.0);
-    const double floor = (task.phase.freedom() == 1 ? 0.045 : 0.1) * peak.width;
+    const double floor = assumed_scatter(task.phase) * peak.width;
     const double span = peaks[last].position - peaks[first].position;
     const double nearby = last - first < 3 ? 0 : static_cast<double>(last - first - 1) / span;
     targets_.push_back({.position = peak.position,
@@ -91,6 +103,7 @@ void Indexer::follow(const Task& task, std::size_t beam) {
     for (std::size_t way = 0; way < ways_.size(); ++way) branch(task, *line, way, width);
     take_branches(task, *line, beam);
   }
+  credit_explained_peaks();
 }
 
 void Indexer::branch(const Task& task, const Line& line, std::size_t number, double width) {
@@ -161,62 +174,98 @@ void Indexer::take_branches(const Task& task, const Line& line, std::size_t beam
   ways_.swap(next_);
 }
 
-/// Some of fluorite's lines are exactly those of iron with half the cell. The others then show whose they are.
+/// Some of fluorite's lines are exactly those of iron with half the cell, and silicon has none that fluorite lacks. The
+/// others then show whose they are.
 bool Indexer::is_part_of_larger_cube(const Task& task, const Way& way) const {
   if (task.phase.freedom() > 1) return false;
-  const std::span<const SeenPeak> peaks = task.search.peaks().first(targets_.size());
-  double strongest = 0;
-  for (std::size_t peak = 0; peak < peaks.size(); ++peak) {
-    if (way.taken[peak]) strongest = std::max(strongest, peaks[peak].area);
-  }
-  // The squares of a cubic phase's positions are whole multiples of this, whatever its centring.
-  const double unit = std::pow(task.phase.lines().front().position(way.strain), 2);
-  for (const double parts : {3, 4, 8, 12}) {
-    std::size_t strong = 0;
-    std::size_t fitting = 0;
-    for (std::size_t peak = 0; peak < peaks.size(); ++peak) {
-      const double position = peaks[peak].position;
-      const double room = 0.2 * peaks[peak].width + 2 * std::sqrt(targets_[peak].variance);
-      const auto is_own = [&](const Line& line) { return std::abs(line.position(way.strain) - position) < 2 * room; };
-      if (way.taken[peak] || peaks[peak].area < 0.15 * strongest || std::ranges::any_of(task.lines, is_own)) continue;
-      // Where such lines lie this close, any peak has one.
-      const double spacing = unit / (2 * parts * position);
-      if (spacing < 5 * room) continue;
-      ++strong;
-      if (std::abs(std::remainder(position * position * parts / unit, 1)) * spacing < room) ++fitting;
+  // The way's first line is the one whose h² + k² + l² is `first` in the other cell.
+  for (int first = 1; first <= 16; ++first) {
+    for (const char centring : {'P', 'I', 'F'}) {
+      if (!cube_has_line(centring, first)) continue;
+      const double unit = std::pow(task.phase.lines().front().position(way.strain), 2) / first;
+      if (odds_of_cube(task, way, centring, unit) > 4.3) return true;
     }
-    if (fitting >= 3 && 4 * fitting >= 3 * strong) return true;
   }
   return false;
+}
+
+/// Against its further lines being chance. The squares of its positions are whole multiples of `unit`.
+double Indexer::odds_of_cube(const Task& task, const Way& way, char centring, double unit) const {
+  const std::span<const SeenPeak> peaks = task.search.peaks();
+  double strongest = 0;
+  for (std::size_t peak = 0; peak < targets_.size(); ++peak) {
+    if (!way.taken[peak]) continue;
+    strongest = std::max(strongest, peaks[peak].area);
+    const double square = std::pow(peaks[peak].position, 2) / unit;
+    const double distance = (square - std::round(square)) * unit / (2 * peaks[peak].position);
+    if (std::abs(distance) > peaks[peak].width || !cube_has_line(centring, std::lround(square))) return 0;
+  }
+  double odds = 0;
+  bool has_strong = false;
+  auto square = static_cast<long>(std::pow(task.points.x.front(), 2) / unit);
+  for (int further = 0; further < 12;) {
+    const double position = std::sqrt(static_cast<double>(++square) * unit);
+    if (position > targets_.back().position + targets_.back().width) break;
+    auto near = std::ranges::lower_bound(targets_, position, {}, &Target::position);
+    if (near == targets_.end() || (near != targets_.begin() && 2 * position < near[-1].position + near->position))
+      --near;
+    const auto peak = static_cast<std::size_t>(near - targets_.begin());
+    const auto is_own = [&](const Line& line) { return std::abs(line.position(way.strain) - position) < near->width; };
+    if (!cube_has_line(centring, square) || std::ranges::any_of(task.lines, is_own)) continue;
+    ++further;
+    const double variance = near->variance + position * position * way.covariance[0][0];
+    const double off = std::pow(near->position - position, 2) / variance;
+    odds += std::log(0.4 + 0.6 * 0.4 * std::exp(-off / 2) / (std::sqrt(variance) * near->density));
+    // Faint ones may be the phase's own superlattice.
+    has_strong = has_strong || (off < 9 && peaks[peak].area > 0.15 * strongest);
+  }
+  return has_strong ? odds : 0;
+}
+
+/// The fewer peaks a way leaves to other phases, the less likely it is that chance has put peaks at its lines.
+void Indexer::credit_explained_peaks() {
+  for (Way& way : ways_) {
+    std::size_t passed = targets_.size();
+    while (passed > 0 && !way.taken[passed - 1] && targets_[passed - 1].position > farthest_) --passed;
+    const auto own = static_cast<double>(way.taken.count());
+    const double others = static_cast<double>(passed) - own + 1;
+    way.log_odds += own + others * std::log(others / (own + others));
+  }
+  std::ranges::sort(ways_, std::greater(), &Way::log_odds);
 }
 
 Failure Indexer::choose(const Task& task) {
   std::erase_if(ways_, [&](const Way& way) {
     // A body-centred cube has all the even lines of a larger face-centred one.
     const bool lacks_lines = task.phase.freedom() == 1 && way.missed > 0.85 * way.matched;
-    return lacks_lines || way.log_odds < convincing_odds || way.taken.count() <= task.phase.freedom();
+    return lacks_lines || way.log_odds < 0 || way.taken.count() <= task.phase.freedom();
   });
-  while (!ways_.empty() && is_part_of_larger_cube(task, best())) {
+  const auto has_promise = [&] { return !ways_.empty() && best().log_odds > promising_odds; };
+  while (has_promise() && is_part_of_larger_cube(task, best())) {
     const std::bitset<most_peaks> others = best().taken;
     std::erase_if(ways_, [&](const Way& way) { return 2 * (way.taken & others).count() > way.taken.count(); });
   }
-  if (ways_.empty()) return Failure::absent;
+  if (!has_promise()) return Failure::absent;
   // Of two phases with one structure, the nearer is meant.
   const auto is_apart = [&](const Way& way) { return 3 * (way.taken & best().taken).count() <= way.taken.count(); };
   for (Way& way : ways_) {
     const bool nearer = dot(way.strain, way.strain) < dot(best().strain, best().strain);
-    if (nearer && is_apart(way) && way.log_odds > 0.6 * best().log_odds) std::swap(way, ways_.front());
+    const bool likely = way.log_odds > std::max(0.6 * best().log_odds, convincing_odds);
+    if (nearer && likely && is_apart(way) && !is_part_of_larger_cube(task, way)) std::swap(way, ways_.front());
   }
   const double width = targets_[targets_.size() / 2].width;
+  next_.assign(1, best());
   for (const Way& way : ways_) {
-    // With the same peaks it has only exchanged axes, and the start decides that.
-    if (way.log_odds < best().log_odds - 2.5 || way.taken == best().taken) continue;
-    if (is_apart(way) && std::min(way.log_odds, best().log_odds) > 1.3 * convincing_odds) continue;
-    const auto moves = [&](const Line* line) {
-      return std::abs(line->position(way.strain) - line->position(best().strain)) > width;
+    if (next_.size() > std::min<std::size_t>(task.phase.freedom(), 4)) break;
+    if (way.log_odds < best().log_odds - rival_odds || (is_apart(way) && way.log_odds > convincing_odds)) continue;
+    const auto is_like = [&](const Way& other) {
+      return std::ranges::all_of(order_, [&](const Line* line) {
+        return std::abs(line->position(way.strain) - line->position(other.strain)) < 0.6 * width;
+      });
     };
-    if (5 * std::ranges::count_if(order_, moves) > std::ssize(order_)) return Failure::ambiguous;
+    if (std::ranges::none_of(next_, is_like) && !is_part_of_larger_cube(task, way)) next_.push_back(way);
   }
+  ways_.swap(next_);
   return Failure::none;
 }
 

@@ -16,6 +16,10 @@ enum class Failure : std::uint8_t { none, no_data, absent, ambiguous, not_conver
 class Indexer {
  public:
   static constexpr std::size_t most_peaks = 256;
+  /// The log of the odds from which a phase is there.
+  static constexpr double convincing_odds = 5.5;
+  /// By how many widths peaks are taken to lie off their lines, besides their noise.
+  static double assumed_scatter(const Phase& phase) { return phase.freedom() == 1 ? 0.045 : 0.1; }
 
   struct Way {
     Strain strain{};
@@ -27,6 +31,8 @@ class Indexer {
     double matched = 0;
     double missed = 0;
     std::bitset<most_peaks> taken;
+
+    [[nodiscard]] bool takes(std::size_t peak) const { return peak < most_peaks && taken[peak]; }
   };
 
   struct Task {
@@ -40,10 +46,12 @@ class Indexer {
   };
 
   Failure index(const Task& task);
-  /// After a success.
-  [[nodiscard]] const Way& best() const { return ways_.front(); }
+  /// After a success: the best, whose odds may not be convincing yet, and its rivals.
+  [[nodiscard]] std::span<const Way> ways() const { return ways_; }
 
  private:
+  [[nodiscard]] const Way& best() const { return ways_.front(); }
+
   struct Target {
     double position = 0;
     double variance = 0;
@@ -64,10 +72,14 @@ class Indexer {
   void branch(const Task& task, const Line& line, std::size_t number, double width);
   void take_branches(const Task& task, const Line& line, std::size_t beam);
   [[nodiscard]] bool is_part_of_larger_cube(const Task& task, const Way& way) const;
+  [[nodiscard]] double odds_of_cube(const Task& task, const Way& way, char centring, double unit) const;
+  void credit_explained_peaks();
   Failure choose(const Task& task);
 
   std::vector<Target> targets_;
   std::vector<const Line*> order_;
+  /// The start of the last of those lines.
+  double farthest_ = 0;
   std::vector<Way> ways_, next_;
   std::vector<Branch> branches_;
 };

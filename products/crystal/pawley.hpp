@@ -1,104 +1,162 @@
 #pragma once
 
+#include <cstdint>
+
 #include "products/crystal/banded_squares.hpp"
-#include "products/crystal/phase.hpp"
+#include "products/crystal/consensus.hpp"
 #include "products/fitting/kernels.hpp"
+#include "products/fitting/points.hpp"
 
 namespace ringstream::crystal {
 
 /// Pawley's fit: a phase's lines lie where its strain puts them, with free areas and a width that varies smoothly.
-/// Other peaks have their own centres and widths, and a spline lies under all.
+/// Other phases' peaks have their own centres and widths, and a spline lies under all. Lines may be let off their
+/// places too.
 class PawleyFit {
  public:
   struct Peak {
-    /// Null for a free one.
+    /// Null for another phase's.
     const Line* line = nullptr;
     fitting::PseudoVoigt now;
     /// Loose expectations, which keep a blend from being singular. `area_room` is the sigma of that of the area.
     fitting::PseudoVoigt expected;
     double area_room = 0;
 
-    BandedSquares::Stretch stretch;
-    /// The number of its area. A free one's centre and width follow.
-    std::size_t parameter = 0;
+    /// Its width but for that of the bins.
+    double own_width = 0;
     std::size_t derivatives = 0;
-    /// Its tails are lowered by this, for each unit of area, so that they can end.
-    double pedestal = 0;
-    /// The least width that the bins there can show.
-    double least_width = 0;
+
+    /// In a mean over a blend.
+    [[nodiscard]] double weight() const { return std::max(now.area, 1e-3 * area_room); }
   };
 
-  /// How far a line's own points would move it.
-  struct Offset {
-    std::size_t peak = 0;
-    double distance = 0;
-    double variance = 0;
-    /// Of its area.
-    double significance = 0;
-    /// The derivatives of its position by the strains.
-    Strain slope{};
+  /// Peaks that show as one, and move as one.
+  struct Blend {
+    std::size_t first = 0;
+    std::size_t end = 0;
+    bool foreign = false;
+    /// Whether it has an offset and a broadening. These are expected to be 0, with their rooms as sigmas.
+    bool loose = false;
+    /// Whether its lines have left the strain, and are offset from where they were then.
+    bool detached = false;
+    double offset = 0;
+    double broadening = 0;
+    double offset_room = 0;
+    double broadening_room = 0;
+
+    /// The least width that the bins there can show.
+    double least_width = 0;
+    /// Its tails are lowered by this, for each unit of Lorentzian area, so that they can end.
+    double pedestal = 0;
+    BandedSquares::Stretch stretch;
+    /// The number of its first peak's area. The others follow, and then its offset and broadening.
+    std::size_t parameter = 0;
+
+    [[nodiscard]] std::size_t size() const { return end - first; }
   };
+
+  enum class Progress : std::uint8_t { converged, unfinished, broken };
 
   struct Estimate {
     Covariance covariance{};
     /// Of all the phase's lines together.
-    double area = 0;
     double area_variance = 0;
   };
 
   /// Begins without peaks. `noise` multiplies the points' sigmas.
   void start(fitting::Points& points, std::size_t freedom, const Strain& strain, double width, double noise);
-  [[nodiscard]] double width_at(double position) const;
-  /// They may be changed between refinements.
-  std::vector<Peak> peaks;
+  /// By rising position, and before any other phase's.
+  void add_line(const Line& line, double expected_area, double area_room);
+  void add_foreign(double area, double centre, double width);
+  /// Takes away other phases' peaks whose area has become negative. False if there are none.
+  bool drop_hollow_peaks();
+  /// Fits only the areas and the background, as must be done first.
+  bool fit_areas();
+  /// Detaches a blend or ties it again, without moving it.
+  void set_detached(Blend& blend, bool detached);
+  /// Stops when the sum of squares can fall by about so many variances more.
+  Progress refine(double tolerance);
 
-  /// False if it has not converged. All the rest is of the last refinement.
-  bool refine();
+  /// They may be loosened and tightened between refinements.
+  std::vector<Blend> blends;
+  double noise = 1;
+  /// Keeps the strain as it was at the start.
+  bool holds_strain = false;
+
+  [[nodiscard]] double width_at(double position) const;
   [[nodiscard]] const Strain& strain() const { return state_.strain; }
+  [[nodiscard]] std::span<const Peak> peaks() const { return peaks_; }
+  [[nodiscard]] std::span<const Peak> peaks_of(const Blend& blend) const {
+    return peaks().subspan(blend.first, blend.size());
+  }
   /// Weighted, without `noise`.
   [[nodiscard]] std::span<const double> residuals() const { return residuals_; }
   [[nodiscard]] std::span<const double> model() const { return model_; }
   [[nodiscard]] std::span<const double> background() const { return background_; }
-  [[nodiscard]] std::size_t parameters() const { return step_.size(); }
-  void find_offsets(std::vector<Offset>& offsets);
-  /// As the points' sigmas and `noise` have it.
+  /// What `shared_variance` says of the points.
+  [[nodiscard]] double sharing() const { return sharing_; }
+
+  // The errors, in pawley_errors.cpp.
+
+  /// That of the area of one of the blend's peaks, if it stood alone.
+  [[nodiscard]] double area_sigma(const Blend& blend, std::size_t peak) const;
+  /// How many parameters the points decide, as against the expectations.
+  [[nodiscard]] double free_parameters() const;
+  /// One of each for every loose blend of the phase's lines.
+  void find_departures(std::vector<Departure>& positions, std::vector<Departure>& widths);
   Estimate estimate();
+  /// Twice the negative log of the likelihood, but for a constant. Unlike the sum of squares, it compares two fits.
+  [[nodiscard]] double deviance() const;
+  /// The derivatives of a line's position by the strains.
+  [[nodiscard]] static Strain position_slope(const Peak& peak);
 
  private:
-  /// The parameters, but for the peaks' own.
+  /// The parameters, but for the peaks' and the blends' own.
   struct State {
     Strain strain{};
     std::array<double, 3> widening{};
-    double eta = 0;
+    /// The phase's, and that of all other peaks.
+    std::array<double, 2> eta{};
     std::vector<double> spline;
   };
 
   [[nodiscard]] double along(double position) const;
   [[nodiscard]] double stretching(double position) const;
+  /// How far a blend lies from where the strain has it.
+  [[nodiscard]] double whole_offset(const Blend& blend) const;
+  [[nodiscard]] Strain width_slope(const Peak& peak) const;
   [[nodiscard]] BandedSquares::Stretch stretch_of_knot(std::size_t knot) const;
-  void place_lines();
-  void lay_out();
+  [[nodiscard]] const double* bump_of_knot(std::size_t knot) const;
+  /// The variance of a sum of squares' unit, since neighbouring points are not independent.
+  [[nodiscard]] double unit() const { return noise * noise * sharing_; }
+  void place_peaks();
+  void lay_out(bool areas_only);
+  void renew_tails();
   void evaluate();
   [[nodiscard]] double weigh_residuals();
   double state_expectations();
   void fill_columns();
-  void move(double share);
-  bool find_step(bool linear, double& gain);
+  void fill_columns_of(const Blend& blend);
+  double keep_etas_possible();
+  double take_step(double share);
 
   fitting::Points* points_ = nullptr;
   std::size_t freedom_ = 0;
-  double noise_ = 1;
+  double sharing_ = 1;
   double width_ = 0;
   /// Points from one knot to the next.
   std::size_t spacing_ = 0;
   State start_, state_, before_;
-  std::vector<Peak> peaks_before_;
-  bool fresh_ = true;
+  std::vector<Peak> peaks_, peaks_before_;
+  std::vector<Blend> blends_before_;
 
   BandedSquares squares_;
-  std::vector<std::size_t> knots_;
-  /// The number of the first strain. The widening and eta follow the strains.
+  std::vector<std::size_t> knots_, order_;
+  /// The number of the first strain, which the widening and the etas follow, and how many those are in all.
   std::size_t shared_ = 0;
+  std::size_t shared_count_ = 0;
+  /// What the peaks add beyond their stretches. It changes little, and is held while a step is taken.
+  std::vector<double> tails_;
   std::vector<double> bump_, background_, model_, residuals_, derivatives_, step_, column_, sums_, influences_;
 };
 

@@ -4,17 +4,9 @@
 #include <cmath>
 #include <numeric>
 
+#include "products/crystal/columns.hpp"
+
 namespace ringstream::crystal {
-
-std::size_t point_at(const fitting::Points& points, double position) {
-  const double* const first = points.x.data();
-  return static_cast<std::size_t>(std::lower_bound(first, first + points.size, position) - first);
-}
-
-double pitch_at(const fitting::Points& points, double position) {
-  const std::size_t point = std::clamp<std::size_t>(point_at(points, position), 1, points.size - 1);
-  return points.x[point] - points.x[point - 1];
-}
 
 void PeakSearch::search(const fitting::Points& points) {
   // Noise gives such a peak in one pattern of ten, and the indexing takes that for another phase's.
@@ -26,7 +18,8 @@ void PeakSearch::search(const fitting::Points& points) {
     if (box == 1) find_noise(points);
     const double limit = least_significance * least_significance * noise_ * noise_;
     for (std::size_t point = 1; point + 1 < points.size; ++point) {
-      if (response_[point] * std::abs(response_[point]) <= limit * response_variance_[point]) continue;
+      point = find_response(response_.data(), response_variance_.data(), limit, point, points.size);
+      if (point == points.size) break;
       // In bins that are far finer than pixels, the steps between pixels would pass for peaks.
       const std::size_t at_lag = (box - 1) * points.x.size() + point;
       if (at_lag < points.correlation.size() && points.correlation[at_lag] > (box == 1 ? 0.5 : 0.1)) continue;
@@ -39,25 +32,41 @@ void PeakSearch::search(const fitting::Points& points) {
 }
 
 void PeakSearch::accumulate(const fitting::Points& points) {
-  for (auto* sums : {&values_, &variances_, &absent_}) sums->assign(points.size + 1, 0);
-  std::size_t before = points.size;
-  std::size_t after = 0;
-  for (std::size_t point = 0; point < points.size; ++point) {
-    const bool present = points.weight[point] > 0;
-    if (present) before = point;
-    while (after < points.size && (after < point || points.weight[after] == 0)) ++after;
-    const std::size_t left = before < points.size ? before : after;
-    const std::size_t right = after < points.size ? after : before;
-    const double share = left == right ? 0 : static_cast<double>(point - left) / static_cast<double>(right - left);
-    const double weight = std::min(points.weight[left], points.weight[right]);
-    values_[point + 1] = values_[point] + points.y[left] + share * (points.y[right] - points.y[left]);
-    variances_[point + 1] = variances_[point] + (present ? 1 : 3) / (weight * weight);
-    absent_[point + 1] = absent_[point] + (present ? 0 : 1);
+  size_ = points.size;
+  for (auto* sums : {&values_, &variances_, &absent_, &response_, &response_variance_}) {
+    sums->assign(size_ + 1 + fitting::strands, 0);
   }
+  double value = 0;
+  double variance = 0;
+  double absent = 0;
+  std::size_t before = size_;
+  std::size_t after = 0;
+  for (std::size_t point = 0; point < size_; ++point) {
+    if (points.weight[point] > 0) {
+      before = point;
+      value += points.y[point];
+      variance += 1 / (points.weight[point] * points.weight[point]);
+    } else {
+      while (after < size_ && (after < point || points.weight[after] == 0)) ++after;
+      const std::size_t left = before < size_ ? before : after;
+      const std::size_t right = after < size_ ? after : before;
+      const double share = left == right ? 0 : static_cast<double>(point - left) / static_cast<double>(right - left);
+      const double weight = std::min(points.weight[left], points.weight[right]);
+      value += points.y[left] + share * (points.y[right] - points.y[left]);
+      variance += 3 / (weight * weight);
+      ++absent;
+    }
+    values_[point + 1] = value;
+    variances_[point + 1] = variance;
+    absent_[point + 1] = absent;
+  }
+  // Neighbours are much alike, so some of them tell.
+  constexpr std::size_t step = 7;
   correlation_.clear();
   for (std::size_t first = 0; first < points.correlation.size(); first += points.x.size()) {
-    const double* const column = &points.correlation[first];
-    correlation_.push_back(std::accumulate(column, column + points.size, 0.0) / static_cast<double>(points.present));
+    double sum = 0;
+    for (std::size_t point = step / 2; point < size_; point += step) sum += points.correlation[first + point];
+    correlation_.push_back(step * sum / static_cast<double>(points.present));
   }
 }
 
@@ -69,36 +78,37 @@ void PeakSearch::filter(std::size_t box) {
     const double overlap = boxes < 1 ? 1.5 - 2.5 * boxes : boxes < 2 ? 1.25 * boxes - 2.25 : 0.75 - boxes / 4;
     if (boxes < 3) factor += 2 * correlation_[lag - 1] * overlap / 1.5;
   }
-  factor = std::max(factor, 0.1);
-  const std::size_t size = values_.size() - 1;
-  response_.assign(size, 0);
-  response_variance_.assign(size, 1);
-  const double most_absent = static_cast<double>(box);
-  const double* const values = values_.data();
-  const double* const variances = variances_.data();
-  const double* const absent = absent_.data();
-  double* const response = response_.data() + box + box / 2;
-  double* const variance = response_variance_.data() + box + box / 2;
-  for (std::size_t at = 0; at + 3 * box <= size; ++at) {
-    const double rise = 1.5 * (values[at + 2 * box] - values[at + box]) - 0.5 * (values[at + 3 * box] - values[at]);
-    response[at] = absent[at + 3 * box] - absent[at] > most_absent ? 0 : rise;
-    variance[at] = factor * (0.75 * (variances[at + 2 * box] - variances[at + box]) +
-                             0.25 * (variances[at + 3 * box] - variances[at]));
+  const std::size_t first = box + box / 2;
+  const std::size_t count = size_ + 1 - 3 * box;
+  filter_boxes({values_.data(), variances_.data(), absent_.data(), box, std::max(factor, 0.1)}, &response_[first],
+               &response_variance_[first], fitting::padded_length(count));
+  for (const auto& [from, end] : {std::pair<std::size_t, std::size_t>(0, first), {first + count, response_.size()}}) {
+    std::fill_n(&response_[from], end - from, 0);
+    std::fill_n(&response_variance_[from], end - from, 1);
   }
 }
 
 void PeakSearch::find_noise(const fitting::Points& points) {
+  // The lower third of a normal distribution's squares ends here. Peaks may fill much of the rest.
+  constexpr double third_square = 0.1855;
+  std::size_t quiet = 0;
+  for (std::size_t point = 0; point < size_; ++point) {
+    const bool small = response_[point] * response_[point] < 2 * third_square * response_variance_[point];
+    quiet += static_cast<std::size_t>(small) & static_cast<std::size_t>(response_[point] != 0);
+  }
+  noise_ = 1;
+  if (points.errors == fitting::Errors::at_least && 3 * quiet > points.present) return;
   ratios_.clear();
   for (std::size_t point = 0; point < points.size; ++point) {
     if (points.weight[point] > 0) ratios_.push_back(response_[point] * response_[point] / response_variance_[point]);
   }
-  // The lower third of a normal distribution's squares ends at 0.1855. Peaks may fill much of the rest.
   const auto third = ratios_.begin() + static_cast<std::ptrdiff_t>(ratios_.size() / 3);
   std::ranges::nth_element(ratios_, third);
   const double mean = std::accumulate(ratios_.begin(), ratios_.end(), 0.0) / static_cast<double>(ratios_.size());
-  const bool mostly_empty = 8 * std::ranges::count(points.y, 0.0) > std::ssize(points.y) && *third < 0.1855 * mean &&
-                            points.present < 2 * points.faint.size() && mean < 1e3 * *third + 4;
-  const double variance = mostly_empty || *third == 0 ? mean : *third / 0.1855;
+  const bool mostly_empty = 8 * std::ranges::count(points.y, 0.0) > std::ssize(points.y) &&
+                            *third < third_square * mean && points.present < 2 * points.faint.size() &&
+                            mean < 1e3 * *third + 4;
+  const double variance = mostly_empty || *third == 0 ? mean : *third / third_square;
   const bool believed = points.errors == fitting::Errors::at_least && (variance < 2 || mostly_empty);
   noise_ = believed ? 1 : std::sqrt(variance);
 }

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "products/fitting/points.hpp"
+#include "products/crystal/pattern.hpp"
 
 namespace ringstream::crystal {
 
@@ -15,11 +15,6 @@ struct SeenPeak {
   /// The area over its error.
   double significance = 0;
 };
-
-/// The first point at or beyond the position.
-std::size_t point_at(const fitting::Points& points, double position);
-/// The distance between points there.
-double pitch_at(const fitting::Points& points, double position);
 
 /// Finds the stretches where a pattern is clearly concave, with boxes of rising size. It needs no background. It keeps
 /// only its memory from one pattern to the next.
@@ -40,6 +35,7 @@ class PeakSearch {
   void find_noise(const fitting::Points& points);
   void take_run(const fitting::Points& points, std::size_t box, std::size_t first, std::size_t end);
 
+  std::size_t size_ = 0;
   /// Running sums, with gaps bridged.
   std::vector<double> values_, variances_, absent_;
   /// The mean correlation at each lag from 1.

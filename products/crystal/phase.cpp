@@ -150,6 +150,15 @@ bool is_extinct(const Miller& indices, std::span<const Operation> operations) {
   });
 }
 
+std::uint32_t zones_of(const Miller& indices) {
+  std::uint32_t zones = 0;
+  // One of each opposite pair of the axes whose numbers are -1, 0 and 1.
+  for (int zone = 0; zone < 13; ++zone) {
+    if (triple_dot(indices, Miller{zone % 3 - 1, zone / 3 % 3 - 1, zone / 9 - 1}) == 0) zones |= 1U << zone;
+  }
+  return zones;
+}
+
 /// Appends what is new in the tensor, with a norm of 1, to those, which are orthonormal.
 void add_orthogonal_tensor(Matrix tensor, std::vector<Matrix>& tensors) {
   const auto overlap = [](const Matrix& a, const Matrix& b) {
@@ -242,7 +251,9 @@ void Phase::find_lines(std::span<const Operation> operations, std::span<const Si
     }
     // Without atoms, a usual fall of the form factor.
     const double amplitude = atoms.empty() ? 1 / (1 + 2 * square) : amplitude_of(indices, square, atoms);
-    distinct.try_emplace(key, line).first->second.strength += amplitude * amplitude / square;
+    Line& whole = distinct.try_emplace(key, line).first->second;
+    whole.strength += amplitude * amplitude / square;
+    whole.zones |= zones_of(indices);
   };
   for (int h = 0; h <= reach(0); ++h) {
     for (int k = -reach(1); k <= reach(1); ++k) {

@@ -3,6 +3,7 @@
 // Positions are s = 1 / d, in 1/Å, throughout this folder.
 
 #include <cmath>
+#include <cstdint>
 #include <numeric>
 
 #include "products/crystal/structure.hpp"
@@ -26,6 +27,8 @@ struct Line {
   Strain response{};
   /// Its expected area, on an arbitrary scale. Without atoms this is only a guess from its multiplicity.
   double strength = 0;
+  /// A bit for each of the simple planes through the reciprocal lattice that holds one of its reflections.
+  std::uint32_t zones = 0;
 
   [[nodiscard]] double position(const Strain& strain) const {
     return start * std::sqrt(std::max(1 - 2 * dot(response, strain), 0.01));

@@ -8,10 +8,10 @@
 #include "core/text_file.hpp"
 #include "products/binning/moving_bins.hpp"
 #include "products/crystal/cell_fit.hpp"
+#include "products/crystal/spacings.hpp"
 #include "products/fitting/fit_input.hpp"
 #include "products/settings/files.hpp"
 #include "products/steps/step_threads.hpp"
-#include "reduce/geometry/units.hpp"
 
 namespace ringstream {
 namespace {
@@ -25,44 +25,11 @@ struct LatticeSettings {
   double max_strain = 0;
 };
 
-/// Turns positions in any radial unit into 1 / d.
-struct LatticeAxis {
-  /// NaN if there is no such place.
-  [[nodiscard]] double inverse_spacing(double position, const Unit& unit, std::optional<double> own_wavelength) const {
-    static const Unit& angle = find_unit("2th_rad");
-    static const Unit& q = find_unit("q_A^-1");
-    if (unit.quantity != Quantity::radius) {
-      return convert_position(position, unit, q, own_wavelength) / (2 * std::numbers::pi);
-    }
-    if (!distance) {
-      throw InputError(
-          "a position in {} tells a spacing only on a calibrated detector that is square to the beam and "
-          "stays still; use another unit, such as 2th_deg",
-          unit.name);
-    }
-    const double metres = convert_position(position, unit, find_unit("r_m"), {});
-    return inverse_spacing(std::atan(metres / *distance), angle, own_wavelength);
-  }
-
-  std::optional<double> wavelength;
-  /// Set if a radius tells an angle.
-  std::optional<double> distance;
-};
-
-/// The bins of one row that are fitted.
-struct LatticeBins {
-  std::size_t first = 0;
-  /// 1 / d of each, rising.
-  std::vector<double> positions;
-  /// The bins come in the opposite order, as on an axis of d.
-  bool reversed = false;
-};
-
 struct LatticeScratch {
   crystal::CellFitter fitter;
   fitting::Points points;
   std::vector<double> numbers;
-  LatticeBins bins;
+  crystal::SpacedBins bins;
 };
 
 void reverse_lattice_points(fitting::Points& points) {
@@ -77,9 +44,9 @@ void reverse_lattice_points(fitting::Points& points) {
 
 class LatticeStep final : public Step {
  public:
-  LatticeStep(const LatticeSettings& settings, std::shared_ptr<const fitting::FitInput> input, LatticeAxis axis,
-              std::size_t threads)
-      : settings_(settings), input_(std::move(input)), axis_(axis), threads_(threads) {}
+  LatticeStep(const LatticeSettings& settings, std::shared_ptr<const fitting::FitInput> input,
+              std::shared_ptr<const crystal::Spacings> spacings, std::size_t threads)
+      : settings_(settings), input_(std::move(input)), spacings_(std::move(spacings)), threads_(threads) {}
 
   Rows add(const Rows& rows) override {
     const fitting::Curves curves(rows, settings_.array);
@@ -101,7 +68,7 @@ class LatticeStep final : public Step {
 
  private:
   void start(const fitting::Curves& curves, bool in_scan) {
-    choose_bins(curves.centres(), curves.unit(), axis_.wavelength, bins_);
+    spacings_->choose_bins(curves.centres(), curves.unit(), {}, bins_);
     if (in_scan) return;
     const std::vector<double>& positions = bins_.positions;
     if (positions.size() < 20) {
@@ -118,39 +85,12 @@ class LatticeStep final : public Step {
         lines, settings_.input, 1 / positions.back(), 1 / positions.front(), phase.freedom() + 1);
   }
 
-  void choose_bins(std::span<const double> centres, const std::string& unit_name, std::optional<double> wavelength,
-                   LatticeBins& bins) const {
-    Range range{0, HUGE_VAL};
-    if (const auto& window = settings_.window) {
-      const auto end = [&](double written) {
-        const double position = axis_.inverse_spacing(written, find_unit(window->unit), wavelength);
-        // Only a spacing of 0 has no place.
-        return std::isnan(position) ? HUGE_VAL : position;
-      };
-      const auto [low, high] = std::minmax({end(window->written.low), end(window->written.high)});
-      range = {std::max(low, 0.0), high};
-    }
-    const Unit& unit = find_unit(unit_name);
-    bins.positions.clear();
-    for (std::size_t bin = 0; bin < centres.size(); ++bin) {
-      const double position = axis_.inverse_spacing(centres[bin], unit, wavelength);
-      if (position > range.low && position < range.high) {
-        if (bins.positions.empty()) bins.first = bin;
-        bins.positions.push_back(position);
-      } else if (!bins.positions.empty()) {
-        break;
-      }
-    }
-    bins.reversed = !bins.positions.empty() && bins.positions.front() > bins.positions.back();
-    if (bins.reversed) std::ranges::reverse(bins.positions);
-  }
-
   crystal::FittedCell fit_row(const Rows& rows, const fitting::Curves& curves, std::size_t row,
                               LatticeScratch& scratch) const {
     const bool in_scan = !curves.wavelengths.empty();
     if (in_scan && !(curves.wavelengths[row] > 0)) return {.failure = crystal::Failure::no_data};
-    if (in_scan) choose_bins(curves.centres(row), curves.unit(), curves.wavelengths[row], scratch.bins);
-    const LatticeBins& bins = in_scan ? scratch.bins : bins_;
+    if (in_scan) spacings_->choose_bins(curves.centres(row), curves.unit(), curves.wavelengths[row], scratch.bins);
+    const crystal::SpacedBins& bins = in_scan ? scratch.bins : bins_;
     if (bins.positions.empty()) return {.failure = crystal::Failure::no_data};
     fitting::Points& points = scratch.points;
     input_->read(rows, curves,
@@ -203,10 +143,10 @@ class LatticeStep final : public Step {
 
   const LatticeSettings& settings_;
   std::shared_ptr<const fitting::FitInput> input_;
-  LatticeAxis axis_;
+  std::shared_ptr<const crystal::Spacings> spacings_;
   StepThreads<LatticeScratch> threads_;
   /// At the calibration's wavelength.
-  LatticeBins bins_;
+  crystal::SpacedBins bins_;
   std::vector<crystal::FittedCell> cells_;
   std::array<bool, 7> warned_{};
 };
@@ -233,14 +173,10 @@ class LatticeProduct final : public Product {
                        layout.unit);
     }
     if (settings_.window) settings_.window->check(layout, settings_.input, graph.request);
-    LatticeAxis axis{.wavelength = graph.wavelength};
-    const auto& geometry = graph.request.geometry;
-    if (geometry && !graph.request.motion && std::hypot(geometry->rot1, geometry->rot2) < 1e-5) {
-      axis.distance = geometry->distance;
-    }
+    const auto spacings = std::make_shared<const crystal::Spacings>(reduction, settings_.window, graph);
     const auto input = std::make_shared<const fitting::FitInput>(reduction, graph);
-    const auto step = [this, input, axis, threads = graph.threads](SeriesContext& /*series*/) {
-      return std::make_unique<LatticeStep>(settings_, input, axis, threads);
+    const auto step = [this, input, spacings, threads = graph.threads](SeriesContext& /*series*/) {
+      return std::make_unique<LatticeStep>(settings_, input, spacings, threads);
     };
     CompiledProduct lattice{.node = graph.add_step(pattern.node, step, StepTiming::apart),
                             .description = pattern.description,

@@ -34,7 +34,7 @@ def assert_is_cell(found, truth):
 @pytest.mark.parametrize("name", SYSTEMS)
 def test_every_system_is_found_from_a_start_that_is_off(powder, name):
     symbol, start, truth = SYSTEMS[name]
-    frames = counted(powder.mean(50, (lines_of_system(name), 1000), width=0.25), 1)
+    frames = counted(powder.mean(50, (lines_of_system(name), 1000)), 1)
     found = reduced(powder.poni, frames, {"cell": {"space_group": symbol, "cell": start}})["cell"]
     assert_is_cell(found, truth)
     x, y, z = np.cos(np.radians(truth[3:]))
@@ -52,6 +52,36 @@ def test_sigmas_hold_the_truth_with_split_pixels(powder, level):
         assert len(pull) >= 0.97 * count
         assert np.mean(np.abs(pull) < 1) == pytest.approx(0.683, abs=3 * np.sqrt(0.683 * 0.317 / count))
     assert np.nanmean(found["scale"]) == pytest.approx(60 * level * areas[centres < powder.q.max()].sum(), rel=0.05)
+
+
+def test_sigmas_hold_the_truth_beside_a_stronger_phase(powder):
+    symbol, start, truth = SYSTEMS["hexagonal"]
+    own, (centres, areas) = lines_of_system("hexagonal"), lines_of(cubic(4.2), "F")
+    alone = powder.mean(20, (own, 400))
+    stretches = np.linspace(0.85, 1.15, 100)
+    means = [alone + powder.mean(0, ((centres * stretch, areas), 800), width=0.3, eta=0.4) for stretch in stretches]
+    found = reduced(powder.poni, counted(np.array(means)), {"cell": {"space_group": symbol, "cell": start}})["cell"]
+    pull = np.abs(np.concatenate([pulls(found, "a", truth[0]), pulls(found, "c", truth[2])]))
+    assert len(pull) >= 0.97 * 200
+    assert np.mean(pull < 1) == pytest.approx(0.683, abs=3 * np.sqrt(0.683 * 0.317 / 200))
+    assert pull.max() < 5
+
+
+def test_a_tetragonal_cell_that_has_become_cubic_is_not_split(powder):
+    symbol, start, _ = SYSTEMS["nearly_cubic"]
+    frames = counted(powder.mean(20, (lines_of(cubic(4.01)), 400)), 8)
+    found = reduced(powder.poni, frames, {"cell": {"space_group": symbol, "cell": start}})["cell"]
+    pull = np.concatenate([pulls(found, number, 4.01) for number in "ac"])
+    assert len(pull) >= 12
+    assert np.abs(pull).max() < 4
+
+
+def test_bright_lines_are_not_moved_by_the_splitting_of_pixels(tmp_path):
+    # Whole rings, whose pixels grow in number outwards. Without noise, all that is left is bias.
+    whole = Powder(tmp_path, (200, 200), Poni1=7.4e-3, Poni2=7.6e-3, Distance=0.022)
+    frame = whole.mean(1e4, (lines_of(cubic(5.3), "F"), 1e6), width=1, eta=0).round().astype("u4")
+    found = reduced(whole.poni, frame[None], {"cell": CERIA | {"range": [12, 41]}}, bins=250)["cell"]
+    assert found["a"][0] == pytest.approx(5.3, rel=3e-6)
 
 
 @pytest.mark.parametrize("apart", [0.05, 0.15, 0.3, 0.6])
@@ -73,6 +103,29 @@ def test_an_absent_phase_is_nan_even_if_another_has_all_its_lines(powder):
 def test_a_body_centred_cube_is_no_face_centred_one(powder):
     frames = counted(powder.mean(50, (lines_of(cubic(5.41 / np.sqrt(2)), "I"), 1000)), 1)
     assert reduced(powder.poni, frames, {"cell": CERIA})["cell"]["failure"][0] == ABSENT
+
+
+def test_a_phase_is_followed_as_it_comes_and_goes(powder):
+    ceria, iron = lines_of(cubic(5.41), "F"), lines_of(cubic(2.88), "I")
+    amounts = np.array([0, 0, 100, 400, 200, 0, 0])
+    frames = counted(np.array([powder.mean(50, (ceria, 1000), (iron, amount)) for amount in amounts]))
+    found = reduced(powder.poni, frames, {"iron": IRON})["iron"]
+    assert found["failure"].tolist() == [0 if amount else ABSENT for amount in amounts]
+    assert (np.abs(pulls(found, "a", 2.88)) < 4).all()
+    np.testing.assert_allclose(found["scale"][2:5], amounts[2:5] * iron[1][iron[0] < 57].sum(), rtol=0.1)
+
+
+def test_a_phase_whose_lines_are_some_of_anothers_is_absent(powder):
+    # 200, 220 and 222 of a face-centred cube are iron's three lines, and nearer to its start than the iron beside it.
+    other = lines_of(cubic(2.8665 * np.sqrt(2)), "F")
+    means = [powder.mean(50, (other, 1000), (lines_of(cubic(2.95), "I"), amount)) for amount in (0, 500)]
+    found = reduced(powder.poni, counted(np.array(means)), {"iron": IRON})["iron"]
+    assert found["failure"].tolist() == [ABSENT, 0]
+    assert abs(pulls(found, "a", 2.95)[0]) < 4
+    # These two share all of the hexagonal cell's lines h0l.
+    frames = counted(powder.mean(50, (lines_of((4.68, 4.68, 3.05, 90, 90, 90)), 3000), width=0.2), 1)
+    titanium = {"space_group": "P63/mmc", "cell": [2.95, 4.68]}
+    assert reduced(powder.poni, frames, {"cell": titanium})["cell"]["failure"][0] == ABSENT
 
 
 def test_any_unit_range_sum_and_errors_give_the_cell(powder):
@@ -127,6 +180,23 @@ GOLD_FILES = {
 PRIMITIVE = cif("2.885 2.885 2.885", "60 60 60", f"loop_\n_symmetry_equiv_pos_as_xyz\n'x, y, z'\n{ATOMS}Au 0 0 0\n")
 
 
+def test_atoms_tell_silicon_from_ceria(powder, tmp_path):
+    # Their cells are 0.4 % apart, and silicon only lacks 200, 222 and 420.
+    group = "_space_group_name_H-M_alt '{}'\n" + ATOMS
+    files = {
+        "ceria": cif("5.4117 " * 3, "90 " * 3, group.format("F m -3 m") + "Ce 0 0 0\nO .25 .25 .25\n"),
+        "silicon": cif("5.431 " * 3, "90 " * 3, group.format("F -4 3 m") + "Si1 0 0 0\nSi2 .25 .25 .25\n"),
+    }
+    for name, text in files.items():
+        (tmp_path / f"{name}.cif").write_text(text)
+    centres, areas = lines_of(cubic(5.42), "F")
+    diamond = ~np.isin(np.round((centres / centres[0]) ** 2 * 3), [4, 12, 20])
+    frames = counted(np.array([powder.mean(50, ((centres, areas * kept), 1000)) for kept in (1, diamond)]))
+    found = reduced(powder.poni, frames, {name: {"lattice": str(tmp_path / f"{name}.cif")} for name in files})
+    assert found["ceria"]["failure"].tolist() == [0, ABSENT]
+    assert found["silicon"]["failure"].tolist() == [ABSENT, 0]
+
+
 def test_cif_files_as_people_save_them(powder, tmp_path):
     two = cif("3 3 3", "90 90 90", "_space_group_IT_number 229\n", "iron") + GOLD_FILES["hall"]
     for name, text in (GOLD_FILES | {"two": two, "primitive": PRIMITIVE}).items():
@@ -170,12 +240,13 @@ def test_real_ceria_has_its_certified_cell(shared_data):
     tables = {"ceria": CERIA | {"cell": 5.3}, "iron": IRON, "lab6": {"space_group": "Pm-3m", "cell": 4.1568}}
     options = {"mask": folder / "mask.mask", "flip": "ud", "bins": 2000}
     found = reduced(folder / "calib.poni", frames.reshape(1, *frames.shape[-2:]), tables, **options)
-    # The owners' calibration is good to a tenth of a pixel, and scipy's fits of single lines show the same offset.
+    # The owners' calibration puts the single rings from 0.2 to 3e-4 off, so no cell can be nearer than their mean.
     curve = found["radial"]["radial"], found["radial"]["intensity"][0], found["radial"]["sigma"][0]
-    roots = np.sqrt([3, 4, 8, 11, 19, 24])
+    roots = np.sqrt([3, 4, 8, 11, 12, 16, 19, 20, 24, 27, 32, 35, 36, 40])
     places = 20 * np.pi * roots / 5.411651
     centres = [scipy_fit(*curve, (q - 0.5, q + 0.5), [(100, q, 0.15, 0.5)])[0][0, 1] for q in places]
     fitted = 20 * np.pi * (roots @ roots) / (roots @ centres)
-    assert found["ceria"]["a"][0] == pytest.approx(fitted, rel=5e-5)
-    assert found["ceria"]["a"][0] == pytest.approx(5.411651, rel=2e-4)
+    assert found["ceria"]["a"][0] == pytest.approx(fitted, abs=found["ceria"]["a_sigma"][0])
+    assert found["ceria"]["a_sigma"][0] < 2.5e-5 * fitted
+    assert found["ceria"]["a"][0] == pytest.approx(5.411651, rel=1e-4)
     assert found["iron"]["failure"][0] == found["lab6"]["failure"][0] == ABSENT
