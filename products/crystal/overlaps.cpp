@@ -201,7 +201,9 @@ Overlaps::Tally Overlaps::tally(const PawleyFit& fit) const {
       foreign += sums.area;
       continue;
     }
-    const PullChances chances = blend.loose ? positions_[index++].chances : PullChances{};
+    PullChances chances = blend.loose ? positions_[index++].chances : PullChances{};
+    // With no other phase in sight, only a line that gives it away has one under it.
+    if (!fit.blends.back().foreign && chances[0] + chances[1] + chances[2] < 0.5) chances = {};
     double mean = 0;
     double square = 0;
     for (std::size_t size = 0; size < chances.size(); ++size) {

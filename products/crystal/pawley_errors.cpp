@@ -75,10 +75,19 @@ PawleyFit::Estimate PawleyFit::estimate() {
   for (const Blend& blend : blends) {
     if (!blend.foreign) std::fill_n(&sums_[freedom_ * count + blend.parameter], blend.size(), 1);
   }
+  // An eta at its limit does not vary.
+  const std::size_t eta = shared_ + freedom_ + 3;
+  std::vector<double> with_eta(state_.eta[0] < 1e-9 ? count : 0);
+  if (!with_eta.empty()) {
+    with_eta[eta] = 1;
+    squares_.substitute(with_eta);
+  }
   for (std::size_t index = 0; index <= freedom_; ++index) {
     const std::span sum(&sums_[index * count], count);
     if (index < freedom_) sum[shared_ + index] = 1;
     squares_.substitute(sum);
+    const double factor = with_eta.empty() ? 0 : sum[eta] / with_eta[eta];
+    for (std::size_t number = 0; number < with_eta.size(); ++number) sum[number] -= factor * with_eta[number];
     squares_.influence(sum, std::span(influences_).subspan(index * length, length));
   }
   const auto covariance = [&](std::size_t one, std::size_t other) {
