@@ -16,6 +16,7 @@
 #include "core/errors.hpp"
 #include "core/log.hpp"
 #include "pipeline/engine_choice.hpp"
+#include "protocol/topics.hpp"
 #include "server/service.hpp"
 #include "simulate/scene_camera.hpp"
 #include "simulate/simulated_detector.hpp"
@@ -134,6 +135,29 @@ class DemoBeam {
   std::future<std::uint64_t> sent_;
 };
 
+/// The newest cells of the two phases, in words.
+class DemoCells {
+ public:
+  explicit DemoCells(const std::string& endpoint)
+      : subscriber_(endpoint, {.topics = {live_topic("ceria"), live_topic("iron")}}) {}
+
+  std::string text() {
+    for (const Received& received : subscriber_.receive_newest(std::chrono::milliseconds(0))) {
+      const auto* cells = std::get_if<Patterns>(&received.message.body);
+      const Array* lengths = cells == nullptr ? nullptr : find_array(*cells, "a");
+      if (lengths == nullptr || frame_count(*cells) == 0) continue;
+      const double length = values_of(*lengths, frame_count(*cells) - 1).front();
+      (cells->name == "iron" ? iron_ : ceria_) = std::isnan(length) ? "absent" : fmt::format("a = {:.4f} Å", length);
+    }
+    return fmt::format("CeO2 {}  iron {}", ceria_, iron_);
+  }
+
+ private:
+  Subscriber subscriber_;
+  std::string ceria_ = "-";
+  std::string iron_ = "-";
+};
+
 void await_demo_frames(const Service& service, std::uint64_t sent) {
   for (int tries = 0; tries < 500 && service.status().counts.received < sent; ++tries) {
     wait_for_stop({}, std::chrono::milliseconds(10));
@@ -162,9 +186,11 @@ int run_demo(const Invocation& invocation) {
   const bool drawing = watch::can_draw();
   // Routine log lines would tear the picture.
   if (drawing) log::set_level(log::Level::error);
+  DemoCells cells(service->publish_endpoint());
   watch::Watcher watcher({.endpoint = service->publish_endpoint(),
                           .format = drawing ? watch::Format::screen : watch::Format::text,
-                          .footer = addresses});
+                          .footer = addresses,
+                          .remark = [&cells] { return cells.text(); }});
   // Lets the subscription arrive before the series starts.
   wait_for_stop(stop, std::chrono::milliseconds(50));
   // A timed run is one whole series, and is given a little longer to see its end.

@@ -125,6 +125,7 @@ std::string Dashboard::waiting_line() const {
 
 Lines Dashboard::draw(Shape size) const {
   Lines lines{title_line(), counts_line(), series_line()};
+  if (options_.remark) lines.push_back(" " + styled(Style::bold, options_.remark()));
   for (const std::string& doubt : doubt_lines()) lines.push_back(" " + styled(Style::bad, doubt));
   const std::string age = age_line();
   lines.push_back(age.empty() ? "" : " " + styled(Style::warning, age));
@@ -152,6 +153,7 @@ std::string Dashboard::report_line(const Received& received) const {
                       rate_ ? fmt::format("{:.1f}", *rate_) : "-", counts.reduced, counts.rejected, counts.dropped,
                       counts.missing);
   if (const std::string peak = view_.peak(); !peak.empty() && age_line().empty()) text += "  highest at " + peak;
+  if (options_.remark) text += "  " + options_.remark();
   return text + "\n";
 }
 

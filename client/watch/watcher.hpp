@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <stop_token>
@@ -29,6 +30,8 @@ struct Options {
   bool logarithmic = false;
   /// Shown at the foot of the screen.
   std::string footer;
+  /// If set, gives some text to show with the counts, each time that those are shown.
+  std::function<std::string()> remark;
 };
 
 /// The first that is reached ends a run.

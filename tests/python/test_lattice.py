@@ -170,6 +170,7 @@ OPERATIONS = "".join(
 GOLD_FILES = {
     "symbol": cif(*CUBE, f"_publ_author_name 'Müller'\n_symmetry_space_group_name_H-M 'F m -3 m S'\n{ATOMS}Au1 0 0 0"),
     "number": "#(C) by nobody\r\n" + cif(*CUBE, "_space_group_IT_number 225\n_space_group_IT_number 225\n"),
+    "unquoted": cif(*CUBE, "_chemical_name_common fine gold\n_symmetry_space_group_name_H-M  F m -3 m # 225\n"),
     "hall": cif(*CUBE, "_symmetry_space_group_name_Hall '-F 4 2 3'\n"),
     "operations": cif(*CUBE, f"_space_group_name_H-M_alt ?\nloop_\n_symmetry_equiv_pos_as_xyz\n{OPERATIONS}"),
     "blocks": "data_global\n_journal_year 2001\n" + cif(*CUBE, "_space_group_name_H-M_alt 'Fm-3m'\n"),

@@ -227,6 +227,7 @@ def test_the_demo_avoids_ports_in_use_shows_a_growing_cell_and_ends_on_interrupt
         while len(cells) < 24:
             cells.extend(decode(subscriber.recv_multipart())["a"])
         assert 5.41 < min(cells) < max(cells) - 0.004 < 5.465
+        assert any("CeO2 a = 5.4" in process.stdout.readline() for _ in range(30))
         process.send_signal(signal.SIGINT)
         output, log = process.communicate(timeout=PATIENCE)
     assert (process.returncode, "0 rejected, 0 dropped" in output) == (0, True), log
