@@ -26,7 +26,8 @@ Departure middle_of_blend(std::span<const PawleyFit::Peak> lines, const Strain& 
 
 /// In a cell that all but has a higher symmetry, the blends are only a little wider than single lines. That tells how
 /// far it is from that symmetry only by its square, and not in which direction.
-Covariance doubt_of_splitting(const PawleyFit& fit, const Overlaps& overlaps, std::size_t freedom) {
+Covariance doubt_of_splitting(const Covariance& of_fit, const PawleyFit& fit, const Overlaps& overlaps,
+                              std::size_t freedom) {
   // The lines about the middles of their blends, those middles, and the square of the sigmas by which blends are wide.
   std::vector<Departure> parts;
   std::vector<Departure> middles;
@@ -67,18 +68,21 @@ Covariance doubt_of_splitting(const PawleyFit& fit, const Overlaps& overlaps, st
   if (!(after < 0.2 * before)) return {};
   double resolved = 0;
   for (const Departure& middle : middles) resolved += std::pow(dot(middle.slope, closing), 2) / middle.variance;
-  const auto unless = [](double evidence) { return 1 / (1 + evidence * evidence / 50); };
-  Covariance doubt{};
-  // If there is only one way to open them, the starting cell gives its sign.
+  if (resolved > 25) return {};
+  // As shares of the square of `closing`: what the fit allows for already, and what the middles leave open.
   const double length = dot(closing, closing);
+  double allowed = 0;
+  for (std::size_t row = 0; row < freedom; ++row)
+    allowed += closing[row] * dot(of_fit[row], closing) / (length * length);
+  const double open = 1 / (1 + resolved);
+  Covariance doubt{};
   if (openness * length < 1.5 * closed) {
-    add_outer_product(unless(widened + resolved), closing, doubt);
+    // There is only one way to open the blends, and the starting cell gives its sign.
+    add_outer_product(std::max(open / (1 + widened * widened / 50) - allowed, 0.0), closing, doubt);
     return doubt;
   }
-  for (const Departure& part : parts) {
-    add_outer_product(unless(resolved / static_cast<double>(middles.size())) * length * length / closed, part.slope,
-                      doubt);
-  }
+  const double factor = std::max(open - allowed, 0.0) * length * length / closed;
+  for (const Departure& part : parts) add_outer_product(factor, part.slope, doubt);
   return doubt;
 }
 
@@ -106,7 +110,7 @@ Covariance whole_covariance(const Covariance& of_fit, const PawleyFit& fit, cons
   factor *= 1 + overlaps.cover() * idle / (idle + 0.008);
   // A scatter that is judged from a few lines may well be larger.
   if (overlaps.consensus().scatter() > 0) factor *= 1 + 1.5 / static_cast<double>(lines - freedom);
-  Covariance whole = freedom > 1 ? doubt_of_splitting(fit, overlaps, freedom) : Covariance{};
+  Covariance whole = freedom > 1 ? doubt_of_splitting(of_fit, fit, overlaps, freedom) : Covariance{};
   for (std::size_t row = 0; row < freedom; ++row) {
     for (std::size_t column = 0; column < freedom; ++column) {
       whole[row][column] += factor * of_fit[row][column] + overlaps.consensus().indecision()[row][column];

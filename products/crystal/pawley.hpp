@@ -133,12 +133,17 @@ class PawleyFit {
   void lay_out(bool areas_only);
   void renew_tails();
   void evaluate();
-  [[nodiscard]] double weigh_residuals();
-  double state_expectations();
   void fill_columns();
   void fill_columns_of(const Blend& blend);
+
+  // In pawley_steps.cpp.
+
+  [[nodiscard]] double weigh_residuals();
+  double state_expectations();
   double keep_etas_possible();
   double take_step(double share);
+  bool shorten_step(double limit);
+  [[nodiscard]] double strain_step() const;
 
   fitting::Points* points_ = nullptr;
   std::size_t freedom_ = 0;

@@ -91,6 +91,24 @@ double PawleyFit::keep_etas_possible() {
   return loss;
 }
 
+/// Takes as much of the step as leaves the sum of squares below the limit. False if that is none of it.
+bool PawleyFit::shorten_step(double limit) {
+  for (const double share : {1.0 / 3, 1.0 / 9, 1.0 / 27, 1.0 / 81}) {
+    if (take_step(share) <= limit) return true;
+  }
+  take_step(0);
+  return false;
+}
+
+/// The square of how far the step moves the strain, in its sigmas.
+double PawleyFit::strain_step() const {
+  double square = 0;
+  for (std::size_t number = shared_; number < shared_ + freedom_; ++number) {
+    square += step_[number] * step_[number] * squares_.pivot(number) / unit();
+  }
+  return square;
+}
+
 bool PawleyFit::fit_areas() {
   if (blends.empty()) return false;
   lay_out(true);
@@ -125,28 +143,20 @@ PawleyFit::Progress PawleyFit::refine(double tolerance) {
     peaks_before_ = peaks_;
     blends_before_ = blends;
     const double variance = sharing_ * std::max((sum - gain) / static_cast<double>(points_->present), noise * noise);
-    // In variances of the strain. Other phases' peaks may go on creeping when it has long been still.
-    double shift = 0;
-    for (std::size_t number = shared_; number < shared_ + freedom_; ++number) {
-      shift += step_[number] * step_[number] * squares_.pivot(number) / unit();
-    }
+    // Other phases' peaks may go on creeping when the strain has long been still.
+    const double shift = strain_step();
     // Gains fall by about the same factor from step to step.
     const double next_gain = steps == 0 ? gain : gain * std::clamp(gain / last_gain, 0.003, 1.0);
     const bool done = next_gain < tolerance * variance || (steps > 0 && shift < 0.05 && gain < 0.02 * sum);
     last_gain = gain;
-    double share = 1;
-    double reached = take_step(share);
+    const double reached = take_step(1);
     // Where a step gains what was foreseen, the model is as good as linear.
     if (std::abs(reached - (sum - gain)) < tolerance * variance) return converged;
-    while (!(reached <= sum + 0.1 * variance)) {
-      share /= 3;
-      reached = take_step(share < 0.01 ? 0 : share);
-      if (share < 0.01) return shift < 4 ? converged : unfinished;
-    }
-    if (done && (share == 1 || steps > 1)) return converged;
-    if (steps + 1 == most_steps && shift < 1) return converged;
+    const bool falls = reached <= sum + 0.1 * variance;
+    if (!falls && !shorten_step(sum + 0.1 * variance)) return shift < 4 ? converged : unfinished;
+    if (done && (falls || steps > 1)) return converged;
   }
-  return unfinished;
+  return strain_step() < 1 ? converged : unfinished;
 }
 
 }  // namespace ringstream::crystal

@@ -20,7 +20,7 @@ void PeakSearch::search(const fitting::Points& points) {
     for (std::size_t point = 1; point + 1 < points.size; ++point) {
       point = find_response(response_.data(), response_variance_.data(), limit, point, points.size);
       if (point == points.size) break;
-      // In bins that are far finer than pixels, the steps between pixels would pass for peaks.
+      // Nothing narrower than a pixel is a peak.
       const std::size_t at_lag = (box - 1) * points.x.size() + point;
       if (at_lag < points.correlation.size() && points.correlation[at_lag] > (box == 1 ? 0.5 : 0.1)) continue;
       std::size_t first = point;

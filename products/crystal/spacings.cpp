@@ -23,7 +23,8 @@ std::vector<double> shifts_of_split_bins(const BinWeights& bins, std::span<const
   for (std::size_t bin = 1; bin + 1 < centres.size(); ++bin) {
     // The mean share that it has of a pixel tells how many bins one spans.
     const double share = bins.variance[bin] / bins.pixels[bin];
-    if (!(share > 0 && share < 0.98 && bins.weight[bin] > 0)) continue;
+    const bool is_split = share > 0 && share < 0.98 && bins.weight[bin] > 0;
+    if (!is_split) continue;
     const double span = share > 2.0 / 3 ? 3 * (1 - share) : (1 + std::sqrt(1 - 4 * share / 3)) / (2 * share);
     const double slope = (density(bin + 1) - density(bin - 1)) / (2 * density(bin));
     shifts[bin] = std::clamp((span * span + 1) / 12 * slope, -0.3, 0.3);

@@ -67,6 +67,11 @@ def test_sigmas_hold_the_truth_beside_a_stronger_phase(powder):
     assert pull.max() < 5
 
 
+def test_bins_that_are_far_finer_than_pixels_give_the_cell(powder):
+    frames = counted(powder.mean(50, (lines_of(cubic(5.3), "F"), 1000), width=0.5), 10)
+    assert_is_cell(reduced(powder.poni, frames, {"cell": CERIA}, bins=2000)["cell"], cubic(5.3))
+
+
 def test_a_tetragonal_cell_that_has_become_cubic_is_not_split(powder):
     symbol, start, _ = SYSTEMS["nearly_cubic"]
     frames = counted(powder.mean(20, (lines_of(cubic(4.01)), 400)), 8)
