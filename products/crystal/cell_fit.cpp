@@ -36,7 +36,7 @@ FittedCell CellFitter::fit(const Phase& phase, double max_strain, const fitting:
   const std::span<const Line> lines = lines_within(phase, points.x.front(), points.x[points.size - 1], max_strain);
   if (lines.size() <= phase.freedom()) return {.failure = Failure::no_data};
   // In bins that are far finer than pixels, the steps between pixels would pass for peaks.
-  const auto bins_in_pixel = std::min(static_cast<std::size_t>(shared_variance(points) / 1.1), points.present / 40);
+  const auto bins_in_pixel = std::min(static_cast<std::size_t>(shared_variance(points) / 1.5), points.present / 40);
   if (bins_in_pixel > 1) join_points(points, bins_in_pixel, points.size, coarse_);
   const fitting::Points& searched = bins_in_pixel > 1 && coarse_.present >= 20 ? coarse_ : points;
   search_.search(searched);

@@ -7,7 +7,7 @@ namespace ringstream::crystal {
 namespace {
 
 /// The log of the odds from which a way is worth a fit, which may raise them.
-constexpr double promising_odds = 3.5;
+constexpr double promising_odds = 2.5;
 /// By how much the log of a way's odds may be below the best one's, for a fit to decide between them.
 constexpr double rival_odds = 6;
 
