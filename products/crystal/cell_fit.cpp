@@ -35,17 +35,13 @@ FittedCell CellFitter::fit(const Phase& phase, double max_strain, const fitting:
   if (points.present < 20) return {.failure = Failure::no_data};
   const std::span<const Line> lines = lines_within(phase, points.x.front(), points.x[points.size - 1], max_strain);
   if (lines.size() <= phase.freedom()) return {.failure = Failure::no_data};
-  // In bins that are far finer than pixels, the steps between pixels would pass for peaks.
-  const auto bins_in_pixel = std::min(static_cast<std::size_t>(shared_variance(points) / 1.5), points.present / 40);
-  if (bins_in_pixel > 1) join_points(points, bins_in_pixel, points.size, coarse_);
-  const fitting::Points& searched = bins_in_pixel > 1 && coarse_.present >= 20 ? coarse_ : points;
-  search_.search(searched);
+  search_.search(points);
   const Indexer::Task task{
-      .phase = phase, .lines = lines, .max_strain = max_strain, .points = searched, .search = search_};
+      .phase = phase, .lines = lines, .max_strain = max_strain, .points = points, .search = search_};
   const Failure failure = indexer_.index(task);
   if (failure != Failure::none) return {.failure = failure};
 
-  const double width = choose_points(task, points);
+  const double width = choose_points(task);
   if (points_.present < 12) return {.failure = Failure::no_data};
   list_starts(task, width);
   trials_.clear();
@@ -85,7 +81,7 @@ FittedCell CellFitter::decide(const Indexer::Task& task) {
 }
 
 /// Returns the width of the phase's lines.
-double CellFitter::choose_points(const Indexer::Task& task, const fitting::Points& points) {
+double CellFitter::choose_points(const Indexer::Task& task) {
   const Indexer::Way& way = indexer_.ways().front();
   const std::span<const SeenPeak> peaks = search_.peaks();
   numbers_.clear();
@@ -94,7 +90,7 @@ double CellFitter::choose_points(const Indexer::Task& task, const fitting::Point
   for (std::size_t index = 0; index < peaks.size(); ++index) {
     const SeenPeak& peak = peaks[index];
     const double pitch = pitch_at(task.points, peak.position);
-    if (peak.significance > 10) fewest_points = std::min(fewest_points, peak.width / pitch_at(points, peak.position));
+    if (peak.significance > 10) fewest_points = std::min(fewest_points, peak.width / pitch);
     if (!way.takes(index)) continue;
     numbers_.push_back(std::sqrt(std::max(peak.width * peak.width - 0.5 * pitch * pitch, 0.5 * pitch * pitch)));
     last_own = peak.position;
@@ -106,19 +102,19 @@ double CellFitter::choose_points(const Indexer::Task& task, const fitting::Point
   // Where lines are as dense as they are wide, they tell nothing more.
   constexpr std::size_t crowd = 12;
   const std::span<const Line> lines = task.lines;
-  std::size_t end = points.size;
+  std::size_t end = task.points.size;
   for (std::size_t line = crowd; line < lines.size(); ++line) {
     const bool crowded = lines[line].start - lines[line - crowd].start < 0.6 * crowd * width;
     const bool enough = line >= 10 * task.phase.freedom() && crowded;
     if (line < most_fitted_lines && !enough) continue;
     const double last = std::min(last_own, lines.back().start) + 2 * width;
-    end = std::max<std::size_t>(point_at(points, std::max(lines[line].position(way.strain), last)), 20);
+    end = std::max<std::size_t>(point_at(task.points, std::max(lines[line].position(way.strain), last)), 20);
     break;
   }
   // Three or four points across a peak tell as much as more would.
-  const double widest_pitch = std::max(pitch_at(points, last_own), pitch_at(points, lines.front().start));
+  const double widest_pitch = std::max(pitch_at(task.points, last_own), pitch_at(task.points, lines.front().start));
   const double factor = std::min({fewest_points / 3.5, width / (3.5 * widest_pitch), static_cast<double>(end) / 40});
-  join_points(points, std::max<std::size_t>(static_cast<std::size_t>(factor), 1), end, points_);
+  join_points(task.points, std::max<std::size_t>(static_cast<std::size_t>(factor), 1), end, points_);
   return width;
 }
 

@@ -46,7 +46,7 @@ class CellFitter {
     double deviance = HUGE_VAL;
   };
 
-  double choose_points(const Indexer::Task& task, const fitting::Points& points);
+  double choose_points(const Indexer::Task& task);
   void list_starts(const Indexer::Task& task, double width);
   Trial try_start(const Indexer::Task& task, const Indexer::Way& way, double width);
   bool start_at(const Indexer::Task& task, const Indexer::Way& way, double width);
@@ -57,8 +57,8 @@ class CellFitter {
 
   PeakSearch search_;
   Indexer indexer_;
-  /// Those that are searched, if they had to be joined for that, and those that are fitted.
-  fitting::Points coarse_, points_;
+  /// Those that are fitted.
+  fitting::Points points_;
   PawleyFit pawley_;
   Overlaps overlaps_;
   Scatter scatter_;

@@ -13,9 +13,13 @@ void PeakSearch::search(const fitting::Points& points) {
   constexpr double least_significance = 4;
   peaks_.clear();
   accumulate(points);
-  for (std::size_t box = 1; box == 1 || 12 * box < points.size; box = 2 * box + (box == 1 || box > 8 ? 1 : -1)) {
+  // In bins that are finer than pixels, smaller boxes would take the steps between pixels for peaks.
+  const auto smallest = std::clamp<std::size_t>(static_cast<std::size_t>(shared_variance(points)), 1, points.size / 12);
+  for (std::size_t box = smallest; box == smallest || 12 * box < points.size; box = 2 * box + (box == 1 || box > 8 ? 1
+                                                                                               : box == 2          ? 0
+                                                                                                          : -1)) {
     filter(box);
-    if (box == 1) find_noise(points);
+    if (box == smallest) find_noise(points);
     const double limit = least_significance * least_significance * noise_ * noise_;
     for (std::size_t point = 1; point + 1 < points.size; ++point) {
       point = find_response(response_.data(), response_variance_.data(), limit, point, points.size);
@@ -130,7 +134,8 @@ void PeakSearch::take_run(const fitting::Points& points, std::size_t box, std::s
   const double variance = std::max(length * length - size * size, length * length / 4) / 4;
   const double smeared = variance + 0.34 * size * size;
   const double pitch = (points.x[top + 1] - points.x[top - 1]) / 2;
-  SeenPeak peak{.position = moment / sum,
+  // A box of an even size has its middle between two points.
+  SeenPeak peak{.position = moment / sum - (box % 2 == 0 ? pitch / 2 : 0),
                 .width = 2.355 * std::sqrt(variance) * pitch,
                 .area = response_[top] * pitch * 5 * smeared * std::sqrt(smeared) / (size * size * size),
                 .significance = response_[top] / (noise_ * std::sqrt(response_variance_[top]))};
