@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "gpu/dense_matrix.hpp"
 #include "gpu/plain_view.hpp"
 #include "reduce/engine/allocate_result.hpp"
 
@@ -109,7 +110,7 @@ BatchReducer::BatchReducer(Device& device, const Stream& stream, FrameFeeder& fe
       outputs_(device.ordinal, Memory::device),
       statistics_(device.ordinal, Memory::device),
       unexplained_(device.ordinal, Memory::device),
-      sort_scratch_(device.ordinal, Memory::device) {}
+      binned_(device.ordinal, Memory::device) {}
 
 BatchResult BatchReducer::reduce(const std::shared_ptr<const Plan>& plan, const Batch& batch, Memory where) {
   const ValidValues valid = valid_values(batch);
@@ -187,7 +188,8 @@ void BatchReducer::run_pass(const Job& job, const DeviceFrames& frames, std::siz
     if (const auto* fused = std::get_if<DeviceMatrix>(&job.on_card.integrations[index])) {
       finish_bins(*fused, sums, frames.count, lowest_count(job.valid), rows.outputs(), stream_.get());
     } else {
-      integrate_dense(integration, std::get<DenseMatrix>(job.on_card.integrations[index]), plain, rows.outputs());
+      integrate_dense(integration, std::get<DenseMatrix>(job.on_card.integrations[index]), plain, rows.outputs(),
+                      binned_, stream_);
     }
     rows.download(stream_);
   }
@@ -205,19 +207,6 @@ DeviceSums BatchReducer::zeroed_sums(const DevicePlan& plan, std::uint32_t frame
           .rare = rare,
           .has_rare = reinterpret_cast<std::uint8_t*>(rare + count),
           .accumulators = plan.accumulators};
-}
-
-void BatchReducer::integrate_dense(const Integration& integration, const DenseMatrix& matrix, const PlainFrames& plain,
-                                   const BinOutputs& outputs) {
-  if (integration.linear()) {
-    sum_float_frames(plain, matrix, outputs, stream_.get());
-  } else if (const auto* quantiles = std::get_if<Quantiles>(&integration.statistic)) {
-    const Buffer scratch = sort_scratch_.reserve(quantile_scratch_bytes(matrix));
-    quantiles_of_frames(plain, matrix, *quantiles, outputs, scratch.bytes(), stream_.get());
-  } else {
-    const auto* clip = std::get_if<SigmaClip>(&integration.statistic);
-    clip_frames(plain, matrix, clip != nullptr ? *clip : SigmaClip{.iterations = 0}, outputs, stream_.get());
-  }
 }
 
 }  // namespace ringstream::gpu

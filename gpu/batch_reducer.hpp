@@ -28,8 +28,6 @@ class BatchReducer {
 
   void run_pass(const Job& job, const DeviceFrames& frames, std::size_t first);
   DeviceSums zeroed_sums(const DevicePlan& plan, std::uint32_t frames);
-  void integrate_dense(const Integration& integration, const DenseMatrix& matrix, const PlainFrames& plain,
-                       const BinOutputs& outputs);
 
   Device& device_;
   const Stream& stream_;
@@ -42,7 +40,7 @@ class BatchReducer {
   Workspace outputs_;
   Workspace statistics_;
   Workspace unexplained_;
-  Workspace sort_scratch_;
+  Workspace binned_;
 };
 
 }  // namespace ringstream::gpu

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "core/errors.hpp"
+#include "gpu/dense_matrix.hpp"
 #include "gpu/memory.hpp"
 #include "gpu/pixel_table.hpp"
 #include "gpu/run_schedule.hpp"
@@ -84,18 +85,6 @@ DeviceMatrix upload_fused(const Integration& integration, const TiledMatrix& til
           .extrema = integration.extrema};
 }
 
-DenseMatrix upload_dense(const Integration& integration, const Plan& plan, PlanUploader& uploader) {
-  const BinMajorMatrix rows = by_bin(*integration.matrix, plan);
-  return {.first = uploader.upload(rows.first),
-          .pixel = uploader.upload(rows.pixel),
-          .weight = uploader.upload(rows.weight),
-          .normalization = uploader.upload(integration.normalization),
-          .dark = uploader.upload(integration.dark),
-          .bins = static_cast<std::uint32_t>(integration.matrix->bins),
-          .entries = static_cast<std::uint32_t>(rows.pixel.size()),
-          .errors = integration.errors};
-}
-
 }  // namespace
 
 DevicePlan::DevicePlan(const Plan& plan, std::optional<DataType> type, int ordinal, ThreadPool& pool) {
@@ -115,7 +104,8 @@ DevicePlan::DevicePlan(const Plan& plan, std::optional<DataType> type, int ordin
       tiled[index] = tile_matrix(integration, plan.mask, {layout.pixels(), longest_scheduled_run}, pool);
       integrations[index] = upload_fused(integration, tiled[index], layout, uploader, pool);
     } else {
-      integrations[index] = upload_dense(integration, plan, uploader);
+      integrations[index] =
+          upload_dense_matrix(integration, plan, pool, [&](Bytes bytes) { return uploader.upload(bytes); });
     }
   });
 

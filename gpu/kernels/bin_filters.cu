@@ -1,184 +1,244 @@
-// One warp for each bin of each frame. Frames are innermost in the grid, so that they share the matrix in the cache.
+// Sigma clipping and azimuthal errors.
+//
+// The rounds of clipping only decide which pixels stay. They run in float32 with a bound on their error, and are
+// repeated in pairs of floats for the few bins that have a pixel too near the cut to tell. What stays is then summed
+// once, in pairs. Only a bin whose numbers are beyond float32's range takes float64.
 
+#include "gpu/kernels/float_pair.cuh"
 #include "gpu/kernels/samples.cuh"
-#include "gpu/kernels/warp.cuh"
 
 namespace ringstream::gpu {
 namespace {
 
-constexpr std::uint32_t warps_per_block = 4;
+/// The values that survive all rounds so far. Keeping the bounds saves keeping a flag for each sample.
+struct Cut {
+  FloatPair low{-INFINITY};
+  FloatPair high{INFINITY};
 
-struct BinTask {
-  std::uint32_t frame;
-  std::uint32_t first = 0;
-  std::uint32_t end = 0;
-  std::size_t output;
-  bool exists;
+  /// False for a flagged pixel. It multiplies the bounds, which is exact where dividing the signal is not.
+  template <typename Number>
+  __device__ bool admits(const Sample& sample) const {
+    constexpr bool quickly = std::is_same_v<Number, float>;
+    const float signal = quickly || sample.normalization > 0 ? sample.signal : -sample.signal;
+    const auto above = [&, factor = fabsf(sample.normalization)](FloatPair bound) {
+      const float rest = fmaf(-bound.high, factor, signal);
+      return quickly ? rest : fmaf(-bound.low, factor, rest);
+    };
+    const bool is_above_low = above(low) >= 0;
+    const bool is_below_high = above(high) <= 0;
+    return is_above_low & is_below_high;
+  }
 
-  __device__ BinTask(const PlainFrames& plain, const DenseMatrix& matrix) {
-    const std::size_t task = std::size_t{blockIdx.x} * warps_per_block + warp_index();
-    const std::size_t bin = task / plain.frames.count;
-    frame = task % plain.frames.count;
-    output = std::size_t{frame} * matrix.bins + bin;
-    exists = bin < matrix.bins && plain.frames.declined[frame] == 0;
-    if (!exists) return;
-    first = matrix.first[bin];
-    end = matrix.first[bin + 1];
+  /// Returns whether a bound moved. NaN moves none.
+  __device__ bool narrow(FloatPair new_low, FloatPair new_high) {
+    const auto less = [](FloatPair left, FloatPair right) {
+      return left.high < right.high || (left.high == right.high && left.low < right.low);
+    };
+    const bool raised = less(low, new_low);
+    const bool lowered = less(new_high, high);
+    if (raised) low = new_low;
+    if (lowered) high = new_high;
+    return raised || lowered;
   }
 };
 
-std::uint32_t blocks_for(const PlainFrames& plain, const DenseMatrix& matrix) {
-  return (std::size_t{plain.frames.count} * matrix.bins + warps_per_block - 1) / warps_per_block;
-}
-
-__global__ void sum_floats(const __grid_constant__ PlainFrames plain, const __grid_constant__ DenseMatrix matrix,
-                           const BinOutputs outputs) {
-  const BinTask task(plain, matrix);
-  if (!task.exists) return;
-  const PlainFrame frame(plain, task.frame);
-  BinSums sums;
-  double negated_minimum = -INFINITY;
-  double maximum = -INFINITY;
-#pragma unroll 4
-  for (std::uint32_t entry = task.first + lane_index(); entry < task.end; entry += warp_lanes) {
-    const std::uint32_t pixel = __ldg(matrix.pixel + entry);
-    const double count = frame.count_at(pixel);
-    if (isnan(count)) continue;
-    const double weight = __ldg(matrix.weight + entry);
-    sums.signal += weight * (count - (matrix.dark != nullptr ? __ldg(matrix.dark + pixel) : 0.0F));
-    sums.normalization += weight * (matrix.normalization != nullptr ? __ldg(matrix.normalization + pixel) : 1.0F);
-    sums.variance += weight * weight * variance_of_count(static_cast<float>(count), matrix.errors);
-    negated_minimum = fmax(negated_minimum, -count);
-    maximum = fmax(maximum, count);
-  }
-  sums = {warp_sum(sums.signal), warp_sum(sums.normalization), warp_sum(sums.variance)};
-  negated_minimum = warp_max(negated_minimum);
-  maximum = warp_max(maximum);
-  if (lane_index() != 0) return;
-  outputs.store(task.output, sums);
-  if (outputs.minimum == nullptr) return;
-  outputs.minimum[task.output] = isinf(maximum) ? NAN : -negated_minimum;
-  outputs.maximum[task.output] = isinf(maximum) ? NAN : maximum;
-}
-
-/// What survives all rounds of clipping so far. Keeping the bounds saves keeping a flag for each sample.
-struct Survivors {
-  double low = -INFINITY;
-  double high = INFINITY;
-
-  __device__ bool include(const Sample& sample) const {
-    if (isnan(sample.signal)) return false;
-    if (isinf(low) && isinf(high)) return true;
-    const double value = BinMoments::value_of(sample);
-    return !(value < low || value > high);
-  }
-};
-
+/// `BinMoments` of the samples that a cut admits.
+template <typename Number>
 struct Survey {
-  BinMoments moments;
-  std::uint32_t samples = 0;
+  Number signal{};
+  Number normalization{};
+  Number variance{};
+  /// These two only for a round of clipping.
+  Number squared_normalization{};
+  Number count{};
+  /// Only in float: the extremes of the values, to a few units in the last place.
+  float least = INFINITY;
+  float greatest = -INFINITY;
+  /// Only in pairs: the sums of the terms without their signs.
+  float signal_size = 0;
+  float share_size = 0;
+
+  __device__ bool is_in_range() const { return suits_floats(signal_size) && suits_floats(share_size); }
+
+  __device__ BinMoments moments() const {
+    return {static_cast<double>(signal), static_cast<double>(normalization), static_cast<double>(variance),
+            static_cast<double>(squared_normalization), static_cast<double>(count)};
+  }
 };
 
-/// Each lane takes this many neighbouring samples, so that one scan serves them all.
-constexpr std::uint32_t lane_samples = 4;
+/// What a group's samples add to the signal and the normalization.
+template <typename Number>
+struct GroupTerms {
+  Number signals[group_entries];
+  Number shares[group_entries];
 
-/// The scatter is measured from the running mean, so a lane first learns the sums of all samples before its own.
-class RunningScatter {
- public:
-  __device__ void add(const Sample (&samples)[lane_samples], const bool (&kept)[lane_samples]) {
-    BinMoments own;
-    for (std::uint32_t index = 0; index < lane_samples; ++index) {
-      if (kept[index]) own.add(samples[index]);
-    }
-    const std::uint32_t filled = __ballot_sync(all_lanes, own.squared_normalization != 0);
-    const bool follows_others = started_ || (filled & ((1U << lane_index()) - 1)) != 0;
-    BinMoments running{.signal = advance(signal_, own.signal),
-                       .normalization = advance(normalization_, own.normalization),
-                       .squared_normalization = follows_others ? 1.0 : 0.0};
-    started_ = started_ || filled != 0;
-    for (std::uint32_t index = 0; index < lane_samples; ++index) {
-      if (kept[index]) running.add_scatter(samples[index]);
-    }
-    variance_ += running.variance;
+  __device__ static Number sum(const Number (&terms)[group_entries]) {
+    Number total = terms[0];
+#pragma unroll
+    for (std::uint32_t index = 1; index < group_entries; ++index) total += terms[index];
+    return total;
   }
 
-  __device__ double lane_variance() const { return variance_; }
-
- private:
-  /// Returns the sum before this lane's, and adds all lanes' to `total`.
-  __device__ static double advance(double& total, double own) {
-    const double inclusive = warp_inclusive_sum(own);
-    const double below = __shfl_up_sync(all_lanes, inclusive, 1);
-    const double before = lane_index() == 0 ? total : total + below;
-    total += __shfl_sync(all_lanes, inclusive, warp_lanes - 1);
-    return before;
+  /// As `BinMoments::add_scatter`. The scatter is measured from the running mean, so a lane first learns the sums of
+  /// all samples before its own. The signal and the normalization in `survey` are then the whole warp's.
+  __device__ void add_scatter(Survey<Number>& survey) const {
+    Number signal = advance_total(survey.signal, sum(signals));
+    Number normalization = advance_total(survey.normalization, sum(shares));
+#pragma unroll
+    for (std::uint32_t index = 0; index < group_entries; ++index) {
+      // Over the normalization before or after the sample, this is its share times its distance from the mean there.
+      const Number excess = tidied(multiply_add(signals[index], normalization, -(shares[index] * signal)));
+      const Number from_mean_before = ratio(excess, normalization);
+      signal += signals[index];
+      normalization += shares[index];
+      survey.variance = multiply_add(from_mean_before, ratio(excess, normalization), survey.variance);
+    }
   }
 
-  double signal_ = 0;
-  double normalization_ = 0;
-  double variance_ = 0;
-  bool started_ = false;
+  /// As `BinMoments::add`.
+  __device__ void add(Survey<Number>& survey, const SampleGroup& samples) const {
+    survey.signal = tidied(survey.signal + sum(signals));
+    survey.normalization = tidied(survey.normalization + sum(shares));
+#pragma unroll
+    for (const Sample& sample : samples) {
+      survey.variance += product<Number>(sample.weight, sample.weight != 0 ? sample.variance : 0) * sample.weight;
+    }
+  }
 };
 
-__device__ __noinline__ Survey survey_bin(const PlainFrame& frame, const DenseMatrix& matrix, const BinTask& task,
-                                          Survivors survivors, bool from_scatter) {
-  Survey own;
-  RunningScatter scatter;
-  for (std::uint32_t first = task.first; first < task.end; first += warp_lanes * lane_samples) {
-    Sample samples[lane_samples];
-    bool kept[lane_samples];
-    for (std::uint32_t index = 0; index < lane_samples; ++index) {
-      samples[index] = sample_of(frame, matrix, min(first + lane_index() * lane_samples + index, task.end - 1));
+enum class Purpose : std::uint8_t { round, result };
+
+template <typename Number, Purpose For, typename Count>
+__device__ Survey<Number> survey_bin(const BinSamples<Count>& bin, const Cut& cut, bool from_scatter) {
+  constexpr bool in_floats = std::is_same_v<Number, float>;
+  constexpr bool in_pairs = std::is_same_v<Number, FloatPair>;
+  Survey<Number> own;
+  bin.for_each_group([&](SampleGroup& samples, std::uint32_t /*entry*/) {
+    GroupTerms<Number> terms;
+#pragma unroll
+    for (std::uint32_t index = 0; index < group_entries; ++index) {
+      Sample& sample = samples[index];
+      const bool stays = cut.admits<Number>(sample);
+      if constexpr (in_floats) {
+        const float value = sample.signal * reciprocal(sample.normalization);
+        if (stays) own.least = fminf(own.least, value);
+        if (stays) own.greatest = fmaxf(own.greatest, value);
+      }
+      if (!stays) sample.weight = sample.signal = 0;
+      terms.signals[index] = product<Number>(sample.weight, sample.signal);
+      terms.shares[index] = product<Number>(sample.weight, sample.normalization);
+      if constexpr (For == Purpose::round) {
+        own.squared_normalization = multiply_add(terms.shares[index], terms.shares[index], own.squared_normalization);
+        own.count += sample.weight;
+      }
+      if constexpr (in_pairs) {
+        own.signal_size += fabsf(terms.signals[index].high);
+        own.share_size += fabsf(terms.shares[index].high);
+      }
     }
-    for (std::uint32_t index = 0; index < lane_samples; ++index) {
-      kept[index] = first + lane_index() * lane_samples + index < task.end && survivors.include(samples[index]);
-      if (!kept[index]) continue;
-      own.moments.add(samples[index]);
-      ++own.samples;
-    }
-    if (from_scatter) scatter.add(samples, kept);
+    from_scatter ? terms.add_scatter(own) : terms.add(own, samples);
+    own.variance = tidied(own.variance);
+    own.squared_normalization = tidied(own.squared_normalization);
+    own.count = tidied(own.count);
+  });
+
+  Survey<Number> all{.signal = from_scatter ? own.signal : sum_of_lanes(own.signal),
+                     .normalization = from_scatter ? own.normalization : sum_of_lanes(own.normalization),
+                     .variance = sum_of_lanes(own.variance)};
+  if constexpr (For == Purpose::round) {
+    all.squared_normalization = sum_of_lanes(own.squared_normalization);
+    all.count = sum_of_lanes(own.count);
   }
-  return {{.signal = warp_sum(own.moments.signal),
-           .normalization = warp_sum(own.moments.normalization),
-           .variance = warp_sum(from_scatter ? scatter.lane_variance() : own.moments.variance),
-           .squared_normalization = warp_sum(own.moments.squared_normalization),
-           .count = warp_sum(own.moments.count)},
-          warp_sum(own.samples)};
+  if constexpr (in_floats) {
+    all.least = -warp_max(-own.least);
+    all.greatest = warp_max(own.greatest);
+  }
+  if constexpr (in_pairs) {
+    all.signal_size = warp_sum(own.signal_size);
+    all.share_size = warp_sum(own.share_size);
+  }
+  return all;
 }
 
-__global__ void clip_bins(const __grid_constant__ PlainFrames plain, const __grid_constant__ DenseMatrix matrix,
-                          const SigmaClip clip, const BinOutputs outputs) {
-  const BinTask task(plain, matrix);
-  if (!task.exists) return;
-  const PlainFrame frame(plain, task.frame);
-  const bool from_scatter = matrix.errors != ErrorModel::poisson && matrix.errors != ErrorModel::counting;
-  Survivors survivors;
-  Survey survey = survey_bin(frame, matrix, task, survivors, from_scatter);
-  for (int round = 0; round < clip.iterations && survey.moments.normalization != 0 && survey.moments.count != 0;
-       ++round) {
-    const double distance = survey.moments.clip_distance(clip.threshold);
-    survivors = {fmax(survivors.low, survey.moments.mean() - distance),
-                 fmin(survivors.high, survey.moments.mean() + distance)};
-    const std::uint32_t before = survey.samples;
-    survey = survey_bin(frame, matrix, task, survivors, from_scatter);
-    if (survey.samples == before) break;
+/// The rounds in float32, for a bin whose weights, normalizations and variances are positive. Each cut is made as wide
+/// as its error allows. If what it admits also lies within its narrowest form, it is what the exact cut admits.
+/// Returns false where that fails.
+template <typename Count>
+__device__ bool find_cut_quickly(const BinSamples<Count>& bin, const SigmaClip& clip, bool from_scatter, Cut& cut) {
+  // Twice the roundings that a term meets on its way into a sum.
+  const float rounding = 0x1p-23F * static_cast<float>(bin.size() / turn_entries + 32);
+  const auto least_threshold = static_cast<float>(clip.threshold);
+  float surely_from = -INFINITY;
+  float surely_to = INFINITY;
+  for (int round = 0;; ++round) {
+    const Survey<float> survey = survey_bin<float, Purpose::round>(bin, cut, from_scatter);
+    const auto all_stay = [&] { return survey.least >= surely_from && survey.greatest <= surely_to; };
+    if (!all_stay()) return false;
+    if (round == clip.iterations || survey.count == 0) return true;
+    const float largest = fmaxf(-survey.least, survey.greatest);
+    if (!suits_floats(survey.normalization) || !suits_floats(largest * survey.normalization)) return false;
+
+    // As in `BinMoments::clip_distance`.
+    const float threshold = fmaxf(least_threshold, sqrtf(2 * logf(fmaxf(survey.count, 3) / 2.50662827F)));
+    const float distance = threshold * sqrtf(survey.variance / survey.squared_normalization);
+    const float mean = survey.signal / survey.normalization;
+    // The mean, and each distance from a running mean, is wrong by at most `rounding` times the largest value.
+    const float error = rounding * ((1 + threshold) * largest + 2 * distance);
+    surely_from = mean - distance + error;
+    surely_to = mean + distance - error;
+    if (all_stay()) return true;
+    if (!cut.narrow({mean - distance - error}, {mean + distance + error})) return false;
   }
-  if (matrix.errors == ErrorModel::hybrid) survey = survey_bin(frame, matrix, task, survivors, false);
-  if (lane_index() == 0) outputs.store(task.output, survey.moments.sums());
+}
+
+/// Returns false if the bin's numbers are beyond the range of the `Number`.
+template <typename Number, typename Count>
+__device__ bool find_cut(const BinSamples<Count>& bin, const SigmaClip& clip, bool from_scatter, Cut& cut) {
+  cut = {};
+  for (int round = 0; round < clip.iterations; ++round) {
+    const Survey<Number> survey = survey_bin<Number, Purpose::round>(bin, cut, from_scatter);
+    if (!survey.is_in_range()) return false;
+    const BinMoments moments = survey.moments();
+    if (moments.normalization == 0 || moments.count == 0) break;
+    // A pixel on the cut stays, such as a bin's only one, so rounding must not push it out.
+    const double distance = moments.clip_distance(clip.threshold) * (1 + 0x1p-40) + fabs(moments.mean()) * 0x1p-40;
+    if (!cut.narrow(pair_of(moments.mean() - distance), pair_of(moments.mean() + distance))) break;
+  }
+  return true;
+}
+
+template <typename Count>
+__global__ __launch_bounds__(bin_threads, 5) void clip_bins(const __grid_constant__ BinnedFrames frames,
+                                                            const __grid_constant__ DenseMatrix matrix,
+                                                            const SigmaClip clip, const BinOutputs outputs) {
+  const BinTask task(frames.count);
+  if (task.bin >= matrix.bins || frames.declined[frames.first + task.frame] != 0) return;
+  const BinSamples<Count> bin(frames, matrix, task);
+
+  Cut cut;
+  if (clip.iterations > 0) {
+    const bool from_scatter = matrix.errors != ErrorModel::poisson && matrix.errors != ErrorModel::counting;
+    const bool positive =
+        matrix.negative_shares[task.bin] == 0 &&
+        (matrix.errors != ErrorModel::counting || frames.are_short() || frames.type == DataType::uint32);
+    const bool found = (positive && find_cut_quickly(bin, clip, from_scatter, cut)) ||
+                       find_cut<FloatPair>(bin, clip, from_scatter, cut);
+    if (!found) find_cut<double>(bin, clip, from_scatter, cut);
+  }
+
+  const bool azimuthal = matrix.errors == ErrorModel::azimuthal;
+  const Survey<FloatPair> survey = survey_bin<FloatPair, Purpose::result>(bin, cut, azimuthal);
+  const BinMoments moments =
+      survey.is_in_range() ? survey.moments() : survey_bin<double, Purpose::result>(bin, cut, azimuthal).moments();
+  if (lane_index() == 0) outputs.store(std::size_t{frames.first + task.frame} * matrix.bins + task.bin, moments.sums());
 }
 
 }  // namespace
 
-void sum_float_frames(const PlainFrames& plain, const DenseMatrix& matrix, const BinOutputs& outputs,
-                      cudaStream_t stream) {
-  if (matrix.bins == 0) return;
-  sum_floats<<<blocks_for(plain, matrix), warps_per_block * warp_lanes, 0, stream>>>(plain, matrix, outputs);
-}
-
-void clip_frames(const PlainFrames& plain, const DenseMatrix& matrix, SigmaClip clip, const BinOutputs& outputs,
+void clip_frames(const BinnedFrames& binned, const DenseMatrix& matrix, SigmaClip clip, const BinOutputs& outputs,
                  cudaStream_t stream) {
-  if (matrix.bins == 0) return;
-  clip_bins<<<blocks_for(plain, matrix), warps_per_block * warp_lanes, 0, stream>>>(plain, matrix, clip, outputs);
+  const auto kernel = binned.are_short() ? clip_bins<std::uint16_t> : clip_bins<float>;
+  kernel<<<blocks_for_bins(binned.count, matrix), bin_threads, 0, stream>>>(binned, matrix, clip, outputs);
 }
 
 }  // namespace ringstream::gpu

@@ -1,6 +1,7 @@
 // Kernels that visit every pixel once and need no matrix.
 
-#include "gpu/kernels/samples.cuh"
+#include "gpu/kernels/float_pair.cuh"
+#include "gpu/kernels/plain_frame.cuh"
 #include "gpu/kernels/warp.cuh"
 #include "reduce/engine/gathered_pixel.hpp"
 
@@ -9,48 +10,80 @@ namespace {
 
 constexpr std::uint32_t statistics_threads = warp_lanes * warp_lanes;
 
-__device__ FrameStatistics warp_statistics(const FrameStatistics& own) {
-  return {.total = warp_sum(own.total),
-          .maximum = warp_max(own.maximum),
-          .flagged = warp_sum(own.flagged),
-          .above_cut = warp_sum(own.above_cut)};
-}
+/// A part of a frame's statistics. Only one of the totals is used.
+struct PlainStatistics {
+  FloatSum float_total;
+  std::int64_t integer_total = 0;
+  /// -1 without a valid pixel.
+  std::int64_t greatest_rank = -1;
+  std::uint32_t flagged = 0;
+  std::uint32_t above_cut = 0;
+
+  __device__ PlainStatistics of_warp() const {
+    return {float_total.of_warp(), warp_sum(integer_total), warp_max(greatest_rank), warp_sum(flagged),
+            warp_sum(above_cut)};
+  }
+};
 
 /// One thread block a frame, so that the total has a fixed order.
 __global__ __launch_bounds__(statistics_threads) void float_statistics(const __grid_constant__ PlainFrames plain,
-                                                                       double cut, FrameStatistics* statistics) {
-  __shared__ alignas(FrameStatistics) std::byte storage[warp_lanes * sizeof(FrameStatistics)];
-  auto* const of_warps = reinterpret_cast<FrameStatistics*>(storage);
+                                                                       std::uint64_t first_above,
+                                                                       FrameStatistics* statistics) {
+  constexpr std::uint32_t pixels_at_once = 8;
+  __shared__ alignas(PlainStatistics) std::byte storage[warp_lanes * sizeof(PlainStatistics)];
+  auto* const of_warps = reinterpret_cast<PlainStatistics*>(storage);
   if (plain.frames.declined[blockIdx.x] != 0) return;
   const PlainFrame frame(plain, blockIdx.x);
-  FrameStatistics own{.maximum = -INFINITY};
-#pragma unroll 4
-  for (std::uint32_t pixel = threadIdx.x; pixel < plain.frames.pixels; pixel += statistics_threads) {
-    const double count = frame.count_at(pixel);
-    if (!frame.unmasked(pixel)) continue;
-    own.flagged += isnan(count);
-    own.above_cut += count > cut;
-    own.total += isnan(count) ? 0 : count;
-    own.maximum = fmax(own.maximum, count);
+  const bool floats = plain.valid.type == DataType::float32;
+  PlainStatistics own;
+  for (std::uint32_t first = threadIdx.x; first < plain.frames.pixels; first += pixels_at_once * statistics_threads) {
+    std::uint32_t bits[pixels_at_once];
+    bool unmasked[pixels_at_once];
+#pragma unroll
+    for (std::uint32_t turn = 0; turn < pixels_at_once; ++turn) {
+      const std::uint32_t pixel = first + turn * statistics_threads;
+      bits[turn] = frame.bits_at(min(pixel, plain.frames.pixels - 1));
+      unmasked[turn] = frame.unmasked(min(pixel, plain.frames.pixels - 1)) && pixel < plain.frames.pixels;
+    }
+#pragma unroll
+    for (std::uint32_t turn = 0; turn < pixels_at_once; ++turn) {
+      const bool valid = frame.is_valid(bits[turn]);
+      own.flagged += unmasked[turn] && !valid;
+      if (!unmasked[turn] || !valid) continue;
+      own.above_cut += frame.rank_of(bits[turn]) >= first_above;
+      own.greatest_rank = max(own.greatest_rank, std::int64_t{frame.rank_of(bits[turn])});
+      if (floats) {
+        own.float_total += __uint_as_float(bits[turn]);
+      } else {
+        own.integer_total += frame.integer_of(bits[turn]);
+      }
+    }
+    own.float_total.tidy();
   }
-  own = warp_statistics(own);
+  own = own.of_warp();
   if (lane_index() == 0) of_warps[threadIdx.x / warp_lanes] = own;
   __syncthreads();
-  own = warp_statistics(of_warps[lane_index()]);
-  if (isinf(own.maximum)) own.maximum = NAN;
-  if (threadIdx.x == 0) statistics[blockIdx.x] = own;
+  if (threadIdx.x >= warp_lanes) return;
+  own = of_warps[lane_index()].of_warp();
+  if (threadIdx.x != 0) return;
+  statistics[blockIdx.x] = {.total = floats ? own.float_total.value() : static_cast<double>(own.integer_total),
+                            .maximum = own.greatest_rank < 0 ? NAN : value_of_rank(own.greatest_rank, plain.valid.type),
+                            .flagged = own.flagged,
+                            .above_cut = own.above_cut};
 }
 
 /// Calls `keep(pixel, place)` for this warp's segment's pixels above the cut, in order, and returns their number.
 template <typename Keep>
-__device__ std::uint32_t visit_above(const PlainFrames& plain, double cut, Keep keep) {
+__device__ std::uint32_t visit_above(const PlainFrames& plain, std::uint64_t first_above, Keep keep) {
   if (plain.frames.declined[blockIdx.y] != 0) return 0;
   const PlainFrame frame(plain, blockIdx.y);
   std::uint32_t found = 0;
 #pragma unroll 8
   for (std::uint32_t offset = 0; offset < sparse_segment_pixels; offset += warp_lanes) {
     const std::uint32_t pixel = blockIdx.x * sparse_segment_pixels + offset + lane_index();
-    const bool above = pixel < plain.frames.pixels && frame.unmasked(pixel) && frame.count_at(pixel) > cut;
+    const std::uint32_t bits = frame.bits_at(min(pixel, plain.frames.pixels - 1));
+    const bool above = pixel < plain.frames.pixels && frame.unmasked(pixel) && frame.is_valid(bits) &&
+                       frame.rank_of(bits) >= first_above;
     const std::uint32_t lanes = __ballot_sync(all_lanes, above);
     if (above) keep(frame, pixel, found + __popc(lanes & ((1U << lane_index()) - 1)));
     found += __popc(lanes);
@@ -58,15 +91,16 @@ __device__ std::uint32_t visit_above(const PlainFrames& plain, double cut, Keep 
   return found;
 }
 
-__global__ void count_segment(const __grid_constant__ PlainFrames plain, double cut, std::uint64_t* counts) {
-  const std::uint32_t found = visit_above(plain, cut, [](const PlainFrame&, std::uint32_t, std::uint32_t) {});
+__global__ void count_segment(const __grid_constant__ PlainFrames plain, std::uint64_t first_above,
+                              std::uint64_t* counts) {
+  const std::uint32_t found = visit_above(plain, first_above, [](const PlainFrame&, std::uint32_t, std::uint32_t) {});
   if (threadIdx.x == 0) counts[std::size_t{blockIdx.y} * gridDim.x + blockIdx.x] = found;
 }
 
-__global__ void list_segment(const __grid_constant__ PlainFrames plain, double cut, const std::uint64_t* starts,
-                             std::uint32_t* indices, void* values) {
+__global__ void list_segment(const __grid_constant__ PlainFrames plain, std::uint64_t first_above,
+                             const std::uint64_t* starts, std::uint32_t* indices, void* values) {
   const std::uint64_t start = starts[std::size_t{blockIdx.y} * gridDim.x + blockIdx.x];
-  visit_above(plain, cut, [&](const PlainFrame& frame, std::uint32_t pixel, std::uint32_t place) {
+  visit_above(plain, first_above, [&](const PlainFrame& frame, std::uint32_t pixel, std::uint32_t place) {
     indices[start + place] = pixel;
     if (plain.frames.bits == 8) static_cast<std::uint8_t*>(values)[start + place] = frame.bits_at(pixel);
     if (plain.frames.bits == 16) static_cast<std::uint16_t*>(values)[start + place] = frame.bits_at(pixel);
@@ -86,13 +120,13 @@ __device__ void visit_segment(const PlainFrames& plain, Visit visit) {
 
 __global__ void search_segment(const __grid_constant__ PlainFrames plain, std::uint8_t* found) {
   visit_segment(plain, [&](const PlainFrame& frame, std::uint32_t pixel) {
-    if (plain.valid.is_unexplained(frame.value_at(pixel)) && frame.unmasked(pixel)) found[blockIdx.y] = 1;
+    if (frame.is_unexplained(frame.bits_at(pixel)) && frame.unmasked(pixel)) found[blockIdx.y] = 1;
   });
 }
 
 __global__ void flag_segment(const __grid_constant__ PlainFrames plain, void* dense, DataType type) {
   visit_segment(plain, [&](const PlainFrame& frame, std::uint32_t pixel) {
-    if (!plain.valid.is_flag(frame.value_at(pixel))) return;
+    if (!frame.is_flag(frame.bits_at(pixel))) return;
     set_flag(dense, std::size_t{blockIdx.y} * plain.frames.pixels + pixel, type);
   });
 }
@@ -128,7 +162,8 @@ void launch_gather(const StridedFrames& frames, void* packed, cudaStream_t strea
 }  // namespace
 
 void float_frame_statistics(const PlainFrames& plain, double cut, FrameStatistics* statistics, cudaStream_t stream) {
-  float_statistics<<<plain.frames.count, statistics_threads, 0, stream>>>(plain, cut, statistics);
+  float_statistics<<<plain.frames.count, statistics_threads, 0, stream>>>(
+      plain, first_rank_above(cut, plain.valid.type), statistics);
 }
 
 void find_unexplained(const PlainFrames& plain, std::uint8_t* found, cudaStream_t stream) {
@@ -140,12 +175,13 @@ void copy_flags(const PlainFrames& plain, void* dense, DataType type, cudaStream
 }
 
 void count_above(const PlainFrames& plain, double cut, std::uint64_t* counts, cudaStream_t stream) {
-  count_segment<<<segment_grid(plain), warp_lanes, 0, stream>>>(plain, cut, counts);
+  count_segment<<<segment_grid(plain), warp_lanes, 0, stream>>>(plain, first_rank_above(cut, plain.valid.type), counts);
 }
 
 void list_above(const PlainFrames& plain, double cut, const std::uint64_t* starts, std::uint32_t* indices, void* values,
                 cudaStream_t stream) {
-  list_segment<<<segment_grid(plain), warp_lanes, 0, stream>>>(plain, cut, starts, indices, values);
+  list_segment<<<segment_grid(plain), warp_lanes, 0, stream>>>(plain, first_rank_above(cut, plain.valid.type), starts,
+                                                               indices, values);
 }
 
 void gather_frames(const StridedFrames& frames, void* packed, cudaStream_t stream) {

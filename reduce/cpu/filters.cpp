@@ -59,7 +59,7 @@ BinSums quantile_sums(std::span<const Sample> samples, const Quantiles& quantile
     const Sample& sample = samples[static_cast<std::uint32_t>(place)];
     const auto before = static_cast<float>(passed);
     passed += quantile_span(sample);
-    add_if_within(sums, sample, before, static_cast<float>(passed), low, high);
+    if (is_within(before, static_cast<float>(passed), low, high)) add_to_quantile(sums, sample);
   }
   return sums;
 }

@@ -84,18 +84,20 @@ RINGSTREAM_HOST_DEVICE inline float quantile_key(const Sample& sample) {
 /// How much of the bin a sample spans.
 RINGSTREAM_HOST_DEVICE inline float quantile_span(const Sample& sample) { return sample.normalization * sample.weight; }
 
-/// Adds a sorted sample if it lies wholly between the quantiles, or covers both. Spans are summed in float64 in sorted
+/// Whether a sorted sample lies wholly between the quantiles, or covers both. Spans are summed in float64 in sorted
 /// order: `before` and `after` are that sum around this sample, `low` and `high` the quantiles times the total, and
-/// each of the four is then rounded to float32. So are the products below.
-RINGSTREAM_HOST_DEVICE inline void add_if_within(BinSums& sums, const Sample& sample, float before, float after,
-                                                 float low, float high) {
-  const float span = quantile_span(sample);
-  const bool between = low <= before && after <= high;
-  const bool covering = before <= low && high <= after;
-  if (span == 0 || (!between && !covering)) return;
+/// each of the four is then rounded to float32.
+RINGSTREAM_HOST_DEVICE inline bool is_within(float before, float after, float low, float high) {
+  return (low <= before && after <= high) || (before <= low && high <= after);
+}
+
+/// Adds a sample that `is_within` the quantiles, unless it spans nothing. The products are rounded to float32.
+template <typename Sums>
+RINGSTREAM_HOST_DEVICE void add_to_quantile(Sums& sums, const Sample& sample) {
+  if (quantile_span(sample) == 0) return;
   sums.signal += sample.signal * sample.weight;
   sums.variance += sample.variance * sample.weight * sample.weight;
-  sums.normalization += span;
+  sums.normalization += quantile_span(sample);
 }
 
 }  // namespace ringstream
