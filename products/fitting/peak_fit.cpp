@@ -289,6 +289,16 @@ void PeakFitter::finish(bool converged, PeakFit& result) {
     if (!converged && fitted.status == PeakStatus::found) fitted.status = PeakStatus::not_converged;
     result.peaks.push_back(fitted);
   }
+  // No peak of the model can lie outside, so the flank of one that does is often fitted as two side by side.
+  for (FittedPeak& fitted : result.peaks) {
+    const auto is_close_at_edge = [&](const FittedPeak& other) {
+      return other.status == PeakStatus::at_edge &&
+             std::abs(other.value.centre - fitted.value.centre) < 2 * fitted.value.width;
+    };
+    if (fitted.status == PeakStatus::found && std::ranges::any_of(result.peaks, is_close_at_edge)) {
+      fitted.status = PeakStatus::unresolved;
+    }
+  }
   std::ranges::sort(result.peaks, {}, [](const FittedPeak& fitted) { return fitted.value.centre; });
 }
 

@@ -25,23 +25,39 @@ bool PeakTrack::falls_short(const PeakFit& fit) const {
 void PeakTrack::assign(const PeakFit& fit, std::span<FittedPeak> columns) const {
   const std::size_t count = fit.peaks.size();
   std::ranges::fill(columns, FittedPeak{.status = fit.of_others});
-  if (count == columns.size()) {
+  if (fit.found() == columns.size()) {
     std::ranges::copy(fit.peaks, columns.begin());
     return;
   }
   // Both keep their order, and the distances add up to the least. `cost` is of so many peaks in so many columns.
+  // A failed peak may be a hot pixel or the flank of a ring outside, so it gives way to those that were found.
+  constexpr double leaving_out = 0.01;
+  const auto has_failed = [&](std::size_t peak) { return fit.peaks[peak - 1].status != PeakStatus::found; };
   const std::size_t stride = columns.size() + 1;
   std::vector<double> cost((count + 1) * stride, HUGE_VAL);
   std::fill_n(cost.begin(), stride, 0);
+  const auto without = [&](std::size_t peak, std::size_t column) {
+    return has_failed(peak) ? cost[(peak - 1) * stride + column] + leaving_out : HUGE_VAL;
+  };
   for (std::size_t peak = 1; peak <= count; ++peak) {
-    for (std::size_t column = peak; column < stride; ++column) {
-      const double distance = std::abs(columns_[column - 1].peak.centre - fit.peaks[peak - 1].value.centre);
-      const double taken = cost[(peak - 1) * stride + column - 1] + (std::isnan(distance) ? 0.5 : distance);
-      cost[peak * stride + column] = std::min(cost[peak * stride + column - 1], taken);
+    cost[peak * stride] = without(peak, 0);
+    for (std::size_t column = 1; column < stride; ++column) {
+      double distance = std::abs(columns_[column - 1].peak.centre - fit.peaks[peak - 1].value.centre);
+      if (std::isnan(distance)) distance = 0.5;
+      if (has_failed(peak)) distance = std::min(distance, 2.0) / 4 * leaving_out;
+      const double taken = cost[(peak - 1) * stride + column - 1] + distance;
+      cost[peak * stride + column] = std::min({cost[peak * stride + column - 1], without(peak, column), taken});
     }
   }
-  for (std::size_t peak = count, column = columns.size(); peak > 0; --column) {
-    if (cost[peak * stride + column] < cost[peak * stride + column - 1]) columns[column - 1] = fit.peaks[--peak];
+  for (std::size_t peak = count, column = columns.size(); peak > 0 && column > 0;) {
+    const double least = cost[peak * stride + column];
+    if (least >= cost[peak * stride + column - 1]) {
+      --column;
+    } else if (least >= without(peak, column)) {
+      --peak;
+    } else {
+      columns[--column] = fit.peaks[--peak];
+    }
   }
 }
 

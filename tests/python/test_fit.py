@@ -126,6 +126,16 @@ def test_a_peak_that_comes_or_goes_keeps_its_column(rings):
     assert fit["converged"].tolist() == [0, 1, 0, 0]
 
 
+def test_the_flank_of_a_ring_outside_is_no_peak_and_takes_no_column(rings):
+    tables = {"fit": {"fit": [2.5, 5.5], "peaks": [3.3, 4.2], "follow": False}}
+    flanks = [rings.mean(30, (100, centre, 0.3, 0)) for centre in np.linspace(5.68, 5.76, 40)]
+    assert np.isnan(reduced(rings.poni, counted(np.array(flanks)), tables, bins=120)["fit"]["centre"]).all()
+    for outside, centres in (5.7, [np.nan, 4.2]), (2.3, [3.3, np.nan]):
+        mean = rings.mean(30, (300, outside, 0.4, 0), (50, np.nanmax(centres), 0.3, 0))
+        fit = reduced(rings.poni, counted(mean, 2), tables, bins=120)["fit"]
+        np.testing.assert_allclose(fit["centre"], [centres] * 2, atol=0.02)
+
+
 def test_one_peak_is_not_taken_for_two(rings):
     fit = reduced(rings.poni, counted(rings.mean(20, (30, 4, 0.7, 0.3)), 100), {"fit": {"fit": [2, 6], "peaks": 2}})[
         "fit"
