@@ -61,7 +61,7 @@ void PeakTrack::assign(const PeakFit& fit, std::span<FittedPeak> columns) const 
   }
 }
 
-bool PeakTrack::follow(std::span<const FittedPeak> columns) {
+double PeakTrack::wanted_move(std::span<const FittedPeak> columns) const {
   double lowest = HUGE_VAL;
   double highest = -HUGE_VAL;
   double room_below = 0;
@@ -75,7 +75,7 @@ bool PeakTrack::follow(std::span<const FittedPeak> columns) {
     lowest = std::min(lowest, centre);
     highest = std::max(highest, centre);
   }
-  if (lowest > highest) return false;
+  if (lowest > highest) return 0;
   // It moves when half of the room that the outer peak had is gone, and gives that back.
   const double even = 1 - (highest - lowest) / 2;
   room_below = std::min(room_below, even);
@@ -83,10 +83,12 @@ bool PeakTrack::follow(std::span<const FittedPeak> columns) {
   double move = 0;
   if (1 + lowest < room_below / 2) move = 1 + lowest - room_below;
   if (1 - highest < room_above / 2) move = room_above - (1 - highest);
-  if (move == 0) return false;
+  return move;
+}
+
+void PeakTrack::move_by(double move) {
   shift_ += move;
   for (Column& column : columns_) column.peak.centre -= move;
-  return true;
 }
 
 bool PeakTrack::learn(std::span<const FittedPeak> columns, double chi2) {

@@ -23,8 +23,9 @@ class PeakTrack {
   [[nodiscard]] bool falls_short(const PeakFit& fit) const;
   /// Gives each column its peak. Those of the fit are as seen from the window's middle.
   void assign(const PeakFit& fit, std::span<FittedPeak> columns) const;
-  /// Moves the window if one of these has come too near its edge, and says whether it has.
-  bool follow(std::span<const FittedPeak> columns);
+  /// How far the window should move: 0 unless one of these has come too near its edge.
+  [[nodiscard]] double wanted_move(std::span<const FittedPeak> columns) const;
+  void move_by(double move);
   /// Takes them as the start of later fits if they are unlike the present one, and says whether it has.
   bool learn(std::span<const FittedPeak> columns, double chi2);
 

@@ -190,17 +190,43 @@ class FitStep final : public Step {
     if (moved) track = home_;
     track.assign(made.fit, peaks_of(curve));
     course.is_behind = track.learn(peaks_of(curve), made.fit.chi2) || course.is_behind;
-    if (settings_.follow && track.follow(peaks_of(curve))) {
-      moved = true;
-      fit_window(batch, curve, track, scratch, made);
-      track.assign(made.fit, peaks_of(curve));
-    }
+    if (settings_.follow && follow_peaks(batch, curve, scratch)) moved = true;
     if (--course.rows_left == 0 || moved) {
       course.start = track;
       course.rows_left = rows_per_start;
       course.is_behind = false;
     }
     return moved;
+  }
+
+  /// Moves the window if it should, but not onto a ring that would take its peaks' place. Returns whether it has.
+  bool follow_peaks(const Batch& batch, std::size_t curve, FitScratch& scratch) {
+    fitting::PeakTrack& track = courses_[curve % courses_.size()].now;
+    const double wanted = track.wanted_move(peaks_of(curve));
+    if (wanted == 0) return false;
+    const double chi2 = std::max(fits_[curve].fit.chi2, fits_[curve].has_scale ? 1.0 : 0.0);
+    std::vector<FittedPeak> peaks(settings_.task.peaks);
+    // The last try lets the peaks pass a weaker ring.
+    for (const auto& [share, most_chi2] :
+         {std::pair(1.0, 3 * chi2), {0.5, 3 * chi2}, {0.25, 3 * chi2}, {1.0, HUGE_VAL}}) {
+      const double move = share * wanted;
+      fitting::PeakTrack there = track;
+      there.move_by(move);
+      CurveFit again;
+      fit_window(batch, curve, there, scratch, again);
+      there.assign(again.fit, peaks);
+      const auto is_kept = [&](const FittedPeak& before, const FittedPeak& after) {
+        if (before.status != PeakStatus::found) return true;
+        const double change = std::abs(after.value.centre + move - before.value.centre);
+        return after.status == PeakStatus::found && change < 0.1 * before.value.width + 4 * before.sigma.centre;
+      };
+      if (again.fit.chi2 > most_chi2 || !std::ranges::equal(peaks_of(curve), peaks, is_kept)) continue;
+      track = std::move(there);
+      fits_[curve] = std::move(again);
+      std::ranges::copy(peaks, peaks_of(curve).begin());
+      return true;
+    }
+    return false;
   }
 
   void warn_of_failures(const Rows& rows) {

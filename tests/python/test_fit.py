@@ -107,6 +107,13 @@ def test_a_drifting_peak_is_followed_alike_by_any_number_of_threads(rings):
     assert np.isnan(one["fixed"]["centre"][path > 3.4]).all()
 
 
+def test_a_following_window_is_not_captured_by_a_stronger_ring(rings):
+    path = [3, 3.3, 3.6, 3.6, np.nan, 3.2, 3]
+    means = [rings.mean(20, (200, 4.4, 0.25, 0), *[(30, centre, 0.25, 0)] * int(centre > 0)) for centre in path]
+    fit = reduced(rings.poni, counted(np.array(means)), {"fit": {"fit": [2, 4]}}, bins=120)["fit"]
+    np.testing.assert_allclose(fit["centre"][:, 0], path, atol=0.02)
+
+
 def test_peaks_that_change_in_every_frame_are_fitted_alike_by_any_number_of_threads(rings):
     random = np.random.default_rng(2)
     centres = np.array([3.0, 3.7, 4.6]) + 0.5 * np.sin(np.arange(300) / 5)[:, None]
