@@ -93,6 +93,7 @@ class CudaEngine final : public Engine {
   }
 
   Buffer allocate_input(std::size_t bytes) override { return device_->pinned_pool->allocate(bytes); }
+  std::shared_ptr<void> pin_input(Bytes memory) override { return device_->pinned_pool->adopt(memory); }
 
  private:
   std::shared_ptr<Device> device_;

@@ -43,6 +43,24 @@ Buffer MemoryPool::allocate(std::size_t size) {
   return {std::shared_ptr<void>(bytes.data(), give_back), bytes, memory_};
 }
 
+std::shared_ptr<void> MemoryPool::adopt(Bytes block) {
+  const DeviceScope scope(ordinal_);
+  void* const address = const_cast<std::byte*>(block.data());
+  check(cudaHostRegister(address, block.size(),
+                         cudaHostRegisterPortable | cudaHostRegisterMapped | cudaHostRegisterReadOnly),
+        "pinning shared memory");
+  const std::shared_ptr<void> pin(address, [pool = shared_from_this()](void* start) {
+    std::unique_lock lock(pool->mutex_);
+    pool->block_sizes_.erase(static_cast<const std::byte*>(start));
+    lock.unlock();
+    const DeviceScope unpinning(pool->ordinal_);
+    cudaHostUnregister(start);
+  });
+  const std::scoped_lock lock(mutex_);
+  block_sizes_[block.data()] = block.size();
+  return pin;
+}
+
 Buffer MemoryPool::take_or_make(std::size_t size) {
   std::unique_lock lock(mutex_);
   for (auto fitting = idle_by_size_.lower_bound(size); fitting != idle_by_size_.upper_bound(2 * size); ++fitting) {

@@ -20,6 +20,9 @@ class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
 
   Buffer allocate(std::size_t size);
 
+  /// Pins host memory that is not ours to write to or to free, and counts it as a block while the result lives.
+  std::shared_ptr<void> adopt(Bytes block);
+
   /// The whole block that holds these bytes, or nothing if they are not the pool's.
   [[nodiscard]] Bytes block_around(Bytes bytes) const;
 

@@ -59,6 +59,7 @@ class EngineGroup final : public Engine {
 
   /// All cards share one pool of pinned memory.
   Buffer allocate_input(std::size_t bytes) override { return first()->allocate_input(bytes); }
+  std::shared_ptr<void> pin_input(Bytes memory) override { return first()->pin_input(memory); }
 
  private:
   Membership join_least_used() {

@@ -74,7 +74,43 @@ bool has_jungfraujoch_key(Bytes message) {
   return false;
 }
 
+std::optional<std::uint64_t> images_of_json_start(std::span<const Bytes> parts) {
+  nlohmann::json first = parse::json_from_text(as_text(parts.front()));
+  const bool has_config = first.is_object() && (first["header_detail"] == "basic" || first["header_detail"] == "all");
+  if (!has_config || parts.size() < 2) return std::nullopt;
+  const nlohmann::json config = parse::json_from_text(as_text(parts[1]));
+  StartMessage start;
+  if (config.is_object()) parse::read_v1_config(config, start);
+  return start.header.expected_frames;
+}
+
+std::optional<std::uint64_t> images_of_cbor_start(Bytes message) {
+  using Token = parse::CborToken::Kind;
+  parse::CborReader reader(message);
+  if (reader.peek().kind == Token::tag) reader.next();
+  for (parse::CborToken map = reader.expect(Token::map); reader.more(map); reader.skip()) {
+    parse::CborReader key(reader.skip());
+    if (key.peek().kind == Token::text && key.name() == "number_of_images") return reader.natural();
+  }
+  return std::nullopt;
+}
+
 }  // namespace
+
+Announcement announcement_of(std::span<const Bytes> start) {
+  Announcement announced;
+  const auto encoding = start.empty() ? std::nullopt : stream_encoding_of(start.front());
+  try {
+    if (encoding == StreamEncoding::json) announced.images = images_of_json_start(start);
+    if (encoding == StreamEncoding::cbor) {
+      announced.side_messages = has_jungfraujoch_key(start.front());
+      announced.images = images_of_cbor_start(start.front());
+    }
+  } catch (const parse::Fault&) {
+    announced.images.reset();
+  }
+  return announced;
+}
 
 std::optional<StreamVersion> stream_version_of(Bytes first_part) {
   const auto encoding = stream_encoding_of(first_part);

@@ -20,6 +20,16 @@ struct StreamLabel {
   bool is_side = false;
 };
 
+/// What a start says of the messages that follow it.
+struct Announcement {
+  std::optional<std::uint64_t> images;
+  /// Some may come before the first image.
+  bool side_messages = false;
+};
+
+/// Of all parts of a start. Safe on any input; it decodes no masks.
+Announcement announcement_of(std::span<const Bytes> start);
+
 // Both read the first part of a message. Safe on any input; they decode no pixels and no masks.
 StreamLabel label_of(Bytes first_part);
 /// Nothing if it is neither JSON nor CBOR. A damaged message is taken for DECTRIS's.

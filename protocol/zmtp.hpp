@@ -18,6 +18,10 @@ inline constexpr const char* repeats_property = "X-Ringstream-Repeats";
 inline constexpr const char* copy_property = "X-Ringstream-Copy";
 /// There too: the host of the detector that the relay reads, if it reads one directly.
 inline constexpr const char* detector_property = "X-Ringstream-Detector";
+/// There too: how a receiver on the same machine can share the relay's memory.
+inline constexpr const char* memory_property = "X-Ringstream-Memory";
+/// Only for a receiver that has taken that up: where parts of the next message lie.
+inline constexpr std::string_view loan_command = "X-LOAN";
 /// Of a receiver that reduces frames and keeps none.
 inline constexpr const char* service_property = "X-Ringstream-Service";
 /// Of a relay's port for the file writer, which turns such a receiver away.

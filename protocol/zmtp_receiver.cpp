@@ -124,6 +124,7 @@ bool ReceiverSession::read_head() {
 void ReceiverSession::obey(std::string_view command) {
   const std::string_view name = take_counted(command, 1);
   if (ready()) {
+    if (name == loan_command) message_.loan = command;
     // A peer that does not read gets no more answers.
     if (outgoing_.size() < longest_command) outgoing_ += answer_to_heartbeat(name, command);
     return;
@@ -136,6 +137,7 @@ void ReceiverSession::obey(std::string_view command) {
   message_.repeated = property_in(command, repeats_property).has_value();
   from_copy_ = property_in(command, copy_property).has_value();
   detector_ = property_in(command, detector_property).value_or("");
+  memory_offer_ = property_in(command, memory_property).value_or("");
   finish_handshake();
 }
 

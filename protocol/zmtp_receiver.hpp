@@ -38,6 +38,8 @@ class ReceiverSession {
     /// It had too many. Closing the connection for that would cost the messages behind it, and a relay would send it
     /// again.
     bool lacks_parts = false;
+    /// What a `loan_command` before it has said.
+    std::string loan;
   };
 
   explicit ReceiverSession(Options options);
@@ -56,9 +58,10 @@ class ReceiverSession {
   std::string& outgoing() { return outgoing_; }
   /// The handshake is done.
   [[nodiscard]] bool ready() const { return stage_ == Stage::ready; }
-  /// What the handshake has declared as `copy_property` and `detector_property`.
+  /// What the handshake has declared as `copy_property`, `detector_property` and `memory_property`.
   [[nodiscard]] bool from_copy() const { return from_copy_; }
   [[nodiscard]] const std::string& detector() const { return detector_; }
+  [[nodiscard]] const std::string& memory_offer() const { return memory_offer_; }
 
  private:
   /// Version 3 has a `handshake` of commands; the older ones send an `identity`.
@@ -80,6 +83,7 @@ class ReceiverSession {
   bool version_1_frames_ = false;
   bool from_copy_ = false;
   std::string detector_;
+  std::string memory_offer_;
   /// As the peer's version spells it.
   std::string subscription_;
   std::string outgoing_;

@@ -21,12 +21,17 @@ std::string render_relay_metrics(const RelayState& state, const HttpGateway::Cou
   };
   gauge("start_time_seconds", std::chrono::duration<double>(began.time_since_epoch()).count(),
         "When the relay started, since 1970");
-  gauge("source_connected", state.source_connected, "1 while the source is connected");
-  counter("received_messages", state.messages, "Messages from the source");
-  counter("received_bytes", state.bytes, "Their bytes");
-  counter("unrecognised_messages", state.unrecognised,
+  gauge("source_connected", state.source.connected_links == settings.links,
+        "1 while every link to the source is connected");
+  gauge("source_links_connected", state.source.connected_links, "How many of them are");
+  gauge("reordering_messages", state.source.waiting, "Messages that wait for one on another link");
+  counter("late_messages", state.source.late,
+          "Images passed on after their series' end, and starts after their images");
+  counter("received_messages", state.source.messages, "Messages from the source");
+  counter("received_bytes", state.source.bytes, "Their bytes");
+  counter("unrecognised_messages", state.source.unrecognised,
           "Those that are no part of a known stream. They are passed on too");
-  counter("source_errors", state.refused, "Times that a message could not be taken from the source");
+  counter("source_errors", state.source.refused, "Times that a message could not be taken from the source");
 
   gauge("writer_connections", state.writers, "Connections to the writer's port");
   gauge("writer_links", settings.writer_links, "How many of them are served");
@@ -35,8 +40,8 @@ std::string render_relay_metrics(const RelayState& state, const HttpGateway::Cou
   gauge("buffer_messages", state.writer.held, "Messages that the writer has yet to take");
   gauge("buffer_used_bytes", state.writer.held_bytes, "The memory that they hold");
   gauge("buffer_capacity_bytes", settings.buffer_bytes, "Its limit");
-  gauge("pushing_back", state.pushing_back, "1 from when the buffer is full until it is half empty");
-  counter("pushed_back_seconds", state.seconds_pushed_back, "Time for which the source was held back");
+  gauge("pushing_back", state.source.pushing_back, "1 from when the buffer is full until it is half empty");
+  counter("pushed_back_seconds", state.source.seconds_pushed_back, "Time for which the source was held back");
   counter("withheld_messages", state.rescue.messages, "Messages left over from a series whose writer had gone");
   counter("rescue_files", state.rescue.files, "Recordings in which they were saved");
   gauge("rescue_waiting_bytes", state.rescue.unsaved_bytes, "The memory of those that no disk has taken yet");
@@ -47,6 +52,10 @@ std::string render_relay_metrics(const RelayState& state, const HttpGateway::Cou
   counter("copy_forgotten_series", state.copy.series_forgotten, "Series left out of the copy with their start and end");
   gauge("copy_buffer_used_bytes", state.copy.held_bytes, "Memory held by images that the service has yet to take");
   gauge("copy_buffer_capacity_bytes", settings.copy_buffer_bytes, "Its limit");
+  gauge("copy_shared_links", state.shared.borrowers, "Connections whose images go through shared memory");
+  counter("copy_shared_messages", state.shared.loans, "Messages that went that way");
+  gauge("shared_used_bytes", state.shared.lent_bytes, "Those that the service has yet to finish with");
+  gauge("shared_capacity_bytes", settings.shared_bytes, "The size of the shared memory, or 0 without it");
   gauge("spill_used_bytes", state.copy.spilled_bytes, "Starts and ends that wait for the service on the disk");
   gauge("spill_capacity_bytes", settings.spill_folder ? settings.spill_bytes : 0, "Its limit, or 0 without a folder");
 
@@ -94,8 +103,8 @@ HttpResponse Relay::answer_readiness(const HttpRequest& request) const {
   }
   if (!started_ || stopping_) return plain_text_response(503, "starting or stopping");
   const RelayState state = forwarder_->state();
-  const bool lacking = (required == "source" && !state.source_connected) ||
-                       (required == "writer" && (state.writers == 0 || state.pushing_back));
+  const bool lacking = (required == "source" && state.source.connected_links < settings_.links) ||
+                       (required == "writer" && (state.writers == 0 || state.source.pushing_back));
   return plain_text_response(lacking ? 503 : 200, summary());
 }
 
@@ -103,8 +112,9 @@ std::string Relay::summary() const {
   const RelayState state = forwarder_->state();
   const auto presence = [](bool there) { return there ? "connected" : "away"; };
   return fmt::format("{}source {}, writer {}, service {}; {} messages received, {} wait for the writer",
-                     state.pushing_back ? "PUSHING BACK: " : "", presence(state.source_connected),
-                     presence(state.writers > 0), presence(state.services > 0), state.messages, state.writer.held);
+                     state.source.pushing_back ? "PUSHING BACK: " : "",
+                     presence(state.source.connected_links == settings_.links), presence(state.writers > 0),
+                     presence(state.services > 0), state.source.messages, state.writer.held);
 }
 
 std::optional<std::string> Relay::stall() const {
@@ -117,9 +127,9 @@ bool Relay::stop(const std::stop_token& hurry) {
   const bool complete = forwarder_->stop(hurry);
   const RelayState state = forwarder_->state();
   if (state.rescue.messages == 0) {
-    log::info("the writer got all {} messages that were received", state.messages);
+    log::info("the writer got all {} messages that were received", state.source.messages);
   } else {
-    log::info("the writer got {} of the {} messages that were received", state.writer.delivered, state.messages);
+    log::info("the writer got {} of the {} messages that were received", state.writer.delivered, state.source.messages);
   }
   return complete;
 }

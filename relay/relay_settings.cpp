@@ -48,9 +48,9 @@ std::vector<std::string> read_relay_rescue_folders(const SettingsTable& settings
 }
 
 /// A relay that the kernel kills for its memory loses all that it holds.
-void require_memory_for_buffers(const RelaySettings& settings) {
+std::size_t memory_beyond_buffers(const RelaySettings& settings) {
   const std::size_t bytes = settings.buffer_bytes + settings.copy_buffer_bytes + settings.start_buffer_bytes;
-  if (bytes <= memory_limit()) return;
+  if (bytes <= memory_limit()) return memory_limit() - bytes;
   throw InputError(
       "--buffer-size, --copy-buffer-size and --start-buffer-size add up to {} MiB, but the relay may use only {} MiB",
       bytes >> 20U, memory_limit() >> 20U);
@@ -62,6 +62,12 @@ std::span<const SettingKey> relay_keys() {
   using enum SettingKey::Kind;
   // clang-format off
   static constexpr SettingKey own[] = {
+      {.name = "links", .kind = integer, .value_name = "N",
+       .help = "Parallel connections to the source, 2 to 5 GB/s each", .preset = "1", .bounds = {1, 64},
+       .manual = "Connections to the source, whose messages are [put back in order](relay.md#several-links)"},
+      {.name = "reorder_wait", .kind = number, .value_name = "SECONDS",
+       .help = "With several links, how long one must be silent to be taken for empty", .preset = "1",
+       .bounds = {0, 60}, .unit = "seconds"},
       {.name = "writer", .kind = value, .value_name = "ENDPOINT", .help = "Where the file writer connects",
        .preset = "tcp://127.0.0.1:9999", .manual = "Where the writer's PULL socket connects: `tcp://ADDRESS:PORT`"},
       {.name = "writer_links", .kind = integer, .value_name = "N",
@@ -73,6 +79,9 @@ std::span<const SettingKey> relay_keys() {
        .help = "Where `serve` connects, with any number of links", .preset = "tcp://127.0.0.1:9998"},
       {.name = "copy_buffer_size", .kind = size, .value_name = "SIZE",
        .help = "Memory for images that `serve` has yet to take", .preset = "256MiB", .memory_divisor = 16},
+      {.name = "copy_through", .kind = choice, .value_name = "memory|tcp",
+       .help = "How images reach a service on this machine", .preset = "memory",
+       .manual = "How images reach a service on this machine: [in shared memory](relay.md#shared-memory), or as any other"},
       {.name = "start_buffer_size", .kind = size, .value_name = "SIZE",
        .help = "The same for starts and ends of series", .preset = "1GiB", .memory_divisor = 8},
       {.name = "spill", .kind = path, .value_name = "DIR", .help = "Where further starts and ends wait",
@@ -98,6 +107,8 @@ std::span<const SettingKey> relay_keys() {
 RelaySettings read_relay_settings(const SettingsTable& settings) {
   using Duration = std::chrono::steady_clock::duration;
   RelaySettings read{.source = read_source(settings),
+                     .links = settings.get<std::size_t>("links"),
+                     .reorder_wait = settings.get<Duration>("reorder_wait"),
                      .writer = read_tcp_output(settings, "writer").value(),
                      .writer_links = settings.get<std::size_t>("writer_links"),
                      .buffer_bytes = settings.get<std::size_t>("buffer_size"),
@@ -109,7 +120,15 @@ RelaySettings read_relay_settings(const SettingsTable& settings) {
                      .spill_timeout = settings.get<Duration>("spill_timeout"),
                      .drain_timeout = settings.get<Duration>("drain_timeout"),
                      .rescue_folders = read_relay_rescue_folders(settings)};
-  require_memory_for_buffers(read);
+  if (read.links > 1 && (read.source.subscribe || read.source.bind)) {
+    settings.refuse("links", "1 with a source that is bound or a SUB socket");
+  }
+  const std::size_t spare_bytes = memory_beyond_buffers(read);
+  // libzmq chooses the memory that it receives into.
+  if (settings.get<std::string>("copy_through") == "memory" && !read.source.through_libzmq) {
+    constexpr std::size_t mebibyte = std::size_t{1} << 20U;
+    read.shared_bytes = std::min(2 * read.copy_buffer_bytes, spare_bytes / 2) / mebibyte * mebibyte;
+  }
   if (!read.spill_folder) read.spill_folder = default_spill_folder(settings.text("rescue"));
   std::tie(read.http_host, read.http_port) = read_http_address(settings);
   return read;

@@ -12,11 +12,15 @@ namespace ringstream {
 /// With the defaults filled in.
 struct RelaySettings {
   SourceOptions source;
+  std::size_t links = 1;
+  std::chrono::steady_clock::duration reorder_wait{};
   std::string writer;
   std::size_t writer_links = 1;
   std::size_t buffer_bytes = 0;
   std::string copy;
   std::size_t copy_buffer_bytes = 0;
+  /// For a service on this machine. 0 if none is to be shared.
+  std::size_t shared_bytes = 0;
   std::size_t start_buffer_bytes = 0;
   std::optional<std::string> spill_folder;
   std::size_t spill_bytes = 0;

@@ -10,7 +10,8 @@
 #include "core/errors.hpp"
 #include "core/log.hpp"
 #include "core/thread_name.hpp"
-#include "transport/sender_connection.hpp"
+#include "transport/link_pump.hpp"
+#include "transport/memory_lender.hpp"
 
 namespace ringstream {
 
@@ -31,13 +32,20 @@ class PushServer::Loop {
   [[nodiscard]] Clock::time_point last_turn() const { return last_turn_; }
 
   void wake() {
+    if (options_.links > 1) return line_.wake();
     if (wants_waking_.exchange(false)) eventfd_write(wake_event_.get(), 1);
   }
 
   void close() { thread_ = {}; }
 
  private:
-  using Connections = std::list<SenderConnection>;
+  struct Connection : SenderConnection {
+    using SenderConnection::SenderConnection;
+    /// Only where there may be several links.
+    std::optional<LinkPump> pump;
+  };
+
+  using Connections = std::list<Connection>;
 
   struct Unanswered : IoError {
     using IoError::IoError;
@@ -48,7 +56,7 @@ class PushServer::Loop {
     const std::stop_callback wake_on_stop(stop, [this] { eventfd_write(wake_event_.get(), 1); });
     supply_.on_lendable([this] { wake(); });
     while (!stop.stop_requested()) {
-      last_turn_ = Clock::now();
+      note_turn();
       wants_waking_ = true;
       wait_and_read(write_all() ? 0 : idle_milliseconds());
       if (Clock::now() >= next_inspection_) drop_unresponsive();
@@ -59,7 +67,16 @@ class PushServer::Loop {
 
   /// Nothing signals an acknowledgement, so it is looked for.
   [[nodiscard]] int idle_milliseconds() const {
-    return std::ranges::any_of(consumers_, &SenderConnection::awaits_acknowledgement) ? 5 : 500;
+    const auto awaits = [](const Connection& consumer) { return !consumer.pump && consumer.awaits_acknowledgement(); };
+    return std::ranges::any_of(consumers_, awaits) ? 5 : 500;
+  }
+
+  void note_turn() {
+    auto oldest = Clock::now();
+    for (const Connection& consumer : consumers_) {
+      if (consumer.pump) oldest = std::min(oldest, consumer.pump->last_turn());
+    }
+    last_turn_ = oldest;
   }
 
   /// Returns whether there may be more to write at once.
@@ -67,16 +84,19 @@ class PushServer::Loop {
     bool again = false;
     for_each_of(greeting_, [](SenderConnection& peer) { peer.write(false); });
     std::size_t place = 0;
-    for_each_of(consumers_, [&](SenderConnection& consumer) {
-      again |= consumer.write(place++ < options_.links);
+    for_each_of(consumers_, [&](Connection& consumer) {
+      const bool served = place++ < options_.links;
+      if (consumer.pump) return;
+      if (served && options_.links > 1) {
+        consumer.pump.emplace(consumer, line_, fmt::format("{:.11}-{}", options_.consumer, place - 1),
+                              [this] { eventfd_write(wake_event_.get(), 1); });
+        return;
+      }
+      again |= consumer.write(served);
       consumer.settle();
     });
-    // The links take turns at being asked first.
-    const std::size_t served = std::min(options_.links, consumers_.size());
-    if (again && served > 1) {
-      consumers_.splice(std::next(consumers_.begin(), static_cast<std::ptrdiff_t>(served)), consumers_,
-                        consumers_.begin());
-    }
+    // A connection that has ended may have given messages back.
+    line_.wake();
     return again;
   }
 
@@ -84,7 +104,9 @@ class PushServer::Loop {
     watched_.assign({{.fd = wake_event_.get(), .events = POLLIN},
                      {.fd = accepting_ ? listener_.descriptor.get() : -1, .events = POLLIN}});
     for (const Connections* group : {&consumers_, &greeting_}) {
-      for (const SenderConnection& connection : *group) watched_.push_back(connection.interest());
+      for (const Connection& connection : *group) {
+        watched_.push_back(connection.pump ? pollfd{.fd = -1} : connection.interest());
+      }
     }
     if (poll(watched_.data(), watched_.size(), milliseconds) <= 0) return;
 
@@ -111,12 +133,13 @@ class PushServer::Loop {
       return;
     }
     if (options_.drop_silent) tcp::keep_alive(*socket);
+    tcp::keep_little_unsent_if_local(*socket);
     drop_unresponsive();
     // A consumer's links connect together. On a further one, the opening could overtake its own original.
     const bool further_link = std::ranges::any_of(
         consumers_, [](const SenderConnection& consumer) { return consumer.age() < std::chrono::seconds(5); });
     greeting_.emplace_back(std::move(*socket), zmtp::Sender::push, supply_, further_link ? nullptr : supply_.opening(),
-                           options_.properties);
+                           options_.properties, options_.lender == nullptr ? nullptr : options_.lender->open_account());
   }
 
   void admit_greeted() {
@@ -158,7 +181,8 @@ class PushServer::Loop {
     greeting_.clear();
     accepting_ = false;
     closing_ = true;
-    for (SenderConnection& consumer : consumers_) consumer.finish();
+    for (Connection& consumer : consumers_) consumer.pump.reset();
+    for (Connection& consumer : consumers_) consumer.finish();
     const auto give_up = Clock::now() + std::chrono::seconds(1);
     while (!consumers_.empty() && Clock::now() < give_up) {
       std::this_thread::sleep_for(std::chrono::milliseconds(5));
@@ -172,14 +196,16 @@ class PushServer::Loop {
     consumer_count_ = 0;
   }
 
-  /// Closes each connection for which `step` throws.
+  /// Closes each connection for which `step` throws, or whose pump has failed.
   template <typename Step>
   void for_each_of(Connections& group, Step step) {
     for (auto connection = group.begin(); connection != group.end();) {
       try {
         step(*connection);
+        if (connection->pump) connection->pump->check();
         ++connection;
       } catch (const Error& error) {
+        connection->pump.reset();
         log_end(*connection, error);
         const bool only_link =
             &group == &consumers_ && connection == group.begin() && (options_.links == 1 || group.size() == 1);
@@ -218,6 +244,7 @@ class PushServer::Loop {
   log::Throttle state_log_;
   log::Throttle refusal_log_;
 
+  LinkPump::Line line_;
   /// Still in the handshake.
   Connections greeting_;
   /// The first `links` are served.

@@ -9,7 +9,10 @@
 
 namespace ringstream {
 
-/// To consumers, a bound ZeroMQ PUSH socket, served by a thread of its own. Thread-safe.
+class MemoryLender;
+
+/// To consumers, a bound ZeroMQ PUSH socket, served by a thread of its own and one for each of several links.
+/// Thread-safe.
 ///
 /// libzmq's PUSH socket discards what it has queued for a consumer that goes away, and does not tell what that was.
 /// This speaks its protocol over TCP, and gives every message that was not acknowledged back to the supply.
@@ -25,6 +28,8 @@ class PushServer {
     /// without keep-alive of its own would never learn of that, and so never reconnect.
     bool drop_silent = false;
     zmtp::Properties properties;
+    /// If set, its memory is offered to each consumer. It must outlive the server.
+    MemoryLender* lender = nullptr;
   };
 
   /// Throws `IoError` if the address is in use, and `InputError` if it is unusable.
@@ -38,7 +43,7 @@ class PushServer {
   [[nodiscard]] const std::string& endpoint() const;
   /// Those that wait their turn included.
   [[nodiscard]] std::size_t consumers() const;
-  /// When the thread last went round, which it does at least once a second.
+  /// When the slowest thread last went round, which each does at least once a second.
   [[nodiscard]] std::chrono::steady_clock::time_point last_turn() const;
 
   /// To be called when the supply has got more.

@@ -2,20 +2,26 @@
 
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
 #include <random>
 
 #include "core/errors.hpp"
 #include "protocol/text.hpp"
+#include "protocol/zmtp_wire.hpp"
+#include "transport/memory_lender.hpp"
 
 namespace ringstream {
 namespace {
 
 constexpr std::size_t most_pieces_in_a_write = 512;
 
-zmtp::Properties declaring_repetition(zmtp::Properties properties) {
-  std::random_device random;
-  properties[zmtp::repeats_property] = fmt::format("{:08x}{:08x}", random(), random());
+zmtp::Properties properties_of_connection(zmtp::Properties properties, bool repeats, const LoanAccount* account) {
+  if (repeats) {
+    std::random_device random;
+    properties[zmtp::repeats_property] = fmt::format("{:08x}{:08x}", random(), random());
+  }
+  if (account != nullptr) properties[zmtp::memory_property] = account->offer().text();
   return properties;
 }
 
@@ -26,12 +32,13 @@ void throw_unless_transient(int error) {
 }  // namespace
 
 SenderConnection::SenderConnection(tcp::Socket socket, zmtp::Sender sender, Supply& supply, SharedMessage opening,
-                                   zmtp::Properties properties)
+                                   zmtp::Properties properties, std::shared_ptr<LoanAccount> account)
     : socket_(std::move(socket)),
       sender_(sender),
       supply_(supply),
       opening_(std::move(opening)),
-      session_(sender, opening_ ? declaring_repetition(std::move(properties)) : std::move(properties)) {
+      account_(std::move(account)),
+      session_(sender, properties_of_connection(std::move(properties), opening_ != nullptr, account_.get())) {
   queue_text(zmtp::greeting());
 }
 
@@ -69,26 +76,31 @@ void SenderConnection::queue_text(std::string text) {
 }
 
 void SenderConnection::queue_message(SharedMessage message, std::optional<std::uint64_t> ticket) {
+  const std::optional<shared_memory::Loan> loan = account_ ? account_->lend(message) : std::nullopt;
+  if (loan) queue_text(zmtp::command_frame(zmtp::loan_command, loan->text()));
   Outgoing& outgoing = outgoing_.emplace_back(Outgoing{.ticket = ticket, .message = std::move(message)});
   const std::vector<Bytes>& parts = outgoing.message->parts;
   // With this room the heads stay where they are.
   outgoing.framing.reserve(zmtp::longest_part_head * parts.size());
-  for (const Bytes& part : parts) {
+  for (std::size_t index = 0; index < parts.size(); ++index) {
+    const bool lent = loan && std::ranges::count(loan->parts, index, &shared_memory::Loan::Part::index) > 0;
+    const Bytes part = lent ? Bytes() : parts[index];
     const std::size_t head = outgoing.framing.size();
-    outgoing.framing += zmtp::part_head(part.size(), &part != &parts.back());
+    outgoing.framing += zmtp::part_head(part.size(), index + 1 < parts.size());
     queue_bytes(bytes_of(outgoing.framing).subspan(head));
     queue_bytes(part);
   }
 }
 
 /// Small messages share a system call.
-void SenderConnection::borrow() {
+bool SenderConnection::borrow() {
   constexpr std::size_t enough_bytes = std::size_t{256} << 10U;
   while (queued_ - written_ < enough_bytes && unwritten_.size() < most_pieces_in_a_write / 2) {
     std::optional<Supply::Loan> loan = supply_.lend();
-    if (!loan) return;
+    if (!loan) break;
     queue_message(std::move(loan->message), loan->ticket);
   }
+  return !unwritten_.empty();
 }
 
 bool SenderConnection::write(bool may_borrow) {

@@ -11,6 +11,8 @@
 
 namespace ringstream {
 
+class LoanAccount;
+
 /// One consumer's connection to a `PushServer` or a `PubSocket`. It borrows messages from a supply and writes them from
 /// where they lie. For PUSH a message is delivered once the consumer's machine has acknowledged it, for PUB once
 /// written.
@@ -18,9 +20,9 @@ class SenderConnection {
  public:
   using Clock = std::chrono::steady_clock;
 
-  /// `opening`, unless null, is sent first and declared as a repetition.
+  /// `opening`, unless null, is sent first and declared as a repetition. With an `account`, shared memory is offered.
   SenderConnection(tcp::Socket socket, zmtp::Sender sender, Supply& supply, SharedMessage opening = nullptr,
-                   zmtp::Properties properties = {});
+                   zmtp::Properties properties = {}, std::shared_ptr<LoanAccount> account = nullptr);
   /// Gives back what was not delivered.
   ~SenderConnection();
   SenderConnection(const SenderConnection&) = delete;
@@ -33,6 +35,7 @@ class SenderConnection {
   [[nodiscard]] bool turned_away() const { return session_.turned_away(); }
   [[nodiscard]] bool wants(std::string_view topic) const { return session_.wants(topic); }
   [[nodiscard]] bool awaits_acknowledgement() const { return !outgoing_.empty(); }
+  [[nodiscard]] bool has_written_all() const { return unwritten_.empty(); }
   [[nodiscard]] pollfd interest() const;
 
   // These throw `IoError` when the connection has ended, and `InputError` if the peer is of the wrong kind.
@@ -40,6 +43,8 @@ class SenderConnection {
   /// Writes what the socket takes, first borrowing more if `may_borrow`. Returns whether to call again at once.
   bool write(bool may_borrow);
 
+  /// Takes messages from the supply to be written. Returns whether there are any.
+  bool borrow();
   /// Tells the supply what has been delivered.
   void settle();
   /// Tells the consumer that nothing more comes. It hangs up once it has read everything.
@@ -58,12 +63,12 @@ class SenderConnection {
   void queue_text(std::string text);
   void queue_message(SharedMessage message, std::optional<std::uint64_t> ticket);
   void queue_bytes(Bytes bytes);
-  void borrow();
 
   const tcp::Socket socket_;
   const zmtp::Sender sender_;
   Supply& supply_;
   SharedMessage opening_;
+  const std::shared_ptr<LoanAccount> account_;
   const Clock::time_point created_at_ = Clock::now();
   zmtp::SenderSession session_;
   std::deque<Outgoing> outgoing_;

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "core/errors.hpp"
+
 namespace ringstream {
 namespace {
 
@@ -25,6 +27,7 @@ SourceMessage source_message_of(zmtp::ReceiverSession::Message whole) {
 
 SourcePeer::SourcePeer(tcp::Socket socket, const SourceOptions& options, SourceReporter& reporter)
     : socket_(std::move(socket)),
+      options_(options),
       reporter_(reporter),
       session_({.sender = options.subscribe ? zmtp::Sender::pub : zmtp::Sender::push,
                 .longest_message = SourceSocket::longest_message,
@@ -38,6 +41,7 @@ SourcePeer::SourcePeer(tcp::Socket socket, const SourceOptions& options, SourceR
 
 void SourcePeer::read(std::size_t messages) {
   try {
+    if (borrower_) borrower_->advance();
     while (!ended_ && !idle_ && messages_.size() < messages) {
       std::optional<SourceMessage> message = exchange_bytes();
       if (!message) break;
@@ -67,6 +71,7 @@ std::optional<SourceMessage> SourcePeer::exchange_bytes() {
     note_handshake();
     // What has arrived is still read when the peer takes no more.
     if (!send_answers() && !accepted_) break;
+    if (whole && !whole->loan.empty()) fill_in_loan(*whole);
     if (whole && !whole->lacks_parts) return source_message_of(std::move(*whole));
     if (whole) {
       reporter_.skipped(fmt::format("it has over {} parts", zmtp::ReceiverSession::usual_most_parts));
@@ -105,7 +110,18 @@ bool SourcePeer::send_answers() {
 void SourcePeer::note_handshake() {
   if (!session_.ready() || std::exchange(handshake_reported_, true)) return;
   if (session_.from_copy()) reporter_.copy_met(session_.detector());
+  if (options_.borrowed_memory) borrower_.emplace(session_.memory_offer(), options_.borrowed_memory);
   reporter_.handshake_done();
+}
+
+void SourcePeer::fill_in_loan(zmtp::ReceiverSession::Message& message) {
+  if (!borrower_) throw InputError("it lent memory that nobody asked for");
+  unacknowledged_bytes_ += borrower_->fill_in(message.loan, message.parts, options_.allocate);
+  // The relay keeps a message until it is acknowledged, which the kernel puts off for so few bytes.
+  constexpr std::size_t most_unacknowledged = std::size_t{2} << 20U;
+  if (unacknowledged_bytes_ < most_unacknowledged) return;
+  unacknowledged_bytes_ = 0;
+  tcp::acknowledge_now(socket_);
 }
 
 void SourcePeer::end() {
@@ -121,7 +137,8 @@ pollfd SourcePeer::interest(Clock::time_point& until) {
   const std::size_t bytes = std::clamp<std::size_t>(session_.missing_bytes(), 1, most_awaited);
   if (std::exchange(awaited_bytes_, bytes) != bytes) tcp::readable_from(socket_, bytes);
   // Should a kernel never report so many bytes, this only slows the link.
-  if (bytes > 1) until = std::min(until, Clock::now() + std::chrono::milliseconds(10));
+  if (bytes > 1 || (borrower_ && borrower_->pending()))
+    until = std::min(until, Clock::now() + std::chrono::milliseconds(10));
   if (!session_.ready()) until = std::min(until, deadline_);
   const int writing = session_.outgoing().empty() ? 0 : POLLOUT;
   return {.fd = socket_.descriptor.get(), .events = static_cast<short>(POLLIN | POLLRDHUP | writing)};

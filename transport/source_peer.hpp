@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "protocol/zmtp_receiver.hpp"
+#include "transport/memory_borrower.hpp"
 #include "transport/source_reporter.hpp"
 #include "transport/tcp.hpp"
 
@@ -15,7 +16,7 @@ class SourcePeer {
  public:
   using Clock = std::chrono::steady_clock;
 
-  /// `reporter` must outlive it.
+  /// `options` and `reporter` must outlive it.
   SourcePeer(tcp::Socket socket, const SourceOptions& options, SourceReporter& reporter);
 
   /// Reads until so many messages are held, or nothing more has come.
@@ -41,11 +42,16 @@ class SourcePeer {
   std::optional<SourceMessage> exchange_bytes();
   bool send_answers();
   void note_handshake();
+  void fill_in_loan(zmtp::ReceiverSession::Message& message);
   void end();
 
   tcp::Socket socket_;
+  const SourceOptions& options_;
   SourceReporter& reporter_;
   zmtp::ReceiverSession session_;
+  std::optional<MemoryBorrower> borrower_;
+  /// Of loans, since we last made the kernel acknowledge.
+  std::size_t unacknowledged_bytes_ = 0;
   std::deque<SourceMessage> messages_;
   /// Until the handshake is done: when to give it up.
   Clock::time_point deadline_;

@@ -11,6 +11,8 @@
 
 namespace ringstream {
 
+class BorrowedMemory;
+
 struct SourceOptions {
   std::string endpoint;
   /// A SUB socket that takes every topic, in place of a PULL socket.
@@ -28,6 +30,8 @@ struct SourceOptions {
   bool keeps_all_parts = true;
   /// Each part is read straight into this memory.
   std::function<Buffer(std::size_t bytes)> allocate = allocate_message_part;
+  /// If set, parts that a relay on this machine lends are left where they lie. They must not be written to.
+  std::shared_ptr<BorrowedMemory> borrowed_memory;
 
   /// A publisher gives each subscriber everything.
   [[nodiscard]] bool leaves_if_shared() const { return !may_be_shared && !subscribe; }

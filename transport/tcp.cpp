@@ -183,6 +183,15 @@ void readable_from(const Socket& socket, std::size_t bytes) {
   set_option(socket.descriptor, SOL_SOCKET, SO_RCVLOWAT, static_cast<int>(bytes));
 }
 
+void keep_little_unsent_if_local(const Socket& socket) {
+  const auto host_of = [](const std::string& endpoint) { return endpoint.substr(0, endpoint.rfind(':')); };
+  if (host_of(endpoint_by(getsockname, socket.descriptor)) != host_of(socket.endpoint)) return;
+  constexpr int unsent_bytes = 128 << 10;
+  set_option(socket.descriptor, IPPROTO_TCP, TCP_NOTSENT_LOWAT, unsent_bytes);
+}
+
+void acknowledge_now(const Socket& socket) { set_option(socket.descriptor, IPPROTO_TCP, TCP_QUICKACK, 1); }
+
 std::optional<std::size_t> unacknowledged_bytes(const Socket& socket) {
   int bytes = 0;
   if (ioctl(socket.descriptor.get(), SIOCOUTQ, &bytes) != 0) return std::nullopt;

@@ -42,6 +42,11 @@ struct KeepAlive {
 void keep_alive(const Socket& socket, KeepAlive timing = KeepAlive());
 /// Makes `poll` wait until so many bytes have come, or the connection has ended.
 void readable_from(const Socket& socket, std::size_t bytes);
+/// For a peer on this machine. What waits unsent in the kernel is sent by the receiver's core, as that makes room for
+/// it, so a receiver that is the limit would get slower still.
+void keep_little_unsent_if_local(const Socket& socket);
+/// Of all that has arrived.
+void acknowledge_now(const Socket& socket);
 /// Bytes that were written and that the far machine has not acknowledged. It still holds once the connection has
 /// failed.
 std::optional<std::size_t> unacknowledged_bytes(const Socket& socket);

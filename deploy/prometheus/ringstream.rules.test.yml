@@ -313,6 +313,20 @@ tests:
             exp_annotations: {summary: "The relay could not take a message from the detector"}
       - {eval_time: 17m, alertname: RingstreamRelaySourceError, exp_alerts: []}
 
+  - name: RelayLateMessages fires and ends
+    interval: 15s
+    input_series:
+      - {series: 'ringstream_relay_late_messages_total{job="ringstream-relay"}', values: 0x40 1x80}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: RingstreamRelayLateMessages, exp_alerts: []}
+      - eval_time: 11m
+        alertname: RingstreamRelayLateMessages
+        exp_alerts:
+          - exp_labels: {job: ringstream-relay, severity: critical}
+            exp_annotations:
+              summary: "A link to the detector was so late that the file writer got images outside their series"
+      - {eval_time: 17m, alertname: RingstreamRelayLateMessages, exp_alerts: []}
+
   - name: RelayShedding fires and ends
     interval: 15s
     input_series:

@@ -190,6 +190,12 @@ groups:
         annotations:
           summary: The relay could not take a message from the detector
 
+      - alert: RingstreamRelayLateMessages
+        expr: increase(ringstream_relay_late_messages_total[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: A link to the detector was so late that the file writer got images outside their series
+
       - alert: RingstreamRelayShedding
         expr: >-
           increase(ringstream_relay_copy_shed_images_total[5m]) > 0

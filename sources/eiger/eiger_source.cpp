@@ -10,6 +10,7 @@
 #include "protocol/signed_pixels.hpp"
 #include "sources/eiger/link.hpp"
 #include "sources/series/series_tracker.hpp"
+#include "transport/memory_borrower.hpp"
 #include "transport/rescue_folder.hpp"
 #include "transport/source_settings.hpp"
 
@@ -83,10 +84,13 @@ class EigerSource final : public LiveSource {
                    .complete_start = [&](SeriesStart& start) { complete(start, output); }},
                   output);
     Link::Shared shared{intake, guard_, detector_, context_.metrics, numbering_, jungfraujoch_type_};
+    SourceOptions socket = settings_.socket;
+    socket.borrowed_memory =
+        std::make_shared<BorrowedMemory>([&output](Bytes memory) { return output.engine().pin_input(memory); });
     std::list<Link> links;
     std::exception_ptr failure;
     try {
-      while (links.size() < settings_.links) add_link(links, shared, output.engine());
+      while (links.size() < settings_.links) add_link(links, socket, shared, output.engine());
       context_.ready(links.front().endpoint());
       sleep_until_stopped(stop);
     } catch (...) {
@@ -123,10 +127,9 @@ class EigerSource final : public LiveSource {
     detector_.complete(start, output);
   }
 
-  void add_link(std::list<Link>& links, Link::Shared& shared, Engine& engine) const {
+  void add_link(std::list<Link>& links, SourceOptions socket, Link::Shared& shared, Engine& engine) const {
     // A ZeroMQ sender gives links that connect in the same instant to one thread, which is then the limit.
     if (!links.empty()) std::this_thread::sleep_for(std::chrono::milliseconds(10));
-    SourceOptions socket = settings_.socket;
     if (!socket.through_libzmq) socket.allocate = make_link_memory(engine, context_.buffer_bytes, settings_.links);
     links.emplace_back(socket, links.size(), shared);
   }

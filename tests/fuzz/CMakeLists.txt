@@ -24,6 +24,7 @@ set(parsers
   core/dates.cpp storage/logs/log_table.cpp storage/logs/text_log.cpp storage/logs/value_log.cpp
   storage/text/curve*.cpp pipeline/saving/name_template.cpp
   sources/pva/inferred_series.cpp sources/pva/nd_array.cpp sources/pva/update_order.cpp
+  transport/shared_memory.cpp
   http/web_socket.cpp sources/values/value_message.cpp sources/values/panda_stream.cpp sources/values/capture_queue.cpp)
 list(TRANSFORM parsers PREPEND "${PROJECT_SOURCE_DIR}/")
 file(GLOB parsers CONFIGURE_DEPENDS ${parsers})

@@ -77,6 +77,7 @@ bool run_stream(Bytes input) {
   if (!parts.empty() && stream_version_of(parts.front().bytes()).value_or(version) != version) return false;
   const StreamMessage message = parse_stream_message(views_of(parts));
   if (!parts.empty()) require_same_label(message, label_of(parts.front().bytes()));
+  std::ignore = announcement_of(views_of(parts));
   if (const auto* start = std::get_if<StartMessage>(&message)) require_sound_start(*start);
   if (const auto* image = std::get_if<ImageMessage>(&message)) require_sound_image(*image);
   const auto* bad = std::get_if<BadMessage>(&message);

@@ -4,6 +4,7 @@
 #include "protocol/zmtp_receiver.hpp"
 #include "protocol/zmtp_wire.hpp"
 #include "tests/fuzz/target.hpp"
+#include "transport/shared_memory.hpp"
 
 namespace ringstream::fuzz {
 namespace {
@@ -118,10 +119,32 @@ std::vector<std::string> zmtp_pull_seeds() {
               zmtp::command_frame("PING", "..abc") + framed(std::span(parts).first(1))};
 }
 
+bool run_zmtp_loan(Bytes input) {
+  constexpr std::size_t parts = 4;
+  constexpr std::size_t memory = 1000;
+  if (shared_memory::read_offer(as_text(input))) return true;
+  try {
+    const shared_memory::Loan loan = shared_memory::read_loan(as_text(input), parts, memory);
+    require(loan.text() == as_text(input));
+    for (const auto& [index, offset, size] : loan.parts) {
+      require(index < parts && offset <= memory && size <= memory && offset + size <= memory);
+    }
+    return true;
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+std::vector<std::string> zmtp_loan_seeds() {
+  return {shared_memory::Offer{12, 345}.text(), shared_memory::Loan{7, {{0, 0, 64}, {3, 64, 936}}}.text()};
+}
+
 }  // namespace
 
 std::vector<Target> zmtp_targets() {
-  return {{"zmtp", run_zmtp, zmtp_seeds}, {"zmtp_pull", run_zmtp_pull, zmtp_pull_seeds}};
+  return {{"zmtp", run_zmtp, zmtp_seeds},
+          {"zmtp_pull", run_zmtp_pull, zmtp_pull_seeds},
+          {"zmtp_loan", run_zmtp_loan, zmtp_loan_seeds}};
 }
 
 }  // namespace ringstream::fuzz

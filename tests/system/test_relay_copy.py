@@ -32,7 +32,7 @@ def images(numbers, series=1):
 def test_stalled_service_loses_images_but_no_start_or_end(program, poni):
     with Relay(program, "--copy-buffer-size", "2MB") as relay, service_behind(relay, program, poni) as service:
         writer, results = reader(relay.context, relay.writer), reader(service.context, lossless_endpoint(service))
-        relay.reaches("copy_connections", 1)
+        relay.reaches("copy_shared_links", 1)
         service.process.send_signal(signal.SIGSTOP)
         try:
             for series in (1, 2, 3):
@@ -40,6 +40,7 @@ def test_stalled_service_loses_images_but_no_start_or_end(program, poni):
                     relay, writer, [start(100, series), *images(range(100), series), v2_message("end", series)]
                 )
             assert relay.value("copy_buffer_used_bytes") <= 2e6
+            assert 2e6 < relay.value("shared_used_bytes") <= relay.value("shared_capacity_bytes") <= 4e6
             assert relay.value("pushed_back_seconds_total") == 0
         finally:
             service.process.send_signal(signal.SIGCONT)
