@@ -1,4 +1,4 @@
-"""nvCOMP's batched LZ4 decoder alone: no bit transpose and no sums, with the blocks found beforehand."""
+"""nvCOMP's batched LZ4 decoder, alone and with its own bit transpose: no sums, and the blocks found beforehand."""
 
 from __future__ import annotations
 
@@ -12,12 +12,21 @@ from peer_frames import Frames, repeated_rates
 
 BLOCK_BYTES = 8192
 BATCH = 256
+# Of nvcompType_t, by the bytes of a pixel, and of nvcompBitshuffleMode_t.
+UNSIGNED_TYPES = {1: 1, 2: 3, 4: 5}
+LEAST_BITS_FIRST = 2
 
 
 class _Options(ctypes.Structure):
     """nvcompBatchedLZ4DecompressOpts_t, whose defaults are all zero."""
 
-    _fields_ = (("fields", ctypes.c_int * 16),)
+    _fields_ = (
+        ("backend", ctypes.c_int),
+        ("sort_before_hw_decompress", ctypes.c_int),
+        ("data_type", ctypes.c_int),
+        ("bitshuffle_mode", ctypes.c_int),
+        ("reserved", ctypes.c_char * 48),
+    )
 
 
 def _blocks(chunk: bytes) -> npt.NDArray[np.uint64]:
@@ -60,21 +69,37 @@ def time_nvcomp(frames: Frames) -> Iterator[tuple[str, str, list[float]]]:
     room, decoded = cupy.full(len(sources), BLOCK_BYTES, np.uint64), cupy.zeros(len(sources), np.uint64)
     statuses = cupy.zeros(len(sources), np.int32)
 
-    scratch_bytes = ctypes.c_size_t()
-    sizes = (count, ctypes.c_size_t(BLOCK_BYTES), _Options(), ctypes.byref(scratch_bytes), ctypes.c_size_t(output.size))
-    _check(library.nvcompBatchedLZ4DecompressGetTempSize(*sizes, None))
-    scratch = cupy.empty(scratch_bytes.value + 1, np.uint8)
+    def rates_with(options: _Options) -> list[float]:
+        scratch_bytes = ctypes.c_size_t()
+        sizes = (
+            count,
+            ctypes.c_size_t(BLOCK_BYTES),
+            options,
+            ctypes.byref(scratch_bytes),
+            ctypes.c_size_t(output.size),
+        )
+        _check(library.nvcompBatchedLZ4DecompressGetTempSize(*sizes, None))
+        scratch = cupy.empty(scratch_bytes.value + 1, np.uint8)
 
-    def work(_: int) -> None:
-        inputs = map(_address, (sources, lengths, room, decoded))
-        rest = (count, _address(scratch), scratch_bytes, _address(targets), _Options(), _address(statuses), None)
-        _check(library.nvcompBatchedLZ4DecompressAsync(*inputs, *rest))
-        cupy.cuda.Device().synchronize()
+        def work(_: int) -> None:
+            inputs = map(_address, (sources, lengths, room, decoded))
+            rest = (count, _address(scratch), scratch_bytes, _address(targets), options, _address(statuses), None)
+            _check(library.nvcompBatchedLZ4DecompressAsync(*inputs, *rest))
+            cupy.cuda.Device().synchronize()
 
-    rates = repeated_rates(work, BATCH)
-    assert not statuses.any()
-    first_pixels = frames.first.ravel()[: BLOCK_BYTES // frames.first.itemsize]
+        rates = repeated_rates(work, BATCH)
+        assert not statuses.any()
+        return rates
+
+    pixels = frames.first.ravel()
+    rates = rates_with(_Options())
+    first_block = pixels[: BLOCK_BYTES // pixels.itemsize]
     np.testing.assert_array_equal(
-        output[0, : first_pixels.size // 8].get(), np.packbits(first_pixels & 1, bitorder="little")
+        output[0, : first_block.size // 8].get(), np.packbits(first_block & 1, bitorder="little")
     )
     yield "nvCOMP: the LZ4 stage", "on the card: pattern", rates
+
+    rates = rates_with(_Options(data_type=UNSIGNED_TYPES[pixels.itemsize], bitshuffle_mode=LEAST_BITS_FIRST))
+    in_blocks = pixels[: pixels.size // 8 * 8]
+    np.testing.assert_array_equal(output.ravel()[: in_blocks.nbytes].get().view(pixels.dtype), in_blocks)
+    yield "nvCOMP: LZ4 and bitshuffle", "on the card: pattern", rates
