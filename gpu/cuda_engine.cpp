@@ -33,6 +33,7 @@ Device::Device(int device_ordinal, std::size_t threads)
   check(cudaGetDeviceProperties(&properties, ordinal), "reading its properties");
   name = properties.name;
   room_for_eight_frames = configure_fused_kernels();
+  room_for_large_blocks = configure_expanding_kernels();
   check(cudaGetLastError(),
         fmt::format("loading the kernels for {} (compute capability {}.{})", name, properties.major, properties.minor));
 }

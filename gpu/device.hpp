@@ -29,6 +29,7 @@ struct Device {
   int ordinal;
   std::string name;
   bool room_for_eight_frames = false;
+  bool room_for_large_blocks = false;
   ThreadPool host_threads;
   std::shared_ptr<MemoryPool> pinned_pool;
   std::shared_ptr<MemoryPool> device_pool;

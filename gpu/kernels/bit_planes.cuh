@@ -129,12 +129,39 @@ struct Column {
   }
 };
 
-/// One pixel of a tile that is still in planes.
+/// A word for each of a lane's neighbouring columns, which one instruction loads.
 template <std::uint32_t Bits>
+struct alignas(Bits == 32 ? 8 : 16) LaneColumns {
+  static constexpr std::uint32_t count = TileLayout{Bits}.columns() / warp_lanes;
+  std::uint32_t words[count];
+
+  /// A bit for each pixel that has a bit set in these planes.
+  __device__ static LaneColumns any_of(const std::uint8_t* tile, std::uint32_t first, std::uint32_t end) {
+    LaneColumns any{};
+#pragma unroll
+    for (std::uint32_t bit = first; bit < end; ++bit) {
+      const LaneColumns plane = reinterpret_cast<const LaneColumns*>(tile)[bit * warp_lanes + lane_index()];
+#pragma unroll
+      for (std::uint32_t index = 0; index < count; ++index) any.words[index] |= plane.words[index];
+    }
+    return any;
+  }
+
+  [[nodiscard]] __device__ std::uint32_t bits_set() const {
+    std::uint32_t total = 0;
+#pragma unroll
+    for (const std::uint32_t word : words) total += __popc(word);
+    return total;
+  }
+};
+
+/// One pixel of a tile that is still in planes, and has no bit beyond the lowest `Planes`.
+template <std::uint32_t Bits, std::uint32_t Planes = Bits>
 __device__ std::uint32_t count_in_planes(const std::uint8_t* tile, std::uint32_t column, std::uint32_t bit) {
   std::uint32_t count = 0;
-  for (const std::uint32_t plane : Column<Bits>(tile, column).planes) count = __funnelshift_r(count, plane >> bit, 1);
-  return count >> (32 - Bits);
+  for (const std::uint32_t plane : Column<Bits, Planes>(tile, column).planes)
+    count = __funnelshift_r(count, plane >> bit, 1);
+  return count >> (32 - Planes);
 }
 
 /// A stored pixel's low 16 bits.

@@ -12,12 +12,11 @@ __global__ __launch_bounds__(tiles_per_block* warp_lanes, 6) void decompress(con
                                                                              Unsigned<Bits>* pixels) {
   constexpr TileLayout layout{Bits};
   __shared__ alignas(16) std::uint8_t tiles[tiles_per_block][tile_bytes];
-  __shared__ lz4::Match scratch[tiles_per_block][warp_lanes];
   const std::uint32_t warp = warp_index();
   const std::uint32_t number = blockIdx.x * tiles_per_block + warp;
   const std::uint32_t first_pixel = number * layout.pixels();
   std::uint8_t* tile = tiles[warp];
-  if (first_pixel >= frames.pixels || !load_tile<Bits>(frames, blockIdx.y, number, tile, scratch[warp])) return;
+  if (first_pixel >= frames.pixels || !load_tile<Bits>(frames, blockIdx.y, number, tile)) return;
 
 #pragma unroll 1
   for (std::uint32_t index = lane_index(); index < layout.columns(); index += warp_lanes) {

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "gpu/kernels/fused.hpp"
 #include "gpu/kernels/load_tile.cuh"
 #include "gpu/kernels/shared_memory.hpp"
@@ -9,16 +11,20 @@ namespace {
 /// One tile of `Frames` frames. A warp decodes each; then every weight that is loaded serves them all.
 template <std::uint32_t Bits, std::uint32_t Frames>
 struct SharedTiles {
-  union Scratch {
-    lz4::Match matches[warp_lanes];
-    /// A bit for each pixel that is added on its own.
-    std::uint32_t singled_out[TileLayout{Bits}.columns()];
-  };
-
-  alignas(16) std::uint8_t tiles[Frames][tile_stride];
-  Scratch scratch[Frames];
+  /// A bit for each pixel that is added on its own.
+  alignas(16) std::uint32_t singled_out[Frames][TileLayout{Bits}.columns()];
   bool awaits_product[Frames];
+  /// Last, so that a batch of fewer frames can do without the rest.
+  alignas(16) std::uint8_t tiles[Frames][tile_stride];
 };
+
+/// For each multiprocessor. With nine, a large card takes all tiles of a single 4M frame at once, and answers sooner.
+constexpr std::uint32_t resident_blocks(std::uint32_t frames) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  if (frames == quad_frames) return 9;
+#endif
+  return 24 / frames;
+}
 
 /// One lane's part of a frame's statistics.
 struct StatisticsPart {
@@ -62,37 +68,44 @@ __device__ std::uint32_t wide_in(const Column<Bits>& column) {
     return column.any_of(16, 32);
 }
 
-/// Picks the pixels to be added one by one, and returns whether that is all that are not zero.
+/// Picks the pixels to be added one by one.
 template <std::uint32_t Bits, bool Signed>
-__device__ bool single_out(const FusedWork& work, std::uint32_t number, const std::uint8_t* tile,
-                           std::uint32_t* singled_out, std::uint32_t& own) {
-  constexpr std::uint32_t columns = TileLayout{Bits}.columns();
-  constexpr std::uint32_t lane_columns = columns / warp_lanes;
+__device__ Choice single_out(const FusedWork& work, std::uint32_t number, const std::uint8_t* tile,
+                             std::uint32_t* singled_out) {
+  using Words = LaneColumns<Bits>;
   /// Up to here, adding pixels one by one costs less than the product.
   constexpr std::uint32_t most_in_sparse_tile = TileLayout{Bits}.pixels() / 24;
-  std::uint32_t unmasked[lane_columns];
+  /// Few tiles have counts beyond these planes, and few detectors flag counts within them.
+  constexpr std::uint32_t usual_planes = Bits == 8 ? 7 : 12;
+  const Words unmasked = reinterpret_cast<const Words*>(work.unmasked)[number * warp_lanes + lane_index()];
+  Words filled = Words::any_of(tile, 0, faint_planes);
+  const Words middle = Words::any_of(tile, faint_planes, usual_planes);
+  const Words high = Words::any_of(tile, usual_planes, Bits);
+  std::uint32_t bright = 0;
+  std::uint32_t unusual = Signed || work.largest_valid.count < (1U << usual_planes) ? ~0U : 0;
 #pragma unroll
-  for (std::uint32_t turn = 0; turn < lane_columns; ++turn) {
-    unmasked[turn] = __ldg(work.unmasked + number * columns + turn * warp_lanes + lane_index());
+  for (std::uint32_t index = 0; index < Words::count; ++index) {
+    const std::uint32_t above_faint = (middle.words[index] | high.words[index]) & unmasked.words[index];
+    filled.words[index] = (filled.words[index] & unmasked.words[index]) | above_faint;
+    bright |= above_faint;
+    unusual |= high.words[index] & unmasked.words[index];
   }
-  std::uint32_t exceptional[lane_columns];
-  std::uint32_t filled[lane_columns];
-  std::uint32_t filled_count = 0;
-#pragma unroll
-  for (std::uint32_t turn = 0; turn < lane_columns; ++turn) {
-    const Column<Bits> column(tile, turn * warp_lanes + lane_index());
-    exceptional[turn] = (flagged_in<Bits, Signed>(work, column) | wide_in<Bits, Signed>(column)) & unmasked[turn];
-    filled[turn] = column.any_of(0, 32) & unmasked[turn];
-    filled_count += __popc(filled[turn]);
-  }
-  const bool sparse = warp_sum(filled_count) <= most_in_sparse_tile && !work.extrema;
-  own = 0;
-#pragma unroll
-  for (std::uint32_t turn = 0; turn < lane_columns; ++turn) {
-    own += __popc(singled_out[turn * warp_lanes + lane_index()] = sparse ? filled[turn] : exceptional[turn]);
+  const bool sparse = warp_sum(filled.bits_set()) <= most_in_sparse_tile && !work.extrema;
+  Words& chosen = reinterpret_cast<Words*>(singled_out)[lane_index()];
+  chosen = sparse ? filled : Words{};
+  if (!sparse && __any_sync(all_lanes, unusual != 0)) {
+    __syncwarp();
+    constexpr std::uint32_t columns = TileLayout{Bits}.columns();
+#pragma unroll 1
+    for (std::uint32_t index = lane_index(); index < columns; index += warp_lanes) {
+      const Column<Bits> column(tile, index);
+      singled_out[index] = (flagged_in<Bits, Signed>(work, column) | wide_in<Bits, Signed>(column)) &
+                           __ldg(work.unmasked + number * columns + index);
+    }
+    __syncwarp();
   }
   __syncwarp();
-  return sparse;
+  return {.own = Words(chosen).bits_set(), .sparse = sparse, .faint = !__any_sync(all_lanes, bright != 0)};
 }
 
 template <std::uint32_t Bits, bool Signed>
@@ -133,10 +146,10 @@ __device__ bool unpack_tile(const FusedWork& work, std::uint32_t frame, std::uin
   if (work.statistics != nullptr) add_statistics<Bits, Signed>(work, frame, number, tile);
   if (Bits > 8 && !Signed && work.unexplained != nullptr) note_unexplained<Bits>(work, frame, number, tile);
   if (work.matrix_count == 0) return false;
-  std::uint32_t own = 0;
-  const bool sparse = single_out<Bits, Signed>(work, number, tile, singled_out, own);
-  if (__any_sync(all_lanes, own != 0)) add_single_pixels<Bits, Signed>(work, frame, number, tile, singled_out, own);
-  if (sparse) return false;
+  const Choice choice = single_out<Bits, Signed>(work, number, tile, singled_out);
+  if (__any_sync(all_lanes, choice.own != 0))
+    add_single_pixels<Bits, Signed>(work, frame, number, tile, singled_out, choice);
+  if (choice.sparse) return false;
   __syncwarp();
 #pragma unroll 1
   for (std::uint32_t index = lane_index(); index < layout.columns(); index += warp_lanes) {
@@ -155,7 +168,7 @@ __device__ void sum_stream(const FusedWork& work, const DeviceMatrix& matrix, co
   const StepReader steps(matrix, stream);
   const std::uint32_t slot = lane_index() % quad_frames;
   const std::uint32_t first_frame = blockIdx.x * Frames;
-  LaneFrames<quads> frames{.tile = shared.tiles[slot]};
+  LaneFrames<quads> frames{.tile = shared.tiles[slot < work.frames.count ? slot : 0]};
 #pragma unroll
   for (std::uint32_t quad = 0; quad < quads; ++quad) {
     frames.takes_part[quad] = shared.awaits_product[quad * quad_frames + slot];
@@ -172,7 +185,7 @@ __device__ void sum_stream(const FusedWork& work, const DeviceMatrix& matrix, co
 #pragma unroll 1
   for (std::uint32_t own = slot; own < Frames; own += quad_frames) {
     if (!shared.awaits_product[own]) continue;
-    find_extrema<Bits, Signed>(steps, shared.tiles[own], shared.scratch[own].singled_out, work.sums,
+    find_extrema<Bits, Signed>(steps, shared.tiles[own], shared.singled_out[own], work.sums,
                                work.sums.index(first_frame + own, matrix.accumulator_base));
   }
   __syncwarp();
@@ -181,7 +194,8 @@ __device__ void sum_stream(const FusedWork& work, const DeviceMatrix& matrix, co
 /// The grid is [tile, group of frames] with the groups innermost, so thread blocks that run together share a tile's
 /// weights in the cache and add to different sums.
 template <std::uint32_t Bits, bool Signed, std::uint32_t Frames>
-__global__ __launch_bounds__(Frames* warp_lanes, 24 / Frames) void accumulate(const __grid_constant__ FusedWork work) {
+__global__ __launch_bounds__(Frames* warp_lanes,
+                             resident_blocks(Frames)) void accumulate(const __grid_constant__ FusedWork work) {
   extern __shared__ uint4 dynamic_shared[];
   auto& shared = *reinterpret_cast<SharedTiles<Bits, Frames>*>(dynamic_shared);
   const std::uint32_t warp = warp_index();
@@ -190,8 +204,8 @@ __global__ __launch_bounds__(Frames* warp_lanes, 24 / Frames) void accumulate(co
   if (number * TileLayout{Bits}.pixels() >= work.frames.pixels) return;
 
   const bool awaits_product =
-      load_tile<Bits>(work.frames, frame, number, shared.tiles[warp], shared.scratch[warp].matches) &&
-      unpack_tile<Bits, Signed>(work, frame, number, shared.tiles[warp], shared.scratch[warp].singled_out);
+      load_tile<Bits>(work.frames, frame, number, shared.tiles[warp]) &&
+      unpack_tile<Bits, Signed>(work, frame, number, shared.tiles[warp], shared.singled_out[warp]);
   if (lane_index() == 0) shared.awaits_product[warp] = awaits_product;
   if (__syncthreads_or(awaits_product) == 0) return;
 
@@ -215,7 +229,9 @@ void launch(const FusedWork& work, cudaStream_t stream) {
   const std::uint32_t tiles = work.frames.tiles();
   const std::uint32_t layers = (tiles + tallest_grid - 1) / tallest_grid;
   const dim3 grid((work.frames.count + Frames - 1) / Frames, (tiles + layers - 1) / layers, layers);
-  accumulate<Bits, Signed, Frames><<<grid, Frames * warp_lanes, sizeof(SharedTiles<Bits, Frames>), stream>>>(work);
+  const std::uint32_t unused_tiles = quad_frames - std::min(work.frames.count, quad_frames);
+  const std::size_t shared_bytes = sizeof(SharedTiles<Bits, Frames>) - unused_tiles * tile_stride;
+  accumulate<Bits, Signed, Frames><<<grid, Frames * warp_lanes, shared_bytes, stream>>>(work);
 }
 
 template <std::uint32_t Frames>

@@ -84,25 +84,40 @@ __device__ inline std::uint32_t lane_holding(std::uint32_t rank, std::uint32_t i
   return lane;
 }
 
-/// `chosen` has a word for each column, and `own` is the number of bits in this lane's columns. The pixels are dealt
-/// out anew, so that all lanes work however unevenly they lie.
+/// Sparse tiles seldom have counts beyond these.
+inline constexpr std::uint32_t faint_planes = 3;
+
+/// Of the pixels of a tile that are added one by one.
+struct Choice {
+  /// How many are in this lane's `LaneColumns`.
+  std::uint32_t own;
+  /// Whether they are all that are not zero.
+  bool sparse;
+  /// Whether they all lie within the `faint_planes`.
+  bool faint;
+};
+
+/// `chosen` has a word for each column. The pixels are dealt out anew, so that all lanes work however unevenly they
+/// lie.
 template <std::uint32_t Bits, bool Signed>
 __device__ void add_single_pixels(const FusedWork& work, std::uint32_t frame, std::uint32_t number,
-                                  const std::uint8_t* planes, const std::uint32_t* chosen, std::uint32_t own) {
-  const std::uint32_t inclusive = warp_inclusive_sum(own);
+                                  const std::uint8_t* planes, const std::uint32_t* chosen, Choice choice) {
+  const std::uint32_t inclusive = warp_inclusive_sum(choice.own);
   const std::uint32_t total = __shfl_sync(all_lanes, inclusive, warp_lanes - 1);
 #pragma unroll 1
   for (std::uint32_t first = 0; first < total; first += warp_lanes) {
     std::uint32_t rank = first + lane_index();
-    std::uint32_t column = lane_holding(rank, inclusive);
-    const std::uint32_t before = __shfl_sync(all_lanes, inclusive - own, column);
+    const std::uint32_t holder = lane_holding(rank, inclusive);
+    const std::uint32_t before = __shfl_sync(all_lanes, inclusive - choice.own, holder);
     if (rank >= total) continue;
-    for (rank -= before; rank >= __popc(chosen[column]); column += warp_lanes) rank -= __popc(chosen[column]);
+    std::uint32_t column = holder * (TileLayout{Bits}.columns() / warp_lanes);
+    for (rank -= before; rank >= __popc(chosen[column]); ++column) rank -= __popc(chosen[column]);
     std::uint32_t word = chosen[column];
     for (; rank > 0; --rank) word &= word - 1;
     const std::uint32_t bit = __ffs(word) - 1;
     add_pixel<Bits, Signed>(work, frame, number * TileLayout{Bits}.pixels() + 32 * column + bit,
-                            count_in_planes<Bits>(planes, column, bit));
+                            choice.faint ? count_in_planes<Bits, faint_planes>(planes, column, bit)
+                                         : count_in_planes<Bits>(planes, column, bit));
   }
 }
 

@@ -20,21 +20,25 @@ class StepReader {
   }
 
   /// Loads complete in no order that can be waited for singly, so each group is taken whole before the next is asked
-  /// for; it then arrives while this one is worked on.
-  template <typename Visit>
-  __device__ void for_each(Visit visit) {
+  /// for; it then arrives while this one is worked on. `visit` is given what `fetch` makes of a step's addresses. A
+  /// group's fetches come first, so that they too wait together.
+  template <typename Fetch, typename Visit>
+  __device__ void for_each(Fetch fetch, Visit visit) {
     uint4 ahead[rows_per_load];
     load(ahead);
-#pragma unroll 1
+#pragma unroll 2
     for (std::uint32_t row = 0; row < rows_; row += rows_per_load) {
       Step steps[rows_per_load];
+      decltype(fetch(0)) fetched[rows_per_load][2];
 #pragma unroll
       for (std::uint32_t index = 0; index < rows_per_load; ++index) {
         steps[index] = {ahead[index].x, ahead[index].y, ahead[index].z, ahead[index].w};
+        fetched[index][0] = fetch(steps[index].addresses & 0xffffU);
+        fetched[index][1] = fetch(steps[index].addresses >> 16U);
       }
       load(ahead);
 #pragma unroll
-      for (const Step& step : steps) visit(step);
+      for (std::uint32_t index = 0; index < rows_per_load; ++index) visit(steps[index], fetched[index]);
     }
   }
 
@@ -73,10 +77,19 @@ template <std::uint32_t Bits, bool Signed, std::uint32_t Quads, Variance Model>
 __device__ void sum_counts(StepReader steps, const LaneFrames<Quads>& frames, const DeviceSums& sums) {
   std::uint64_t signal[Quads] = {};
   std::uint64_t variance[Quads] = {};
-  const auto add = [&](std::uint32_t weight, std::uint32_t address) {
+  using Counts = std::array<decltype(short_count_at<Bits, Signed>(nullptr, 0)), Quads>;
+  const auto fetch = [&](std::uint32_t address) {
+    Counts counts;
 #pragma unroll
     for (std::uint32_t quad = 0; quad < Quads; ++quad) {
-      const auto count = short_count_at<Bits, Signed>(frames.tile + quad * quad_frames * tile_stride, address);
+      counts[quad] = short_count_at<Bits, Signed>(frames.tile + quad * quad_frames * tile_stride, address);
+    }
+    return counts;
+  };
+  const auto add = [&](std::uint32_t weight, const Counts& counts) {
+#pragma unroll
+    for (std::uint32_t quad = 0; quad < Quads; ++quad) {
+      const auto count = counts[quad];
       signal[quad] += wide_product(weight, count);
       // The Poisson floor of one count is in the static sums.
       const std::uint32_t above_floor = max(static_cast<int>(count) - 1, 0);
@@ -84,9 +97,9 @@ __device__ void sum_counts(StepReader steps, const LaneFrames<Quads>& frames, co
       if (Model == Variance::counting) variance[quad] += std::uint64_t{squared_weight(weight)} * count;
     }
   };
-  steps.for_each([&](const Step& step) {
-    add(step.first_weight, step.addresses & 0xffffU);
-    add(step.second_weight, step.addresses >> 16U);
+  steps.for_each(fetch, [&](const Step& step, const Counts* counts) {
+    add(step.first_weight, counts[0]);
+    add(step.second_weight, counts[1]);
     if ((step.accumulator & Step::ends_run) == 0) return;
 #pragma unroll
     for (std::uint32_t quad = 0; quad < Quads; ++quad) {
@@ -125,14 +138,15 @@ __device__ void find_extrema(StepReader steps, const std::uint8_t* tile, const s
     least = min(least, count);
     most = max(most, count);
   };
-  steps.for_each([&](const Step& step) {
-    add(step.first_weight, step.addresses & 0xffffU);
-    add(step.second_weight, step.addresses >> 16U);
-    if ((step.accumulator & Step::ends_run) == 0 || least > most) return;
-    note_extrema(sums, first_sum + step.accumulator * quad_frames, least, most);
-    least = ~0U;
-    most = 0;
-  });
+  steps.for_each([](std::uint32_t address) { return address; },
+                 [&](const Step& step, const std::uint32_t* addresses) {
+                   add(step.first_weight, addresses[0]);
+                   add(step.second_weight, addresses[1]);
+                   if ((step.accumulator & Step::ends_run) == 0 || least > most) return;
+                   note_extrema(sums, first_sum + step.accumulator * quad_frames, least, most);
+                   least = ~0U;
+                   most = 0;
+                 });
 }
 
 }  // namespace ringstream::gpu

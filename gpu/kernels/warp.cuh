@@ -40,6 +40,19 @@ __device__ T warp_max(T value) {
   return warp_reduce(value, [](T left, T right) { return max(left, right); });
 }
 
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+__device__ inline std::uint32_t warp_sum(std::uint32_t value) { return __reduce_add_sync(all_lanes, value); }
+#endif
+
+__device__ inline void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" : : "l"(address)); }
+
+/// Without a branch, so that many can be under way at once.
+__device__ inline void load_byte_if(bool condition, const std::uint8_t* address, std::uint32_t& value) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; @p ld.global.u8 %0, [%2]; }"
+               : "+r"(value)
+               : "r"(static_cast<std::uint32_t>(condition)), "l"(__cvta_generic_to_global(address)));
+}
+
 /// One predicated instruction, where the compiler would branch around an `atomicAdd`.
 __device__ inline void add_if(bool condition, std::int64_t* sum, std::uint64_t value) {
   asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p red.global.add.u64 [%1], %2; }"

@@ -78,6 +78,34 @@ TEST_P(EngineTest, JudgesMutatedChunksBriefly) {
   }
 }
 
+/// Blocks that a warp decodes apart from the sums, and those that take a whole thread block and several windows.
+TEST_P(EngineTest, JudgesMutatedChunksOfOtherBlocksBriefly) {
+  const Shape shape{1, 20'803};
+  const auto plan = linear_plan(shape, random);
+  plan->integrations.resize(1);
+  for (const auto& [codec, block_bytes] : {std::pair{Codec::bitshuffle_lz4, 208},
+                                           {Codec::bitshuffle_lz4, 32'768},
+                                           {Codec::bitshuffle_lz4, 40'000},
+                                           {Codec::lz4_hdf5, 5'001},
+                                           {Codec::lz4_hdf5, 32'769},
+                                           {Codec::lz4_block, 0}}) {
+    SCOPED_TRACE(block_bytes);
+    Frames sound{.format = {shape, DataType::uint16, codec}, .block_bytes = static_cast<std::size_t>(block_bytes)};
+    for (const Content content : {Content::noise, Content::sparse, Content::zero}) sound.add(content, random);
+    for (int more = 0; more < 7; ++more) sound.add_chunk(contrived_chunk(sound.format, random, sound.block_bytes));
+    Frames frames = sound;
+    for (const ByteVector& chunk : sound.chunks) {
+      for (int change = 0; change < 6; ++change) frames.add_chunk(with_changed_sequences(sound.format, chunk, random));
+    }
+    for (const ByteVector& copy : damaged_copies(sound.format, sound.chunks.front(), 6, random)) frames.add_chunk(copy);
+    EXPECT_GT(std::ranges::count(frames.faults, ChunkFault::none), 20);
+    EXPECT_GT(std::ranges::count(frames.faults, ChunkFault::corrupt), 20);
+    EXPECT_TRUE(decompresses(frames));
+    if (engine->memory() == Memory::host) continue;
+    EXPECT_TRUE(reduces(plan, frames, ChunksApart(frames, *worker, Memory::device).batch, Memory::host));
+  }
+}
+
 TEST_P(EngineTest, JudgesKeptFuzzCasesBriefly) {
   std::size_t tried = 0;
   for (const auto& [name, input] : fuzz::kept_cases("chunk")) {

@@ -22,10 +22,14 @@ void put_lz4_length(ByteVector& block, std::size_t length) {
 
 /// A `match` of 0 ends the block.
 void put_sequence(ByteVector& block, std::size_t literals, std::size_t offset, std::size_t match, Random& random) {
+  // The card takes short cuts where a match copies zeros, and tries literals as tokens and lengths.
+  const std::uint64_t kept_bits = random.chance(0.4) ? 0 : 255;
+  const std::uint64_t set_bits = random.chance(0.05) ? 255 : 0;
   const std::size_t stated = match == 0 ? 0 : match - 4;
   block.push_back(static_cast<std::byte>(16 * std::min<std::size_t>(literals, 15) + std::min<std::size_t>(stated, 15)));
   put_lz4_length(block, literals);
-  for (std::size_t index = 0; index < literals; ++index) block.push_back(static_cast<std::byte>(random.next()));
+  for (std::size_t index = 0; index < literals; ++index)
+    block.push_back(static_cast<std::byte>((random.next() & kept_bits) | set_bits));
   if (match == 0) return;
   block.push_back(static_cast<std::byte>(offset % 256));
   block.push_back(static_cast<std::byte>(offset / 256));
@@ -34,8 +38,8 @@ void put_sequence(ByteVector& block, std::size_t literals, std::size_t offset, s
 
 ByteVector contrived_block(std::size_t size, Random& random) {
   // Blocks range from two thousand sequences to a few. 15 and 270 are where a length takes another byte.
-  constexpr std::array<std::size_t, 6> bounds{1, 3, 17, 40, 272, 3000};
-  const std::size_t kinds = 1 + random.below(bounds.size());
+  constexpr std::array<std::size_t, 7> bounds{1, 3, 17, 40, 272, 3000, 12000};
+  const std::size_t kinds = 1 + random.below(bounds.size() - (size > default_block_bytes ? 0 : 1));
   const auto length = [&] {
     const std::size_t bound = bounds[random.below(kinds)];
     return random.chance(0.3) ? bound - 1 - random.below(std::min<std::size_t>(bound, 3)) : random.below(bound);
@@ -131,14 +135,15 @@ void change_sequences(std::vector<Lz4Sequence>& sequences, std::size_t size, Ran
 
 }  // namespace
 
-ByteVector contrived_chunk(const FrameFormat& format, Random& random) {
+ByteVector contrived_chunk(const FrameFormat& format, Random& random, std::size_t block_bytes) {
+  if (format.codec == Codec::lz4_block) return contrived_block(format.frame_bytes(), random);
   ByteVector chunk;
   put_big_endian(chunk, 0, 8, format.frame_bytes());
-  put_big_endian(chunk, 8, 4, default_block_bytes);
-  const std::size_t unit = 8 * size_of(format.type);
+  put_big_endian(chunk, 8, 4, block_bytes);
+  const std::size_t unit = format.codec == Codec::lz4_hdf5 ? 1 : 8 * size_of(format.type);
   std::size_t left = format.frame_bytes();
   while (left >= unit) {
-    const std::size_t size = std::min(default_block_bytes, left / unit * unit);
+    const std::size_t size = std::min(block_bytes, left / unit * unit);
     const ByteVector block = contrived_block(size, random);
     put_big_endian(chunk, chunk.size(), 4, block.size());
     chunk.insert(chunk.end(), block.begin(), block.end());
@@ -159,7 +164,7 @@ ByteVector with_changed_sequences(const FrameFormat& format, const ByteVector& c
   ByteVector changed(chunk.data(), block.data.data());
   const std::size_t start = changed.size();
   for (const Lz4Sequence& each : sequences) put_sequence(changed, each.literals, each.offset, each.match, random);
-  put_big_endian(changed, start - 4, 4, changed.size() - start);
+  if (format.codec != Codec::lz4_block) put_big_endian(changed, start - 4, 4, changed.size() - start);
   changed.insert(changed.end(), block.data.data() + block.data.size(), chunk.data() + chunk.size());
   return changed;
 }

@@ -72,12 +72,12 @@ struct Frames {
   [[nodiscard]] std::vector<double> counts(std::size_t frame) const;
 };
 
-/// A valid bitshuffle-LZ4 chunk of random sequences, with lengths and offsets that no compressor would choose.
-ByteVector contrived_chunk(const FrameFormat& format, Random& random);
+/// A valid chunk of random LZ4 sequences, with lengths and offsets that no compressor would choose.
+ByteVector contrived_chunk(const FrameFormat& format, Random& random, std::size_t block_bytes = default_block_bytes);
 /// Truncated, extended, and with changed headers, lengths, tokens and offsets. A few may still be valid.
 std::vector<ByteVector> damaged_copies(const FrameFormat& format, const ByteVector& chunk, std::size_t random_changes,
                                        Random& random);
-/// A sound bitshuffle-LZ4 chunk with one block's sequences changed, within sound framing. Most changes keep the block's
+/// A sound LZ4 chunk with one block's sequences changed, within sound framing. Most changes keep the block's
 /// length, and put an offset or the block's end on either side of what is legal.
 ByteVector with_changed_sequences(const FrameFormat& format, const ByteVector& chunk, Random& random);
 
