@@ -24,7 +24,8 @@ constexpr std::array all_measurements{
     Measurement{"lossless", measure_lossless}, Measurement{"paced", measure_paced},
     Measurement{"files", measure_files},       Measurement{"pva", measure_pva},
     Measurement{"moving", measure_moving},     Measurement{"finishing", measure_finishing},
-    Measurement{"answers", measure_answers},   Measurement{"spots", measure_spots}};
+    Measurement{"answers", measure_answers},   Measurement{"spots", measure_spots},
+    Measurement{"codecs", measure_codecs}};
 
 }  // namespace
 

@@ -102,6 +102,8 @@ std::vector<double> reduce_rates(const Context& context, Engine& engine, std::si
   });
 }
 
+}  // namespace
+
 std::vector<double> reduce_rates(const Context& context, Task task, Memory from) {
   return reduce_rates(context, context.engine, context.engine.useful_workers(), task, from);
 }
@@ -113,8 +115,6 @@ std::vector<double> copy_rates(const Context& context) {
     worker.copy(packed.storage.bytes(), Memory::host, Memory::device);
   });
 }
-
-}  // namespace
 
 void measure_engine(const Context& context) {
   const Memory memory = context.engine.memory();

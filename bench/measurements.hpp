@@ -29,9 +29,16 @@ struct Context {
   }
 };
 
+/// Frames a second of each repetition, with as many workers and as large batches as the service would use.
+std::vector<double> reduce_rates(const Context& context, Task task, Memory from);
+/// The same for copying the chunks to the card.
+std::vector<double> copy_rates(const Context& context);
+
 /// From host memory and, on a GPU, from the card's, against the bare copy.
 void measure_engine(const Context& context);
 void measure_filters(const Context& context);
+/// Other block sizes and plain LZ4, against the usual bitshuffle-LZ4 and the bare copy.
+void measure_codecs(const Context& context);
 /// The CPU engine on one core and on all.
 void measure_cpu(const Context& context);
 

@@ -61,13 +61,18 @@ std::filesystem::path write_temporary_poni(const Geometry& geometry) {
   return path;
 }
 
-/// NaN where flagged.
-std::vector<double> plain_counts(const SyntheticFrames& frames, std::size_t chunk) {
-  const Buffer pixels = Buffer::allocate(frames.format.frame_bytes());
+Buffer decoded_pixels(const SyntheticFrames& frames, std::size_t chunk) {
+  Buffer pixels = Buffer::allocate(frames.format.frame_bytes());
   if (const ChunkFault fault = decode_chunk(frames.format, frames.chunks[chunk].bytes(), pixels.bytes());
       fault != ChunkFault::none) {
     throw InputError("frame {} cannot be decoded: {}", chunk, describe(fault));
   }
+  return pixels;
+}
+
+/// NaN where flagged.
+std::vector<double> plain_counts(const SyntheticFrames& frames, std::size_t chunk) {
+  const Buffer pixels = decoded_pixels(frames, chunk);
   const ValidValues valid = valid_values({.format = frames.format, .saturation = frames.header.saturation});
   std::vector<double> counts;
   counts.reserve(frames.format.shape.pixels());
@@ -89,9 +94,24 @@ BenchWorkload::BenchWorkload(const std::string& workload, const Options& options
       frames_(load_frames(workload, options)),
       poni_(write_temporary_poni(frames_.geometry)),
       patterns_(frames_.chunks.size()) {
-  const auto pattern = plan(Task::pattern);
+  pattern_plan_ = plan(Task::pattern);
   ThreadPool().for_each(patterns_.size(), [&](std::size_t chunk) {
-    patterns_[chunk] = plain_intensity(*pattern, pattern->integrations.front(), frames_, chunk);
+    patterns_[chunk] = plain_intensity(*pattern_plan_, pattern_plan_->integrations.front(), frames_, chunk);
+  });
+}
+
+BenchWorkload::BenchWorkload(const BenchWorkload& original, Codec codec, std::size_t block_bytes)
+    : options_(original.options_),
+      source_(original.source_),
+      name_(original.name_),
+      frames_(original.frames_),
+      poni_(write_temporary_poni(frames_.geometry)),
+      pattern_plan_(original.pattern_plan_),
+      patterns_(original.patterns_) {
+  frames_.format.codec = codec;
+  ThreadPool().for_each(frames_.chunks.size(), [&](std::size_t chunk) {
+    const Buffer pixels = decoded_pixels(original.frames_, chunk);
+    frames_.chunks[chunk] = Buffer::copy_of<std::byte>(encode_chunk(frames_.format, pixels.bytes(), block_bytes));
   });
 }
 
@@ -115,6 +135,7 @@ nlohmann::json BenchWorkload::settings(Task task) const {
 }
 
 std::shared_ptr<const Plan> BenchWorkload::plan(Task task) const {
+  if (task == Task::pattern && pattern_plan_) return pattern_plan_;
   ThreadPool pool;
   const auto request = read_reduction_request(SettingsTable::from_json(settings(task), reduction_keys()));
   return compile_recipe(request, frames_.header, frames_.format.shape, pool)->plans().front().plan;

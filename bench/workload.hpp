@@ -16,6 +16,8 @@ enum class Task : std::uint8_t { pattern, pattern_cake_errors, sigma_clip, media
 class BenchWorkload {
  public:
   BenchWorkload(const std::string& workload, const Options& options);
+  /// The same pixels, compressed another way.
+  BenchWorkload(const BenchWorkload& original, Codec codec, std::size_t block_bytes);
   ~BenchWorkload();
   BenchWorkload(const BenchWorkload&) = delete;
   BenchWorkload& operator=(const BenchWorkload&) = delete;
@@ -39,6 +41,7 @@ class BenchWorkload {
   std::string name_;
   SyntheticFrames frames_;
   std::filesystem::path poni_;
+  std::shared_ptr<const Plan> pattern_plan_;
   std::vector<std::vector<float>> patterns_;
 };
 

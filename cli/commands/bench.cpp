@@ -89,7 +89,8 @@ Command bench_command() {
   // clang-format off
   static constexpr SettingKey own[] = {
       {.name = "measure", .kind = values, .value_name = "NAMES",
-       .help = "all, or of engine, filters, cpu, socket, lossless, paced, files, pva, moving, finishing, answers, spots",
+       .help = "all, or of engine, filters, codecs, cpu, socket, lossless, paced, files, pva, moving, finishing, "
+               "answers, spots",
        .preset = "engine,socket,lossless"},
       {.name = "workload", .kind = values, .value_name = "NAMES",
        .help = "sparse, medium, dense, or an HDF5 file of frames", .preset = "sparse,medium,dense"},

@@ -8,8 +8,8 @@ QUICK = ["--model", "Lambda60k", "--workload", "medium", "--seconds", "0.02", "-
 
 
 def test_every_figure_is_in_the_table_and_the_json(program, device):
-    flags = ["--measure", "engine,filters,cpu,socket,paced,moving,finishing,spots", "--rate", "20", "--duration", "0.2"]
-    flags += ["--json", "-"]
+    flags = ["--measure", "engine,filters,codecs,cpu,socket,paced,moving,finishing,spots", "--rate", "20"]
+    flags += ["--duration", "0.2", "--json", "-"]
     done = subprocess.run([program, "bench", "--device", device, *QUICK, *flags], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     report = json.loads(done.stdout)
@@ -21,6 +21,7 @@ def test_every_figure_is_in_the_table_and_the_json(program, device):
     for name, figure in figures.items():
         assert name in done.stderr
         assert figure["least"] <= figure["median"] <= figure["most"]
+    assert figures["LZ4, one bare block"]["against"] == "bslz4, blocks of 8 kB"
     assert figures["pipeline: an energy scan"]["against"] == "pipeline: a fixed grid"
     assert figures["pipeline: a finished curve"]["against"] == "pipeline: a plain pattern"
     assert {"step scan: new poses", "step scan: dropped at 10 poses/s"} <= figures.keys()
