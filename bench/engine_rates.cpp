@@ -1,8 +1,11 @@
 #include <atomic>
+#include <deque>
 #include <future>
+#include <mutex>
 
 #include "bench/measurements.hpp"
 #include "core/errors.hpp"
+#include "gpu/bare_copies.hpp"
 
 namespace ringstream::bench {
 namespace {
@@ -59,6 +62,32 @@ std::vector<double> repeat_on_workers(Engine& engine, std::size_t worker_count, 
   return rates;
 }
 
+/// Checks that are under way. A failure is thrown by a later call. Thread-safe.
+class ChecksApart {
+ public:
+  explicit ChecksApart(std::size_t most) : most_(most) {}
+
+  void add(std::future<void> check) {
+    std::unique_lock lock(mutex_);
+    running_.push_back(std::move(check));
+    if (running_.size() <= most_) return;
+    std::future<void> oldest = std::move(running_.front());
+    running_.pop_front();
+    lock.unlock();
+    oldest.get();
+  }
+
+  void finish() {
+    const std::scoped_lock lock(mutex_);
+    for (; !running_.empty(); running_.pop_front()) running_.front().get();
+  }
+
+ private:
+  const std::size_t most_;
+  std::mutex mutex_;
+  std::deque<std::future<void>> running_;
+};
+
 /// [integration][chunk], for the first chunks. Filters have no plain form, and are compared with the CPU engine.
 std::vector<std::vector<std::vector<float>>> expected_intensities(const std::shared_ptr<const Plan>& plan,
                                                                   const SyntheticFrames& frames) {
@@ -86,8 +115,7 @@ std::vector<double> reduce_rates(const Context& context, Engine& engine, std::si
   const PackedBatch packed(frames, engine.useful_batch(*plan), engine, from);
   const std::size_t count = packed.batch.chunks.size();
   engine.prepare(plan, frames.format.type);
-  return repeat_on_workers(engine, workers, count, context.options, [&](Worker& worker, std::size_t turn) {
-    const BatchResult result = worker.reduce(plan, packed.batch, Memory::host);
+  const auto check = [&](const BatchResult& result, std::size_t turn) {
     for (const ChunkFault fault : result.faults) {
       if (fault != ChunkFault::none) throw Error("a timed frame was rejected: {}", describe(fault));
     }
@@ -99,7 +127,32 @@ std::vector<double> reduce_rates(const Context& context, Engine& engine, std::si
       check_intensity(result.integrations[index].intensity.as<float>().subspan(row * bins, bins),
                       expected[index][chunk]);
     }
+  };
+  // Checking a fine cake takes a third as long as making its batch. The service too reads results on other threads.
+  constexpr std::size_t most_bins_checked_in_place = 100'000;
+  const bool apart = expected.back().front().size() > most_bins_checked_in_place;
+  ChecksApart checks(workers);
+  std::vector rates = repeat_on_workers(engine, workers, count, context.options, [&](Worker& worker, std::size_t turn) {
+    BatchResult result = worker.reduce(plan, packed.batch, Memory::host);
+    apart ? checks.add(std::async(std::launch::async, check, std::move(result), turn)) : check(result, turn);
   });
+  checks.finish();
+  return rates;
+}
+
+/// The most that the bus can carry of a task: its results come back while its chunks go up.
+std::vector<double> two_way_copy_rates(const Context& context, Task task) {
+  const auto plan = context.workload.plan(task);
+  std::size_t back = 0;
+  for (const Integration& integration : plan->integrations) {
+    back += integration.matrix->bins * sizeof(float) * (integration.errors == ErrorModel::none ? 1 : 2);
+  }
+  const auto up = static_cast<std::size_t>(context.workload.mean_chunk_bytes());
+  const std::size_t count = 256'000'000 / std::max(up, back) + 1;
+  const std::string device = context.engine.device();
+  const auto copies = make_bare_copies(std::stoi(device.substr(device.find(':') + 1)), count * up, count * back);
+  return repeat_on_workers(context.engine, 1, count, context.options,
+                           [&](Worker& /*worker*/, std::size_t /*turn*/) { copies(); });
 }
 
 }  // namespace
@@ -120,10 +173,11 @@ void measure_engine(const Context& context) {
   const Memory memory = context.engine.memory();
   if (memory == Memory::device) {
     const Baseline bus = context.report("bare copy to the card", copy_rates(context));
-    const Baseline pinned =
-        context.report("pinned host to host: pattern", reduce_rates(context, Task::pattern, Memory::host), bus);
+    context.report("pinned host to host: pattern", reduce_rates(context, Task::pattern, Memory::host), bus);
+    const Baseline both_ways =
+        context.report("bare copies there and back", two_way_copy_rates(context, Task::pattern_cake_errors));
     context.report("pinned: pattern, cake, errors", reduce_rates(context, Task::pattern_cake_errors, Memory::host),
-                   pinned);
+                   both_ways);
   }
   const std::string place = memory == Memory::device ? "on the card" : "in memory";
   const Baseline pattern = context.report(place + ": pattern", reduce_rates(context, Task::pattern, memory));
