@@ -11,6 +11,8 @@ namespace ringstream::gpu {
 namespace {
 
 constexpr std::size_t bytes_per_sum = 2 * sizeof(std::int64_t) + sizeof(RareSums) + 1;
+/// Up to here, a kernel writes results into pinned memory sooner than a copy could fetch them.
+constexpr std::size_t most_values_written_to_host = std::size_t{64} << 10U;
 
 std::size_t reduce_frames_per_pass(const DevicePlan& plan, const FrameFormat& format) {
   constexpr std::size_t most_sums_bytes = std::size_t{512} << 20U;
@@ -39,14 +41,16 @@ Threshold threshold_at(double limit, const ValidValues& valid) {
   return threshold;
 }
 
-/// Where kernels write one pass's rows of a result: in place if it is on the card, or else to be copied from there.
+/// Where kernels write one pass's rows of a result: in place if it is on the card or `in_place` says so, or else to be
+/// copied from there.
 class ResultRows {
  public:
-  ResultRows(const IntegrationResult& result, std::size_t first_value, std::size_t values, Workspace& spare)
-      : first_value_(first_value), values_(values) {
+  ResultRows(const IntegrationResult& result, std::size_t first_value, std::size_t values, Workspace& spare,
+             bool in_place)
+      : first_value_(first_value), values_(values), in_place_(in_place || result.intensity.memory() == Memory::device) {
     // The float64 arrays come first, so that all are aligned.
     const std::size_t doubles = !result.signal.empty() * 3 + !result.minimum.empty() * 2;
-    if (result.intensity.memory() == Memory::host) {
+    if (!in_place_) {
       spare_ = spare.reserve(values * (doubles * sizeof(double) + 2 * sizeof(float))).data();
     }
     outputs_.signal = place<double>(result.signal);
@@ -69,13 +73,14 @@ class ResultRows {
   T* place(const Buffer& array) {
     if (array.empty()) return nullptr;
     const std::span rows = array.as<T>().subspan(first_value_, values_);
-    if (array.memory() == Memory::device) return rows.data();
+    if (in_place_) return rows.data();
     copies_.at(copy_count_++) = {std::as_writable_bytes(rows), spare_};
     return reinterpret_cast<T*>(std::exchange(spare_, spare_ + rows.size_bytes()));
   }
 
   std::size_t first_value_;
   std::size_t values_;
+  bool in_place_;
   std::byte* spare_ = nullptr;
   BinOutputs outputs_{};
   std::array<std::pair<std::span<std::byte>, const std::byte*>, 7> copies_;
@@ -184,8 +189,10 @@ void BatchReducer::run_pass(const Job& job, const DeviceFrames& frames, std::siz
   for (std::size_t index = 0; index < job.plan.integrations.size(); ++index) {
     const Integration& integration = job.plan.integrations[index];
     const std::size_t bins = integration.matrix->bins;
-    const ResultRows rows(job.result.integrations[index], first * bins, frames.count * bins, outputs_);
-    if (const auto* fused = std::get_if<DeviceMatrix>(&job.on_card.integrations[index])) {
+    const auto* fused = std::get_if<DeviceMatrix>(&job.on_card.integrations[index]);
+    const ResultRows rows(job.result.integrations[index], first * bins, frames.count * bins, outputs_,
+                          fused != nullptr && frames.count * bins <= most_values_written_to_host);
+    if (fused != nullptr) {
       finish_bins(*fused, sums, frames.count, lowest_count(job.valid), rows.outputs(), stream_.get());
     } else {
       integrate_dense(integration, std::get<DenseMatrix>(job.on_card.integrations[index]), plain, rows.outputs(),

@@ -61,8 +61,9 @@ class CudaEngine final : public Engine {
   [[nodiscard]] std::string description() const override { return device_->name; }
   [[nodiscard]] Memory memory() const override { return Memory::device; }
 
-  /// One copies to the card while one computes. The others stage what is not pinned, at about 10 GB/s a core.
-  [[nodiscard]] std::size_t useful_workers() const override { return 4; }
+  /// One copies to the card, one computes and one copies back, and each has a successor waiting. They also stage what
+  /// is not pinned, at about 10 GB/s a core.
+  [[nodiscard]] std::size_t useful_workers() const override { return 6; }
 
   [[nodiscard]] std::size_t useful_batch(const Plan& plan) const override {
     constexpr std::size_t pixels_that_fill_a_card = std::size_t{300} << 20U;

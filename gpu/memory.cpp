@@ -1,5 +1,7 @@
 #include "gpu/memory.hpp"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <bit>
 
@@ -17,12 +19,48 @@ std::size_t rounded_size(std::size_t size, std::size_t steps) {
   return (size + step - 1) / step * step;
 }
 
+constexpr std::size_t huge_page_bytes = std::size_t{2} << 20U;
+
+/// The driver's own pinned memory is in small pages, which it clears under a lock that holds up every worker's batch.
+/// Empty where the system does not allow this.
+Buffer pin_huge_pages(int ordinal, std::size_t size) {
+  const std::size_t mapped = size + huge_page_bytes;
+  void* const start = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED) return {};
+  const std::shared_ptr<void> mapping(start, [mapped](void* whole) { munmap(whole, mapped); });
+  const std::span bytes(static_cast<std::byte*>(start) + -reinterpret_cast<std::uintptr_t>(start) % huge_page_bytes,
+                        size);
+  // After a fork, a write could move a page away from where the card reads it.
+  if (madvise(start, mapped, MADV_DONTFORK) != 0) return {};
+  madvise(bytes.data(), size, MADV_HUGEPAGE);
+  constexpr std::size_t small_page_bytes = 4096;
+  for (std::size_t offset = 0; offset < size; offset += small_page_bytes) bytes[offset] = {};
+
+  int same_addresses = 0;
+  cudaDeviceGetAttribute(&same_addresses, cudaDevAttrCanUseHostPointerForRegisteredMem, ordinal);
+  if (same_addresses == 0 ||
+      cudaHostRegister(bytes.data(), size, cudaHostRegisterPortable | cudaHostRegisterMapped) != cudaSuccess) {
+    cudaGetLastError();
+    return {};
+  }
+  const auto unpin = [ordinal, mapping](void* block) {
+    const DeviceScope freeing(ordinal);
+    // As `cudaFreeHost` does.
+    cudaDeviceSynchronize();
+    cudaHostUnregister(block);
+  };
+  return {std::shared_ptr<void>(bytes.data(), unpin), bytes, Memory::host};
+}
+
 }  // namespace
 
 Buffer allocate_memory(int ordinal, Memory memory, std::size_t size) {
   if (size == 0) return {nullptr, {}, memory};
   const DeviceScope scope(ordinal);
   const bool on_device = memory == Memory::device;
+  if (!on_device && size >= huge_page_bytes) {
+    if (Buffer pinned = pin_huge_pages(ordinal, size); !pinned.empty()) return pinned;
+  }
   void* address = nullptr;
   check(on_device ? cudaMalloc(&address, size) : cudaHostAlloc(&address, size, cudaHostAllocPortable),
         fmt::format("allocating {} MiB of {} memory", (size >> 20U) + 1, on_device ? "its" : "pinned host"));
