@@ -1,10 +1,12 @@
 #!/usr/bin/env python3
 """Compares the rate of `ringstream reduce` on a cached Eiger2 4M file with that of merely reading its chunks.
 
-Exits with status 1 if it reaches less than 80 % of that.
+Cached chunks can be read faster than the bus to a card carries them, so that rate is measured too.
+Exits with status 1 if `reduce` reaches less than 80 % of the lower of the two.
 """
 
 import argparse
+import json
 import re
 import statistics
 import subprocess
@@ -82,6 +84,17 @@ def program_rate(command: list[str]) -> float:
     return float(rate[1])
 
 
+def bus_rate(program: str, device: str, frame_bytes: float) -> float | None:
+    """In frames a second. None without a card."""
+    flags = ["--measure", "engine", "--model", "Lambda60k", "--workload", "dense", "--seconds", "0.1", "--repeats", "3"]
+    done = subprocess.run(
+        [program, "bench", "--device", device, *flags, "--json", "-"], capture_output=True, check=True
+    )
+    figures: dict[str, float] = {figure["name"]: figure["median"] for figure in json.loads(done.stdout)["figures"]}
+    copies = figures.get("bare copy to the card")
+    return None if copies is None else copies * figures["compressed frame"] * 1e6 / frame_bytes
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, epilog="Further flags go to `ringstream reduce`.", allow_abbrev=False
@@ -101,9 +114,8 @@ def main() -> int:
         write_scan(scan, options.workload, count)
         write_passes(passes, scan, count, options.passes)
         write_poni(poni)
-        print(
-            f"{options.workload}: {count} frames of {scan.stat().st_size / count / 1e6:.2f} MB, {options.passes} passes"
-        )
+        frame_bytes = scan.stat().st_size / count
+        print(f"{options.workload}: {count} frames of {frame_bytes / 1e6:.2f} MB, {options.passes} passes")
         by_h5py = max(h5py_rate(scan, count) for _ in range(2))
 
         command = [options.program, "reduce", str(passes), "--device", options.device, "--poni", str(poni)]
@@ -114,7 +126,10 @@ def main() -> int:
     print(f"h5py's read_direct_chunk {by_h5py:9.0f} frames/s")
     print(f"reduce --read-only       {reading:9.0f} frames/s")
     print(f"reduce                   {reducing:9.0f} frames/s, {reducing / reading:.0%} of reading")
-    return 0 if reducing >= TARGET * reading else 1
+    bus = bus_rate(options.program, options.device, frame_bytes)
+    if bus is not None:
+        print(f"a bare copy to the card  {bus:9.0f} frames/s, of which reduce reaches {reducing / bus:.0%}")
+    return 0 if reducing >= TARGET * min(reading, bus or reading) else 1
 
 
 if __name__ == "__main__":

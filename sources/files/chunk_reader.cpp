@@ -14,9 +14,10 @@ constexpr std::size_t read_block_frames = 32;
 constexpr std::size_t aligned_chunk_bytes(std::size_t bytes) { return (bytes + 15) / 16 * 16; }
 
 /// The kernel's copy into memory that a card also reads is slower than one into a buffer that stays in the processor's
-/// cache, followed by ours past the cache.
+/// cache, followed by ours past the cache. That holds for frame files, which all cores read. HDF5's bitshuffled chunks
+/// are read by fewer threads, and those have no time for a second copy.
 FrameFormat read_for_a_card(const StoredFrame& image, std::span<std::byte> pinned, Buffer& cached) {
-  if (pinned.size() > read_block_bytes) return image.read(pinned);
+  if (pinned.size() > read_block_bytes || image.format.codec == Codec::bitshuffle_lz4) return image.read(pinned);
   if (cached.empty()) cached = Buffer::allocate(read_block_bytes);
   const std::span bytes = cached.bytes().first(pinned.size());
   const FrameFormat format = image.read(bytes);
