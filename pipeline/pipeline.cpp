@@ -51,6 +51,10 @@ class Pipeline::Stages {
         delivery(std::move(sinks), std::move(values), *observer, options.buffer_bytes, request->detector),
         in_order("deliver", 2 * worker_count(*engine) + 2),
         watch(hang_timeout(options.hang_timeout, *request, *engine)) {
+    // Files, the CPU engine and small machines have better uses for a core.
+    if (options.overload == Overload::shed && engine->memory() == Memory::device && available_cores() > 4) {
+      queue.await_frames_awake();
+    }
     try {
       const std::size_t count = worker_count(*engine);
       const std::scoped_lock lock(workers_mutex_);
@@ -193,10 +197,12 @@ class Pipeline::Stages {
   void hand_in(const Task& task, FrameBatch batch) {
     const std::size_t count = batch.frames.size();
     batch.plans.clear();
-    queue.release(count, task.taken.frame_bytes);
-    in_order.fill(task.place,
-                  std::bind_front(&Delivery::add_batch, &delivery, std::make_shared<FrameBatch>(std::move(batch))),
-                  count);
+    auto deliver = std::bind_front(&Delivery::add_batch, &delivery, std::make_shared<FrameBatch>(std::move(batch)));
+    if (queue.release(count, task.taken.frame_bytes)) {
+      in_order.run_or_fill(task.place, std::move(deliver), count);
+    } else {
+      in_order.fill(task.place, std::move(deliver), count);
+    }
   }
 
   void pass_on(ReorderBuffer::Place& place, Entry event, bool overdue) {

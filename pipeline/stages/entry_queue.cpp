@@ -1,6 +1,7 @@
 #include "pipeline/stages/entry_queue.hpp"
 
 #include <algorithm>
+#include <thread>
 
 namespace ringstream::stages {
 namespace {
@@ -11,6 +12,8 @@ constexpr std::size_t most_waiting_series = 10'000;
 /// With less, the batches' fixed costs take enough of the machine to slow four links of sparse frames by a tenth.
 constexpr std::size_t bytes_worth_a_worker = std::size_t{16} << 20U;
 constexpr std::size_t frames_worth_a_worker = 64;
+/// Where frames are further apart, a wake-up is too small a part of their time to be worth a core.
+constexpr std::chrono::milliseconds longest_gap_awake{4};
 
 std::size_t known_lost_bytes(const LostRun& run) {
   constexpr std::size_t value_bytes = 96;
@@ -54,9 +57,26 @@ bool EntryQueue::turn_is_due() const {
 }
 
 void EntryQueue::wake_a_worker_if_due(std::unique_lock<std::mutex> lock) {
-  const bool due = turn_is_due();
+  const bool due = turn_is_due() && !looking_out_;
   lock.unlock();
   if (due) filled_.notify_one();
+}
+
+void EntryQueue::await_frames_awake() {
+  const std::scoped_lock lock(mutex_);
+  awaits_awake_ = true;
+}
+
+void EntryQueue::look_out(std::unique_lock<std::mutex>& lock) {
+  const Clock::time_point until = awake_until_;
+  if (looking_out_ || busy_workers_ > 0 || !entries_.empty() || Clock::now() >= until) return;
+  const std::uint64_t seen = pushed_;
+  looking_out_ = true;
+  lock.unlock();
+  while (pushed_ == seen && Clock::now() < until) std::this_thread::yield();
+  // To wait for the lock would be to fall asleep after all.
+  while (!lock.try_lock()) std::this_thread::yield();
+  looking_out_ = false;
 }
 
 bool EntryQueue::push_frame(Frame&& frame) {
@@ -71,6 +91,10 @@ bool EntryQueue::push_frame(Frame&& frame) {
   ++held_frames_;
   waiting_bytes_ += bytes;
   frame_bytes_ += bytes;
+  if (awaits_awake_) {
+    const Clock::time_point now = Clock::now();
+    if (now < std::exchange(last_frame_, now) + longest_gap_awake) awake_until_ = now + longest_gap_awake;
+  }
   wake_a_worker_if_due(std::move(lock));
   return true;
 }
@@ -101,13 +125,11 @@ void EntryQueue::push_event(Entry entry) {
   wake_a_worker_if_due(std::move(lock));
 }
 
-std::uint64_t EntryQueue::pushed() const {
-  const std::scoped_lock lock(mutex_);
-  return pushed_;
-}
+std::uint64_t EntryQueue::pushed() const { return pushed_; }
 
 bool EntryQueue::begin_turn() {
   std::unique_lock lock(mutex_);
+  look_out(lock);
   filled_.wait(lock, [this] { return turn_is_due() || (closed_ && entries_.empty()); });
   if (entries_.empty()) {
     filled_.notify_all();
@@ -162,14 +184,15 @@ void EntryQueue::put_back(WorkerShare& taken, std::size_t kept) {
   }
 }
 
-void EntryQueue::release(std::size_t frames, std::size_t bytes) {
-  {
-    const std::scoped_lock lock(mutex_);
-    --busy_workers_;
-    held_frames_ -= frames;
-    frame_bytes_ -= bytes;
-  }
+bool EntryQueue::release(std::size_t frames, std::size_t bytes) {
+  std::unique_lock lock(mutex_);
+  --busy_workers_;
+  held_frames_ -= frames;
+  frame_bytes_ -= bytes;
+  const bool at_leisure = entries_.empty() && workers_ > 1;
+  lock.unlock();
   freed_.notify_all();
+  return at_leisure;
 }
 
 void EntryQueue::drop_from(Clock::time_point deadline) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <mutex>
@@ -44,14 +45,19 @@ class EntryQueue {
   /// In the same turn: returns all but its first `kept` frames to the head of the queue.
   void put_back(WorkerShare& taken, std::size_t kept);
   void end_turn();
-  /// For each run of frames that was taken. The worker must then come back for another turn.
-  void release(std::size_t frames, std::size_t bytes);
+  /// For each run of frames that was taken. The worker must then come back for another turn. Returns whether
+  /// it is at leisure: nothing waits, and there are others to take what comes meanwhile.
+  bool release(std::size_t frames, std::size_t bytes);
 
+  /// From now on one idle worker stays awake between the frames of a quick series. Waking it, and warming its core's
+  /// caches, would take as long as a card needs for the frame.
+  void await_frames_awake();
   void drop_from(Clock::time_point deadline);
   void close();
   [[nodiscard]] PipelineState state() const;
 
  private:
+  void look_out(std::unique_lock<std::mutex>& lock);
   bool merge_into_last(const Entry& entry);
   [[nodiscard]] std::size_t worthwhile_batches() const;
   [[nodiscard]] bool turn_is_due() const;
@@ -65,7 +71,8 @@ class EntryQueue {
   std::condition_variable filled_;
   std::condition_variable freed_;
   std::deque<Entry> entries_;
-  std::uint64_t pushed_ = 0;
+  /// Changed under `mutex_`, and read without it by the worker that looks out.
+  std::atomic<std::uint64_t> pushed_ = 0;
   std::size_t waiting_frames_ = 0;
   std::size_t waiting_bytes_ = 0;
   std::size_t busy_workers_ = 0;
@@ -75,6 +82,12 @@ class EntryQueue {
   std::size_t other_bytes_ = 0;
   std::optional<Clock::time_point> drop_from_;
   bool closed_ = false;
+
+  bool awaits_awake_ = false;
+  Clock::time_point last_frame_;
+  Clock::time_point awake_until_;
+  /// While a worker looks out, no other is woken.
+  bool looking_out_ = false;
 };
 
 }  // namespace ringstream::stages

@@ -46,26 +46,46 @@ class ReorderBuffer {
     if (first) ready_.notify_one();
   }
 
+  /// The same, but a job whose turn has come runs on the caller's thread, which saves waking another.
+  void run_or_fill(Place& place, std::function<void()> job, std::size_t entries) {
+    std::unique_lock lock(mutex_);
+    if (&place != &places_.front()) {
+      place = {.job = std::move(job), .entries = entries};
+      return;
+    }
+    lock.unlock();
+    std::exchange(job, nullptr)();
+    lock.lock();
+    advance(entries);
+    if (job_is_ready()) ready_.notify_one();
+  }
+
   void wait_until_done(std::uint64_t entries) {
     std::unique_lock lock(mutex_);
     advanced_.wait(lock, [&] { return done_ >= entries; });
   }
 
  private:
+  [[nodiscard]] bool job_is_ready() const { return places_.empty() ? closed_ : places_.front().job != nullptr; }
+
+  void advance(std::size_t entries) {
+    done_ += entries;
+    places_.pop_front();
+    advanced_.notify_all();
+  }
+
   void run_jobs(const char* thread_name) {
     name_this_thread(thread_name);
     std::unique_lock lock(mutex_);
     while (true) {
-      ready_.wait(lock, [this] { return places_.empty() ? closed_ : places_.front().job != nullptr; });
+      ready_.wait(lock, [this] { return job_is_ready(); });
       if (places_.empty()) return;
       Place& place = places_.front();
       lock.unlock();
       // Its memory is freed outside the lock, too.
       std::exchange(place.job, nullptr)();
       lock.lock();
-      done_ += place.entries;
-      places_.pop_front();
-      advanced_.notify_all();
+      advance(place.entries);
     }
   }
 

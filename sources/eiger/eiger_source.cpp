@@ -87,6 +87,7 @@ class EigerSource final : public LiveSource {
     SourceOptions socket = settings_.socket;
     socket.borrowed_memory =
         std::make_shared<BorrowedMemory>([&output](Bytes memory) { return output.engine().pin_input(memory); });
+    shared.card_fetches_frames = output.engine().memory() == Memory::device && !settings_.socket.through_libzmq;
     std::list<Link> links;
     std::exception_ptr failure;
     try {

@@ -67,6 +67,7 @@ void Link::run(const std::stop_token& stop) {
       for (int taken = 0; taken < burst && goes_on() && receive_one();) ++taken;
       // Silence can be a sign of sharing too, and another link may have found one.
       constexpr Intake::Clock::duration guard_interval = std::chrono::milliseconds(100);
+      if (must_stay_awake()) return void(socket_->wait(Intake::Clock::duration::zero()));
       if (socket_->wait(std::min(timeout_.value_or(guard_interval), guard_interval))) return;
       timeout_ = intake_.advance();
       guard_.advance();
@@ -75,6 +76,14 @@ void Link::run(const std::stop_token& stop) {
   intake_.stop_pausing();
   guarded([&] { guard_.must_leave() ? leave(stop) : take_what_has_arrived(); });
   set_connected(false);
+}
+
+/// A frame still lies in the cache of the core that received it. If that core sleeps, the card takes three times as
+/// long to fetch it. The next message keeps it awake as well.
+bool Link::must_stay_awake() const {
+  constexpr std::chrono::microseconds longest_upload{200};
+  return shared_.card_fetches_frames && socket_->arrived_bytes() == bytes_at_last_frame_ &&
+         Intake::Clock::now() < last_frame_ + longest_upload;
 }
 
 void Link::leave(const std::stop_token& stop) {
@@ -125,6 +134,8 @@ Intake::Timeout Link::take(SourceMessage received) {
   }
   guard_.note(index_, message, received, arrived);
   if (auto* image = std::get_if<ImageMessage>(&message)) {
+    last_frame_ = arrived;
+    bytes_at_last_frame_ = socket_->arrived_bytes();
     const std::string_view fault = prepare_pixels(*image);
     Frame frame{.info = {.number = image->frame},
                 .channels = std::move(image->channels),

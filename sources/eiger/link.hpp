@@ -23,6 +23,8 @@ class Link {
     SharedNumbering& numbering;
     /// Of the latest image, if Jungfraujoch sent it. It stands in for a start that was missed.
     std::atomic<std::optional<DataType>>& jungfraujoch_type;
+    /// Straight from the memory that a link has read them into.
+    bool card_fetches_frames = false;
     log::Throttle rejection_log;
     log::Throttle junk_log;
     log::Throttle header_log;
@@ -44,6 +46,7 @@ class Link {
   template <typename Step>
   void guarded(Step step);
   void run(const std::stop_token& stop);
+  [[nodiscard]] bool must_stay_awake() const;
   void leave(const std::stop_token& stop);
   void take_what_has_arrived();
   bool receive_one();
@@ -62,6 +65,8 @@ class Link {
   log::Throttle error_log_;
   Intake::Timeout timeout_;
   bool connected_ = false;
+  Intake::Clock::time_point last_frame_;
+  std::uint64_t bytes_at_last_frame_ = 0;
   const std::unique_ptr<SourceSocket> socket_;
   std::jthread thread_;
 };
