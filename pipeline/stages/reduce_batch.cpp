@@ -21,6 +21,7 @@ void blank_result(BatchResult& result) {
       fill_blank<double>(values);
     }
   }
+  for (auto& frames : result.spots) std::ranges::fill(frames, nullptr);
   std::ranges::fill(result.statistics, FrameStatistics{.total = blank_value<double>(),
                                                        .maximum = blank_value<double>(),
                                                        .flagged = blank_value<std::uint64_t>(),
