@@ -187,10 +187,12 @@ class Pipeline::Stages {
   }
 
   void redo(const Task& task) {
-    const HangWatch::Step step(watch, "a batch on the CPU");
+    HangWatch::Step step(watch, "a batch on the CPU");
     EngineGuard::Workers workers;
     FrameBatch batch = task.batch;
     batch.verdict = guard.reduce_on_spare(batch, workers);
+    // Handing in may deliver, and a slow sink is no stall.
+    std::ignore = step.finish();
     hand_in(task, std::move(batch));
   }
 
