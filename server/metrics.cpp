@@ -46,6 +46,9 @@ void Metrics::add(std::span<const FrameInfo> /*frames*/, std::span<const Pattern
 
 void Metrics::end(SeriesEnd& end) {
   series_open_.Set(0);
+  for (const auto& doubt : end.doubts) {
+    if (doubts_.insert(doubt.first).second) doubted_.Add({{"kind", doubt.first}}).Increment();
+  }
   series_.Add({{"reason", end.reason}}).Increment();
   if (end.expected && !end.complete) incomplete_.Increment();
   const FrameCounts& counts = end.counts;

@@ -37,6 +37,8 @@ def failure_of(end: SeriesEnd) -> str | None:
         return f"{series} lacks its first {end.first_frame} frames"
     if end.uncorrected:
         return f"{series} has {end.uncorrected} frames that an operator did not correct"
+    if "captures" in end.doubts:
+        return f"{series} is out of step: {end.doubts['captures']}"
     return f"the service was stopped during {series}" if end.reason == "shutdown" else None
 
 

@@ -4,6 +4,20 @@
 #include "server/detectors/series_pairing.hpp"
 
 namespace ringstream {
+namespace {
+
+/// Goes first, so that the other sinks see what only a series' end shows about its values.
+class ValueDoubtSink final : public Sink {
+ public:
+  explicit ValueDoubtSink(std::shared_ptr<const ValueJoiner> values) : values_(std::move(values)) {}
+
+  void end(SeriesEnd& end) override { end.doubts.merge(values_->doubts()); }
+
+ private:
+  const std::shared_ptr<const ValueJoiner> values_;
+};
+
+}  // namespace
 
 /// Lets a held change of the settings apply between two series, and counts the frames that belong to none.
 class ServedDetector::Output final : public SourceOutput {
@@ -30,6 +44,7 @@ class ServedDetector::Output final : public SourceOutput {
     }
     own_.controller_.apply_released(own_.index_);
     own_.calibrator_.begin(start.header);
+    own_.values->announce_series();
     SourceOutput::begin(std::move(start));
   }
   void submit(Frame frame) override {
@@ -111,6 +126,7 @@ void ServedDetector::assemble(Wiring wiring) {
   pairing_ = wiring.pairing;
   view_ = std::make_unique<LiveView>(engine_, wiring.registry);
   std::vector<std::shared_ptr<Sink>> sinks = std::move(wiring.first_sinks);
+  sinks.insert(sinks.begin(), std::make_shared<ValueDoubtSink>(values));
   sinks.insert(sinks.end(), {view_->previewer, view_->store, metrics, controller_.watch_series(name)});
   sinks.insert(sinks.end(), wiring.last_sinks.begin(), wiring.last_sinks.end());
   source_->add_last_sink(sinks);

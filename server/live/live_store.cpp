@@ -5,6 +5,7 @@
 #include "products/graph.hpp"
 #include "reduce/motion/motion.hpp"
 #include "reduce/recipe/request.hpp"
+#include "sources/values/panda_stream.hpp"
 
 namespace ringstream::live {
 namespace {
@@ -134,6 +135,11 @@ void LiveStore::lose(const LostFrame& frame) {
 void LiveStore::end(SeriesEnd& end) {
   const std::scoped_lock lock(mutex_);
   overview_.end = end;
+  // No row carries it.
+  if (const auto found = end.doubts.find(doubt::captures); found != end.doubts.end()) {
+    overview_.doubts.insert(*found);
+    overview_.doubted_series = end.id.series;
+  }
   overview_version_ = ++changes_;
   // Gives the last batch's memory back to the engine.
   for (StoredProduct& product : products_) {

@@ -1,5 +1,7 @@
 #include "sources/values/capture_queue.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 namespace ringstream {
@@ -8,6 +10,14 @@ namespace {
 /// What a block takes beside its numbers, counted in numbers.
 constexpr std::size_t capture_block_overhead = 16;
 constexpr std::size_t most_waiting_armings = 4096;
+
+std::optional<std::size_t> field_of_capture_times(const panda::Header& header) {
+  for (const char* name : {"PCAP.TS_START.Value", "PCAP.TS_TRIG.Value", "PCAP.TS_END.Value"}) {
+    const auto found = std::ranges::find(header.names, name);
+    if (found != header.names.end()) return static_cast<std::size_t>(found - header.names.begin());
+  }
+  return std::nullopt;
+}
 
 }  // namespace
 
@@ -38,7 +48,7 @@ void CaptureQueue::open(const panda::Header& header, Time now) {
     last.state = Arming::State::broken;
   }
   if (!armings_.empty() && armings_.front().spent) armings_.pop_front();
-  armings_.push_back({.header = header, .next = header.missed});
+  armings_.push_back({.header = header, .next = header.missed, .clock = field_of_capture_times(header)});
 }
 
 void CaptureQueue::keep(const panda::Captures& captures, Time now) {
@@ -49,6 +59,7 @@ void CaptureQueue::keep(const panda::Captures& captures, Time now) {
   const std::uint64_t first = std::max(sent_from, arming.count);
   if (arming.next <= first) return;
   arming.count = arming.next;
+  if (std::exchange(arming.was_even, false)) has_late_mismatch_ = true;
   const bool is_replayed = now - replay_time < connected_;
   if (is_replayed) busy_until_ = now;
   if (!arming.began) {
@@ -80,8 +91,10 @@ void CaptureQueue::begin(std::optional<std::uint64_t> expected, bool joined_late
   series_ = {.expected = expected, .joined_late = joined_late};
 }
 
-void CaptureQueue::note_frame(std::uint64_t number, double exposure, Time arrival) {
+void CaptureQueue::note_frame(const TriggerTimes::Frame& frame, Time arrival) {
   constexpr double longest_exposure = 86400;
+  const std::uint64_t number = frame.number;
+  const double exposure = frame.exposure;
   if (!series_.began) {
     series_.began = arrival;
     series_.first_frame = number;
@@ -91,12 +104,18 @@ void CaptureQueue::note_frame(std::uint64_t number, double exposure, Time arriva
     const bool after_pause = series_.after_pause =
         !busy_until_ || *busy_until_ + rules_.lead + series_.exposure < arrival;
     if (after_pause) lag_ = {};
+    if (rules_.runs_on && after_pause && in_step_ && busy_until_ && left_over(*busy_until_ + grace()) > 0)
+      has_late_mismatch_ = true;
     if (rules_.runs_on && after_pause && number == 0) count_from(arrival - rules_.lead - series_.exposure);
     if (series_.joined_late && number > 0) in_step_ = false;
     if (rules_.runs_on && !in_step_) series_.doubt = "the count was lost, and begins anew only after a pause";
   }
   ++series_.frames_seen;
-  series_.reached = std::max(series_.reached, number + 1);
+  if (number >= series_.reached) {
+    series_.reached = number + 1;
+    series_.newest = frame;
+    series_.newest_arrival = arrival;
+  }
   busy_until_ = std::max(arrival, busy_until_.value_or(arrival));
 }
 
@@ -175,10 +194,30 @@ void CaptureQueue::claim(Time now) {
 
 bool CaptureQueue::go_to_next_arming() {
   const Arming& arming = armings_.front();
-  if (arming.state == Arming::State::broken) return false;
+  if (arming.state == Arming::State::broken || series_.times.is_searching()) return false;
+  series_.times.restart();
   series_.given += arming.count - std::min(arming.count, position_);
   position_ = 0;
   armings_.pop_front();
+  return true;
+}
+
+bool CaptureQueue::pass_over_single(Arming& arming, std::vector<ValueMessage>& messages) {
+  if (!arming.clock) return false;
+  const Block& block = arming.blocks.front();
+  const std::vector<std::string>& names = arming.header.names;
+  const double time = block.numbers[(position_ - block.first) * names.size() + *arming.clock];
+  const TriggerTimes::Match match = series_.times.compare(series_.newest, time);
+  if (match == TriggerTimes::Match::together) return false;
+  series_.first_slip = series_.first_slip.value_or(series_.given);
+  if (match == TriggerTimes::Match::capture_is_earlier) {
+    ++series_.frameless_captures;
+    if (++position_ == block.end) drop_first_block(arming, losses_.unused);
+    return true;
+  }
+  ++series_.captureless_frames;
+  ValueMessage& message = messages.emplace_back(ValueMessage{.frame = series_.given++});
+  for (const std::string& name : names) message.values[name] = {std::numeric_limits<double>::quiet_NaN()};
   return true;
 }
 
@@ -197,7 +236,11 @@ std::vector<ValueMessage> CaptureQueue::take(std::uint64_t end, Time now) {
     }
     Block& block = arming.blocks.front();
     const bool is_there = position_ >= block.first;
-    const std::uint64_t count = std::min((is_there ? block.end : block.first) - position_, end - series_.given);
+    std::uint64_t count = std::min((is_there ? block.end : block.first) - position_, end - series_.given);
+    // Only the newest frame's time is known. Those before it were lost, or have stopped waiting.
+    const std::uint64_t timed = series_.newest.number;
+    if (series_.given <= timed) count = std::min(count, std::max<std::uint64_t>(timed - series_.given, 1));
+    if (is_there && series_.given == timed && pass_over_single(arming, messages)) continue;
     if (is_there) {
       const std::vector<std::string>& names = arming.header.names;
       ValueMessage& message = messages.emplace_back(ValueMessage{.frame = series_.given});
@@ -224,25 +267,80 @@ std::optional<CaptureQueue::Time> CaptureQueue::awaited_until() const {
   return Time::max();
 }
 
-std::optional<std::string> CaptureQueue::end() {
+std::uint64_t CaptureQueue::left_over(Time by) const {
+  std::uint64_t count = 0;
+  for (const Arming& arming : armings_) {
+    const std::uint64_t next = &arming == &armings_.front() ? position_ : 0;
+    for (const Block& block : arming.blocks) {
+      if (block.arrival > by) return count;
+      count += block.end - std::clamp(next, block.first, block.end);
+    }
+  }
+  return count;
+}
+
+std::optional<CaptureQueue::Time> CaptureQueue::unsettled_until(bool is_followed) const {
+  constexpr std::chrono::seconds longest_wait(5);
+  if (!in_step_ || !series_.last_capture || armings_.empty() || (rules_.runs_on && is_followed)) return std::nullopt;
+  const Time by = series_.newest_arrival + grace();
+  // They are the next series' if that begins soon enough.
+  if (rules_.runs_on && rules_.lead <= longest_wait && left_over(by) > 0) return series_.newest_arrival + rules_.lead;
+  if ((rules_.runs_on ? armings_.back() : armings_.front()).is_over()) return std::nullopt;
+  return by;
+}
+
+std::string CaptureQueue::mismatch_of_counts(bool is_followed, Time now) const {
+  if (!in_step_ || !series_.last_capture) return {};
+  // Announced frames that never came do not count, since that is how a missed trigger looks.
+  std::uint64_t served = series_.given;
+  if (!rules_.runs_on) {
+    served += armings_.front().count - std::min(armings_.front().count, position_);
+  } else if (!is_followed && now >= series_.newest_arrival + rules_.lead) {
+    served += left_over(series_.newest_arrival + grace());
+  }
+  if (served == series_.reached) return {};
+  const std::uint64_t captures = served + series_.frameless_captures - series_.captureless_frames;
+  return fmt::format("the PandABox has sent {} captures for {} frames, so frames{} may have the values of others",
+                     captures, series_.reached,
+                     rules_.runs_on && !series_.after_pause ? " of this scan's series so far" : "");
+}
+
+CaptureQueue::Verdict CaptureQueue::end(bool is_followed, Time now) {
+  Verdict verdict{.mismatch = mismatch_of_counts(is_followed, now)};
   const Series series = std::exchange(series_, {});
-  if (!series.began) return std::nullopt;
+  if (!series.began) return verdict;
+  const bool is_even = verdict.mismatch.empty();
+  if (series.first_slip) {
+    verdict.mismatch = fmt::format(
+        "from frame {} on, the times show {} captures of the PandABox without a frame, which are left out, and {} "
+        "frames without a capture, which have NaN{}{}",
+        *series.first_slip, series.frameless_captures, series.captureless_frames, is_even ? "" : "; ",
+        verdict.mismatch);
+  }
   if (rules_.runs_on) {
+    in_step_ = in_step_ && is_even && !series.times.is_searching();
+    // What is left over must not begin the next count.
+    for (Arming& arming : armings_) {
+      while (!is_even && !arming.blocks.empty() && arming.blocks.front().arrival <= series.newest_arrival + grace())
+        drop_first_block(arming, losses_.unused);
+    }
     // Frames that are lacking at the end may have had captures or not.
     in_step_ = in_step_ && series.given == series.reached && series.expected.value_or(series.reached) == series.reached;
   } else if (std::exchange(in_step_, false)) {
+    armings_.front().was_even = is_even && series.last_capture;
     spend_first_arming();
   }
   if (series.last_capture) {
     unserved_.reset();
     const bool is_whole = series.given >= series.reached;
     lag_ = is_whole ? std::max(Duration(), busy_until_.value_or(Time()) - *series.last_capture) : Duration();
-    return std::nullopt;
+    return verdict;
   }
   unserved_ = series;
   lag_ = {};
-  if (!series.doubt.empty()) return std::string(series.doubt);
-  return connected_ ? "none came within values_wait" : "the box cannot be reached";
+  verdict.lack = series.doubt;
+  if (verdict.lack.empty()) verdict.lack = connected_ ? "none came within values_wait" : "the box cannot be reached";
+  return verdict;
 }
 
 void CaptureQueue::drop_first_block(Arming& arming, std::uint64_t& loss) {

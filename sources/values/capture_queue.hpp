@@ -8,13 +8,15 @@
 #include <vector>
 
 #include "sources/values/panda_stream.hpp"
+#include "sources/values/trigger_times.hpp"
 #include "sources/values/value_store.hpp"
 
 namespace ringstream {
 
 /// Decides which of a PandABox's captures belongs to which frame. They carry neither a series' number nor a frame's, so
 /// they are counted; the times of arrival only say where the count begins. Where that is in doubt a series gets none,
-/// since NaN is better than another frame's number. It has no clock, lock or I/O of its own.
+/// since NaN is better than another frame's number. The count is checked by the two sides' own times where they have
+/// such, and at the series' end. It has no clock, lock or I/O of its own.
 class CaptureQueue {
  public:
   using Time = std::chrono::steady_clock::time_point;
@@ -41,13 +43,24 @@ class CaptureQueue {
 
   void begin(std::optional<std::uint64_t> expected, bool joined_late);
   /// For each frame that has come, reduced or not.
-  void note_frame(std::uint64_t number, double exposure, Time arrival);
+  void note_frame(const TriggerTimes::Frame& frame, Time arrival);
   /// What has come for the frames before `end`, and has not been taken.
   std::vector<ValueMessage> take(std::uint64_t end, Time now);
   /// While the series has had no capture and its first may be on its way: when to ask again at the latest.
   [[nodiscard]] std::optional<Time> awaited_until() const;
-  /// Returns why the series has had no captures, if it had frames and none.
-  std::optional<std::string> end();
+  /// After the last frame: until when `end` should wait for what shows whether the count was right. `is_followed` if
+  /// the detector has begun another series.
+  [[nodiscard]] std::optional<Time> unsettled_until(bool is_followed) const;
+
+  struct Verdict {
+    /// Why the series has had no captures, if it had frames and none.
+    std::string lack;
+    /// Why its frames may have those of others.
+    std::string mismatch;
+  };
+  Verdict end(bool is_followed, Time now);
+  /// Whether captures have been left over, since the last call, by a series that had ended without a mismatch.
+  bool take_late_mismatch() { return std::exchange(has_late_mismatch_, false); }
 
   /// Since the last call. Only `unused` and `full` are counted here.
   ValueLosses take_losses() { return std::exchange(losses_, {}); }
@@ -78,6 +91,10 @@ class CaptureQueue {
     bool replayed = false;
     /// No frame will get any more of it.
     bool spent = false;
+    /// Its series has ended with as many frames as it had captures by then.
+    bool was_even = false;
+    /// The field that has the box's time in seconds.
+    std::optional<std::size_t> clock;
 
     [[nodiscard]] bool is_over() const { return state == State::whole || state == State::broken; }
   };
@@ -100,6 +117,14 @@ class CaptureQueue {
     /// When the last capture that it got had come.
     std::optional<Time> last_capture;
     std::string_view doubt;
+
+    TriggerTimes::Frame newest;
+    Time newest_arrival;
+    TriggerTimes times;
+    /// What the times have shown, and at which frame first.
+    std::uint64_t frameless_captures = 0;
+    std::uint64_t captureless_frames = 0;
+    std::optional<std::uint64_t> first_slip;
   };
 
   void open(const panda::Header& header, Time now);
@@ -117,6 +142,13 @@ class CaptureQueue {
   void count_from(Time earliest);
   /// False if the count is lost there.
   bool go_to_next_arming();
+  /// Passes over the next capture or the next frame, if the times show that it is without the other.
+  bool pass_over_single(Arming& arming, std::vector<ValueMessage>& messages);
+  /// How long after a frame its capture is looked for at a series' end.
+  [[nodiscard]] Duration grace() const { return std::min<Duration>(nearness, rules_.wait); }
+  /// Those that no frame has had, and that had come by then.
+  [[nodiscard]] std::uint64_t left_over(Time by) const;
+  [[nodiscard]] std::string mismatch_of_counts(bool is_followed, Time now) const;
   void drop_first_block(Arming& arming, std::uint64_t& loss);
   void spend_first_arming();
 
@@ -136,6 +168,7 @@ class CaptureQueue {
   /// By how much the last series' last frame trailed its capture.
   Duration lag_{};
   ValueLosses losses_;
+  bool has_late_mismatch_ = false;
 };
 
 }  // namespace ringstream

@@ -10,6 +10,11 @@
 
 #include "protocol/series_header.hpp"
 
+namespace ringstream::doubt {
+/// The box's captures and the frames were not one for one.
+inline constexpr const char* captures = "captures";
+}  // namespace ringstream::doubt
+
 namespace ringstream::panda {
 
 /// The box has accepted the request.

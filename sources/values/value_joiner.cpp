@@ -156,6 +156,19 @@ void ValueJoiner::expect_a_source() {
 void ValueJoiner::expect_captures(const CaptureQueue::Rules& rules) {
   const std::scoped_lock lock(mutex_);
   captures_.emplace(rules);
+  mismatches_ = &add_counter(registry_, "panda_mismatches_total",
+                             "Series whose frames and the PandABox's captures were not one for one.");
+}
+
+void ValueJoiner::announce_series() {
+  const std::scoped_lock lock(mutex_);
+  ++announced_;
+  received_.notify_all();
+}
+
+Doubts ValueJoiner::doubts() const {
+  const std::scoped_lock lock(mutex_);
+  return doubts_;
 }
 
 void ValueJoiner::receive(const panda::Event& event) {
@@ -188,6 +201,8 @@ void ValueJoiner::use_as_positions(const std::vector<std::string>& names) {
 void ValueJoiner::begin(const SeriesStart& start) {
   const std::scoped_lock lock(mutex_);
   store_.begin(start.id.series, std::chrono::steady_clock::now());
+  ++begun_;
+  doubts_.clear();
   if (captures_) captures_->begin(start.expected, start.joined_late);
   logs_.begin_series(std::chrono::steady_clock::now());
   learn_units(start.header->value_units);
@@ -249,7 +264,8 @@ void ValueJoiner::annotate_lost(std::uint64_t end, std::vector<UnreducedFrame>& 
     auto& [info, arrival] = frames[index];
     info.values = carried_by(info, arrival ? &*arrival : nullptr, std::move(sent[index]));
     if (captures_)
-      captures_->note_frame(info.number, info.exposure, arrival ? arrival->time : std::chrono::steady_clock::now());
+      captures_->note_frame({info.number, info.time, info.exposure},
+                            arrival ? arrival->time : std::chrono::steady_clock::now());
     if (arrival && index + 1 == frames.size() && !store_.has_passed(info.number))
       wait_for_values(lock, info, info.values, arrival->time);
   }
@@ -275,7 +291,7 @@ void ValueJoiner::annotate(const RunId& id, std::span<FrameInfo> frames, std::sp
     learn_units(units);
     own = carried_by(frame, &arrival, std::move(own));
     count_received(Route::image, own.size());
-    if (captures_) captures_->note_frame(frame.number, frame.exposure, arrival.time);
+    if (captures_) captures_->note_frame({frame.number, frame.time, frame.exposure}, arrival.time);
     wait_for_values(lock, frame, own, arrival.time);
     logs_.read(frame, own);
     frame.values.merge(store_.take(frame.number, own, arrival.time));
@@ -290,12 +306,27 @@ void ValueJoiner::annotate(const RunId& id, std::span<FrameInfo> frames, std::sp
   }
 }
 
-void ValueJoiner::end(const RunId& id) {
-  const std::scoped_lock lock(mutex_);
-  if (const std::optional<std::string> cause = captures_ ? captures_->end() : std::nullopt) {
-    capture_log_.write(log::Level::warning,
-                       fmt::format("series {} has no captures of the PandABox: {}", id.series, *cause));
+void ValueJoiner::judge_captures(std::unique_lock<std::mutex>& lock, const RunId& id) {
+  if (!captures_) return;
+  while (const std::optional<CaptureQueue::Time> due = captures_->unsettled_until(announced_ > begun_)) {
+    if (std::chrono::steady_clock::now() >= *due) break;
+    received_.wait_until(lock, *due);
   }
+  const CaptureQueue::Verdict verdict = captures_->end(announced_ > begun_, std::chrono::steady_clock::now());
+  ended_series_ = id.series;
+  if (!verdict.lack.empty()) {
+    capture_log_.write(log::Level::warning,
+                       fmt::format("series {} has no captures of the PandABox: {}", id.series, verdict.lack));
+  }
+  if (verdict.mismatch.empty()) return;
+  doubts_[doubt::captures] = verdict.mismatch;
+  mismatches_->Increment();
+  mismatch_log_.write(log::Level::error, fmt::format("series {}: {}", id.series, verdict.mismatch));
+}
+
+void ValueJoiner::end(const RunId& id) {
+  std::unique_lock lock(mutex_);
+  judge_captures(lock, id);
   store_.end(std::chrono::steady_clock::now());
   report_losses();
 }
@@ -306,6 +337,13 @@ ValueLosses ValueJoiner::report_losses() {
     const ValueLosses more = captures_->take_losses();
     losses.unused += more.unused;
     losses.full += more.full;
+    if (captures_->take_late_mismatch()) {
+      mismatches_->Increment();
+      mismatch_log_.write(log::Level::error,
+                          fmt::format("captures of the PandABox are left over after series {}, so its frames may have "
+                                      "the values of others; its results do not say so",
+                                      ended_series_.value_or(0)));
+    }
   }
   absent_.Increment(static_cast<double>(losses.absent));
   late_.Increment(static_cast<double>(losses.late));

@@ -41,6 +41,10 @@ class ValueJoiner final : public BeamlineValues {
   void expect_captures(const CaptureQueue::Rules& rules);
   /// From any thread.
   void receive(const panda::Event& event);
+  /// From the source's thread, which is ahead of `begin`.
+  void announce_series();
+  /// Of the series that has ended last.
+  [[nodiscard]] Doubts doubts() const;
 
   void use_as_positions(const std::vector<std::string>& names) override;
   void begin(const SeriesStart& start) override;
@@ -64,6 +68,7 @@ class ValueJoiner final : public BeamlineValues {
   void learn_units(const ValueUnits& more);
   /// Gives the store the captures for the frames before `end`.
   void store_captures(std::uint64_t end);
+  void judge_captures(std::unique_lock<std::mutex>& lock, const RunId& id);
   /// Gives the frame its timestamp if it has none, and returns its values with those in its user data.
   ValueStore::Values carried_by(FrameInfo& frame, const Arrival* arrival, ValueStore::Values own);
   /// Until all that the frame should have is there, or overdue.
@@ -94,6 +99,12 @@ class ValueJoiner final : public BeamlineValues {
   /// Only with a PandABox.
   std::optional<CaptureQueue> captures_;
   log::Throttle capture_log_;
+  log::Throttle mismatch_log_;
+  prometheus::Counter* mismatches_ = nullptr;
+  Doubts doubts_;
+  std::optional<std::uint64_t> ended_series_;
+  std::uint64_t announced_ = 0;
+  std::uint64_t begun_ = 0;
   /// The names in the setting `value`, other than constants.
   std::vector<std::string> asked_;
   /// By name, the value that frames carry under another.

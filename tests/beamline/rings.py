@@ -37,9 +37,13 @@ def ring_series(count, offset=0.0):
     return [start(series, count), *(ring_image(series, number, offset) for number in range(count)), end(series)]
 
 
-def ring_service(program, folder, *flags, save=True, **options):
+def ring_poni(folder):
     centred = {"Distance": DISTANCE, "Poni1": 32 * PIXEL, "Poni2": 32 * PIXEL, "Rot1": 0, "Rot2": 0, "Rot3": 0}
-    poni = write_poni(folder / "ring.poni", SHAPE, PIXEL, Wavelength=WAVELENGTH, **centred)
+    return write_poni(folder / "ring.poni", SHAPE, PIXEL, Wavelength=WAVELENGTH, **centred)
+
+
+def ring_service(program, folder, *flags, save=True, **options):
+    poni = ring_poni(folder)
     (folder / "ring.toml").write_text(SETTINGS)
     saving = ["--save", folder / "saved"] if save else []
     return Service(program, "--config", folder / "ring.toml", "--poni", poni, *saving, *flags, **options)

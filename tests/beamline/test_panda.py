@@ -1,6 +1,7 @@
 """A PandABox's captures as beamline values."""
 
 import contextlib
+import json
 import os
 import subprocess
 from pathlib import Path
@@ -185,6 +186,83 @@ def test_the_count_runs_through_a_scan_until_it_is_in_doubt(program, tmp_path):
             np.testing.assert_array_equal(file["entry/values"][POSITION], [captures[POSITION][9], np.nan, np.nan])
         assert positions(service, 1) is None
         eventually(lambda: "the count was lost" in service.log())
+
+
+def timed_series(times):
+    """With times in nanoseconds."""
+    series, second = new_series(), 10**9
+    frames = [
+        saving.image(series, number, start_time=[int(time), second], stop_time=[int(time) + 10**6, second])
+        for number, time in enumerate(times)
+    ]
+    return [saving.start(series, len(frames)), *frames, saving.end(series)]
+
+
+def timed_captures(times):
+    """The box's clock has another origin, and is 30 ppm fast."""
+    captures = scaled(raw_captures(len(times), seed=12))
+    captures["PCAP.TS_TRIG.Value"] = 7 + 1.00003e-9 * times
+    return captures
+
+
+TRIGGERS = 10**7 * np.arange(12) + np.random.default_rng(13).integers(0, 200, 12)
+
+
+@pytest.mark.parametrize(("by_box", "by_detector"), [([], []), ([5], []), ([], [5, 6]), ([9], [5])])
+def test_the_times_put_right_a_trigger_that_one_side_has_missed(shared, by_box, by_detector):
+    box, service = shared
+    before = service.metric("ringstream_panda_mismatches_total")
+    captures = timed_captures(TRIGGERS)
+    box.send(arming(np.delete(captures, by_box)))
+    series = service.reduce(timed_series(np.delete(TRIGGERS, by_detector)))
+    captures[POSITION][by_box] = np.nan
+    np.testing.assert_array_equal(series["radial"]["value_x"], np.delete(captures[POSITION], by_detector))
+    assert service.metric("ringstream_panda_mismatches_total") - before == bool(by_box or by_detector)
+    if by_box or by_detector:
+        said = series.end["doubts"]["captures"]
+        assert f"frame 5 on, the times show {len(by_detector)} captures" in said and f"{len(by_box)} frames" in said
+    else:
+        assert series.end["doubts"] == {}
+
+
+@pytest.mark.parametrize("clock", ["worked out", "stamped by software", "begun anew"])
+def test_times_that_are_not_the_triggers_leave_the_count_alone(shared, clock):
+    box, service = shared
+    second_line = np.arange(12) >= 6
+    captures = timed_captures(TRIGGERS + 10**8 * second_line)
+    times = {
+        "worked out": 10**7 * np.arange(12),
+        "stamped by software": TRIGGERS + 10**8 * second_line + 10**5 * np.array([0, 3, 1, 2, 0, 95, 1, 0, 2, 1, 3, 0]),
+        "begun anew": np.tile(TRIGGERS[:6], 2),
+    }
+    box.send(arming(captures))
+    series = service.reduce(timed_series(times[clock]))
+    np.testing.assert_array_equal(series["radial"]["value_x"], captures[POSITION])
+    assert series.end["doubts"] == {}
+
+
+@pytest.mark.parametrize("count", ["series", "scan"])
+def test_counts_that_differ_are_told_everywhere(program, tmp_path, count):
+    with station(program, tmp_path, "--panda-count", count, "--panda-lead", 1, wait=0.2) as (box, service):
+        captures = scaled(raw_captures(4, seed=14))
+        # With "scan", the box has been used alone just before.
+        sent = arming(captures) if count == "series" else arming(captures[:1]) + arming(captures[1:])
+        send_and_await(box, service, 4, sent)
+        series = service.reduce(whole_series(new_series(), 3))
+        said = series.end["doubts"]["captures"]
+        assert "4 captures for 3 frames" in said and said in service.log()
+        with h5py.File(series.end["file"]) as file:
+            assert json.loads(file["entry/series/doubts"][0]) == {"captures": said}
+        assert service.metric("ringstream_series_doubted_total", kind="captures") == 1
+        assert service.metric("ringstream_panda_mismatches_total") == 1
+        if count == "scan":
+            return
+        send_and_await(box, service, 4, arming(captures))
+        assert "4 captures for 5 frames" in service.reduce(whole_series(new_series(), 5)).end["doubts"]["captures"]
+        send_and_await(box, service, 3, header(), block(captures[:3]))
+        assert service.reduce(whole_series(new_series(), 3)).end["doubts"] == {}
+        send_and_await(box, service, 1, block(captures[3:]), end(4))
+        assert service.metric("ringstream_panda_mismatches_total") == 3
 
 
 def test_each_of_several_detectors_gets_them(program, tmp_path):

@@ -32,12 +32,12 @@ PandaReading read_in_pieces(std::string_view bytes, std::size_t piece, bool runs
     } else if (const auto* captures = std::get_if<panda::Captures>(&event)) {
       require(!captures->numbers.empty() && captures->numbers.size() % width == 0);
       for (const double number : captures->numbers) reading.numbers.push_back(std::bit_cast<std::uint64_t>(number));
-      queue.note_frame(frame, 0, now);
+      queue.note_frame({frame, 1e-3 * static_cast<double>(frame), 0}, now);
       frame += 2;
       for (const ValueMessage& message : queue.take(frame, now)) require(message.frame < frame);
     } else if (std::holds_alternative<panda::End>(event)) {
       reading.accepted = true;
-      queue.end();
+      queue.end(false, now);
       frame = 0;
     }
   };

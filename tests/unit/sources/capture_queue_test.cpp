@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <cmath>
+
 namespace ringstream {
 namespace {
 
@@ -29,15 +31,19 @@ class CaptureRig {
     Numbers numbers;
     queue.begin(first == 0 ? std::optional(count) : std::nullopt, first > 0);
     for (std::uint64_t frame = first; frame < count; ++frame) {
-      queue.note_frame(frame, exposure, CaptureQueue::Time(span(time)));
+      queue.note_frame({.number = frame, .exposure = exposure}, CaptureQueue::Time(span(time)));
       for (const ValueMessage& message : queue.take(frame + 1, CaptureQueue::Time(span(time + 0.5))))
         numbers.insert(numbers.end(), message.values.at("x").begin(), message.values.at("x").end());
     }
-    EXPECT_EQ(queue.end().has_value(), numbers.empty());
+    const CaptureQueue::Verdict verdict = queue.end(is_followed, CaptureQueue::Time(span(time + 2)));
+    EXPECT_NE(verdict.lack.empty(), numbers.empty());
+    mismatch = verdict.mismatch;
     return numbers;
   }
 
   CaptureQueue queue;
+  bool is_followed = true;
+  std::string mismatch;
 
  private:
   static CaptureQueue::Duration span(double seconds) {
@@ -71,7 +77,7 @@ TEST(CaptureQueue, TellsARecentArmingWithoutTheDetectorByItsLengthOrTakesNeither
   rig.whole_arming(30, {6});
   rig.queue.begin(1, false);
   const CaptureQueue::Time arrival(std::chrono::seconds(31));
-  rig.queue.note_frame(0, 0, arrival);
+  rig.queue.note_frame({}, arrival);
   EXPECT_TRUE(rig.queue.take(1, arrival).empty());
   EXPECT_EQ(rig.queue.awaited_until(), arrival + CaptureQueue::nearness);
   EXPECT_EQ(rig.queue.take(1, arrival + CaptureQueue::nearness).at(0).values.at("x"), CapturedNumbers{6});
@@ -144,6 +150,54 @@ TEST(CaptureQueue, LosesTheCountWhereAnArmingMayHavePassedUnseen) {
   rig.add(panda::Ready{}, 10.5);
   rig.whole_arming(11, {3});
   EXPECT_EQ(rig.series(11, 3), CapturedNumbers{1});
+}
+
+TEST(CaptureQueue, TellsOfACaptureTooManyOrTooFew) {
+  for (const bool runs_on : {false, true}) {
+    for (const std::uint64_t frames : {2U, 3U, 4U}) {
+      CaptureRig rig(runs_on);
+      rig.is_followed = false;
+      rig.whole_arming(10, {1, 2, 3});
+      rig.series(10, frames);
+      EXPECT_EQ(rig.mismatch.empty(), frames == 3) << rig.mismatch;
+
+      // The next scan is not harmed.
+      rig.whole_arming(20, {4});
+      EXPECT_EQ(rig.series(20, 1), CapturedNumbers{4});
+      EXPECT_EQ(rig.mismatch, "");
+      EXPECT_FALSE(rig.queue.take_late_mismatch());
+    }
+  }
+}
+
+TEST(CaptureQueue, TellsAfterAPauseOfCapturesThatNoFurtherSeriesHasTaken) {
+  CaptureRig rig(true);
+  rig.whole_arming(10, {1, 2});
+  rig.series(10, 1);
+  EXPECT_EQ(rig.mismatch, "");
+  rig.whole_arming(20, {3});
+  EXPECT_EQ(rig.series(20, 1), CapturedNumbers{3});
+  EXPECT_TRUE(rig.queue.take_late_mismatch());
+}
+
+TEST(CaptureQueue, FindsItsPlaceByTheTimesInEachLineOfAScan) {
+  const auto time_of = [](int trigger) { return 0.01 * trigger + 2e-8 * (trigger % 3) + (trigger < 10 ? 0 : 0.333); };
+  const CaptureQueue::Time now(std::chrono::seconds(10));
+  CaptureRig rig(true);
+  for (int trigger = 0; trigger < 20; ++trigger) {
+    if (trigger % 10 == 0) rig.add(panda::Header{.names = {"x", "PCAP.TS_TRIG.Value"}}, 10);
+    if (trigger != 14) rig.add(panda::Captures{{1.0 * trigger, time_of(trigger) - time_of(trigger / 10 * 10)}}, 10);
+    if (trigger % 10 == 9) rig.add(panda::End{"Ok"}, 10);
+  }
+  rig.queue.begin(std::nullopt, false);
+  std::uint64_t frame = 0;
+  for (int trigger = 0; trigger < 20; ++trigger) {
+    if (trigger == 6) continue;
+    rig.queue.note_frame({frame++, time_of(trigger), 0.005}, now);
+    const double given = rig.queue.take(frame, now).at(0).values.at("x").at(0);
+    EXPECT_TRUE(trigger == 14 ? std::isnan(given) : given == trigger) << trigger;
+  }
+  EXPECT_TRUE(rig.queue.end(true, now).mismatch.starts_with("from frame 6 on"));
 }
 
 TEST(CaptureQueue, BoundsWhatWaitsForNoSeries) {
