@@ -44,7 +44,7 @@ class Pick:
         if self._parts and self._parts[0] in patterns:
             return self._parts[0], self._parts[1:]
         names = result_names(patterns)
-        main = "intensity" if "intensity" in patterns else next(iter(names), None)
+        main = "intensity" if "intensity" in names else next(iter(names), None)
         if main is None or (self._parts and self._place(patterns, main, -1, self._parts[0]) is None):
             raise InputError(f"'{self.text}' names no array; expected one of {', '.join(names)}")
         return main, self._parts
