@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import re
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 
@@ -27,6 +29,16 @@ class ScanError(Error):
 def _losses(client: Client) -> dict[str, int]:
     status = client.status()
     return {kind: status[kind] for kind in ("missing", "rejected", "dropped")}
+
+
+def _operator_losses(client: Client) -> Counter[str]:
+    """The frames that each operator has given nothing for."""
+    losses: Counter[str] = Counter()
+    for sample, count in client.metrics().items():
+        found = re.match(r'ringstream_operator_frames_total{.*operator="([^"]*)"', sample)
+        if found and 'outcome="done"' not in sample:
+            losses[found[1]] += int(count)
+    return losses
 
 
 def check_names(client: Client, picks: Iterable[Pick], streams: Sequence[str] | None) -> None:
@@ -58,6 +70,8 @@ class Run:
         self.arrays: list[SavedArray] | None = None
         self._client, self._picks, self._streams = client, picks, streams
         self._losses_before = _losses(client)
+        self._operator_losses_before = _operator_losses(client)
+        self._named = {Pick(text).reduction for text in streams or ()} | {pick.reduction for pick in picks.values()}
         self._checked_ends = 0
         self._news = asyncio.Event()
 
@@ -72,8 +86,10 @@ class Run:
 
     def rows(self) -> int:
         """Those that every result which is read or streamed has reached."""
-        streamed = [array.reduction for array in self.arrays or ()]
-        return self.tally.rows([*streamed, *(pick.reduction for pick in self._picks.values())])
+        return self.tally.rows(self._used())
+
+    def _used(self) -> set[str]:
+        return self._named | {array.reduction for array in self.arrays or ()}
 
     async def describe(self, timeout: float) -> list[SavedArray]:
         deadline = time.monotonic() + timeout
@@ -86,8 +102,9 @@ class Run:
                     raise ScanError(f"{error}; use a calibration that states the detector's shape") from error
                 await asyncio.sleep(0.05)
                 continue
-            # Operators' arrays are known only once they have come.
-            self.layouts = layouts | self.tally.newest
+            # Operators' arrays are known only once they have come, which within a series is certain only if named.
+            known = {*layouts, *self._named, *(self.tally.newest if self.tally.ends else ())}
+            self.layouts = layouts | {name: newest for name, newest in self.tally.newest.items() if name in known}
             self.arrays = self.arrays or saved_arrays(self.layouts, self._streams)
         return self.arrays
 
@@ -136,7 +153,10 @@ class Run:
                 await self._wait_for_news(deadline)
             else:
                 await self._check_open_series()
+                await self._check_operators()
                 seen = f"{self.rows()} frames have come" if self.tally.begun else "no series has begun"
+                if late := sorted(name for name in self._used() if self.tally.rows([name]) < self.tally.rows([])):
+                    seen += f" as {', '.join(map(repr, late))}"
                 self.tally.fail(f"{seen} in this run, and nothing more for {timeout:g} s{hint * self.tally.begun}")
         self._raise_failure()
 
@@ -156,8 +176,18 @@ class Run:
         if lost:
             self.tally.fail(f"series {number} has lost frames: {', '.join(lost)}")
 
+    async def _check_operators(self) -> None:
+        """An operator that the run does not use may fail."""
+        if not self._operator_losses_before:
+            return
+        lost = await asyncio.to_thread(_operator_losses, self._client) - self._operator_losses_before
+        for name, count in lost.items():
+            if self._streams is None or name in self._used():
+                self.tally.fail(f"the operator '{name}' has given nothing for {count} frames; the service logs why")
+
     async def _check(self, timeout: float) -> None:
         await self._check_open_series()
+        await self._check_operators()
         self._raise_failure()
         for end, _ in self.tally.ends[self._checked_ends :] if self.files else ():
             self._checked_ends += 1

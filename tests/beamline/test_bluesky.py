@@ -3,12 +3,15 @@
 import asyncio
 import subprocess
 import sys
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import h5py
 import numpy as np
 import pytest
 import tifffile
+import zmq
 
 pytest.importorskip("ophyd_async")
 pytest.importorskip("bluesky_tiled_plugins")
@@ -23,13 +26,14 @@ from bluesky_tiled_plugins import TiledWriter
 from bluesky_tiled_plugins.writing.validator import validate
 from ophyd_async import core
 from ophyd_async.plan_stubs import ensure_connected
-from ringstream import Client, InputError
+from ringstream import Client, InputError, Operator, serve
 from ringstream.bluesky import Ringstream, ScanError
 from tiled.catalog import in_memory
 from tiled.client import Context, from_context
 from tiled.server.app import build_app
 
-from tests.beamline.rings import RING, ring_frame, ring_image, ring_series, ring_service
+from tests.beamline.panda_box import Box, arming, raw_captures, scaled
+from tests.beamline.rings import RING, ring_frame, ring_image, ring_poni, ring_series, ring_service
 from tests.support.ports import unused_ports
 from tests.support.saving import end, start
 from tests.support.service import PATIENCE
@@ -376,6 +380,65 @@ def test_several_detectors(program, make, tmp_path):
             mean = file["entry/both/data/I"][3:, 19].astype(float).mean()
         assert beamline.of("event")[1]["data"]["rs-bin"] == pytest.approx(mean, 1e-12)
         assert "2 of its 3 frames" in beamline.failure(beamline.count(lambda: shoot([2])))
+
+
+def test_a_step_with_a_capture_too_many_fails_the_scan(program, make, tmp_path):
+    with Box() as box, ring_service(program, tmp_path, "--values-source", box.address, "--values-wait", 30) as service:
+        box.accept_idle(service)
+        beamline, counts = make(service), iter([3, 4])
+
+        def shoot():
+            box.send(arming(scaled(raw_captures(next(counts), seed=0))))
+            return ring_series(3)
+
+        assert "4 captures for 3 frames" in beamline.failure(beamline.count(shoot, 2))
+    assert len(beamline.of("event")) == 1
+
+
+@pytest.fixture(scope="module")
+def with_operator(tmp_path_factory):
+    """`doubled` lags behind `radial`, and raises in the calls that `fails` says."""
+    folder, fails = tmp_path_factory.mktemp("operator"), []
+
+    def doubled(batch):
+        time.sleep(0.1)
+        if fails and fails.pop(0):
+            raise ValueError("on purpose")
+        return 2 * batch.data
+
+    with zmq.Context() as context, context.socket(zmq.PUSH) as stream:
+        source = f"tcp://127.0.0.1:{stream.bind_to_random_port('tcp://127.0.0.1')}"
+        wiring = {"publish": "tcp://127.0.0.1:*", "http": "127.0.0.1:0", "save": folder, "device": "cpu"}
+        operators = [Operator(doubled, input="radial", timeout=PATIENCE)]
+        with serve(source, poni=ring_poni(folder), bins=8, operators=operators, **wiring) as server:
+            yield SimpleNamespace(
+                http_port=server.http.rsplit(":")[-1],
+                send=lambda *messages: [stream.send_multipart(message) for message in messages],
+                fails=fails,
+            )
+
+
+def operator_steps(beamline, in_one_series):
+    if in_one_series:
+        return beamline.count(steps_of_one_series([-5, 0, 5]), 3, core.TriggerInfo())
+    return beamline.count(lambda: ring_series(1), 3)
+
+
+@pytest.mark.parametrize(("in_one_series", "streams"), [(False, None), (True, ["radial", "doubled"])])
+def test_an_operators_results_are_streamed(with_operator, make, tiled, in_one_series, streams):
+    beamline = make(with_operator, read={}, streams=streams)
+    stream = written_to(tiled, beamline, operator_steps(beamline, in_one_series))
+    doubled = stream["rs-doubled-data"].read()
+    assert doubled.shape == (3, 1, 8) and doubled.min() > 0
+    np.testing.assert_array_equal(doubled, 2 * stream["rs-radial-intensity"].read())
+
+
+@pytest.mark.parametrize(("in_one_series", "step", "streams"), [(False, 0, None), (True, 2, ["doubled"])])
+def test_an_operator_that_gives_nothing_fails_the_scan(with_operator, make, in_one_series, step, streams):
+    beamline = make(with_operator, read={}, streams=streams)
+    with_operator.fails[:] = [False] * step + [True]
+    assert "'doubled' has given nothing for 1 frames" in beamline.failure(operator_steps(beamline, in_one_series))
+    assert len(beamline.of("event")) == step
 
 
 def test_the_example(package_environment, tmp_path):
