@@ -19,6 +19,14 @@ std::optional<std::size_t> field_of_capture_times(const panda::Header& header) {
   return std::nullopt;
 }
 
+void put_capture_columns(const std::vector<std::string>& names, const std::vector<double>& rows, std::size_t first,
+                         std::size_t count, ValueMessage& message) {
+  for (std::size_t field = 0; field < names.size(); ++field) {
+    std::vector<double>& numbers = message.values[names[field]] = std::vector<double>(count);
+    for (std::size_t row = 0; row < count; ++row) numbers[row] = rows[(first + row) * names.size() + field];
+  }
+}
+
 }  // namespace
 
 void CaptureQueue::add(const panda::Event& event, Time now) {
@@ -242,14 +250,9 @@ std::vector<ValueMessage> CaptureQueue::take(std::uint64_t end, Time now) {
     if (series_.given <= timed) count = std::min(count, std::max<std::uint64_t>(timed - series_.given, 1));
     if (is_there && series_.given == timed && pass_over_single(arming, messages)) continue;
     if (is_there) {
-      const std::vector<std::string>& names = arming.header.names;
       ValueMessage& message = messages.emplace_back(ValueMessage{.frame = series_.given});
       if (block.taken == 0) message.units = arming.header.units;
-      for (std::size_t field = 0; field < names.size(); ++field) {
-        std::vector<double>& numbers = message.values[names[field]] = std::vector<double>(count);
-        for (std::size_t row = 0; row < count; ++row)
-          numbers[row] = block.numbers[(position_ - block.first + row) * names.size() + field];
-      }
+      put_capture_columns(arming.header.names, block.numbers, position_ - block.first, count, message);
       block.taken += count;
       series_.last_capture = block.arrival;
     }

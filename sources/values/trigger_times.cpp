@@ -20,12 +20,12 @@ TriggerTimes::Match TriggerTimes::compare(const Frame& frame, double capture) {
         std::isfinite(frame.exposure - last_->frame.exposure) ? frame.exposure - last_->frame.exposure : 0;
     const double off = ahead - std::clamp(ahead, std::min(longer, 0.0), std::max(longer, 0.0));
     const bool agrees = std::abs(off) <= std::min(jitter + drift * passed, period_ / 4);
-    const bool is_trusted = passed > 0 && agreements_ >= agreements_for_trust;
+    const bool is_slip = passed > 0 && agreements_ >= agreements_for_trust && std::abs(off) > period_ / 2;
     if (passed > 0 && agrees) {
       is_measured_ = is_measured_ || (agreements_ > 0 && std::abs(period - period_) > rounding);
       period_ = std::min(period_, period);
       ++agreements_;
-    } else if (!is_searching_ && !(is_trusted && std::abs(off) > period_ / 2)) {
+    } else if (!is_searching_ && !is_slip) {
       is_unusable_ = true;
     } else if (is_searching_ || is_measured_ || off < 0) {
       is_searching_ = true;
