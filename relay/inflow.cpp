@@ -21,7 +21,7 @@ Inflow::Inflow(RelaySettings settings, WriterQueue& writer_queue, Outlet outlet)
       order_({.links = settings_.links,
               .wait = settings_.reorder_wait,
               .patience = settings_.source.timeout,
-              .held_bytes = settings_.buffer_bytes / 4}),
+              .held_bytes = settings_.reorder_bytes}),
       links_(settings_.links) {
   for (std::size_t index = 0; index < links_.size(); ++index) {
     Link& link = links_[index];

@@ -49,11 +49,13 @@ std::vector<std::string> read_relay_rescue_folders(const SettingsTable& settings
 
 /// A relay that the kernel kills for its memory loses all that it holds.
 std::size_t memory_beyond_buffers(const RelaySettings& settings) {
-  const std::size_t bytes = settings.buffer_bytes + settings.copy_buffer_bytes + settings.start_buffer_bytes;
+  const std::size_t bytes =
+      settings.buffer_bytes + settings.reorder_bytes + settings.copy_buffer_bytes + settings.start_buffer_bytes;
   if (bytes <= memory_limit()) return memory_limit() - bytes;
   throw InputError(
-      "--buffer-size, --copy-buffer-size and --start-buffer-size add up to {} MiB, but the relay may use only {} MiB",
-      bytes >> 20U, memory_limit() >> 20U);
+      "--buffer-size, --copy-buffer-size and --start-buffer-size add up to {} MiB{}, but the relay may use only {} MiB",
+      bytes >> 20U, settings.reorder_bytes > 0 ? " with the quarter of --buffer-size that several --links add" : "",
+      memory_limit() >> 20U);
 }
 
 }  // namespace
@@ -123,6 +125,7 @@ RelaySettings read_relay_settings(const SettingsTable& settings) {
   if (read.links > 1 && (read.source.subscribe || read.source.bind)) {
     settings.refuse("links", "1 with a source that is bound or a SUB socket");
   }
+  if (read.links > 1) read.reorder_bytes = read.buffer_bytes / 4;
   const std::size_t spare_bytes = memory_beyond_buffers(read);
   // libzmq chooses the memory that it receives into.
   if (settings.get<std::string>("copy_through") == "memory" && !read.source.through_libzmq) {

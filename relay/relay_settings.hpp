@@ -17,6 +17,8 @@ struct RelaySettings {
   std::string writer;
   std::size_t writer_links = 1;
   std::size_t buffer_bytes = 0;
+  /// For messages that wait for one on another link. 0 with one link.
+  std::size_t reorder_bytes = 0;
   std::string copy;
   std::size_t copy_buffer_bytes = 0;
   /// For a service on this machine. 0 if none is to be shared.

@@ -10,6 +10,7 @@ import time
 import pytest
 
 from tests.support.data import poisson_frames
+from tests.support.ports import unused_ports
 from tests.support.relay import Relay, pass_through, reader, take
 from tests.support.service import PATIENCE, Service
 from tests.support.serving import eventually
@@ -144,3 +145,9 @@ def test_buffers_fit_the_memory_that_the_process_may_use(program):
     assert done.returncode == 2
     # The default buffers of the copy are a sixteenth and an eighth.
     assert re.search(r"add up to (\d+) MiB, but .* only (\d+) MiB", done.stderr).groups() == ("2432", "2048")
+
+    # This would fit with one link.
+    source = f"tcp://127.0.0.1:{unused_ports(1)[0]}"
+    command = [program, "relay", "--source", source, *wiring[3:], "--buffer-size", "1536MiB", "--links", "2"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, preexec_fn=limited)
+    assert (done.returncode, "add up to 2304 MiB with the quarter" in done.stderr) == (2, True), done.stderr
