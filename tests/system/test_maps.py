@@ -58,6 +58,8 @@ def test_a_raster_is_the_same_everywhere(program, tmp_path):
         filling = service.wait_for("pattern/crystal/")
         live = service.reduce(messages[21:])
         expect(page.locator("#scan .caption")).to_have_text("192 frames")
+        # The beamline values would fill all places.
+        expect(page.locator("#trends .charts")).to_contain_text("ring · peak 1 centre")
         box = page.locator("#scan canvas").bounding_box()
         cursor = reading(page, "scan", box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
         page.locator("#scan select").select_option("line")

@@ -170,11 +170,14 @@ export class Heatmap {
     context.fillStyle = gradient;
     context.fillRect(left, area.top, width, area.bottom - area.top);
     const scale = new Scale(this.#levels, [area.bottom, area.top], log);
+    let widest = 0;
     for (const tick of scale.ticks(2.7 * em).filter((one) => one.label)) {
       const at = scale.pixel(tick.value);
       plot.horizontal(at, palette.muted, left + width, Math.round(left + width + 0.2 * em));
       plot.text(tick.label, left + width + 0.4 * em, at, { align: "left", size: 0.8 });
+      widest = Math.max(widest, context.measureText(tick.label).width);
     }
-    plot.text(label, area.right + 4.7 * em, (area.top + area.bottom) / 2, { turned: true, size: 0.8 });
+    const across = Math.min(area.right + Math.max(4.7 * em, widest + 2.4 * em), plot.canvas.width - 0.5 * em);
+    plot.text(label, across, (area.top + area.bottom) / 2, { turned: true, size: 0.8 });
   }
 }

@@ -39,6 +39,8 @@ export class ScanPanel extends Panel {
   constructor(model) {
     super("scan", model);
     this.plot = new Plot(this.section, "The map of the scan", (plot) => this.#draw(plot));
+    // A cell's length varies only in its last digits.
+    this.plot.margins.right = 6.8;
     bindToggle(this.control("log"), "scanLog");
     this.control("reduction").onchange = ({ target }) => prefer("scan", target.value);
   }

@@ -10,7 +10,9 @@ import { TrendChart } from "./trend_chart.js";
 const usualCharts = 3;
 const mostCharts = 6;
 // What is worth a place before anyone has chosen.
-const telling = /^((peak 1 )?(centre|area|width)|(peak 1 )?e(11|22|12)|a|scale|total|count|value_.*|.* sum)$/;
+const telling = /^((peak 1 )?(centre|area|width)|(peak 1 )?e(11|22|12)|a|scale|rg|total|count|value_.*|.* sum)$/;
+// Reductions with one of these keys were asked for as answers, so each has a place before the beamline values.
+const answerKeys = ["fit", "strain", "lattice", "space_group", "guinier", "spots"];
 // The shown pattern has this one, so that there is a trend before any scalar has been asked for.
 const meanIntensity = "mean intensity";
 
@@ -30,7 +32,7 @@ function scalarTrend(model, reduction, { name, unit }) {
   };
   const title = isValue ? name.slice("value_".length) : `${reduction.name} · ${name.replaceAll("_", " ")}`;
   const ofPeak = !isValue && ("peak" in reduction.settings || "fit" in reduction.settings);
-  return { key: `${reduction.name}/${name}`, title, topic, unit, read, ofPeak, usual: telling.test(name) };
+  return { key: `${reduction.name}/${name}`, title, topic, unit, read, isValue, ofPeak, usual: telling.test(name) };
 }
 
 export class TrendsPanel extends Panel {
@@ -64,13 +66,19 @@ export class TrendsPanel extends Panel {
 
   #arrange() {
     const { model } = this;
-    const all = model.overview.reductions.flatMap((one) => one.trends.map((trend) => scalarTrend(model, one, trend)));
+    const { reductions } = model.overview;
+    const ofEach = reductions.map((one) => one.trends.map((trend) => scalarTrend(model, one, trend)));
+    const all = ofEach.flat();
     const choices = new Map(preferences.trends);
     const chosen = preferences.trends.flatMap(([key, on]) => all.filter((trend) => on && trend.key === key));
     const ofPattern = all.filter((trend) => trend.key === `${model.patternName}/${meanIntensity}`);
     const usual = [...all.filter((trend) => trend.usual), ...ofPattern].filter((trend) => !choices.has(trend.key));
-    const room = Math.min(mostCharts, Math.max(usualCharts, chosen.length));
-    const picked = [...chosen, ...usual].slice(0, room);
+    const answers = ofEach
+      .filter((_, index) => answerKeys.some((key) => key in reductions[index].settings))
+      .flatMap((trends) => trends.find((trend) => trend.usual && !trend.isValue) ?? [])
+      .filter((trend) => !choices.has(trend.key));
+    const room = Math.min(mostCharts, Math.max(usualCharts, chosen.length + answers.length));
+    const picked = [...new Set([...chosen, ...answers, ...usual])].slice(0, room);
     const shown = all.filter((trend) => picked.includes(trend));
 
     for (const chart of this.#charts) chart.plot.dispose();

@@ -50,6 +50,8 @@ const units = new Map([
   ["qip_A^-1", { name: "q∥", symbol: "Å⁻¹" }],
   ["qoop_nm^-1", { name: "q⊥", symbol: "nm⁻¹" }],
   ["qoop_A^-1", { name: "q⊥", symbol: "Å⁻¹" }],
+  ["angstrom", { name: "", symbol: "Å" }],
+  ["angstrom^3", { name: "", symbol: "Å³" }],
 ]);
 
 export const radialUnits = [...units.keys()].filter((name) => units.get(name).toQ);
