@@ -87,7 +87,8 @@ def time_nvcomp(frames: Frames) -> Iterator[tuple[str, str, list[float]]]:
             _check(library.nvcompBatchedLZ4DecompressAsync(*inputs, *rest))
             cupy.cuda.Device().synchronize()
 
-        rates = repeated_rates(work, BATCH)
+        # Repetitions agree to a thousandth, so they can be short.
+        rates = repeated_rates(work, BATCH, seconds=0.05)
         assert not statuses.any()
         return rates
 
