@@ -5,7 +5,8 @@
 
 #include <algorithm>
 #include <fstream>
-#include <string>
+
+#include "core/control_groups.hpp"
 
 namespace ringstream {
 namespace {
@@ -26,24 +27,10 @@ std::size_t address_space_limit() {
 
 std::optional<std::size_t> control_group_memory_limit(const std::filesystem::path& root) {
   std::optional<std::size_t> least;
-  // A container sees its own group at the top of the mount, and no folder of the name that /proc gives.
-  const auto read_upwards = [&](const char* mount, std::filesystem::path group, const char* name) {
-    for (group = group.relative_path();; group = group.parent_path()) {
+  for (const std::filesystem::path& folder : control_group_folders(root, "memory")) {
+    for (const char* name : {"memory.max", "memory.limit_in_bytes"}) {
       // "max" reads as no number.
-      if (std::size_t bytes = 0; std::ifstream(root / mount / group / name) >> bytes) {
-        least = std::min(bytes, least.value_or(bytes));
-      }
-      if (group.empty()) return;
-    }
-  };
-  std::ifstream groups(root / "proc/self/cgroup");
-  std::string number;
-  std::string controllers;
-  std::string group;
-  while (std::getline(groups, number, ':') && std::getline(groups, controllers, ':') && std::getline(groups, group)) {
-    if (controllers.empty()) read_upwards("sys/fs/cgroup", group, "memory.max");
-    if (controllers.find("memory") != std::string::npos) {
-      read_upwards("sys/fs/cgroup/memory", group, "memory.limit_in_bytes");
+      if (std::size_t bytes = 0; std::ifstream(folder / name) >> bytes) least = std::min(bytes, least.value_or(bytes));
     }
   }
   return least;

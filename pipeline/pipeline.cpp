@@ -5,6 +5,7 @@
 #include <random>
 #include <thread>
 
+#include "core/control_groups.hpp"
 #include "core/errors.hpp"
 #include "core/log.hpp"
 #include "core/thread_name.hpp"
@@ -52,7 +53,7 @@ class Pipeline::Stages {
         in_order("deliver", 2 * worker_count(*engine) + 2),
         watch(hang_timeout(options.hang_timeout, *request, *engine)) {
     // Files, the CPU engine and small machines have better uses for a core.
-    if (options.overload == Overload::shed && engine->memory() == Memory::device && available_cores() > 4) {
+    if (options.overload == Overload::shed && engine->memory() == Memory::device && has_cores_to_spare()) {
       queue.await_frames_awake();
     }
     try {

@@ -5,6 +5,7 @@
 #include <list>
 
 #include "core/arena.hpp"
+#include "core/control_groups.hpp"
 #include "core/errors.hpp"
 #include "core/memory_limit.hpp"
 #include "protocol/signed_pixels.hpp"
@@ -87,7 +88,8 @@ class EigerSource final : public LiveSource {
     SourceOptions socket = settings_.socket;
     socket.borrowed_memory =
         std::make_shared<BorrowedMemory>([&output](Bytes memory) { return output.engine().pin_input(memory); });
-    shared.card_fetches_frames = output.engine().memory() == Memory::device && !settings_.socket.through_libzmq;
+    shared.stays_awake_for_a_card =
+        output.engine().memory() == Memory::device && !settings_.socket.through_libzmq && has_cores_to_spare();
     std::list<Link> links;
     std::exception_ptr failure;
     try {

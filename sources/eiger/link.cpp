@@ -82,7 +82,7 @@ void Link::run(const std::stop_token& stop) {
 /// long to fetch it. The next message keeps it awake as well.
 bool Link::must_stay_awake() const {
   constexpr std::chrono::microseconds longest_upload{200};
-  return shared_.card_fetches_frames && socket_->arrived_bytes() == bytes_at_last_frame_ &&
+  return shared_.stays_awake_for_a_card && socket_->arrived_bytes() == bytes_at_last_frame_ &&
          Intake::Clock::now() < last_frame_ + longest_upload;
 }
 
@@ -134,7 +134,8 @@ Intake::Timeout Link::take(SourceMessage received) {
   }
   guard_.note(index_, message, received, arrived);
   if (auto* image = std::get_if<ImageMessage>(&message)) {
-    last_frame_ = arrived;
+    // A frame that a relay lends has not come through the socket, nor through this core's cache.
+    if (socket_->arrived_bytes() - bytes_at_last_frame_ > bytes / 2) last_frame_ = arrived;
     bytes_at_last_frame_ = socket_->arrived_bytes();
     const std::string_view fault = prepare_pixels(*image);
     Frame frame{.info = {.number = image->frame},

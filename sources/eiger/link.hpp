@@ -23,8 +23,8 @@ class Link {
     SharedNumbering& numbering;
     /// Of the latest image, if Jungfraujoch sent it. It stands in for a start that was missed.
     std::atomic<std::optional<DataType>>& jungfraujoch_type;
-    /// Straight from the memory that a link has read them into.
-    bool card_fetches_frames = false;
+    /// While that fetches a frame from the memory that the link has read it into.
+    bool stays_awake_for_a_card = false;
     log::Throttle rejection_log;
     log::Throttle junk_log;
     log::Throttle header_log;

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <fstream>
 
+#include "core/control_groups.hpp"
 #include "core/memory_limit.hpp"
 #include "core/stop_scope.hpp"
 #include "core/thread_pool.hpp"
@@ -11,15 +12,34 @@
 namespace ringstream {
 namespace {
 
-std::optional<std::size_t> limit_among(std::initializer_list<std::pair<const char*, const char*>> files) {
+using GroupFiles = std::initializer_list<std::pair<const char*, const char*>>;
+
+template <typename Limit>
+Limit read_among(Limit (*read)(const std::filesystem::path&), GroupFiles files) {
   const auto root = std::filesystem::path(::testing::TempDir()) / fmt::format("ringstream-groups-{}", getpid());
   for (const auto& [name, text] : files) {
     std::filesystem::create_directories((root / name).parent_path());
     std::ofstream(root / name) << text;
   }
-  const auto limit = control_group_memory_limit(root);
+  const auto limit = read(root);
   std::filesystem::remove_all(root);
   return limit;
+}
+
+std::optional<std::size_t> limit_among(GroupFiles files) { return read_among(control_group_memory_limit, files); }
+
+TEST(ProcessorQuota, IsTheLeastOfTheGroupsInEitherVersion) {
+  EXPECT_EQ(read_among(control_group_cores, {{"proc/self/cgroup", "0::/pod/app\n"},
+                                             {"sys/fs/cgroup/pod/app/cpu.max", "max 100000\n"},
+                                             {"sys/fs/cgroup/pod/cpu.max", "250000 100000\n"},
+                                             {"sys/fs/cgroup/cpu.max", "800000 100000\n"}}),
+            2.5);
+  for (const auto& [quota, cores] : {std::pair("300000", std::optional(3.0)), {"-1", std::nullopt}}) {
+    EXPECT_EQ(read_among(control_group_cores, {{"proc/self/cgroup", "5:cpu,cpuacct:/docker/a\n"},
+                                               {"sys/fs/cgroup/cpu/cpu.cfs_quota_us", quota},
+                                               {"sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n"}}),
+              cores);
+  }
 }
 
 TEST(MemoryLimit, IsTheLeastOfAJobsGroupAndThoseAboveIt) {
