@@ -31,7 +31,8 @@ void check_spot_search(const SpotSearch& search) {
     throw InputError("the box for spots is {} pixels wide; expected an odd number from 3 to {}", search.box,
                      largest_spot_box);
   }
-  if (!(search.threshold >= 0 && search.contrast >= 0 && search.gain > 0)) {
+  const bool is_in_range = search.threshold >= 0 && search.contrast >= 0 && search.gain > 0;
+  if (!is_in_range) {
     throw InputError("spots need a gain above 0, and a threshold and a contrast of at least 0");
   }
 }
