@@ -36,9 +36,13 @@ def test_stalled_service_loses_images_but_no_start_or_end(program, poni):
         service.process.send_signal(signal.SIGSTOP)
         try:
             for series in (1, 2, 3):
-                pass_through(
-                    relay, writer, [start(100, series), *images(range(100), series), v2_message("end", series)]
-                )
+                messages = [start(100, series), *images(range(100), series), v2_message("end", series)]
+                pass_through(relay, writer, [messages.pop(0)])
+                # One at a time, since a burst can be shed before any of it is lent.
+                for lent in range(1, 11 if series == 1 else 1):
+                    pass_through(relay, writer, [messages.pop(0)])
+                    relay.reaches("copy_shared_messages_total", lent)
+                pass_through(relay, writer, messages)
             assert relay.value("copy_buffer_used_bytes") <= 2e6
             assert 2e6 < relay.value("shared_used_bytes") <= relay.value("shared_capacity_bytes") <= 4e6
             assert relay.value("pushed_back_seconds_total") == 0
