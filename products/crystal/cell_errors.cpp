@@ -5,13 +5,6 @@
 namespace ringstream::crystal {
 namespace {
 
-void add_outer_product(double factor, const Strain& strain, Covariance& to) {
-  for (std::size_t row = 0; row < strain.size(); ++row) {
-    for (std::size_t column = 0; column < strain.size(); ++column)
-      to[row][column] += factor * strain[row] * strain[column];
-  }
-}
-
 /// Where a blend's lines lie on average, and how the strains move that.
 Departure middle_of_blend(std::span<const PawleyFit::Peak> lines, const Strain& strain, double strength) {
   Departure middle;
@@ -101,6 +94,13 @@ double idle_share(const Covariance& covariance, const PawleyFit& fit, std::size_
 }
 
 }  // namespace
+
+void add_outer_product(double factor, const Strain& strain, Covariance& to) {
+  for (std::size_t row = 0; row < strain.size(); ++row) {
+    for (std::size_t column = 0; column < strain.size(); ++column)
+      to[row][column] += factor * strain[row] * strain[column];
+  }
+}
 
 Covariance whole_covariance(const Covariance& of_fit, const PawleyFit& fit, const Overlaps& overlaps,
                             std::size_t freedom, std::size_t lines) {

@@ -31,7 +31,8 @@ std::span<const Line> lines_within(const Phase& phase, double low, double high, 
   return {first, std::min(static_cast<std::size_t>(std::max(end, first) - first), 2 * most_fitted_lines)};
 }
 
-FittedCell CellFitter::fit(const Phase& phase, double max_strain, const fitting::Points& points) {
+FittedCell CellFitter::fit(const Phase& phase, double max_strain, const fitting::Points& points,
+                           const Sampling& sampling) {
   if (points.present < 20) return {.failure = Failure::no_data};
   const std::span<const Line> lines = lines_within(phase, points.x.front(), points.x[points.size - 1], max_strain);
   if (lines.size() <= phase.freedom()) return {.failure = Failure::no_data};
@@ -41,19 +42,35 @@ FittedCell CellFitter::fit(const Phase& phase, double max_strain, const fitting:
   const Failure failure = indexer_.index(task);
   if (failure != Failure::none) return {.failure = failure};
 
-  const double width = choose_points(task);
+  const double width = choose_points(task, sampling);
   if (points_.present < 12) return {.failure = Failure::no_data};
   list_starts(task, width);
   trials_.clear();
   for (const Indexer::Way& start : starts_) {
-    const Trial& trial = trials_.emplace_back(try_start(task, start, width));
+    Trial& trial = trials_.emplace_back(try_start(task, start, width));
+    // A detached blend keeps the splitting that it began with, and that misfit can make a wrong start the best.
+    const auto is_frozen = [](const PawleyFit::Blend& blend) { return blend.detached && !blend.foreign; };
+    if (nearly_symmetric_ && !shuffled_ && trial.cell.failure == Failure::none &&
+        std::ranges::any_of(pawley_.blends, is_frozen) && !stay_within(task, start.strain, trial.strain, 0.1 * width)) {
+      Indexer::Way again = start;
+      again.strain = trial.strain;
+      const Trial second = try_start(task, again, width);
+      if (second.cell.failure == Failure::none) trial = second;
+    }
     // So many lines do not agree so well by chance.
     if (trial.cell.failure == Failure::none && trial.agreement > 15 && !nearly_symmetric_) break;
   }
-  return decide(task);
+  return decide(task, width);
 }
 
-FittedCell CellFitter::decide(const Indexer::Task& task) {
+/// Whether no fitted line moves further than that from one strain to the other.
+bool CellFitter::stay_within(const Indexer::Task& task, const Strain& one, const Strain& other, double distance) const {
+  return std::ranges::all_of(task.lines, [&](const Line& line) {
+    return line.start > points_.x[points_.size - 1] || std::abs(line.position(one) - line.position(other)) < distance;
+  });
+}
+
+FittedCell CellFitter::decide(const Indexer::Task& task, double width) {
   // In the units of a deviance: the other must be some twenty times less likely.
   constexpr double clear_lead = 6;
   const double least = std::ranges::min(trials_, {}, &Trial::deviance).deviance;
@@ -64,24 +81,67 @@ FittedCell CellFitter::decide(const Indexer::Task& task) {
   const auto cost_of = [&](const Trial& trial) {
     // The start's shape is mostly right to half a percent, but may be far worse.
     const double departure = (dot(trial.strain, trial.strain) - trial.strain[0] * trial.strain[0]) / (0.005 * 0.005);
-    return trial.deviance / unit + trial.excuses + (shapes + 3) * std::log(1 + departure / std::max(shapes, 1.0));
+    // Split lines with free areas can follow the noise, which must not pass for a sign of splitting. All of the
+    // latitude would close real splittings, since the areas' expectations are wider than their scatter.
+    return trial.deviance / unit + trial.excuses + 0.5 * trial.latitude +
+           (shapes + 3) * std::log(1 + departure / std::max(shapes, 1.0));
   };
-  const Trial& best = *std::ranges::min_element(trials_, {}, cost_of);
+  const bool weighs_rivals = nearly_symmetric_ && !shuffled_;
+  const Trial& cheapest = *std::ranges::min_element(trials_, {}, cost_of);
+  const auto is_near = [&](const Trial& one, const Trial& other) {
+    return weighs_rivals && stay_within(task, one.strain, other.strain, width);
+  };
+  // Where blends have just closed, nothing changes with the splitting at first, so that fit cannot tell its error.
+  const Trial& best = *std::ranges::min_element(trials_, {}, [&](const Trial& trial) {
+    const bool stands_in = cheapest.cell.failure == Failure::undetermined && trial.cell.failure == Failure::none &&
+                           is_near(trial, cheapest);
+    return std::pair(!stands_in, cost_of(trial));
+  });
   if (best.cell.failure != Failure::none) return best.cell;
+  Covariance scatter{};
+  double weights = 0;
   for (const Trial& rival : trials_) {
+    if (rival.deviance == HUGE_VAL) continue;
+    Strain apart{};
+    std::ranges::transform(rival.strain, best.strain, apart.begin(), std::minus());
+    if (is_near(rival, best)) {
+      // It is the same cell with another splitting. Costs differ by chance too, and the more so the more there is to
+      // excuse. Simulations set these figures.
+      const double weight = std::exp((cost_of(cheapest) - cost_of(rival)) / (4 + 0.3 * best.excuses));
+      add_outer_product(weight, apart, scatter);
+      weights += weight;
+      continue;
+    }
     // Among many blends, what the excuses cost is largely chance.
     const double pardon = shuffled_ ? clear_lead + 0.8 * std::max(rival.excuses - best.excuses, 0.0) : 0;
-    if (!(cost_of(rival) - pardon < cost_of(best) + clear_lead)) continue;
+    // One that needs far fewer excuses may only have missed a peak of another phase.
+    const bool is_plainer = weighs_rivals && rival.cell.failure == Failure::none && rival.excuses + 50 < best.excuses;
+    if (!is_plainer && !(cost_of(rival) - pardon < cost_of(best) + clear_lead)) continue;
     for (std::size_t index = 0; index < task.phase.freedom(); ++index) {
-      const double apart = rival.strain[index] - best.strain[index];
-      if (apart * apart > 16 * best.variances[index]) return {.failure = Failure::ambiguous};
+      if (apart[index] * apart[index] > 16 * best.covariance[index][index]) return {.failure = Failure::ambiguous};
     }
   }
-  return best.cell;
+  // The best one's own errors tell in part of the same doubt, which must not count twice.
+  double known = 0;
+  double found = 0;
+  for (std::size_t index = 0; weights > 0 && index < task.phase.freedom(); ++index) {
+    known += 0.7 * best.covariance[index][index];
+    found += scatter[index][index] / weights;
+  }
+  if (!(found > known)) return best.cell;
+  Covariance covariance = best.covariance;
+  for (std::size_t row = 0; row < covariance.size(); ++row) {
+    for (std::size_t column = 0; column < covariance.size(); ++column) {
+      covariance[row][column] += (1 - known / found) * scatter[row][column] / weights;
+    }
+  }
+  FittedCell cell = best.cell;
+  task.phase.describe(best.strain, covariance, cell.values, cell.sigmas);
+  return cell;
 }
 
 /// Returns the width of the phase's lines.
-double CellFitter::choose_points(const Indexer::Task& task) {
+double CellFitter::choose_points(const Indexer::Task& task, const Sampling& sampling) {
   const Indexer::Way& way = indexer_.ways().front();
   const std::span<const SeenPeak> peaks = search_.peaks();
   numbers_.clear();
@@ -114,12 +174,14 @@ double CellFitter::choose_points(const Indexer::Task& task) {
   // Three or four points across a peak tell as much as more would.
   const double widest_pitch = std::max(pitch_at(task.points, last_own), pitch_at(task.points, lines.front().start));
   const double factor = std::min({fewest_points / 3.5, width / (3.5 * widest_pitch), static_cast<double>(end) / 40});
-  join_points(task.points, std::max<std::size_t>(static_cast<std::size_t>(factor), 1), end, points_);
+  const std::size_t joined = std::max<std::size_t>(static_cast<std::size_t>(factor), 1);
+  join_points(task.points, joined, end, points_);
+  join_sampling(task.points, sampling, joined, points_, sampling_);
   return width;
 }
 
 bool CellFitter::start_at(const Indexer::Task& task, const Indexer::Way& way, double width) {
-  pawley_.start(points_, task.phase.freedom(), way.strain, width, search_.noise());
+  pawley_.start(points_, sampling_, task.phase.freedom(), way.strain, width, search_.noise());
   add_lines(task, way.strain, width);
   if (pawley_.blends.empty()) return false;
   const std::size_t own = pawley_.peaks().size();
@@ -229,10 +291,11 @@ CellFitter::Trial CellFitter::try_start(const Indexer::Task& task, const Indexer
               .agreement = overlaps_.agreement_beyond(Indexer::assumed_scatter(task.phase), task.phase.freedom())};
   if (starts_.size() > 1) {
     trial.deviance = pawley_.deviance();
+    if (nearly_symmetric_ && !shuffled_) trial.latitude = pawley_.latitude();
     trial.excuses = overlaps_.excuses(pawley_, task.phase);
   }
   trial.cell = way.log_odds + trial.agreement < Indexer::convincing_odds ? FittedCell{.failure = Failure::absent}
-                                                                         : conclude(task, trial.variances);
+                                                                         : conclude(task, trial.covariance);
   return trial;
 }
 
@@ -247,7 +310,7 @@ PawleyFit::Progress CellFitter::refine_with_hidden_peaks(double tolerance) {
   return again != PawleyFit::Progress::broken && pawley_.drop_hollow_peaks() ? pawley_.refine(tolerance) : again;
 }
 
-FittedCell CellFitter::conclude(const Indexer::Task& task, Strain& variances) {
+FittedCell CellFitter::conclude(const Indexer::Task& task, Covariance& covariance) {
   const std::size_t freedom = task.phase.freedom();
   const Overlaps::Tally tally = overlaps_.tally(pawley_);
   if (tally.missing > (task.phase.knows_atoms() ? 0.08 : 0.55) * tally.strength) return {.failure = Failure::absent};
@@ -258,10 +321,9 @@ FittedCell CellFitter::conclude(const Indexer::Task& task, Strain& variances) {
     return {.failure = Failure::misfit};
   }
   const PawleyFit::Estimate estimate = pawley_.estimate();
-  const Covariance covariance = whole_covariance(estimate.covariance, pawley_, overlaps_, freedom, tally.holding);
+  covariance = whole_covariance(estimate.covariance, pawley_, overlaps_, freedom, tally.holding);
   for (std::size_t index = 0; index < freedom; ++index) {
-    variances[index] = covariance[index][index];
-    if (!(variances[index] < 0.005 * 0.005)) return {.failure = Failure::undetermined};
+    if (!(covariance[index][index] < 0.005 * 0.005)) return {.failure = Failure::undetermined};
   }
   FittedCell cell{.chi2 = scatter_.chi2, .lines = tally.holding};
   task.phase.describe(pawley_.strain(), covariance, cell.values, cell.sigmas);

@@ -29,8 +29,8 @@ std::span<const Line> lines_within(const Phase& phase, double low, double high, 
 /// Finds a phase in a pattern and refines its cell. It keeps only its memory from one pattern to the next.
 class CellFitter {
  public:
-  /// The points' positions rise.
-  FittedCell fit(const Phase& phase, double max_strain, const fitting::Points& points);
+  /// The points' positions rise. `sampling` is empty if it is not known.
+  FittedCell fit(const Phase& phase, double max_strain, const fitting::Points& points, const Sampling& sampling);
 
  private:
   using PlacedLine = std::pair<double, const Line*>;
@@ -39,26 +39,30 @@ class CellFitter {
   struct Trial {
     FittedCell cell;
     Strain strain{};
-    Strain variances{};
-    /// As `Overlaps` and `PawleyFit` have them. The last two only if there are several starts.
+    Covariance covariance{};
+    /// As `Overlaps` and `PawleyFit` have them. The last three only if there are several starts.
     double agreement = 0;
     double excuses = 0;
+    double latitude = 0;
     double deviance = HUGE_VAL;
   };
 
-  double choose_points(const Indexer::Task& task);
+  double choose_points(const Indexer::Task& task, const Sampling& sampling);
   void list_starts(const Indexer::Task& task, double width);
   Trial try_start(const Indexer::Task& task, const Indexer::Way& way, double width);
   bool start_at(const Indexer::Task& task, const Indexer::Way& way, double width);
   void add_lines(const Indexer::Task& task, const Strain& strain, double width);
   PawleyFit::Progress refine_with_hidden_peaks(double tolerance);
-  FittedCell conclude(const Indexer::Task& task, Strain& variances);
-  FittedCell decide(const Indexer::Task& task);
+  FittedCell conclude(const Indexer::Task& task, Covariance& covariance);
+  [[nodiscard]] bool stay_within(const Indexer::Task& task, const Strain& one, const Strain& other,
+                                 double distance) const;
+  FittedCell decide(const Indexer::Task& task, double width);
 
   PeakSearch search_;
   Indexer indexer_;
   /// Those that are fitted.
   fitting::Points points_;
+  Sampling sampling_;
   PawleyFit pawley_;
   Overlaps overlaps_;
   Scatter scatter_;

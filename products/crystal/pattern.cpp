@@ -146,4 +146,24 @@ void join_points(const fitting::Points& from, std::size_t factor, std::size_t en
   }
 }
 
+void join_sampling(const fitting::Points& points, const Sampling& from, std::size_t factor,
+                   const fitting::Points& joined, Sampling& to) {
+  to.places = joined.x;
+  to.blurs.assign(joined.x.size(), 0);
+  if (from.places.empty()) return;
+  const double share = 1 / static_cast<double>(factor);
+  for (std::size_t index = 0; index < joined.size; ++index) {
+    double shift = 0;
+    double square = 0;
+    for (std::size_t point = index * factor; point < (index + 1) * factor; ++point) {
+      const double real = from.places[point] - joined.x[index];
+      const double even = points.x[point] - joined.x[index];
+      shift += share * real;
+      square += share * (from.blurs[point] + real * real - even * even);
+    }
+    to.places[index] += shift;
+    to.blurs[index] = square - shift * shift;
+  }
+}
+
 }  // namespace ringstream::crystal

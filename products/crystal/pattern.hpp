@@ -6,6 +6,15 @@
 
 namespace ringstream::crystal {
 
+/// Where the values of some points were really taken. If columns of pixels run along the rings, a pattern in fine bins
+/// is a staircase: a bin has the value of the pixels that it lies in, and not that of its own position.
+struct Sampling {
+  /// The mean of the centres of each one's pixels. These need not rise.
+  std::vector<double> places;
+  /// By how much the variance of those centres is greater than is usual there.
+  std::vector<double> blurs;
+};
+
 /// The first point at or beyond the position.
 std::size_t point_at(const fitting::Points& points, double position);
 /// The distance between points there.
@@ -19,5 +28,8 @@ double correlated_dot(const fitting::Points& points, std::size_t first, std::siz
 
 /// Makes `to` of the means of `factor` points at a time, up to the point `end`.
 void join_points(const fitting::Points& from, std::size_t factor, std::size_t end, fitting::Points& to);
+/// The sampling of the points that this has `joined`. Where `from` is empty, they are taken at their positions.
+void join_sampling(const fitting::Points& points, const Sampling& from, std::size_t factor,
+                   const fitting::Points& joined, Sampling& to);
 
 }  // namespace ringstream::crystal

@@ -19,9 +19,10 @@ double width_factor(double widening) { return widening + std::sqrt(1 + widening 
 
 }  // namespace
 
-void PawleyFit::start(fitting::Points& points, std::size_t freedom, const Strain& strain, double width,
-                      double points_noise) {
+void PawleyFit::start(fitting::Points& points, const Sampling& sampling, std::size_t freedom, const Strain& strain,
+                      double width, double points_noise) {
   points_ = &points;
+  sampling_ = &sampling;
   freedom_ = freedom;
   noise = points_noise;
   sharing_ = shared_variance(points);
@@ -217,9 +218,14 @@ void PawleyFit::evaluate() {
   for (const Blend& blend : blends) {
     const std::span<double> values = std::span(model_).subspan(blend.stretch.first, blend.stretch.size());
     double pedestal = 0;
+    column_.resize(std::max(column_.size(), values.size()));
     for (const Peak& peak : peaks_of(blend)) {
-      fitting::add_pseudo_voigt(peak.now, std::span(points_->x).subspan(blend.stretch.first, values.size()),
+      fitting::add_pseudo_voigt(peak.now, std::span(sampling_->places).subspan(blend.stretch.first, values.size()),
                                 values.data(), &derivatives_[peak.derivatives]);
+      // A blur adds 8 ln 2 times itself to the square of the width.
+      scale_lowered(&derivatives_[peak.derivatives + 2 * values.size()], 0, &sampling_->blurs[blend.stretch.first],
+                    column_.data(), values.size());
+      add_scaled(4 * std::numbers::ln2 / peak.now.width, column_.data(), values.data(), values.size());
       pedestal += peak.now.area * peak.now.eta * blend.pedestal;
     }
     for (double& value : values) value -= pedestal;

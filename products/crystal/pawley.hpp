@@ -4,6 +4,7 @@
 
 #include "products/crystal/banded_squares.hpp"
 #include "products/crystal/consensus.hpp"
+#include "products/crystal/pattern.hpp"
 #include "products/fitting/kernels.hpp"
 #include "products/fitting/points.hpp"
 
@@ -64,7 +65,8 @@ class PawleyFit {
   };
 
   /// Begins without peaks. `noise` multiplies the points' sigmas.
-  void start(fitting::Points& points, std::size_t freedom, const Strain& strain, double width, double noise);
+  void start(fitting::Points& points, const Sampling& sampling, std::size_t freedom, const Strain& strain, double width,
+             double noise);
   /// By rising position, and before any other phase's.
   void add_line(const Line& line, double expected_area, double area_room);
   void add_foreign(double area, double centre, double width);
@@ -107,6 +109,8 @@ class PawleyFit {
   Estimate estimate();
   /// Twice the negative log of the likelihood, but for a constant. Unlike the sum of squares, it compares two fits.
   [[nodiscard]] double deviance() const;
+  /// What it costs, in the units of a deviance, that the points can choose the lines' areas.
+  [[nodiscard]] double latitude() const;
   /// The derivatives of a line's position by the strains.
   [[nodiscard]] static Strain position_slope(const Peak& peak);
 
@@ -146,6 +150,7 @@ class PawleyFit {
   [[nodiscard]] double strain_step() const;
 
   fitting::Points* points_ = nullptr;
+  const Sampling* sampling_ = nullptr;
   std::size_t freedom_ = 0;
   double sharing_ = 1;
   double width_ = 0;

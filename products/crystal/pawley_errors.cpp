@@ -66,6 +66,16 @@ double PawleyFit::deviance() const {
   return sum;
 }
 
+double PawleyFit::latitude() const {
+  double sum = 0;
+  for (const Blend& blend : blends) {
+    for (std::size_t number = blend.parameter; !blend.foreign && number < blend.parameter + blend.size(); ++number) {
+      sum += std::log(squares_.pivot(number) / squares_[number].stiffness);
+    }
+  }
+  return sum;
+}
+
 PawleyFit::Estimate PawleyFit::estimate() {
   // Each strain, and last the sum of the areas, as a sum over the points and the expectations.
   const std::size_t count = step_.size();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 
 #include "reduce/motion/motion.hpp"
 #include "reduce/recipe/bin_weights.hpp"
@@ -32,6 +33,46 @@ std::vector<double> shifts_of_split_bins(const BinWeights& bins, std::span<const
   return shifts;
 }
 
+/// The moments of pixels' centres about a bin's follow from how its two edges cut pixels into shares f and 1 − f. The
+/// sum of f·(1 − f) is the covariance of all bins below an edge with all above, which a result file keeps too.
+Sampling ripples_of_split_bins(const BinWeights& bins, const BinCorrelation& correlation) {
+  const std::size_t count = bins.pixels.size();
+  // At the edge below each bin: that sum, and its moment about the edge.
+  std::vector<double> cut(count);
+  std::vector<double> lean(count);
+  correlation.for_each_pair(0, count, [&](std::size_t bin, std::size_t later, double coefficient) {
+    const double covariance = coefficient * std::sqrt(bins.variance[bin] * bins.variance[later]);
+    for (std::size_t edge = bin + 1; edge <= later; ++edge) {
+      cut[edge] += covariance;
+      lean[edge] += covariance * (static_cast<double>(bin + later + 1) / 2 - static_cast<double>(edge));
+    }
+  });
+  std::vector<double> cuts_below(count + 1);
+  std::vector<double> pixels_below(count + 1);
+  std::partial_sum(cut.begin(), cut.end(), cuts_below.begin() + 1);
+  std::partial_sum(bins.pixels.begin(), bins.pixels.end(), pixels_below.begin() + 1);
+  // Bins that are nearly as wide as pixels beat slowly with them.
+  const std::size_t reach = count / 6 + 1;
+  Sampling ripples{.places = std::vector<double>(count), .blurs = std::vector<double>(count)};
+  for (std::size_t bin = 1; bin + 1 < count; ++bin) {
+    const double pixels = bins.pixels[bin];
+    // Beside a gap, pixels do not lie side by side.
+    const auto [fewer, more] = std::minmax(bins.pixels[bin - 1], bins.pixels[bin + 1]);
+    if (2 * fewer <= pixels || 2 * pixels <= more) continue;
+    // The mean of f·(1 − f) is 1 / 6, which tells how many bins a pixel spans.
+    const std::size_t first = std::max(bin, reach) - reach;
+    const std::size_t end = std::min(bin + reach, count);
+    const double span = 6 * (cuts_below[end] - cuts_below[first]) / (pixels_below[end] - pixels_below[first]);
+    // The shifts already hold what comes of the pixels' density.
+    const double smooth = span * (bins.pixels[bin + 1] - bins.pixels[bin - 1]) / 12;
+    const double shift = span / 2 * (cut[bin + 1] - cut[bin] - smooth) / pixels;
+    const double square = span * ((cut[bin + 1] + cut[bin]) / 2 + 4 * (lean[bin + 1] - lean[bin]) / 3) / pixels;
+    ripples.places[bin] = shift;
+    ripples.blurs[bin] = square - span * span / 6 - shift * shift;
+  }
+  return ripples;
+}
+
 }  // namespace
 
 Spacings::Spacings(const Reduction& reader, std::optional<fitting::Window> window, GraphBuilder& graph)
@@ -48,11 +89,15 @@ Spacings::Spacings(const Reduction& reader, std::optional<fitting::Window> windo
   const CompiledProduct& input = graph.products.at(source->name);
   const fitting::Curves curves(graph.nodes[input.node].layout);
   if (source->is_operator() || !curves.has_axis() || graph.plans_only) return;
+  const auto place_bins = [&](const BinWeights& bins) {
+    shifts_ = shifts_of_split_bins(bins, curves.centres());
+    if (!shifts_.empty() && input.correlation) ripples_ = ripples_of_split_bins(bins, *input.correlation(graph));
+  };
   if (input.description.bin_weights) {
-    shifts_ = shifts_of_split_bins(*input.description.bin_weights(), curves.centres());
+    place_bins(*input.description.bin_weights());
   } else if (input.place && !(motion && motion->has_plan_for_each_pose())) {
     const Plan& plan = graph.channels[input.place->plan].plan;
-    shifts_ = shifts_of_split_bins(sums_of_bins(plan, input.place->integration), curves.centres());
+    place_bins(sums_of_bins(plan, input.place->integration));
   }
 }
 
@@ -99,8 +144,18 @@ void Spacings::choose_bins(std::span<const double> centres, const std::string& u
       break;
     }
   }
+  auto& [places, blurs] = bins.sampling;
+  places.clear();
+  if (ripples_.places.size() == centres.size()) places = bins.positions;
+  blurs.assign(places.size(), 0);
+  for (std::size_t bin = 1; bin + 1 < places.size(); ++bin) {
+    const double pitch = (bins.positions[bin + 1] - bins.positions[bin - 1]) / 2;
+    places[bin] += ripples_.places[bins.first + bin] * pitch;
+    blurs[bin] = ripples_.blurs[bins.first + bin] * pitch * pitch;
+  }
   bins.reversed = !bins.positions.empty() && bins.positions.front() > bins.positions.back();
-  if (bins.reversed) std::ranges::reverse(bins.positions);
+  if (!bins.reversed) return;
+  for (std::vector<double>* column : {&bins.positions, &places, &blurs}) std::ranges::reverse(*column);
 }
 
 }  // namespace ringstream::crystal

@@ -2,6 +2,7 @@
 
 // Where a pattern's bins lie, as 1 / d.
 
+#include "products/crystal/pattern.hpp"
 #include "products/fitting/window.hpp"
 #include "reduce/geometry/units.hpp"
 
@@ -12,6 +13,7 @@ struct SpacedBins {
   std::size_t first = 0;
   /// 1 / d of each, rising.
   std::vector<double> positions;
+  Sampling sampling;
   /// The bins come in the opposite order, as on an axis of d.
   bool reversed = false;
 };
@@ -36,6 +38,8 @@ class Spacings {
   std::optional<double> distance_;
   /// From each bin's centre to the mean place of its pixels, in bins. Empty if that is not known.
   std::vector<double> shifts_;
+  /// What the grid of pixels adds to those from bin to bin, in bins too. It may be empty as well.
+  Sampling ripples_;
 };
 
 }  // namespace ringstream::crystal

@@ -98,7 +98,7 @@ class LatticeStep final : public Step {
                  scratch.numbers);
     if (bins.reversed) reverse_lattice_points(points);
     std::ranges::copy(bins.positions, points.x.begin());
-    crystal::FittedCell cell = scratch.fitter.fit(*settings_.phase, settings_.max_strain, points);
+    crystal::FittedCell cell = scratch.fitter.fit(*settings_.phase, settings_.max_strain, points, bins.sampling);
     if (points.errors >= fitting::Errors::relative) cell.chi2 = NAN;
     return cell;
   }

@@ -81,6 +81,39 @@ def test_a_tetragonal_cell_that_has_become_cubic_is_not_split(powder):
     assert np.abs(pull).max() < 4
 
 
+def test_sigmas_hold_the_truth_in_a_tetragonal_cell_that_has_become_cubic(powder):
+    symbol, start, _ = SYSTEMS["nearly_cubic"]
+    count = 120
+    means = [powder.mean(20, (lines_of(cubic(4.01), seed=seed), 400)) for seed in range(6)]
+    frames = counted(np.repeat(means, count // 6, axis=0))
+    found = reduced(powder.poni, frames, {"cell": {"space_group": symbol, "cell": start}})["cell"]
+    for number in "ac":
+        pull = np.abs(pulls(found, number, 4.01))
+        assert len(pull) >= 0.97 * count
+        assert np.mean(pull < 1) == pytest.approx(0.683, abs=3 * np.sqrt(0.683 * 0.317 / count))
+        assert pull.max() < 4
+
+
+def test_bright_axes_that_differ_by_a_percent_are_not_swapped(powder):
+    symbol, start, truth = SYSTEMS["nearly_cubic"]
+    means = [powder.mean(3000, (lines_of_system("nearly_cubic", seed), 6e4), width=0.45) for seed in range(6)]
+    frames = counted(np.repeat(means, 5, axis=0))
+    found = reduced(powder.poni, frames, {"cell": {"space_group": symbol, "cell": start}})["cell"]
+    assert_is_cell(found, truth)
+
+
+def test_sigmas_hold_the_truth_where_fine_bins_make_steps(tmp_path):
+    strip = Powder(tmp_path, (40, 500))
+    cells = np.linspace(5.25, 5.35, 10)
+    means = [strip.mean(60, (lines_of(cubic(a), "F"), 1200), width=0.3) for a in cells]
+    frames = counted(np.repeat(means, 16, axis=0))
+    found = reduced(strip.poni, frames, {"cell": CERIA}, bins=1500)["cell"]
+    pull = np.abs(pulls(found, "a", np.repeat(cells, 16)))
+    assert len(pull) == len(frames)
+    assert np.mean(pull < 1) == pytest.approx(0.683, abs=3 * np.sqrt(0.683 * 0.317 / len(frames)))
+    assert np.median(found["chi2"]) < 1.2
+
+
 def test_bright_lines_are_not_moved_by_the_splitting_of_pixels(tmp_path):
     # Whole rings, whose pixels grow in number outwards. Without noise, all that is left is bias.
     whole = Powder(tmp_path, (200, 200), Poni1=7.4e-3, Poni2=7.6e-3, Distance=0.022)
