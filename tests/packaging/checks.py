@@ -69,7 +69,7 @@ def check_main_job(packaged, built, folder, device):
     assert np.isfinite(expected).mean() > 0.9
     from_file = run_reduce(packaged, folder / "packaged.h5", master, *settings, device=device)
     np.testing.assert_array_equal(from_file["radial:I"], expected)
-    with Service(packaged, *settings, "--save", folder, device=device, cwd="/") as service:
+    with Service(packaged, *settings, "--save-wait", 60, "--save", folder, device=device, cwd="/") as service:
         series = service.reduce(v2_series(FRAMES))
         assert service.request("GET", "/")[0] == 200
     np.testing.assert_array_equal(series["radial"]["intensity"], expected)

@@ -40,7 +40,7 @@ def service(program, poni, root):
     """It saves into the folder that it watches, and keeps its state there, so every test shows that it leaves its own
     files alone."""
     put_frame(root / "state/uploads/mask.edf", 0)
-    own = ["--save", root, "--save-name", "{user.stem}_{series}", "--state-folder", root / "state"]
+    own = ["--save-wait", 60, "--save", root, "--save-name", "{user.stem}_{series}", "--state-folder", root / "state"]
     with watching(program, root, poni, *QUICK, *own) as running:
         yield running
 

@@ -224,7 +224,9 @@ def test_streams_place_the_detector_or_say_why_they_cannot(program, tmp_path):
         (v2 | {"goniometer": {"two_theta": {"start": 30.0, "increment": 0.0}}}, "two-theta of 30 degrees"),
         (v2 | {"detector_translation": [0.03, 0.00925, 0.1]}, "does not fit its beam centre"),
     ]
-    with Service(program, "--unit", "2th_deg", "--bins", 12, "--save", tmp_path / "saved") as service:
+    with Service(
+        program, "--unit", "2th_deg", "--bins", 12, "--save-wait", 60, "--save", tmp_path / "saved"
+    ) as service:
         for number, (fields, outcome) in enumerate(placed + refused, start=1):
             is_v2 = "pixel_size_x" in fields
             series = service.reduce(v2_series(FRAMES, number, **fields) if is_v2 else v1_series(FRAMES, number, fields))

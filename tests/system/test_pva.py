@@ -51,6 +51,7 @@ def environment():
 def beamline_of(kind, program, poni, folder, device="cpu"):
     """Every four frames are a series. p4p's channel holds a frame from before the service's start."""
     flags = ["--poni", poni, "--bins", 40, "--series-frames", 4, "--series-pause", 0, "--save", folder]
+    flags += ["--save-wait", 60]
     with epics_network() as variables, Ioc(kind, variables) as ioc:
         if kind == "p4p":
             ioc.post(FRAMES[0], stamp=HOUR_AGO)

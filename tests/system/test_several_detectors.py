@@ -32,7 +32,9 @@ def offline(program, station):
 @pytest.fixture(scope="module")
 def patient(program, station):
     """It waits for a late detector longer than any test takes."""
-    with two_streams(program, station, "--detector-wait", 600, "--save", station.folder / "saved") as service:
+    with two_streams(
+        program, station, "--detector-wait", 600, "--save-wait", 60, "--save", station.folder / "saved"
+    ) as service:
         yield service
 
 
@@ -52,7 +54,9 @@ def test_a_stream_and_a_folder_give_the_bits_of_reduce_in_one_file(program, stat
     files = [image_bytes(frame, ".cbf") for frame in station.frames["b"]]
     text = MERGE + "[reductions.monitored]\ndetectors = ['a', 'b']\nmonitor = 'i0'"
     config = station.config(text, b=f"source = 'folder:{watched}'\nseries_frames = {FRAME_COUNT}")
-    with Service(program, "--config", config, "--detector-wait", 600, "--save", tmp_path / "saved") as service:
+    with Service(
+        program, "--config", config, "--detector-wait", 600, "--save-wait", 60, "--save", tmp_path / "saved"
+    ) as service:
         call(service, "POST", "/api/values", {"series": 41, "frame": 0, "values": {"i0": [4.0] * FRAME_COUNT}})
         service.send(*v2_series(station.frames["a"], 41))
         # The stream's own results wait for nobody.
@@ -90,7 +94,16 @@ def test_scans_that_wait_in_one_folder_are_paired_by_when_they_were_written(prog
     config = station.config("series_frames = 2\n" + MERGE, a="match = 'a_*'", b="match = 'b_*'")
     saved = tmp_path / "saved"
     with Service(
-        program, "--config", config, "--detector-wait", 600, "--save", saved, source=f"folder:{tmp_path}"
+        program,
+        "--config",
+        config,
+        "--detector-wait",
+        600,
+        "--save-wait",
+        60,
+        "--save",
+        saved,
+        source=f"folder:{tmp_path}",
     ) as service:
         eventually(lambda: service.metric("ringstream_series_total", reason="end") == 3)
     merged = {}
@@ -105,7 +118,7 @@ def test_a_first_file_that_never_came_is_missed_or_doubted(program, station, off
     files = [image_bytes(frame, ".cbf") for frame in station.frames["b"]]
     own = f"source = 'folder:{tmp_path}'\nmatch = '*.cbf'\nseries_frames = 6\nseries_pause = 0\nfirst_file_number = 1"
     with Service(
-        program, "--config", station.config(MERGE, b=own), "--detector-wait", 600, "--save", tmp_path
+        program, "--config", station.config(MERGE, b=own), "--detector-wait", 600, "--save-wait", 60, "--save", tmp_path
     ) as service:
 
         def scan(name, first, count):
@@ -199,7 +212,7 @@ def test_settings_change_by_detector(program, patient, station):
 
 
 def test_a_dead_or_late_detector_costs_only_its_part(program, station, tmp_path):
-    with two_streams(program, station, "--detector-wait", 0.2, "--save", tmp_path) as service:
+    with two_streams(program, station, "--detector-wait", 0.2, "--save-wait", 60, "--save", tmp_path) as service:
         series = service.reduce(messages(station, "a"))
         assert series["both"]["included"].tolist() == [[1, 0]] * FRAME_COUNT
         assert [own["reason"] for own in series.end["detectors"].values()] == ["end", "absent"]
