@@ -1,5 +1,7 @@
 // The service's HTTP API, and the token that changes may need.
 
+import { decode } from "./feed.js";
+
 /** A change that the service would not make. `field` is a dotted path, or null. */
 export class Refusal extends Error {
   constructor(reason, field = null) {
@@ -15,6 +17,23 @@ export async function read(path) {
   const response = await fetch(path, { signal: AbortSignal.timeout(10_000) });
   if (!response.ok) throw new Error(`${path} answered ${response.status}`);
   return response.json();
+}
+
+/** One message in the feed's form, of the detector that is shown. Throws a Refusal. */
+export async function readMessage(path) {
+  const address = new URL(path, location.href);
+  const detector = new URLSearchParams(location.search).get("detector");
+  if (detector) address.searchParams.set("detector", detector);
+  const response = await fetch(address, { signal: AbortSignal.timeout(30_000) }).catch((error) => {
+    throw new Refusal(`the request did not get through (${error.message})`);
+  });
+  if (!response.ok) throw await refusalOf(response);
+  return decode(await response.arrayBuffer());
+}
+
+async function refusalOf(response) {
+  const answer = await response.json().catch(() => ({}));
+  return new Refusal(answer.error ?? `the service answered ${response.status}`, answer.field);
 }
 
 function askForToken() {
@@ -55,7 +74,6 @@ export async function change(method, path, body) {
     if (!token) throw new Refusal("no token was given, so nothing was changed");
     response = await send(method, path, body);
   }
-  const answer = await response.json().catch(() => ({}));
-  if (!response.ok) throw new Refusal(answer.error ?? `the service answered ${response.status}`, answer.field);
-  return answer;
+  if (!response.ok) throw await refusalOf(response);
+  return response.json();
 }

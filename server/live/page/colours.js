@@ -1,4 +1,7 @@
 // Colour maps that are perceptually even by construction: paths through Oklab along which lightness rises linearly.
+// And the colours of the theme.
+
+import { onPreference, preferences } from "./preferences.js";
 
 // Lightness at both ends, then chroma and hue in degrees at equal steps.
 const paths = {
@@ -53,12 +56,32 @@ export function colourMap(name) {
   return tables.get(name) ?? tables.get("ember");
 }
 
-const style = getComputedStyle(document.documentElement);
+const lightSystem = matchMedia("(prefers-color-scheme: light)");
+const themeListeners = [];
+const drawnColours = "panel line grid text muted accent reference calibrant peak good warn bad empty hatch".split(" ");
 
-/** The style sheet's colours, for drawing. */
-export const palette = Object.fromEntries(
-  ["panel", "line", "grid", "text", "muted", "accent", "reference", "calibrant", "peak"].map((name) => [
-    name,
-    style.getPropertyValue(`--${name}`).trim(),
-  ]),
-);
+/** The style sheet's colours, for drawing. They change with the theme. `curves` tell several curves apart. */
+export const palette = {};
+
+export function onTheme(listener) {
+  themeListeners.push(listener);
+}
+
+/** That of the system, until the user chooses. */
+export function theme() {
+  return preferences.theme || (lightSystem.matches ? "light" : "dark");
+}
+
+function applyTheme() {
+  const root = document.documentElement;
+  if (root.dataset.theme === theme()) return;
+  root.dataset.theme = theme();
+  const style = getComputedStyle(root);
+  for (const name of drawnColours) palette[name] = style.getPropertyValue(`--${name}`).trim();
+  palette.curves = style.getPropertyValue("--curves").trim().split(/\s+/);
+  for (const listener of themeListeners) listener();
+}
+
+lightSystem.onchange = applyTheme;
+onPreference(applyTheme);
+applyTheme();

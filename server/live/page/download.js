@@ -52,16 +52,20 @@ function rowsOf(format, curve, sigma) {
   });
 }
 
+export function saveFile(name, blob) {
+  const href = URL.createObjectURL(blob);
+  element("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
 export function downloadCurve(curve, formatName) {
   const [{ message }, format] = [curve, formats[formatName]];
   const frame = message.arrays.get("frame").values[0];
   const sigma = format.errors === "never" ? null : curve.sigma;
   const columns = `${format.unit ?? curve.unit} I${sigma ? " sigma" : ""}`;
   const lines = [...(format.header ? headerOf(message, frame, columns) : []), ...rowsOf(format, curve, sigma)];
-  const href = URL.createObjectURL(new Blob([`${lines.join("\n")}\n`], { type: "application/octet-stream" }));
   // The name is all that a file without a header can tell.
   const doubted = Object.keys(message.doubts).map((kind) => `_${kind}_in_doubt`).join("");
-  const download = `${message.name}_series${message.series}_frame${frame}${doubted}.${formatName}`;
-  element("a", { href, download }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+  const name = `${message.name}_series${message.series}_frame${frame}${doubted}.${formatName}`;
+  saveFile(name, new Blob([`${lines.join("\n")}\n`], { type: "application/octet-stream" }));
 }

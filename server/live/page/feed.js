@@ -16,7 +16,7 @@ const retryMilliseconds = 700;
 const patienceMilliseconds = 10_000;
 
 /** The header, with `arrays` as a Map from each name to its description and `values`. */
-function decode(buffer) {
+export function decode(buffer) {
   const length = new DataView(buffer).getUint32(0, true);
   const message = JSON.parse(new TextDecoder().decode(new Uint8Array(buffer, 4, length)));
   let end = 4 + length;

@@ -1,4 +1,5 @@
 // What the mouse does on a plot: drag a box to zoom, Shift-drag to pan, turn the wheel, double-click to see all.
+// A plot's `tool` takes over the plain drag and the double click.
 
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
@@ -34,6 +35,11 @@ function finish(plot, box) {
   if (!box.flat || plot.square) zoomTo(plot.zoom.y, plot.y.between(box.top, box.bottom));
 }
 
+/** Also beyond the axes, where a drag may end. */
+const dataAt = (plot) => ({ x: plot.x.value(plot.pointer.x), y: plot.y.value(plot.pointer.y) });
+
+const hasMoved = ({ drag, pointer, em }) => Math.hypot(pointer.x - drag.start.x, pointer.y - drag.start.y) > 0.3 * em;
+
 export function bindGestures(plot) {
   const { canvas } = plot;
   const follow = (event) => {
@@ -46,16 +52,24 @@ export function bindGestures(plot) {
     follow(event);
     if (event.button !== 0 || !plot.cursor) return;
     canvas.setPointerCapture(event.pointerId);
-    plot.drag = { start: plot.pointer, panning: event.shiftKey, scales: { x: plot.x, y: plot.y } };
+    const tool = event.shiftKey ? null : plot.tool;
+    plot.drag = { start: plot.pointer, panning: event.shiftKey, scales: { x: plot.x, y: plot.y }, tool };
+    tool?.down?.(plot.cursor, event);
   };
   canvas.onpointermove = (event) => {
     follow(event);
+    if (!plot.x) return;
+    if (plot.drag) plot.drag.moved ||= hasMoved(plot);
     if (plot.drag?.panning) pan(plot, plot.drag);
+    else if (plot.tool) plot.tool.move?.(dataAt(plot), event);
     else if (plot.drag) plot.drag.box = boxOf(plot, plot.drag.start, plot.pointer);
   };
-  canvas.onpointerup = () => {
-    if (plot.drag?.box && plot.x) finish(plot, plot.drag.box);
+  canvas.onpointerup = (event) => {
+    const drag = plot.x && plot.drag;
     plot.drag = null;
+    if (drag?.tool) drag.tool.up?.(dataAt(plot), event);
+    else if (drag?.box) finish(plot, drag.box);
+    else if (drag && !drag.moved && plot.cursor) plot.onClick?.(plot.cursor, event);
     plot.invalidate();
   };
   canvas.onpointerleave = () => {
@@ -63,7 +77,10 @@ export function bindGestures(plot) {
     plot.drag = null;
     plot.invalidate();
   };
-  canvas.ondblclick = () => plot.resetZoom();
+  canvas.ondblclick = (event) => {
+    if (!plot.tool) plot.resetZoom();
+    else if (plot.cursor) plot.tool.double?.(plot.cursor, event);
+  };
 
   const turn = (event) => {
     follow(event);

@@ -2,6 +2,7 @@
 
 import { read } from "./api.js";
 import { CakePanel } from "./cake_panel.js";
+import { theme } from "./colours.js";
 import { DetectorPanel } from "./detector_panel.js";
 import { setOptions, setPressed } from "./dom.js";
 import { downloadCurve, formatLabel, formatsFor } from "./download.js";
@@ -66,6 +67,7 @@ pause.onclick = () => {
 };
 format.onchange = () => prefer("format", format.value);
 download.onclick = () => downloadCurve(pattern.curve, format.value);
+document.getElementById("theme").onclick = () => prefer("theme", theme() === "dark" ? "light" : "dark");
 onPreference(refresh);
 refresh();
 

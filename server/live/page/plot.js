@@ -1,10 +1,12 @@
 // A canvas with axes, a cursor and zoom. It is drawn in the screen's own pixels, with sizes in `em`.
 
-import { palette } from "./colours.js";
+import { onTheme, palette } from "./colours.js";
 import { button, element } from "./dom.js";
 import { bindGestures } from "./gestures.js";
+import { savingButtons } from "./plot_files.js";
 import { Scale } from "./scale.js";
 
+const allPlots = new Set();
 const stale = new Set();
 const unhurriedMilliseconds = 150;
 
@@ -13,6 +15,8 @@ function drawStale() {
   stale.clear();
   for (const plot of plots) plot.render();
 }
+
+onTheme(() => allPlots.forEach((plot) => plot.invalidate()));
 
 /** The part of an axis that is shown. Plots that share one move together. */
 export class Zoom {
@@ -43,6 +47,16 @@ export class Plot {
   drag = null;
   /** If set, a drag gives it a range of x instead of zooming. */
   onWindow = null;
+  /** Gets the cursor and the event of a click that is no drag. */
+  onClick = null;
+  /** While set, its `down`, `move`, `up` and `double`, if it has them, get the cursor and the event. */
+  tool = null;
+  /** Functions that draw over the picture, given the plot. */
+  overlays = new Set();
+  /** Gives what is shown as `columns` of names and `rows` of numbers, for saving. */
+  table = null;
+  /** Of what is saved, without its ending. */
+  fileName = () => this.canvas.ariaLabel;
   #fontSize = null;
   #timer = null;
 
@@ -52,13 +66,15 @@ export class Plot {
     this.canvas = element("canvas", { role: "img", ariaLabel: label });
     this.readout = element("div", { className: "readout", hidden: true });
     this.unzoom = button("Reset zoom", () => this.resetZoom(), { className: "unzoom", hidden: true });
-    parent.append(element("div", { className: "plot" }, this.canvas, this.readout, this.unzoom));
+    this.saving = savingButtons(this);
+    parent.append(element("div", { className: "plot" }, this.canvas, this.readout, this.unzoom, this.saving));
     this.context = this.canvas.getContext("2d");
     this.useZoom("x", this.zoom.x);
     this.useZoom("y", this.zoom.y);
     bindGestures(this);
     this.observer = new ResizeObserver(([entry]) => this.#resize(entry.contentRect));
     this.observer.observe(this.canvas);
+    allPlots.add(this);
   }
 
   useZoom(axis, zoom) {
@@ -74,6 +90,7 @@ export class Plot {
 
   dispose() {
     this.observer.disconnect();
+    allPlots.delete(this);
     for (const zoom of Object.values(this.zoom)) zoom.plots.delete(this);
   }
 
@@ -90,26 +107,37 @@ export class Plot {
     }, unhurriedMilliseconds);
   }
 
-  #resize({ width, height }) {
+  /** Lends `use` the canvas as it is without the cursor, and with `ratio` of its pixels to one of the page. */
+  withStill(ratio, use) {
+    const { pointer, size } = this;
+    this.pointer = null;
+    this.#resize(size, ratio);
+    use(this.canvas);
+    this.pointer = pointer;
+    this.#resize(size);
+  }
+
+  #resize({ width, height }, ratio = devicePixelRatio) {
     const style = getComputedStyle(this.canvas);
     this.size = { width, height };
-    this.ratio = devicePixelRatio;
+    this.ratio = ratio;
     this.em = parseFloat(style.fontSize) * this.ratio;
     this.family = style.fontFamily;
     this.hairline = Math.max(1, Math.round(this.em / 18));
     this.canvas.width = Math.round(width * this.ratio);
     this.canvas.height = Math.round(height * this.ratio);
     this.#fontSize = null;
-    this.render();
+    this.#paint();
   }
 
   render() {
     if (!this.size) return;
-    // The window has moved to another screen.
-    if (this.ratio !== devicePixelRatio) {
-      this.#resize(this.size);
-      return;
-    }
+    // The window may have moved to another screen.
+    if (this.ratio === devicePixelRatio) this.#paint();
+    else this.#resize(this.size);
+  }
+
+  #paint() {
     const { canvas, context, em, margins } = this;
     const [left, top] = [Math.round(margins.left * em), Math.round(margins.top * em)];
     const right = Math.round(canvas.width - margins.right * em);
@@ -120,6 +148,8 @@ export class Plot {
     context.clearRect(0, 0, canvas.width, canvas.height);
     if (right - left < em || bottom - top < em) return;
     const lines = this.draw(this);
+    if (this.x) this.overlays.forEach((overlay) => overlay(this));
+    this.saving.hidden = !this.x;
     this.#drawDrag();
     this.#showReadout(this.drag ? null : lines);
     this.unzoom.hidden = !this.zoom.x.range && !this.zoom.y.range;

@@ -19,6 +19,7 @@ export const preferences = {
   scan: "",
   format: "",
   calibrant: "",
+  theme: "",
   colours: "ember",
   patternLog: false,
   positionLog: false,
