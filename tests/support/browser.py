@@ -22,7 +22,7 @@ def chromium():
 @contextlib.contextmanager
 def watched_page(browser, host="127.0.0.1"):
     """Fails the test if a script throws, the security policy is broken, or another site is asked for anything."""
-    with browser.new_context(viewport={"width": 1440, "height": 900}) as context:
+    with browser.new_context(viewport={"width": 1440, "height": 900}, color_scheme="dark") as context:
         page, faults = context.new_page(), []
         page.set_default_timeout(PATIENCE * 1000)
         page.on("pageerror", lambda error: faults.append(error.stack))
@@ -80,3 +80,12 @@ def reading(page, panel, x, y):
 
 def number(text):
     return float(text.split()[0].rstrip("°,"))
+
+
+def downloaded(page, folder, control):
+    """Clicks on the control, and returns the file that it saves."""
+    with page.expect_download() as download:
+        control.click()
+    path = folder / download.value.suggested_filename
+    download.value.save_as(path)
+    return path
