@@ -185,6 +185,10 @@ std::optional<History> LiveStore::history(const std::string& name, std::uint64_t
   return product && product->keeper ? std::optional(product->keeper->snapshot()) : std::nullopt;
 }
 
+void LiveStore::read_rows(const std::string& /*name*/, const FrameStretch& /*frames*/, const TakeRows& /*take*/) const {}
+
+std::optional<PixelFrame> LiveStore::frame_at(const MapPixel& /*pixel*/) const { return std::nullopt; }
+
 std::set<std::string> LiveStore::names_with_results() const {
   const std::scoped_lock lock(mutex_);
   std::set<std::string> names;

@@ -7,52 +7,13 @@
 #include <set>
 
 #include "pipeline/sink.hpp"
-#include "server/live/history.hpp"
+#include "server/live/results.hpp"
 
 namespace ringstream::live {
 
-/// What changes only with the series or its settings.
-struct Overview {
-  struct Reduction {
-    std::string name;
-    /// As `OutputDescription::settings_json`; empty for a result that the recipe does not describe.
-    std::string settings_json;
-    /// Of one frame's `intensity`; empty if there is none.
-    std::vector<std::string> dims;
-    bool has_result = false;
-    std::vector<Trend> trends;
-  };
-
-  std::optional<SeriesStart> start;
-  std::optional<SeriesEnd> end;
-  std::shared_ptr<const Recipe> recipe;
-  /// Of the series that `recipe` was last used for.
-  std::shared_ptr<const SeriesHeader> header;
-  std::uint64_t config = 0;
-  std::vector<Reduction> reductions;
-  /// Of the newest results, and their series.
-  Doubts doubts;
-  std::uint64_t doubted_series = 0;
-};
-
-struct NewestRow {
-  Patterns patterns;
-  /// In metres. A later series may have another.
-  std::optional<double> wavelength;
-};
-
-struct Progress {
-  /// Since the service started.
-  std::uint64_t reduced = 0;
-  /// One more than the series' highest frame number so far.
-  std::uint64_t reached = 0;
-  /// Frames a second.
-  double rate = 0;
-};
-
 /// Keeps each product's newest row and its history, for the page and for `/api/latest`. It never waits for a reader:
 /// those, on any thread, hold it up only while they copy pointers.
-class LiveStore final : public Sink {
+class LiveStore final : public Sink, public Results {
  public:
   void begin(const SeriesStart& start) override;
   void use_recipe(const std::shared_ptr<const Recipe>& recipe, std::uint64_t config) override;
@@ -63,12 +24,12 @@ class LiveStore final : public Sink {
   /// Hears of changed settings as they are accepted, which may be long before the next frame.
   void use_request(const ReductionRequest& request);
 
-  /// These return nothing if it is unchanged since `version`, which they update. Begin with 0. They set it back to 0
-  /// if the reduction has no result any more.
-  std::optional<Overview> overview(std::uint64_t& version) const;
-  std::optional<NewestRow> newest(const std::string& name, std::uint64_t& version) const;
-  std::optional<History> history(const std::string& name, std::uint64_t& version) const;
-  [[nodiscard]] Progress progress() const;
+  std::optional<Overview> overview(std::uint64_t& version) const override;
+  std::optional<NewestRow> newest(const std::string& name, std::uint64_t& version) const override;
+  std::optional<History> history(const std::string& name, std::uint64_t& version) const override;
+  [[nodiscard]] Progress progress() const override;
+  void read_rows(const std::string& name, const FrameStretch& frames, const TakeRows& take) const override;
+  [[nodiscard]] std::optional<PixelFrame> frame_at(const MapPixel& pixel) const override;
   [[nodiscard]] std::set<std::string> names_with_results() const;
 
  private:

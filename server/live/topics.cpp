@@ -85,6 +85,7 @@ nlohmann::json describe_history_rows(const History& history, std::size_t from, s
 
 FeedMessage encode_overview(const Overview& overview) {
   nlohmann::json header{{"config", overview.config},
+                        {"file", or_null(overview.file)},
                         {"series", overview.start ? overview_series_json(*overview.start, overview.end) : nullptr},
                         {"doubts", overview.doubts},
                         {"doubted_series", overview.doubted_series},
