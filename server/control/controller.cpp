@@ -169,18 +169,22 @@ void Controller::add_patch(const std::function<Json()>& read_patch, bool hold) {
 }
 
 void Controller::patch(std::string_view text, bool hold) {
-  const std::scoped_lock turn(turn_);
-  bool stored = false;
-  const auto store = [&](const std::string& name, const std::string& contents) {
-    stored = true;
-    return folder_.store_upload(name, contents).string();
-  };
-  const auto read_patch = [&] {
+  const auto read_patch = [&](const StoreFile& store) {
     Json patch = parse_object(text, "the body");
     hold_last_series(patch, settings().shown(), last_series_, store);
     return patch;
   };
-  add_patch(read_patch, hold);
+  patch_with_files(read_patch, hold);
+}
+
+void Controller::patch_with_files(const std::function<Json(const StoreFile& store)>& make, bool hold) {
+  const std::scoped_lock turn(turn_);
+  bool stored = false;
+  const StoreFile store = [&](const std::string& name, const std::string& contents) {
+    stored = true;
+    return folder_.store_upload(name, contents).string();
+  };
+  add_patch([&] { return make(store); }, hold);
   if (stored) folder_.prune_uploads(settings().file_names());
 }
 

@@ -48,9 +48,14 @@ class Controller {
   [[nodiscard]] std::shared_ptr<const MergedRecipe> merged() const;
   /// Whether changes outlast a restart.
   [[nodiscard]] bool persistent() const { return folder_.persistent(); }
+  [[nodiscard]] std::filesystem::path uploads() const { return folder_.uploads(); }
 
   /// `text` is a JSON merge patch. With `hold` it waits for the next series.
   void patch(std::string_view text, bool hold);
+  /// Keeps a file among the uploads, and returns its path.
+  using StoreFile = std::function<std::string(const std::string& name, const std::string& contents)>;
+  /// The same for a patch that names files which `make` stores. No other change comes between the two.
+  void patch_with_files(const std::function<Json(const StoreFile& store)>& make, bool hold);
   void upload(const Upload& upload, bool hold);
   /// Takes back the change at a path, or all changes if it is empty, held ones too. False if there is none there.
   bool reset(const std::string& path);
