@@ -46,6 +46,8 @@ struct History {
   RunId id;
   /// Rows count results instead of frame numbers, as they must for sums over frames.
   bool by_result = false;
+  /// The page's word for what the rows count, if that is neither frames nor sums.
+  std::string counts;
   std::uint64_t first = 0;
   std::uint64_t stride = 1;
   /// The centres of the patterns' columns; empty unless the results have one dimension.

@@ -13,12 +13,6 @@ namespace {
 /// For the waterfalls of all reductions together.
 constexpr std::size_t waterfall_budget = std::size_t{64} << 20U;
 
-std::vector<std::string> intensity_dims(const Patterns& patterns) {
-  const Array* const found = find_array(patterns, "intensity");
-  if (found == nullptr || !found->per_frame()) return {};
-  return {found->dims.begin() + 1, found->dims.end()};
-}
-
 }  // namespace
 
 void LiveStore::begin(const SeriesStart& start) {
@@ -155,11 +149,8 @@ std::optional<Overview> LiveStore::overview(std::uint64_t& version) const {
   Overview overview = overview_;
   for (const StoredProduct& product : products_) {
     if (!is_turned_on(product)) continue;
-    overview.reductions.push_back({.name = product.name,
-                                   .settings_json = product.settings_json,
-                                   .dims = intensity_dims(product.newest),
-                                   .has_result = product.keeper.has_value(),
-                                   .trends = product.keeper ? product.keeper->history().trends : std::vector<Trend>()});
+    const History* const history = product.keeper ? &product.keeper->history() : nullptr;
+    overview.reductions.push_back(Overview::Reduction::of(product.name, product.settings_json, product.newest, history));
   }
   return overview;
 }

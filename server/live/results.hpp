@@ -19,10 +19,15 @@ struct Overview {
     std::vector<std::string> dims;
     bool has_result = false;
     std::vector<Trend> trends;
+
+    /// `rows` are any of its results, or its layout. `history` is null until it has a result.
+    static Reduction of(std::string name, std::string settings_json, const Patterns& rows, const History* history);
   };
 
   /// The name of the saved file that is shown; absent in a service.
   std::optional<std::string> file;
+  /// In metres, where there is no recipe to tell it.
+  std::optional<double> wavelength;
   std::optional<SeriesStart> start;
   std::optional<SeriesEnd> end;
   std::shared_ptr<const Recipe> recipe;
@@ -50,7 +55,7 @@ struct Progress {
   double rate = 0;
 };
 
-/// Frames of one series, from `first` to `last` inclusive.
+/// Frames of one series, from `first` to `last` inclusive, under the run and the numbers that its history has.
 struct FrameStretch {
   std::string run;
   std::uint64_t first = 0;
@@ -94,6 +99,9 @@ class Results {
   /// Hands over, in order and some at a time, the exact rows that it has of these frames, and never another's. A sum
   /// is among them if any of the frames lies from its `frame` to its `last_frame`.
   virtual void read_rows(const std::string& name, const FrameStretch& frames, const TakeRows& take) const = 0;
+  /// The one row of that frame; nothing if it does not have that.
+  [[nodiscard]] std::optional<NewestRow> row(const std::string& name, const std::string& run,
+                                             std::uint64_t frame) const;
   /// Nothing if no frame is known to lie there.
   [[nodiscard]] virtual std::optional<PixelFrame> frame_at(const MapPixel& pixel) const = 0;
 };
@@ -103,21 +111,7 @@ class PixelSearch {
  public:
   explicit PixelSearch(MapPixel pixel) : pixel_(std::move(pixel)) {}
 
-  void offer(const RunId& id, std::uint64_t frame, const std::array<double, 2>& position) {
-    double distance = 0;
-    for (std::size_t motor = 0; motor < position.size(); ++motor) {
-      if (!(position[motor] >= pixel_.low[motor] && position[motor] <= pixel_.high[motor])) return;
-      const double width = pixel_.high[motor] - pixel_.low[motor];
-      const double offset = width > 0 ? (position[motor] - pixel_.centre[motor]) / width : 0;
-      distance += offset * offset;
-    }
-    const std::uint64_t among = found_ ? found_->among + 1 : 1;
-    if (!found_ || distance <= nearest_) {
-      found_ = {.id = id, .frame = frame};
-      nearest_ = distance;
-    }
-    found_->among = among;
-  }
+  void offer(const RunId& id, std::uint64_t frame, const std::array<double, 2>& position);
   [[nodiscard]] const std::optional<PixelFrame>& found() const { return found_; }
 
  private:

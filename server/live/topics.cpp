@@ -15,31 +15,6 @@ namespace {
 
 constexpr double absent_number = std::numeric_limits<double>::quiet_NaN();
 
-FeedMessage encode_feed_message(const std::string& topic, nlohmann::json header, std::span<const Array> arrays = {}) {
-  header["topic"] = topic;
-  header["arrays"] = describe_arrays(arrays);
-  const std::string text = control::json_text(header);
-  const auto length = static_cast<std::uint32_t>(text.size());
-  const auto padded = [](std::size_t bytes) { return (bytes + 7) / 8 * 8; };
-  std::size_t bytes = padded(sizeof length + length);
-  for (const Array& array : arrays) bytes += padded(array.data.size());
-
-  std::string message;
-  message.reserve(bytes);
-  message.append(reinterpret_cast<const char*>(&length), sizeof length).append(text);
-  for (const Array& array : arrays) {
-    message.resize(padded(message.size()));
-    message.append(as_text(array.data.bytes()));
-  }
-  message.resize(bytes);
-  return std::make_shared<const std::string>(std::move(message));
-}
-
-template <typename T>
-Array array_of(const std::string& name, const std::vector<T>& values, const std::vector<std::size_t>& shape) {
-  return {.name = name, .type = data_type_of<T>(), .shape = shape, .data = Buffer::copy_of(std::span(values))};
-}
-
 nlohmann::json overview_series_json(const SeriesStart& start, const std::optional<SeriesEnd>& end) {
   constexpr std::size_t longest_text = 200;
   return {{"series", start.id.series},
@@ -77,15 +52,36 @@ nlohmann::json describe_history_rows(const History& history, std::size_t from, s
   }
   arrays.push_back(array_of("frame", frames, {frames.size()}));
   arrays.push_back(array_of("time", times, {times.size()}));
-  return {{"series", history.id.series}, {"run", history.id.run},    {"epoch", history.epoch},        {"from", from},
-          {"first", history.first},      {"stride", history.stride}, {"by_result", history.by_result}};
+  return {{"series", history.id.series}, {"run", history.id.run},    {"epoch", history.epoch},         {"from", from},
+          {"first", history.first},      {"stride", history.stride}, {"by_result", history.by_result}, {"counts", history.counts}};
 }
 
 }  // namespace
 
+FeedMessage encode_feed_message(const std::string& topic, nlohmann::json header, std::span<const Array> arrays) {
+  header["topic"] = topic;
+  header["arrays"] = describe_arrays(arrays);
+  const std::string text = control::json_text(header);
+  const auto length = static_cast<std::uint32_t>(text.size());
+  const auto padded = [](std::size_t bytes) { return (bytes + 7) / 8 * 8; };
+  std::size_t bytes = padded(sizeof length + length);
+  for (const Array& array : arrays) bytes += padded(array.data.size());
+
+  std::string message;
+  message.reserve(bytes);
+  message.append(reinterpret_cast<const char*>(&length), sizeof length).append(text);
+  for (const Array& array : arrays) {
+    message.resize(padded(message.size()));
+    message.append(as_text(array.data.bytes()));
+  }
+  message.resize(bytes);
+  return std::make_shared<const std::string>(std::move(message));
+}
+
 FeedMessage encode_overview(const Overview& overview) {
   nlohmann::json header{{"config", overview.config},
                         {"file", or_null(overview.file)},
+                        {"wavelength", or_null(overview.wavelength)},
                         {"series", overview.start ? overview_series_json(*overview.start, overview.end) : nullptr},
                         {"doubts", overview.doubts},
                         {"doubted_series", overview.doubted_series},
@@ -126,7 +122,8 @@ FeedMessage encode_newest(const NewestRow& newest) {
   const Patterns& patterns = newest.patterns;
   std::vector<Array> shown = patterns.arrays;
   std::erase_if(shown, [](const Array& array) {
-    return array.name.starts_with("sum_") || (array.name == "sigma" && array.dims.size() > 2);
+    return array.name == "sum_signal" || array.name == "sum_normalization" || array.name == "sum_variance" ||
+           (array.name == "sigma" && array.dims.size() > 2);
   });
   return encode_feed_message("newest/" + patterns.name,
                              {{"name", patterns.name},

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <nlohmann/json_fwd.hpp>
+
 #include "server/live/live_store.hpp"
 
 namespace ringstream::live {
@@ -7,6 +9,13 @@ namespace ringstream::live {
 /// One WebSocket message for the page: the length of a JSON header as `<u4`, that header, then the arrays, each from a
 /// multiple of 8 bytes so that the page can view them in place. docs/live-view.md describes the topics.
 using FeedMessage = std::shared_ptr<const std::string>;
+
+FeedMessage encode_feed_message(const std::string& topic, nlohmann::json header, std::span<const Array> arrays = {});
+
+template <typename T>
+Array array_of(const std::string& name, const std::vector<T>& values, const std::vector<std::size_t>& shape) {
+  return {.name = name, .type = data_type_of<T>(), .shape = shape, .data = Buffer::copy_of(std::span(values))};
+}
 
 FeedMessage encode_overview(const Overview& overview);
 FeedMessage encode_angles(const Recipe& recipe);

@@ -104,7 +104,7 @@ def test_a_pattern_is_drawn_and_can_be_read_zoomed_and_compared(page, service, p
     # The beam is off the centre, so the outer rings leave the detector.
     assert reading(page, "cake", *np.array(pixels_of(page, "cake", HATCHING, 0))[-300])["I"] == "empty"
 
-    press(page, "Reference")
+    press(page, "Overlay")
     service.reduce(v2_series(rings(poni, 5.525), series=2))
     eventually(lambda: summit(page)[0] > x + 100)
     assert any(abs(across - x) < 6 and down < y + 40 for across, down in pixels_of(page, "pattern", REFERENCE))

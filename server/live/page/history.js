@@ -11,12 +11,16 @@ export class History {
   /** From a message that starts at the first row. */
   constructor(message) {
     const table = History.#tableOf(message);
-    const { series, run, first, stride, by_result: byResult, names } = message;
-    Object.assign(this, { series, run, first, stride, byResult, names });
+    const { series, run, first, stride, by_result: byResult, counts, names } = message;
+    Object.assign(this, { series, run, first, stride, byResult, counts, names });
     this.width = table.shape.slice(1).reduce((product, side) => product * side, 1);
     this.values = new table.values.constructor(mostRows * this.width);
     // Where a waterfall's row stands for several frames, `values` are their highest.
     this.lowest = message.arrays.has("lowest") ? new Float32Array(this.values.length) : this.values;
+    this.columns = table.shape[1];
+    // How many frames after its row's first each of those extremes came.
+    const offsets = () => (stride > 1 ? new Uint32Array(mostRows * this.columns) : null);
+    this.offsets = { highest_at: offsets(), lowest_at: offsets() };
     this.axis = [...message.arrays.values()].find((array) => array.dims.length > 0);
   }
 
@@ -28,6 +32,9 @@ export class History {
     const table = History.#tableOf(message);
     this.values.set(table.values, message.from * this.width);
     if (this.lowest !== this.values) this.lowest.set(message.arrays.get("lowest").values, message.from * this.width);
+    for (const [name, all] of Object.entries(this.offsets)) {
+      all?.set(message.arrays.get(name).values, message.from * this.columns);
+    }
     this.frame.set(message.arrays.get("frame").values, message.from);
     this.time.set(message.arrays.get("time").values, message.from);
     this.rows = message.from + table.shape[0];
@@ -40,11 +47,41 @@ export class History {
   }
 
   get label() {
-    return this.byResult ? "sum" : "frame";
+    return this.counts || (this.byResult ? "sum" : "frame");
   }
 
   middleOf(row) {
     return this.first + (row + 0.5) * this.stride - 0.5;
+  }
+
+  frameOfHighest(row, column) {
+    return this.frame[row] + (this.offsets.highest_at?.[row * this.columns + column] ?? 0);
+  }
+
+  frameOfLowest(row, column) {
+    return this.frame[row] + (this.offsets.lowest_at?.[row * this.columns + column] ?? 0);
+  }
+
+  /** The first and the last frame from one position to another. The end of the last sum is not known, so infinite. */
+  framesBetween(low, high) {
+    const last = this.first + this.rows * this.stride - 1;
+    const ends = [low, high].map((end) => Math.min(Math.max(Math.round(end), this.first), last));
+    if (!this.byResult) return ends;
+    const [firstRow, lastRow] = ends.map((end) => this.rowAt(end));
+    return [this.frame[firstRow], lastRow + 1 < this.rows ? this.frame[lastRow + 1] - 1 : Infinity];
+  }
+
+  /** Those that a row stands for. */
+  framesOf(row) {
+    const start = this.first + row * this.stride;
+    const [first, last] = this.framesBetween(start, start + this.stride - 1);
+    return [first, Math.min(last, Number.MAX_SAFE_INTEGER)];
+  }
+
+  /** Where a frame lies along the history. */
+  positionOf(frame) {
+    if (!this.byResult) return frame;
+    return this.middleOf(this.frame.subarray(0, this.rows).findLastIndex((first) => first <= frame));
   }
 
   /** −1 outside the history. */

@@ -4,12 +4,11 @@ import { read } from "./api.js";
 import { CakePanel } from "./cake_panel.js";
 import { theme } from "./colours.js";
 import { DetectorPanel } from "./detector_panel.js";
-import { setOptions, setPressed } from "./dom.js";
+import { setOptions } from "./dom.js";
 import { downloadCurve, formatLabel, formatsFor } from "./download.js";
 import { connectFeed } from "./feed.js";
 import { Model } from "./model.js";
 import { PatternPanel } from "./pattern_panel.js";
-import { trackPeak } from "./peaks.js";
 import { Zoom } from "./plot.js";
 import { onPreference, prefer, preferences } from "./preferences.js";
 import { ScanPanel } from "./scan_panel.js";
@@ -23,7 +22,7 @@ const statusMilliseconds = 500;
 const model = new Model();
 const settings = new Settings(model);
 const positionZoom = new Zoom();
-const pattern = new PatternPanel(model, positionZoom, (range) => trackPeak(settings, model, pattern.curve, range));
+const pattern = new PatternPanel(model, positionZoom);
 const panels = [
   pattern,
   new WaterfallPanel(model, positionZoom),
@@ -32,7 +31,7 @@ const panels = [
   new ScanPanel(model),
   new TrendsPanel(model),
 ];
-const [pause, download, format] = ["pause", "download", "format"].map((id) => document.getElementById(id));
+const [download, format] = ["download", "format"].map((id) => document.getElementById(id));
 let linked = false;
 
 function refresh(changed = ["overview"]) {
@@ -48,8 +47,8 @@ function refresh(changed = ["overview"]) {
 
 /** A page that is paused or out of sight costs the service no pictures. */
 function topics() {
-  if (model.paused || document.hidden) return ["overview"];
-  return [...new Set(["overview", ...panels.flatMap((panel) => panel.topics)])];
+  if (document.hidden) return ["overview"];
+  return [...new Set(["overview", ...model.toAskFor(panels.flatMap((panel) => panel.topics))])];
 }
 
 async function watchStatus() {
@@ -59,12 +58,7 @@ async function watchStatus() {
   setTimeout(watchStatus, statusMilliseconds);
 }
 
-pause.onclick = () => {
-  model.setPaused(!model.paused);
-  setPressed(pause, model.paused);
-  pause.textContent = model.paused ? "Resume" : "Pause";
-  refresh();
-};
+model.onChange = refresh;
 format.onchange = () => prefer("format", format.value);
 download.onclick = () => downloadCurve(pattern.curve, format.value);
 document.getElementById("theme").onclick = () => prefer("theme", theme() === "dark" ? "light" : "dark");

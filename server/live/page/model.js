@@ -1,8 +1,13 @@
-// What the page knows of the results. While it is paused, nothing that is drawn changes.
+// What the page knows of the results. While it is paused, nothing that is drawn changes, unless the user
+// goes back to another frame.
 
 import { meet } from "./detector_plane.js";
 import { History } from "./history.js";
+import { Past } from "./past.js";
 import { preferences } from "./preferences.js";
+
+const newest = "newest/";
+const doubleClickMilliseconds = 600;
 
 export class Model {
   /** These two go on during a pause, for the status bar. */
@@ -11,12 +16,96 @@ export class Model {
 
   overview = this.live;
   paused = false;
+  /** The frame that the user has gone back to, or null. */
+  past = null;
+  /** Called when that or `paused` has changed. */
+  onChange = () => {};
+  /** Called when the shown curve is to stay beside the next. */
+  onOverlay = () => {};
   #data = new Map();
   #held = new Map();
+  /** Answers may overtake each other, so they are numbered. */
+  #asked = 0;
+  #answered = 0;
+  /** The target that is on its way, from which a held key goes on. */
+  #aim = null;
+  #beforeClick = null;
 
-  /** A message, or a History; undefined until it has come. */
+  /** A message, or a History; undefined until it has come. In the past, a `newest/` topic gives that frame's row. */
   get(topic) {
-    return this.#data.get(topic);
+    const name = this.#pastName(topic);
+    if (!name) return this.#data.get(topic);
+    if (!this.past.hasAskedFor(name)) this.past.load(name).then(() => this.onChange());
+    return this.past.row(name);
+  }
+
+  /** Why `get` has no row of the past frame; null if that is not what it is asked for. */
+  whyAbsent(topic) {
+    const name = this.#pastName(topic);
+    return name ? this.past.whyAbsent(name) : null;
+  }
+
+  #pastName(topic) {
+    if (!this.past || !topic?.startsWith(newest)) return null;
+    const name = topic.slice(newest.length);
+    return this.#isOfFrames(name) ? name : null;
+  }
+
+  /** A map over motors is of all frames at once. */
+  #isOfFrames(name) {
+    const settings = this.overview.reductions.find((reduction) => reduction.name === name)?.settings;
+    return settings?.kind !== "over" && !this.#data.get(newest + name)?.arrays.has("finished");
+  }
+
+  /**
+   * Pauses, and shows a frame. `target` is `{run, frame}`, with the first and last frames `within` which another may
+   * stand in for it; or `{map, centre, low, high}`, a map's message and one of its pixels. `click` is the event, if any.
+   */
+  async goTo(target, click) {
+    if (!target) return;
+    if (click && !(click.timeStamp - this.#beforeClick?.time < doubleClickMilliseconds)) {
+      this.#beforeClick = { time: click.timeStamp, past: this.past, paused: this.paused };
+    }
+    if (click?.shiftKey && this.past) this.onOverlay();
+    this.paused = true;
+    this.#aim = target;
+    const turn = ++this.#asked;
+    const known = this.overview.reductions.map(({ name }) => name)
+      .filter((name) => (this.#data.has(newest + name) || this.past?.hasAskedFor(name)) && this.#isOfFrames(name));
+    const past = await Past.find(target, [...new Set([this.patternName ?? [], known].flat())]);
+    if (turn <= this.#answered) return;
+    this.#answered = turn;
+    if (turn === this.#asked) this.#aim = null;
+    this.past = past;
+    this.onChange();
+  }
+
+  /** Goes that many frames on or back. A sum is passed in one step. */
+  step(by) {
+    const row = this.get(newest + this.patternName);
+    const [first, last] = ["frame", "last_frame"].map((name) => Number(row?.arrays.get(name)?.values[0]));
+    const history = this.#data.get(`waterfall/${this.patternName}`);
+    const atTheEnd = history?.counts ? { run: history.run, frame: this.progress.reached - 1 } : null;
+    const { run, frame } = this.#aim ?? this.past ?? atTheEnd ?? { run: row?.run, frame: first };
+    if (!Number.isInteger(frame)) return;
+    const from = frame >= first && frame <= last ? (by > 0 ? last : first) : frame;
+    const end = run === this.live.series?.run ? this.progress.reached - 1 : Infinity;
+    this.goTo({ run, frame: Math.max(0, Math.min(from + by, end)) });
+  }
+
+  /** Undoes what the clicks of a double click have done. */
+  takeBackClick() {
+    const before = this.#beforeClick;
+    if (!(performance.now() - before?.time < 2 * doubleClickMilliseconds)) return;
+    this.#beforeClick = null;
+    this.#settleOn(before.past, before.paused);
+  }
+
+  /** Those of the panels' topics to ask for. In the past, a panel may turn to one that it has never had. */
+  toAskFor(topics) {
+    if (!this.paused) return topics;
+    const isLacking = (topic) => !this.#data.has(topic) && !this.#held.has(topic) && !this.#pastName(topic);
+    return this.past ? topics.filter(isLacking) : [];
   }
 
   /** Returns the topics that changed. */
@@ -27,18 +116,31 @@ export class Model {
     for (const message of [...messages].sort((one, other) => isOverview(other) - isOverview(one))) {
       if (message.topic === "overview") this.live = message;
       if (message.topic === "progress") this.progress = message;
-      else if (this.paused) this.#held.set(message.topic, message);
+      else if (this.paused && !this.#fillsGap(message)) this.#held.set(message.topic, message);
       else changed.push(this.#take(message));
     }
     return changed;
   }
 
+  #fillsGap({ topic, run }) {
+    return Boolean(run) && run === this.past?.run && !this.#data.has(topic) && !this.#held.has(topic);
+  }
+
   setPaused(paused) {
-    this.paused = paused;
-    if (paused) return;
-    // The service takes these as delivered, and later rows build on them.
-    this.apply([...this.#held.values()]);
-    this.#held.clear();
+    this.#beforeClick = null;
+    this.#settleOn(null, paused);
+  }
+
+  #settleOn(past, paused) {
+    Object.assign(this, { past, paused });
+    this.#answered = this.#asked;
+    this.#aim = null;
+    if (!paused) {
+      // The service takes these as delivered, and later rows build on them.
+      this.apply([...this.#held.values()]);
+      this.#held.clear();
+    }
+    this.onChange();
   }
 
   #take(message) {

@@ -1,4 +1,4 @@
-// The newest 1D pattern, with its errors and a reference.
+// The 1D pattern of the newest frame or a past one, with its errors and the curves that are overlaid.
 
 import { drawAxes, extentOf } from "./axes.js";
 import { calibrantNames, formula } from "./calibrants.js";
@@ -6,12 +6,14 @@ import { palette } from "./colours.js";
 import { drawBand, drawDot, drawLine, widen } from "./curve.js";
 import { setOptions, setPressed } from "./dom.js";
 import { count, significant } from "./format.js";
+import { drawLegend, drawOverlaid, OverlaidCurves } from "./overlaid_curves.js";
 import { describeFrame, Panel, valueOrEmpty } from "./panel.js";
-import { drawPeakWindows, drawRings } from "./pattern_marks.js";
+import { PastBar } from "./past_bar.js";
+import { drawRings } from "./pattern_marks.js";
 import { Plot } from "./plot.js";
 import { bindToggle, prefer, preferences } from "./preferences.js";
 import { binAt, edgesOf, SteadyRange } from "./scale.js";
-import { axisLabel, convert, readPosition, unitOf } from "./units.js";
+import { axisLabel, readPosition } from "./units.js";
 
 /** A `newest/` message as a curve; null if it holds none. */
 export function curveOf(message) {
@@ -22,34 +24,47 @@ export function curveOf(message) {
 }
 
 export class PatternPanel extends Panel {
-  #reference = null;
+  /** Replaces the caption while it is set. */
+  hint = "";
+  /** Functions that give further topics for what others draw on it. */
+  moreTopics = new Set();
+  #overlaid;
+  #pastBar;
   #range = new SteadyRange();
 
-  /** `onWindow` gets the range that was dragged to be tracked, and its unit. */
-  constructor(model, positionZoom, onWindow) {
+  constructor(model, positionZoom) {
     super("pattern", model);
-    this.onWindow = onWindow;
+    this.#pastBar = new PastBar(model);
+    this.#overlaid = new OverlaidCurves(model, () => this.refresh());
+    this.section.append(this.#pastBar.element, this.#overlaid.element);
     this.plot = new Plot(this.section, "The newest pattern", (plot) => this.#draw(plot));
     this.plot.useZoom("x", positionZoom);
     bindToggle(this.control("log"), "patternLog");
     bindToggle(this.control("logX"), "positionLog");
     this.control("reduction").onchange = ({ target }) => prefer("pattern", target.value);
     this.control("calibrant").onchange = ({ target }) => prefer("calibrant", target.value);
-    this.control("track").onclick = () => this.#setTracking(!this.plot.onWindow);
-    this.control("reference").onclick = ({ target }) => {
-      this.#reference = this.#reference ? null : this.curve;
-      setPressed(target, this.#reference !== null);
-      this.refresh();
+    this.control("reference").onclick = () => {
+      if (this.#overlaid.has(this.curve)) this.#overlaid.remove(this.curve);
+      else this.#overlaid.add(this.curve);
     };
-    addEventListener("keydown", ({ key }) => key === "Escape" && this.#setTracking(false));
+    model.onOverlay = () => this.#overlaid.add(this.curve);
+    this.plot.table = () => this.#table();
+    this.plot.fileName = () => {
+      const { name, series, arrays } = this.curve.message;
+      return `${name}_series${series}_frame${arrays.get("frame")?.values[0]}`;
+    };
   }
 
   get topics() {
-    return this.model.patternName ? [`newest/${this.model.patternName}`] : [];
+    return this.model.patternName ? [this.#topic, ...[...this.moreTopics].flatMap((more) => more())] : [];
+  }
+
+  get #topic() {
+    return this.model.patternName && `newest/${this.model.patternName}`;
   }
 
   get curve() {
-    return curveOf(this.model.get(this.topics[0]));
+    return curveOf(this.model.get(this.#topic));
   }
 
   refresh() {
@@ -59,32 +74,26 @@ export class PatternPanel extends Panel {
     this.control("reduction").hidden = names.length < 2;
     const calibrants = ["", ...calibrantNames];
     setOptions(this.control("calibrant"), calibrants, preferences.calibrant, (name) => formula(name) || "No calibrant");
-    this.control("reference").disabled = !curve && !this.#reference;
-    this.control("track").disabled = !curve || !unitOf(curve.unit).toQ;
+    this.control("reference").disabled = !curve;
+    setPressed(this.control("reference"), this.#overlaid.has(curve));
+    this.#pastBar.refresh();
     const about = curve
       ? `${model.ageOf(curve.message)}${describeFrame(curve.message)} · ${count(curve.x.length)} bins`
       : "";
-    this.setCaption(this.plot.onWindow ? "Drag across one peak, with background on both sides" : about);
-    if (curve) this.plot.zoom.x.keepFor(curve.unit);
-    this.plot.zoom.y.keepFor(`${model.patternName} ${curve?.unit}`);
+    this.setCaption(this.hint || about);
+    if (curve) {
+      this.plot.zoom.x.keepFor(curve.unit);
+      this.plot.zoom.y.keepFor(`${model.patternName} ${curve.unit}`);
+    }
     super.refresh();
-  }
-
-  #setTracking(on) {
-    const track = (range) => {
-      this.#setTracking(false);
-      this.onWindow(range, this.curve.unit);
-    };
-    this.plot.onWindow = on ? track : null;
-    setPressed(this.control("track"), on);
-    this.refresh();
   }
 
   #draw(plot) {
     const { curve, model } = this;
     if (!curve) {
       const none = model.overview.reductions.length > 0 && !model.patternName;
-      plot.message(none ? "No reduction is a 1D pattern" : "Waiting for the first pattern");
+      const usual = none ? "No reduction is a 1D pattern" : "Waiting for the first pattern";
+      plot.message(model.whyAbsent(this.#topic) ?? usual);
       return null;
     }
     const { x, y, sigma, unit } = curve;
@@ -98,42 +107,44 @@ export class PatternPanel extends Panel {
       end: Math.min(x.length, within.end + 1),
       xAt: (bin) => x[bin],
     };
-    const reference = this.#referenceIn(unit, low, high);
+    const overlaid = this.#overlaid.beside(curve);
 
     const extent = widen([Infinity, -Infinity], within, (bin) => y[bin], log);
-    if (reference) widen(extent, reference, reference.shownAt, log);
+    for (const one of overlaid) {
+      const shownAt = (bin) => (one.x[bin] >= low && one.x[bin] <= high ? one.y[bin] : NaN);
+      widen(extent, { first: 0, end: one.x.length }, shownAt, log);
+    }
     plot.setScales(position, { range: this.#range.follow(extent, { subject: model.patternName, log }), log });
     drawAxes(plot, { label: axisLabel(unit) }, { label: sigma ? "intensity ± σ" : "intensity" }, { grid: true });
-    drawPeakWindows(plot, unit, model);
     drawRings(plot, unit, model.beamOf(curve.message));
-    if (reference) this.#drawReference(plot, reference);
+    drawOverlaid(plot, overlaid);
     if (sigma) {
       drawBand(plot, points, (bin) => y[bin] - sigma[bin], (bin) => y[bin] + sigma[bin], `${palette.accent}55`);
     }
     drawLine(plot, points, (bin) => y[bin], { colour: palette.accent, wash: true });
+    if (overlaid.length > 0) {
+      const label = `series ${curve.message.series} · ${describeFrame(curve.message)}`;
+      const others = overlaid.filter((one) => one.label !== label);
+      drawLegend(plot, [{ label, colour: palette.accent }, ...others]);
+    }
     return this.#read(plot, curve, edges);
   }
 
-  /** The reference follows a change of unit. */
-  #referenceIn(unit, low, high) {
-    if (!this.#reference) return null;
-    const { y, unit: own } = this.#reference;
-    const beam = this.model.beamOf(this.#reference.message);
-    const x = this.#reference.x.map((position) => convert(position, own, unit, beam));
-    const shownAt = (bin) => (x[bin] >= low && x[bin] <= high ? y[bin] : NaN);
-    return { first: 0, end: x.length, xAt: (bin) => x[bin], yAt: (bin) => y[bin], shownAt };
-  }
-
-  #drawReference(plot, reference) {
-    const { message } = this.#reference;
-    drawLine(plot, reference, reference.yAt, { colour: `${palette.reference}cc`, width: 0.09 });
-    const label = `reference: series ${message.series}, ${describeFrame(message)}`;
-    const { area, em } = plot;
-    plot.text(label, area.right - 0.5 * em, area.top + 1.9 * em, {
-      align: "right",
-      colour: palette.reference,
-      size: 0.8,
-    });
+  /** Each curve has its own positions, since the bins may have changed between them. */
+  #table() {
+    const { curve } = this;
+    const unit = curve.message.arrays.get("intensity").unit;
+    const titles = [axisLabel(curve.unit), ...["intensity", "sigma"].map((name) => unit ? `${name} (${unit})` : name)];
+    const columns = [curve, ...this.#overlaid.beside(curve)].flatMap(({ x, y, sigma, label }) =>
+      [x, y, sigma].flatMap((values, part) => {
+        return values ? { values, title: label ? `${titles[part]} of ${label}` : titles[part] } : [];
+      })
+    );
+    const length = Math.max(...columns.map(({ values }) => values.length));
+    return {
+      columns: columns.map(({ title }) => title),
+      rows: Array.from({ length }, (_, bin) => columns.map(({ values }) => values[bin])),
+    };
   }
 
   #read(plot, { message, x, y, sigma, unit }, edges) {

@@ -7,6 +7,7 @@ import { element, setText } from "./dom.js";
 import { count, withUnit } from "./format.js";
 import { Plot } from "./plot.js";
 import { SteadyRange } from "./scale.js";
+import { targetInTrend } from "./telling_frame.js";
 import { unitOf } from "./units.js";
 
 export class TrendChart {
@@ -14,20 +15,48 @@ export class TrendChart {
   #latest = element("b");
 
   /** `trend.read()` gives its `history` and `at(row, part)`, with parts 0 to 2 for least, mean and most; or null. */
-  constructor(trend, frameZoom) {
-    this.trend = trend;
+  constructor(trend, frameZoom, model) {
+    Object.assign(this, { trend, model });
     const heading = element("p", {}, element("span", {}, trend.title), this.#latest);
     this.element = element("div", { className: "chart" }, heading);
     this.plot = new Plot(this.element, trend.title, (plot) => this.#draw(plot));
     this.plot.margins = { left: 4.9, right: 1.2, top: 0.5, bottom: 1.9 };
     this.plot.useZoom("x", frameZoom);
+    this.plot.onClick = (cursor, click) => {
+      const data = trend.read();
+      const column = data.history.names.indexOf(trend.key.slice(trend.key.indexOf("/") + 1));
+      model.goTo(targetInTrend(this.plot, data, cursor, column), click);
+    };
+    this.plot.table = () => this.#table();
+    this.plot.fileName = () => `${trend.key.replaceAll(/[/ ]/g, "_")}_series${trend.read().history.series}`;
+  }
+
+  #table() {
+    const { history: { rows, stride, frame, time }, at } = this.trend.read();
+    const { symbol } = unitOf(this.trend.unit);
+    const title = symbol ? `${this.trend.title} (${symbol})` : this.trend.title;
+    // Even a single frame has several numbers in the sectors of a cake.
+    const all = Array.from({ length: rows }, (_, row) => row).filter((row) => !Number.isNaN(frame[row]));
+    const spreads = stride > 1 || all.some((row) => at(row, 0) < at(row, 2));
+    const titles = spreads ? ["least", "mean", "most"].map((part) => `${part} ${title}`) : [title];
+    return {
+      columns: [stride > 1 ? `first frame of ${stride}` : "frame", "time (s)", ...titles],
+      rows: all.map((row) => [frame[row], time[row], ...(spreads ? [0, 1, 2] : [1]).map((part) => at(row, part))]),
+    };
+  }
+
+  /** The number that heads the chart: the past frame's if it has a point of its own, or else the last. */
+  #headline({ history, at }) {
+    const past = this.model?.past;
+    const row = past ? history.rowAt(history.positionOf(past.frame)) : history.rows - 1;
+    if (row < 0 || (past && (past.run !== history.run || history.stride > 1))) return "";
+    return withUnit(at(row, 1), unitOf(this.trend.unit).symbol);
   }
 
   refresh() {
     const data = this.trend.read();
-    const rows = data?.history.rows;
-    setText(this.#latest, rows > 0 ? withUnit(data.at(rows - 1, 1), unitOf(this.trend.unit).symbol) : "");
-    if (data?.history.stride > 1) this.plot.invalidateLater();
+    setText(this.#latest, data ? this.#headline(data) : "");
+    if (data?.history.stride > 1 && !this.model?.paused) this.plot.invalidateLater();
     else this.plot.invalidate();
   }
 
@@ -50,6 +79,10 @@ export class TrendChart {
       drawBand(plot, points, least, most, `${colour}44`);
       // A spike in one row has next to no area.
       for (const edge of [least, most]) drawLine(plot, points, edge, { colour: `${colour}aa`, width: 0.08 });
+    }
+    const past = this.model?.past;
+    if (past?.run === history.run) {
+      plot.clipped(() => plot.vertical(plot.x.pixel(history.positionOf(past.frame)), palette.reference));
     }
     drawLine(plot, points, mean, { colour });
     drawDot(plot, history.middleOf(history.rows - 1), mean(history.rows - 1), colour);

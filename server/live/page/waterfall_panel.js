@@ -1,7 +1,7 @@
 // The series so far, a pattern to a row, with the newest at the top.
 
 import { drawAxes, extentOf } from "./axes.js";
-import { colourMapNames } from "./colours.js";
+import { colourMapNames, palette } from "./colours.js";
 import { widen } from "./curve.js";
 import { setOptions } from "./dom.js";
 import { count, withUnit } from "./format.js";
@@ -10,6 +10,8 @@ import { Panel, valueOrEmpty } from "./panel.js";
 import { Plot } from "./plot.js";
 import { bindToggle, prefer, preferences } from "./preferences.js";
 import { binAt, edgesOf } from "./scale.js";
+import { StretchTool } from "./stretch_tool.js";
+import { targetInWaterfall } from "./telling_frame.js";
 import { axisLabel, readPosition } from "./units.js";
 
 export class WaterfallPanel extends Panel {
@@ -23,19 +25,26 @@ export class WaterfallPanel extends Panel {
     const capitalised = (name) => name[0].toUpperCase() + name.slice(1);
     setOptions(this.control("colours"), colourMapNames, preferences.colours, capitalised);
     this.control("colours").onchange = ({ target }) => prefer("colours", target.value);
+    this.plot.onClick = (cursor, click) => {
+      const edges = edgesOf(this.history.axis.values);
+      model.goTo(targetInWaterfall(this.plot, this.history, cursor, (position) => binAt(edges, position)), click);
+    };
+    this.plot.table = () => this.#table();
+    this.plot.fileName = () => `${model.patternName}_series${this.history.series}_waterfall`;
+    this.stretch = new StretchTool(this);
   }
 
   get topics() {
     return this.model.patternName ? [`waterfall/${this.model.patternName}`] : [];
   }
 
-  get #history() {
+  get history() {
     const history = this.model.get(this.topics[0]);
     return history?.axis && history.rows > 0 ? history : null;
   }
 
   refresh() {
-    const history = this.#history;
+    const history = this.history;
     if (history) {
       const joined = history.stride > 1 ? ` of ${count(history.stride)} ${history.label}s each` : "";
       const rows = `${count(history.rows)} ${history.rows === 1 ? "row" : "rows"}`;
@@ -44,12 +53,39 @@ export class WaterfallPanel extends Panel {
     } else {
       this.setCaption("");
     }
-    if (history?.stride > 1) this.plot.invalidateLater();
+    if (history?.stride > 1 && !this.model.paused) this.plot.invalidateLater();
     else super.refresh();
   }
 
+  #table() {
+    const { rows, width, axis, values, frame, time, stride } = this.history;
+    const what = stride > 1 ? `highest of ${stride} at` : "intensity at";
+    const titles = Array.from(axis.values, (position) => `${what} ${axisLabel(axis.unit)} = ${position}`);
+    const line = (_, row) => [frame[row], time[row], ...values.subarray(row * width, (row + 1) * width)];
+    return {
+      columns: [stride > 1 ? "first frame" : "frame", "time (s)", ...titles],
+      rows: Array.from({ length: rows }, line).filter(([first]) => !Number.isNaN(first)),
+    };
+  }
+
+  /** Beside the picture, where it hides nothing of the row. */
+  #markPast(plot, history) {
+    const { past } = this.model;
+    if (past?.run !== history.run) return;
+    const { area, em, context } = plot;
+    const y = plot.y.pixel(history.positionOf(past.frame));
+    if (!(y >= area.top && y <= area.bottom)) return;
+    context.fillStyle = palette.reference;
+    for (const [tip, away] of [[area.left, -1], [area.right, 1]]) {
+      context.beginPath();
+      context.moveTo(tip, y);
+      for (const side of [-1, 1]) context.lineTo(tip + away * 0.6 * em, y + side * 0.35 * em);
+      context.fill();
+    }
+  }
+
   #draw(plot) {
-    const history = this.#history;
+    const history = this.history;
     if (!history) {
       plot.message("The series will build up here");
       return null;
@@ -63,6 +99,7 @@ export class WaterfallPanel extends Panel {
     this.#heatmap.draw(plot, edges, history.extent);
     this.#heatmap.drawColourBar(plot, "intensity");
     drawAxes(plot, { label: axisLabel(axis.unit) }, { label: history.label, whole: true });
+    this.#markPast(plot, history);
 
     if (!plot.cursor) return null;
     const [column, row] = [binAt(edges, plot.cursor.x), history.rowAt(plot.cursor.y)];
