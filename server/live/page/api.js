@@ -4,9 +4,10 @@ import { decode } from "./feed.js";
 
 /** A change that the service would not make. `field` is a dotted path, or null. */
 export class Refusal extends Error {
-  constructor(reason, field = null) {
+  constructor(reason, field = null, status = 0) {
     super(reason);
     this.field = field;
+    this.status = status;
   }
 }
 
@@ -19,11 +20,10 @@ export async function read(path) {
   return response.json();
 }
 
-/** One message in the feed's form, of the detector that is shown. Throws a Refusal. */
+/** One message in the feed's form, of what the page's address chooses. Throws a Refusal. */
 export async function readMessage(path) {
   const address = new URL(path, location.href);
-  const detector = new URLSearchParams(location.search).get("detector");
-  if (detector) address.searchParams.set("detector", detector);
+  for (const [name, value] of new URLSearchParams(location.search)) address.searchParams.set(name, value);
   const response = await fetch(address, { signal: AbortSignal.timeout(30_000) }).catch((error) => {
     throw new Refusal(`the request did not get through (${error.message})`);
   });
@@ -33,7 +33,7 @@ export async function readMessage(path) {
 
 async function refusalOf(response) {
   const answer = await response.json().catch(() => ({}));
-  return new Refusal(answer.error ?? `the service answered ${response.status}`, answer.field);
+  return new Refusal(answer.error ?? `the service answered ${response.status}`, answer.field, response.status);
 }
 
 function askForToken() {
