@@ -28,6 +28,56 @@ markdown_extensions:
   - pymdownx.highlight
   - pymdownx.superfences
 
+nav:
+  - index.md
+  - start.md
+  - Tasks:
+      - tasks/install.md
+      - tasks/powder.md
+      - tasks/saxs.md
+      - tasks/mapping.md
+      - tasks/grazing-incidence.md
+      - tasks/pyfai.md
+      - tasks/eiger.md
+      - tasks/folder.md
+      - tasks/epics.md
+      - tasks/other-streams.md
+      - tasks/files.md
+      - tasks/beamline.md
+      - tasks/trouble.md
+      - tasks/cluster.md
+      - tasks/bluesky.md
+  - Reference:
+      - reference/commands.md
+      - reference/settings.md
+      - reference/page.md
+      - reference/calibration.md
+      - reference/calibrate.md
+      - reference/masks.md
+      - reference/reductions.md
+      - reference/normalizing.md
+      - reference/values.md
+      - reference/sums.md
+      - reference/fits.md
+      - reference/spots-and-maps.md
+      - reference/pyfai.md
+      - reference/files.md
+      - reference/saving.md
+      - reference/export.md
+      - reference/sources.md
+      - reference/service.md
+      - reference/control.md
+      - reference/messages.md
+      - reference/monitoring.md
+      - reference/relay.md
+      - reference/python.md
+      - reference/simulator.md
+      - performance.md
+  - Internals:
+      - architecture.md
+      - internals/engines.md
+      - internals/testing.md
+
 validation:
   omitted_files: warn
   absolute_links: warn

@@ -1,4 +1,4 @@
-"""Measures `ringstream calibrate` on made-up frames. docs/calibrate.md has the method and the figures."""
+"""Measures `ringstream calibrate` on made-up frames. docs/performance.md has the method and the figures."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
 """Measures `ringstream calibrate` on the public frames of calibrant_frames.toml, beside their owners' calibrations.
 
-The files are fetched into FOLDER with git and pip, and kept there. docs/calibrate.md has the method and the figures.
+The files are fetched into FOLDER with git and pip, and kept there. docs/performance.md has the method and the figures.
 """
 
 from __future__ import annotations

@@ -14,7 +14,7 @@ from ringstream._errors import InputError
 from ringstream._patterns import Patterns
 from ringstream._picking import Pick, result_names
 
-# These are as docs/saving.md has them.
+# These are as docs/reference/saving.md has them.
 _SAVED_NAMES = {"intensity": "I", "sigma": "I_errors"}
 _ENTRY_MEMBERS = "data definition end_time frames instrument provenance sample series start_time values".split()  # noqa: SIM905
 _CHUNK_ROWS, _CHUNK_BYTES = 2048, 512 << 10

@@ -1,15 +1,18 @@
-"""The README and docs/, against each other, the tree and the program's help."""
+"""The README and docs/, against each other, the tree and the program."""
 
 import re
+import shutil
 import subprocess
+import sys
 
 import pytest
 
 from tests.packaging.checks import ROOT, output_of
 
-README = ROOT / "README.md"
-PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
 FLAG = r"(?<![\w-])--[a-z][a-z-]*"
+GENERATED = r"(\n<!-- (?:settings|generated):.*\n)(?s:.*?)(<!-- end -->)"
 
 
 def prose(page):
@@ -27,9 +30,15 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
+def tracked_files():
+    if not (ROOT / ".git").exists():
+        pytest.skip("this is no git checkout")
+    return output_of("git", "ls-files", cwd=ROOT).splitlines()
+
+
 @pytest.fixture(scope="module")
 def flags(program):
-    """Those of each command."""
+    """Those of each command, by its --help."""
     listed = re.search(r"subcommands:\n(.*?)\n\n", output_of(program, "--help"), re.DOTALL | re.IGNORECASE)[1]
     commands = re.findall(r"^  (\w+)", listed, re.MULTILINE)
     assert "serve" in commands
@@ -46,19 +55,17 @@ def test_every_link_leads_somewhere():
     assert broken == []
 
 
-def test_the_readme_leads_to_every_page():
-    assert {page.resolve() for page in PAGES[1:]} - {target for target, _ in links(README)} == set()
+def test_every_page_that_the_code_names_exists():
+    texts = {name: (ROOT / name).read_text(errors="ignore") for name in tracked_files()}
+    named = {(name, page) for name, text in texts.items() for page in re.findall(r"\bdocs/[\w/-]+\.md", text)}
+    assert ("README.md", "docs/performance.md") in named
+    assert {(name, page) for name, page in named if not (ROOT / page).exists()} == set()
 
 
 def test_the_architecture_names_every_folder():
-    if not (ROOT / ".git").exists():
-        pytest.skip("this is no git checkout")
-    files = output_of("git", "ls-files", cwd=ROOT).splitlines()
-    folders = {name.split("/")[0] for name in files if "/" in name and not name.startswith(".")}
-    rows = re.findall(r"^\| (`[\w/]+/`.*?) \|", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE)
-    named = re.findall(r"`(.*?)/`", " ".join(rows))
-    assert {name.split("/")[0] for name in named} == folders
-    assert [name for name in named if not (ROOT / name).is_dir()] == []
+    folders = {name.split("/")[0] for name in tracked_files() if "/" in name and not name.startswith(".")}
+    rows = re.findall(r"^\| (`[\w/]+/`.*?) \|", (DOCS / "architecture.md").read_text(), re.MULTILINE)
+    assert set(re.findall(r"`(.*?)/`", " ".join(rows))) == folders
 
 
 def test_the_command_lines_have_only_flags_that_exist(flags):
@@ -69,23 +76,36 @@ def test_the_command_lines_have_only_flags_that_exist(flags):
     assert {(command, flag) for command, flag in used if flag not in flags[command]} == set()
 
 
-def test_every_flag_is_in_the_manual_as_a_flag_or_a_key(flags):
-    manual = "\n".join(page.read_text() for page in PAGES)
-    keys = {"--" + key.replace("_", "-") for key in re.findall(r"`(\w+)`", manual)}
-    assert set().union(*flags.values()) - set(re.findall(FLAG, manual)) - keys == set()
+def test_every_command_is_in_the_reference_with_all_its_flags(flags):
+    sections = dict(
+        re.findall(r"^## (\w+)\n(.*?)(?=^## |\Z)", (DOCS / "reference/commands.md").read_text(), re.M | re.S)
+    )
+    assert set(sections) == set(flags)
+    for command, section in sections.items():
+        assert flags[command] - set(re.findall(FLAG, section)) == {"--help"}, command
 
 
-def test_the_tables_of_settings_are_as_declared(program, tmp_path):
-    """If this fails, run `ringstream manual --update docs/*.md`."""
-    for page in PAGES:
-        emptied = re.sub(r"(\n<!-- settings:.*\n)(?s:.*?)(<!-- end -->)", r"\1\2", page.read_text())
+def test_every_setting_of_a_reduction_is_in_the_reference(flags):
+    """Those that stand only in a table have no flag, so the list of commands lacks them."""
+    declared = "".join(path.read_text() for path in (ROOT / "products").rglob("*.[ch]pp"))
+    keys = set(re.findall(r'\{\.name = "(\w+)", \.kind', declared))
+    assert {"bins", "poisson_ratio"} <= keys
+    reference = "".join(page.read_text() for page in (DOCS / "reference").glob("*.md") if page.name != "commands.md")
+    assert {key for key in keys if not re.search(rf"`({key}|--{key.replace('_', '-')})\b", reference)} == set()
+
+
+def test_the_generated_parts_are_as_declared(program, tmp_path):
+    """If this fails, run scripts/manual."""
+    copy = shutil.copytree(DOCS, tmp_path / "docs", ignore=shutil.ignore_patterns("images"))
+    for page in copy.rglob("*.md"):
+        emptied = re.sub(GENERATED, r"\1\2", page.read_text())
         assert not re.search(r"\| (Flag|Key) \| Meaning \| Default", emptied), (
-            f"{page.name} has a table of settings without markers"
+            f"{page.name} has a table without markers"
         )
-        (tmp_path / page.name).write_text(emptied)
-    assert "service.md" in output_of(program, "manual", "--update", *tmp_path.iterdir())
-    for page in PAGES:
-        assert (tmp_path / page.name).read_text() == page.read_text()
+        page.write_text(emptied)
+    assert "commands.md" in output_of(sys.executable, ROOT / "scripts/manual", "--program", program, copy)
+    for page in PAGES[1:]:
+        assert (copy / page.relative_to(DOCS)).read_text() == page.read_text(), f"{page.name}: run scripts/manual"
 
 
 @pytest.mark.parametrize(

@@ -122,7 +122,7 @@ def read_image(parts):
 
 
 def write_recording(path, messages, interval_ns=1000):
-    """As docs/simulator.md lays it out."""
+    """As docs/reference/simulator.md lays it out."""
     with path.open("wb") as file:
         file.write(RECORDING_MAGIC + struct.pack("<IIq", 1, 0, 0))
         for index, parts in enumerate(messages):

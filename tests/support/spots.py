@@ -1,4 +1,4 @@
-"""Spots by docs/spots.md with scipy, and frames that have some."""
+"""Spots by docs/reference/spots-and-maps.md with scipy, and frames that have some."""
 
 import numpy as np
 from scipy import ndimage
