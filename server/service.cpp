@@ -118,6 +118,12 @@ class Service::Implementation {
             {"GET", "/api/status", [this](const HttpRequest&) { return answer_status(); }},
             {"POST", "/api/calibrate",
              [this](const HttpRequest& request) { return detectors_.named_by(request).calibrator().answer(request); }},
+            {"GET", "/api/live/calibration",
+             [this](const HttpRequest& request) { return detectors_.named_by(request).calibrator().describe(); }},
+            {"POST", "/api/live/calibration",
+             [this](const HttpRequest& request) { return detectors_.named_by(request).calibrator().accept(request); }},
+            {"GET", "/api/live/picture/*",
+             [this](const HttpRequest& request) { return detectors_.view_for(request).previewer->answer(request); }},
             {"GET", "/api/outputs", [this](const HttpRequest&) { return answer_outputs(); }},
             {"GET", "/api/latest/*", [this](const HttpRequest& request) { return answer_latest(request.path); }}};
   }

@@ -4,7 +4,10 @@
 
 #include "calibration/report.hpp"
 #include "calibration/settings.hpp"
+#include "reduce/geometry/detector_models.hpp"
 #include "reduce/recipe/mask_fit.hpp"
+#include "server/json_bodies.hpp"
+#include "server/live/detector_angles.hpp"
 
 namespace ringstream::control {
 namespace {
@@ -32,14 +35,36 @@ std::span<const SettingKey> calibrate_route_keys() {
   return keys;
 }
 
+nlohmann::json parse_calibration_body(const HttpRequest& request) {
+  // Deeper values are dropped as they are read, since copying them would recurse without bound.
+  return nlohmann::json::parse(
+      request.body, [](int depth, auto /*event*/, auto& /*value*/) { return depth < 4; }, false);
+}
+
+void require_room_for_calibration(const ReductionRequest& in_force, bool has_own_wavelength) {
+  if (in_force.flip_calibration) {
+    throw InputError("flip is ud, which would turn the new calibration upside down; set flip to masks or none first");
+  }
+  if (!nlohmann::json::parse(in_force.poni_settings_json).empty()) {
+    throw InputError(
+        "the calibration in force brings settings, which would be lost with it: {}; give them as settings of their "
+        "own, and set poni_settings to false",
+        in_force.poni_settings_json);
+  }
+  if (in_force.wavelength && has_own_wavelength) {
+    throw InputError("the settings give a wavelength, which would hold over the new calibration's; unset it first");
+  }
+}
+
 }  // namespace
 
 Calibrator::Calibrator(Controller& controller, std::size_t detector, std::size_t buffer_bytes)
     : controller_(controller), detector_(detector), most_bytes_(std::min(buffer_bytes / 16, most_calibrant_bytes)) {}
 
-void Calibrator::begin(std::shared_ptr<const SeriesHeader> header) {
+void Calibrator::begin(const SeriesStart& start) {
   const std::scoped_lock lock(mutex_);
-  header_ = std::move(header);
+  id_ = start.id;
+  header_ = start.header ? start.header : std::make_shared<const SeriesHeader>();
   frames_.clear();
   offered_ = 0;
 }
@@ -52,13 +77,60 @@ void Calibrator::offer(const Frame& frame) {
   }
   const std::size_t room = std::clamp<std::size_t>(most_bytes_ / frame.held_bytes(), 1, most_calibrant_frames);
   while (frames_.size() >= room) frames_.pop_front();
-  frames_.push_back({.channels = {frame.channels.front()}, .storage = frame.storage, .arrival = {frame.arrival.time}});
+  frames_.push_back({.info = {.number = frame.info.number},
+                     .channels = {frame.channels.front()},
+                     .storage = frame.storage,
+                     .arrival = {frame.arrival.time}});
+}
+
+std::optional<live::ArrivedFrame> Calibrator::newest() const {
+  const std::scoped_lock lock(mutex_);
+  if (frames_.empty()) return std::nullopt;
+  return live::ArrivedFrame{.id = id_, .header = header_, .frame = frames_.back()};
+}
+
+HttpResponse Calibrator::describe() const {
+  const std::shared_ptr<const ReductionRequest> in_force = controller_.request(detector_);
+  const std::optional<live::ArrivedFrame> last = newest();
+  std::optional<double> wavelength = in_force->wavelength;
+  std::optional<double> pixel_size;
+  if (in_force->geometry) {
+    if (!wavelength) wavelength = in_force->geometry->wavelength;
+    pixel_size = in_force->geometry->detector.pixel_height;
+  }
+  nlohmann::json known{{"models", nlohmann::json::array()}};
+  if (last) {
+    const SeriesHeader& header = *last->header;
+    if (!wavelength && header.wavelength > 0) wavelength = header.wavelength;
+    if (!pixel_size && header.pixel_height > 0 && header.pixel_width > 0) pixel_size = header.pixel_height;
+    for (const DetectorModel& model : detector_models()) {
+      if (model.shape == last->frame.channels.front().format.shape) known["models"].push_back(model.name);
+    }
+  }
+  for (const auto& calibrant : calibration::built_in_calibrants()) known["calibrants"].push_back(calibrant.name);
+  known.update({{"wavelength", or_null(wavelength)}, {"pixel_size", or_null(pixel_size)}});
+  return {.body = json_text(known)};
+}
+
+HttpResponse Calibrator::accept(const HttpRequest& request) {
+  const nlohmann::json body = parse_calibration_body(request);
+  if (!body.contains("poni") || !body["poni"].is_string()) throw InputError(R"(expected {{"poni": TEXT}})");
+  const std::string text = body["poni"];
+  const double wavelength = parse_poni(text, "the calibration").wavelength.value_or(0);
+  const std::scoped_lock turn(turn_);
+  const std::shared_ptr<const ReductionRequest> in_force = controller_.request(detector_);
+  require_room_for_calibration(*in_force, std::abs(wavelength / in_force->wavelength.value_or(1) - 1) > 1e-9);
+  apply_poni(text, *in_force);
+  return {.body = R"({"applied":true})"};
+}
+
+void Calibrator::apply_poni(const std::string& text, const ReductionRequest& in_force) {
+  controller_.upload({.key = "poni", .name = "calibrated.poni", .contents = text, .detector = in_force.detector},
+                     false);
 }
 
 HttpResponse Calibrator::answer(const HttpRequest& request) {
-  // Deeper values are dropped as they are read, since copying them would recurse without bound.
-  auto body =
-      nlohmann::json::parse(request.body, [](int depth, auto /*event*/, auto& /*value*/) { return depth < 4; }, false);
+  nlohmann::json body = parse_calibration_body(request);
   if (!body.is_object()) throw InputError(R"(expected a JSON object such as {{"calibrant": "CeO2"}})");
   calibration::Calibrant calibrant = take_calibrant(body);
   const SettingsTable settings = SettingsTable::from_json(body, calibrate_route_keys());
@@ -66,18 +138,9 @@ HttpResponse Calibrator::answer(const HttpRequest& request) {
 
   const std::scoped_lock turn(turn_);
   const std::shared_ptr<const ReductionRequest> in_force = controller_.request(detector_);
-  if (apply && in_force->flip_calibration) {
-    throw InputError("flip is ud, which would turn the new calibration upside down; set flip to masks or none first");
-  }
-  if (apply && !nlohmann::json::parse(in_force->poni_settings_json).empty()) {
-    throw InputError(
-        "the calibration in force brings settings, which would be lost with it: {}; give them as settings of their "
-        "own, and set poni_settings to false",
-        in_force->poni_settings_json);
-  }
-  if (apply && in_force->wavelength &&
-      (settings.has("wavelength") || settings.has("energy") || settings.get<bool>("refine_wavelength"))) {
-    throw InputError("the settings give a wavelength, which would hold over the new calibration's; unset it first");
+  if (apply) {
+    require_room_for_calibration(
+        *in_force, settings.has("wavelength") || settings.has("energy") || settings.get<bool>("refine_wavelength"));
   }
   std::unique_lock lock(mutex_);
   if (frames_.empty()) return error_response(409, "there is no frame yet; take a series of the calibrant first");
@@ -97,13 +160,10 @@ HttpResponse Calibrator::answer(const HttpRequest& request) {
       const double rot3 = in_force->geometry->rot3;
       result.geometry.rot3 = in_force->flip_calibration ? 0 - rot3 : rot3;
     }
-    if (apply) {
-      controller_.upload(
-          {.key = "poni", .name = "calibrated.poni", .contents = poni_text(result), .detector = in_force->detector},
-          false);
-    }
+    if (apply) apply_poni(poni_text(result), *in_force);
     Json report = Json::parse(report_json(result));
     report.update({{"frames", frames.size()}, {"applied", apply}});
+    report["plane"] = live::detector_plane_json(result.geometry, *result.geometry.detector.shape, false);
     return {.body = json_text(report)};
   } catch (const calibration::NotSure& doubt) {
     return error_response(422, doubt.what());

@@ -43,7 +43,9 @@ class ServedDetector::Output final : public SourceOutput {
       own_.runs_.second = start.id.run;
     }
     own_.controller_.apply_released(own_.index_);
-    own_.calibrator_.begin(start.header);
+    // The page matches frames that are not reduced to their series by this name.
+    if (start.id.run.empty()) start.id.run = new_run_name();
+    own_.calibrator_.begin(start);
     own_.values->announce_series();
     SourceOutput::begin(std::move(start));
   }
@@ -135,6 +137,13 @@ void ServedDetector::assemble(Wiring wiring) {
   pipeline_ = std::make_unique<Pipeline>(engine_, controller_.request(index_), wiring.options, std::move(sinks), values,
                                          wiring.observer ? wiring.observer : metrics);
   controller_.attach(*pipeline_, *values, *view_->store);
+  view_->previewer->watch([this] {
+    const PipelineState state = pipeline_->state();
+    return live::DetectorState{.request = controller_.request(index_),
+                               .recipe = state.recipes.front(),
+                               .refuses_frames = state.plan_error.has_value(),
+                               .arrived = calibrator_.newest()};
+  });
 }
 
 void ServedDetector::prepare_first_plan() {

@@ -95,9 +95,10 @@ class ServedDetector {
   const std::unique_ptr<LiveSource> source_;
   std::shared_ptr<Engine> engine_;
   SeriesPairing* pairing_ = nullptr;
-  std::unique_ptr<LiveView> view_;
   std::unique_ptr<Pipeline> pipeline_;
   control::Calibrator calibrator_;
+  /// Its feed asks those two for their state, so it must end before them.
+  std::unique_ptr<LiveView> view_;
   std::jthread source_thread_;
 };
 

@@ -6,11 +6,14 @@
 #include <nlohmann/json.hpp>
 
 #include "reduce/geometry/placement.hpp"
+#include "server/json_bodies.hpp"
+#include "server/live/topics.hpp"
 
 namespace ringstream::live {
 namespace {
 
 constexpr double most_sampled_angles = 1 << 18;
+constexpr std::size_t most_steps_across_window = 96;
 
 Placement placement_for_page(Geometry geometry, const Recipe& recipe) {
   geometry.parallax = false;
@@ -46,16 +49,68 @@ nlohmann::json detector_plane_json(const Recipe& recipe) {
   Geometry geometry = *recipe.provenance().geometry;
   const auto positions = std::exchange(geometry.detector.positions, nullptr);
   if (positions && !positions->form.flat) return nullptr;
-  const Placement placement = placement_for_page(std::move(geometry), recipe);
+  geometry.parallax = false;
+  const Plan& plan = *recipe.plans().front().plan;
+  nlohmann::json plane = detector_plane_json(geometry, plan.shape, plan.rows_reversed);
+  if (positions) plane["nominal"] = true;
+  return plane;
+}
+
+nlohmann::json detector_plane_json(const Geometry& geometry, Shape frame, bool rows_reversed) {
+  const Placement placement(geometry, frame, rows_reversed);
   std::array<LabPoint, 2> top;
   std::array<LabPoint, 1> below;
   placement.place(0, 0, Rounding::float64, top);
   placement.place(1, 0, Rounding::float64, below);
-  nlohmann::json plane{{"corner", step_between({}, top[0])},
-                       {"column", step_between(top[0], top[1])},
-                       {"row", step_between(top[0], below[0])}};
-  if (positions) plane["nominal"] = true;
-  return plane;
+  return {{"corner", step_between({}, top[0])},
+          {"column", step_between(top[0], top[1])},
+          {"row", step_between(top[0], below[0])}};
+}
+
+nlohmann::json describe_placement(const Picture& picture, const PixelWindow& window, std::vector<Array>& arrays) {
+  nlohmann::json description{{"wavelength", nullptr}, {"plane", nullptr}, {"beam", nullptr}};
+  if (!picture.geometry) return description;
+  const Geometry& geometry = *picture.geometry;
+  const Shape frame = picture.batch.format.shape;
+  description["wavelength"] = or_null(geometry.wavelength);
+  if (!geometry.detector.positions && !geometry.parallax) {
+    description["plane"] = detector_plane_json(geometry, frame, picture.rows_reversed);
+    return description;
+  }
+  const Placement placement(geometry, frame, picture.rows_reversed);
+  const std::size_t down = std::min(window.size.rows, most_steps_across_window);
+  const std::size_t across = std::min(window.size.columns, most_steps_across_window);
+  const double row_step = static_cast<double>(window.size.rows) / static_cast<double>(down);
+  const double column_step = static_cast<double>(window.size.columns) / static_cast<double>(across);
+  std::vector<float> points;
+  double least = HUGE_VAL;
+  std::optional<std::pair<double, double>> beam;
+  for (std::size_t line = 0; line <= down; ++line) {
+    for (std::size_t step = 0; step <= across; ++step) {
+      const double row = static_cast<double>(window.top) + static_cast<double>(line) * row_step;
+      const double column = static_cast<double>(window.left) + static_cast<double>(step) * column_step;
+      LabPoint point;
+      placement.place(row, column, Rounding::float64, {&point, 1});
+      for (const double part : {point.x, point.y, point.z}) points.push_back(static_cast<float>(part));
+      const double angle = std::atan2(std::hypot(point.x, point.y), point.z);
+      if (angle < least) std::tie(least, beam) = std::pair(angle, std::pair(column, row));
+    }
+  }
+  arrays.push_back(array_of("points", points, {down + 1, across + 1, 3}));
+  // Each round starts nearer, where the detector is more as it is at the beam.
+  for (int round = 0; beam && round < 3; ++round) {
+    beam = beam_near(placement, beam->second, beam->first, 2 * std::max(row_step, column_step));
+  }
+  if (beam) description["beam"] = {{"column", beam->first}, {"row", beam->second}};
+  return description;
+}
+
+nlohmann::json centre_of_pixel(const Picture& picture, std::size_t row, std::size_t column) {
+  if (!picture.geometry) return nullptr;
+  const Shape frame = picture.batch.format.shape;
+  std::vector<LabPoint> points(frame.columns);
+  Placement(*picture.geometry, frame, picture.rows_reversed).centres(row, points);
+  return step_between({}, points[column]);
 }
 
 SampledAngles sample_angles(const Recipe& recipe) {

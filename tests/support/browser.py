@@ -74,6 +74,7 @@ def reading(page, panel, x, y):
     """What the cursor says there."""
     page.mouse.move(x, y)
     await_drawing(page)
+    expect(page.locator(f"#{panel} canvas[aria-busy=true]")).to_have_count(0)
     cells = page.locator(f"#{panel} .readout:visible > *").all_inner_texts()
     return dict(zip(cells[::2], cells[1::2], strict=True))
 

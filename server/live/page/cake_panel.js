@@ -15,6 +15,11 @@ export class CakePanel extends Panel {
   constructor(model) {
     super("cake", model);
     this.plot = new Plot(this.section, "The newest cake", (plot) => this.#draw(plot));
+    this.plot.table = () => this.#table();
+    this.plot.fileName = () => {
+      const { name, series, arrays } = this.cake.message;
+      return `${name}_series${series}_frame${arrays.get("frame").values[0]}`;
+    };
     bindToggle(this.control("log"), "cakeLog");
     this.control("reduction").onchange = ({ target }) => prefer("cake", target.value);
   }
@@ -23,7 +28,7 @@ export class CakePanel extends Panel {
     return this.model.cakeName ? [`newest/${this.model.cakeName}`] : [];
   }
 
-  get #cake() {
+  get cake() {
     const message = this.model.get(this.topics[0]);
     const intensity = message?.arrays.get("intensity");
     if (intensity?.dims.length !== 3) return null;
@@ -36,7 +41,7 @@ export class CakePanel extends Panel {
   }
 
   refresh() {
-    const cake = this.#cake;
+    const cake = this.cake;
     const names = this.model.namesWith(2);
     this.section.hidden = names.length === 0;
     if (this.section.hidden) this.section.classList.remove("enlarged");
@@ -51,10 +56,16 @@ export class CakePanel extends Panel {
     super.refresh();
   }
 
+  #table() {
+    const { values, columns, x, y } = this.cake;
+    const rowOf = (value, cell) => [x.values[cell % columns], y.values[Math.floor(cell / columns)], value];
+    return { columns: [axisLabel(x.unit), axisLabel(y.unit), "intensity"], rows: Array.from(values, rowOf) };
+  }
+
   #draw(plot) {
-    const cake = this.#cake;
+    const cake = this.cake;
     if (!cake) {
-      plot.message("Waiting for the first cake");
+      plot.message(this.model.whyAbsent(this.topics[0]) ?? "Waiting for the first cake");
       return null;
     }
     const { message, values, rows, columns, x, y } = cake;

@@ -1,18 +1,21 @@
-// The binned frame as the detector sends it, with the mask, its spots, the beam centre and a calibrant's rings.
+// The frame as the detector sends it, down to single pixels, with the mask, its spots, the beam and a calibrant's rings.
 
-import { angleAt, dotsOnRing } from "./angle_map.js";
+import { AngleGrid, anglesOf, anglesOnPlane, directionOf } from "./angle_map.js";
 import { drawAxes } from "./axes.js";
+import { CalibrationBar } from "./calibration_bar.js";
 import { ringsOf } from "./calibrants.js";
-import { palette } from "./colours.js";
-import { meet, ringOn, scatteringAngle } from "./detector_plane.js";
-import { count, significant } from "./format.js";
+import { drawBeamCentre, drawCounts, drawRings, drawSpots } from "./detector_marks.js";
+import { count, significant, trueMinus, withUnit } from "./format.js";
 import { Heatmap } from "./heatmap.js";
 import { Panel, valueOrEmpty } from "./panel.js";
 import { Plot } from "./plot.js";
 import { bindToggle, preferences } from "./preferences.js";
+import { covers, ShownFrame } from "./shown_frame.js";
 import { angleOfQ, readPosition } from "./units.js";
 
 const mostRings = 12;
+/** With its margin, such a window is within what the service sends. */
+const mostSquaresAcross = 1000;
 
 /** Shrinks the plot's area until a pixel is as wide as it is high. */
 function keepSquare(plot, columns, rows) {
@@ -24,143 +27,188 @@ function keepSquare(plot, columns, rows) {
   plot.area = { left: left + x, right: right - x, top: top + y, bottom: bottom - y };
 }
 
+/** The pixels that are seen, and how many of them a side the screen's pixel can take. Null if none is seen. */
+function viewOf({ x, y }, { rows, columns }) {
+  const [top, left] = [y, x].map(({ low }) => Math.max(0, Math.floor(low)));
+  const [bottom, right] = [Math.min(rows, Math.ceil(y.high)), Math.min(columns, Math.ceil(x.high))];
+  if (top >= bottom || left >= right) return null;
+  const fewest = Math.ceil(Math.max(bottom - top, right - left) / mostSquaresAcross);
+  return { top, left, bottom, right, factor: Math.max(fewest, Math.round(1 / x.slope)) };
+}
+
+/** The first column and row, the counts and the masked share of each square of a message that is within a view. */
+function* cellsOf({ arrays, top, left, bottom, right, factor }, view) {
+  const [{ values, shape }, masked] = [arrays.get("counts"), arrays.get("masked").values];
+  const first = (seen, start) => Math.max(0, Math.floor((seen - start) / factor));
+  for (let line = first(view.top, top); top + line * factor < Math.min(bottom, view.bottom); line++) {
+    for (let step = first(view.left, left); left + step * factor < Math.min(right, view.right); step++) {
+      const cell = line * shape[1] + step;
+      yield [left + step * factor, top + line * factor, values[cell], masked[cell] / 255];
+    }
+  }
+}
+
+function readCounts({ value, valid, masked, error }) {
+  if (error) return [["counts", error]];
+  const text = /^-?\d+$/.test(value) ? count(Number(value)) : trueMinus(value);
+  if (valid && !masked) return [["counts", text]];
+  return [["counts", masked ? "masked" : "invalid"], ["stored value", text]];
+}
+
 export class DetectorPanel extends Panel {
-  #heatmap = new Heatmap();
+  #heatmaps = { whole: new Heatmap(), detail: new Heatmap() };
+  #shown = new ShownFrame(this.model, () => this.refresh());
+  /** The finest message that has all that is seen, and that view. */
+  #finest = null;
+  #view = null;
+  /** Those of the calibration in force over what is seen, as `anglesOf` gives them. */
+  angles = null;
 
   constructor(model) {
     super("detector", model);
     this.plot = new Plot(this.section, "The newest frame", (plot) => this.#draw(plot));
     this.plot.square = true;
+    this.plot.table = () => this.#table();
+    this.plot.fileName = () => `detector_series${this.picture.series}_frame${this.picture.frame}`;
+    this.calibration = new CalibrationBar(this);
     bindToggle(this.control("log"), "detectorLog");
     bindToggle(this.control("mask"), "mask");
     bindToggle(this.control("spots"), "spots");
   }
 
   get topics() {
-    return ["preview", "angles"];
+    return ["preview"];
+  }
+
+  /** The message of the whole frame that is shown, or null. */
+  get picture() {
+    return this.#shown.whole;
   }
 
   refresh() {
-    const preview = this.model.get("preview");
-    this.control("spots").hidden = !preview?.arrays.has("spots");
-    if (preview) {
-      const { frame, factor, rows, columns, spot_count: found } = preview;
-      const spots = found === null ? "" : ` · ${count(found)} ${found === 1 ? "spot" : "spots"}`;
-      const binned = factor > 1 ? ` · binned ${factor}×${factor}` : "";
-      this.setCaption(`${this.model.ageOf(preview)}frame ${count(frame)}${spots}${binned}`);
-      this.plot.zoom.x.keepFor(columns);
-      this.plot.zoom.y.keepFor(rows);
-    } else {
-      this.setCaption("");
+    this.#shown.update();
+    const { picture } = this;
+    this.control("spots").hidden = !picture?.arrays.has("spots");
+    if (picture) {
+      this.plot.zoom.x.keepFor(picture.columns);
+      this.plot.zoom.y.keepFor(picture.rows);
     }
+    this.calibration.follow(picture);
+    this.#describe();
     super.refresh();
   }
 
+  #describe() {
+    const { picture } = this;
+    if (!picture) return this.setCaption("");
+    const { frame, spot_count: found } = picture;
+    const { factor } = this.#finest?.picture === picture.picture ? this.#finest : this.#shown.detail ?? picture;
+    const parts = [
+      `${this.model.ageOf(picture)}frame ${count(frame)}`,
+      this.#shown.trouble && `⚠ ${this.#shown.trouble}`,
+      found !== null && `${count(found)} ${found === 1 ? "spot" : "spots"}`,
+      factor > 1 && `binned ${factor}×${factor}`,
+    ];
+    this.setCaption(parts.filter(Boolean).join(" · "));
+  }
+
+  #table() {
+    const { factor } = this.#finest;
+    const counts = factor > 1 ? `mean counts of ${factor}×${factor} pixels` : "counts";
+    return {
+      columns: ["column", "row", counts, "share masked"],
+      rows: this.#view ? cellsOf(this.#finest, this.#view) : [],
+    };
+  }
+
   #draw(plot) {
-    const preview = this.model.get("preview");
-    if (!preview) {
+    const { picture } = this;
+    if (!picture) {
       plot.message("Waiting for the first frame");
       return null;
     }
-    const { values, shape } = preview.arrays.get("counts");
-    const [rows, columns] = shape;
-    const masked = preferences.mask ? preview.arrays.get("masked").values : null;
-    this.#heatmap.paint({ values, rows, columns, log: preferences.detectorLog, subject: preview, masked });
-    keepSquare(plot, preview.columns, preview.rows);
-    plot.setScales({ range: [0, preview.columns] }, { range: [0, preview.rows], downwards: true });
-    const edges = Float64Array.from({ length: columns + 1 }, (_, index) => index * preview.factor);
-    this.#heatmap.draw(plot, edges, [0, rows * preview.factor]);
-    this.#heatmap.drawColourBar(plot, "counts per pixel");
+    keepSquare(plot, picture.columns, picture.rows);
+    plot.setScales({ range: [0, picture.columns] }, { range: [0, picture.rows], downwards: true });
+    const view = this.#view = viewOf(plot, picture);
+    // The usual view costs the service no more than the binned frame, however fine the screen.
+    const isCloser = plot.zoom.x.range || plot.zoom.y.range || this.section.classList.contains("enlarged");
+    // The binned frame is float32 even where it has single pixels, which rounds large counts.
+    const inexact = view?.factor === 1 && (plot.zoom.x.range || plot.zoom.y.range);
+    const wanted = view && isCloser && (view.factor < picture.factor || inexact) ? view : null;
+    this.#shown.want(wanted);
+    this.#drawPixels(plot, wanted && this.#shown.detail);
     drawAxes(plot, { label: "column (pixels)", whole: true }, { label: "row (pixels)", whole: true });
-    const { plane } = this.model.overview;
-    const angles = this.model.get("angles");
-    let [centre, angleOf] = [null, null];
-    if (angles?.arrays.has("two_theta")) {
-      this.#drawDottedRings(plot, angles);
-      [centre, angleOf] = [angles.beam, (x, y) => angleAt(angles, x, y)];
-    } else if (plane && !plane.nominal) {
-      this.#drawRings(plot, plane);
-      [centre, angleOf] = [meet(plane, [0, 0, 1]), (x, y) => scatteringAngle(plane, x, y)];
+    this.#describe();
+
+    this.angles = anglesOf(this.#finest);
+    const beam = this.#drawGeometry(plot);
+    if (preferences.spots && picture.arrays.has("spots")) drawSpots(plot, picture.arrays.get("spots").values);
+    const lines = this.#read(plot.cursor, beam);
+    plot.canvas.ariaBusy = String(this.#shown.probing || !this.#shown.settled);
+    return lines;
+  }
+
+  /** Until a window for the view has come, the binned frame shows around the last one. */
+  #drawPixels(plot, detail) {
+    const layers = [];
+    if (detail) layers.push([detail, this.#heatmaps.detail]);
+    if (!detail || !covers(detail, this.#view)) layers.push([this.picture, this.#heatmaps.whole]);
+    this.#finest = layers.at(-1)[0];
+    const [[, leading]] = layers;
+    for (const [subject, heatmap] of layers) {
+      const { values, shape: [rows, columns] } = subject.arrays.get("counts");
+      const masked = preferences.mask ? subject.arrays.get("masked").values : null;
+      const like = heatmap === leading ? null : leading;
+      heatmap.paint({ values, rows, columns, log: preferences.detectorLog, subject, masked, like });
     }
-    if (preferences.spots && preview.arrays.has("spots")) this.#drawSpots(plot, preview.arrays.get("spots").values);
-    this.#drawBeamCentre(plot, centre);
-    return plot.cursor && this.#read(plot.cursor, preview, centre, angleOf);
+    for (const [{ arrays, top, left, factor }, heatmap] of layers.toReversed()) {
+      const [rows, columns] = arrays.get("counts").shape;
+      const edges = Float64Array.from({ length: columns + 1 }, (_, index) => left + index * factor);
+      heatmap.draw(plot, edges, [top, top + rows * factor]);
+    }
+    if (detail?.factor === 1) drawCounts(plot, cellsOf(detail, this.#view), leading);
+    leading.drawColourBar(plot, "counts per pixel");
   }
 
-  #drawDottedRings(plot, angles) {
-    const size = 2 * plot.hairline;
-    plot.clipped((context) => {
-      context.fillStyle = `${palette.calibrant}b0`;
-      for (const { q } of ringsOf(preferences.calibrant).slice(0, mostRings)) {
-        for (const { column, row } of dotsOnRing(angles, angleOfQ(q, this.model.beam))) {
-          context.fillRect(plot.x.pixel(column) - size / 2, plot.y.pixel(row) - size / 2, size, size);
-        }
-      }
-    });
+  /** Of the calibration that is proposed, or else of that in force. Returns where the latter has the beam. */
+  #drawGeometry(plot) {
+    const { picture, calibration: { proposal } } = this;
+    const beam = anglesOf(picture)?.beam;
+    if (proposal) {
+      const angles = anglesOnPlane(proposal.plane);
+      const grid = new AngleGrid(plot, angles, picture);
+      drawRings(plot, grid, proposal.unused, { faint: true });
+      drawRings(plot, grid, proposal.fitted);
+      if (angles.beam) drawBeamCentre(plot, angles.beam);
+      return beam;
+    }
+    const rings = ringsOf(preferences.calibrant).slice(0, mostRings);
+    if (this.angles && picture.wavelength && rings.length > 0) {
+      drawRings(plot, new AngleGrid(plot, this.angles, picture), rings.map(({ q }) => angleOfQ(q, picture)));
+    }
+    if (beam) drawBeamCentre(plot, beam);
+    return beam;
   }
 
-  #drawRings(plot, plane) {
-    const { beam } = this.model;
-    plot.clipped((context) => {
-      Object.assign(context, { strokeStyle: `${palette.calibrant}b0`, lineWidth: plot.hairline });
-      // Dashes leave the measured ring to be seen.
-      context.setLineDash([0.25 * plot.em, 0.6 * plot.em]);
-      context.beginPath();
-      for (const { q } of ringsOf(preferences.calibrant).slice(0, mostRings)) {
-        let joined = false;
-        for (const point of ringOn(plane, angleOfQ(q, beam))) {
-          const at = point && [plot.x.pixel(point.column), plot.y.pixel(point.row)];
-          const near = at && Math.hypot(...at) < 4 * plot.canvas.width + 1e4;
-          if (near) context[joined ? "lineTo" : "moveTo"](...at);
-          joined = near;
-        }
-      }
-      context.stroke();
-    });
-  }
-
-  /** `places` has a row and a column for each. */
-  #drawSpots(plot, places) {
-    // Thousands of large circles would hide the frame, until one zooms in.
-    const radius = Math.max((places.length > 1000 ? 0.14 : 0.35) * plot.em, 5 * (plot.x.pixel(1) - plot.x.pixel(0)));
-    plot.clipped((context) => {
-      Object.assign(context, { strokeStyle: palette.calibrant, lineWidth: plot.hairline });
-      context.setLineDash([]);
-      context.beginPath();
-      for (let index = 0; index < places.length; index += 2) {
-        const [x, y] = [plot.x.pixel(places[index + 1] + 0.5), plot.y.pixel(places[index] + 0.5)];
-        context.moveTo(x + radius, y);
-        context.arc(x, y, radius, 0, 2 * Math.PI);
-      }
-      context.stroke();
-    });
-  }
-
-  #drawBeamCentre(plot, centre) {
-    if (!centre) return;
-    const [x, y] = [plot.x.pixel(centre.column), plot.y.pixel(centre.row)];
-    plot.clipped((context) => {
-      context.beginPath();
-      for (const [across, down] of [[1, 0], [-1, 0], [0, 1], [0, -1]]) {
-        context.moveTo(x + 0.18 * plot.em * across, y + 0.18 * plot.em * down);
-        context.lineTo(x + 0.7 * plot.em * across, y + 0.7 * plot.em * down);
-      }
-      for (const [strokeStyle, width] of [["#000000b0", 0.3], ["#ffffff", 0.12]]) {
-        Object.assign(context, { strokeStyle, lineWidth: width * plot.em, lineCap: "round" });
-        context.stroke();
-      }
-    });
-  }
-
-  #read({ x, y }, preview, centre, angleOf) {
-    if (x < 0 || x >= preview.columns || y < 0 || y >= preview.rows) return null;
-    const { values, shape } = preview.arrays.get("counts");
-    const cell = Math.floor(y / preview.factor) * shape[1] + Math.floor(x / preview.factor);
-    const masked = preview.arrays.get("masked").values[cell];
-    const lines = [["column, row", `${Math.floor(x)}, ${Math.floor(y)}`]];
-    if (angleOf) lines.push(...readPosition(angleOf(x, y), "2th_rad", this.model.beam));
-    lines.push(["counts", masked > 0 && Number.isNaN(values[cell]) ? "masked" : valueOrEmpty(values[cell])]);
-    if (centre) lines.push(["beam centre", `${significant(centre.column)}, ${significant(centre.row)}`]);
+  #read(cursor, beam) {
+    const { picture } = this;
+    if (!cursor || cursor.x < 0 || cursor.x >= picture.columns || cursor.y < 0 || cursor.y >= picture.rows) {
+      this.#shown.forgetPixel();
+      return null;
+    }
+    const under = { column: Math.floor(cursor.x), row: Math.floor(cursor.y) };
+    const pixel = this.#shown.pixelAt(under.column, under.row);
+    const { column, row } = pixel ?? under;
+    const lines = [["column, row", `${column}, ${row}`], ...(pixel ? readCounts(pixel) : [["counts", "…"]])];
+    const { factor } = this.#finest;
+    const [square] = cellsOf(this.#finest, { top: row, left: column, bottom: row + 1, right: column + 1 });
+    if (factor > 1 && square) lines.push([`mean of ${factor}×${factor}`, valueOrEmpty(square[2])]);
+    const direction = pixel?.point ? directionOf(pixel.point) : this.angles?.at(column + 0.5, row + 0.5);
+    if (direction) {
+      lines.push(...readPosition(direction.angle, "2th_rad", { wavelength: picture.wavelength ?? NaN }));
+      lines.push(["χ", withUnit((direction.chi * 180) / Math.PI, "°")]);
+    }
+    if (beam) lines.push(["beam centre", `${significant(beam.column)}, ${significant(beam.row)}`]);
     return lines;
   }
 }

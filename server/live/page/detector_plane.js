@@ -12,17 +12,3 @@ export function meet({ corner, column, row }, direction) {
   const offset = direction.map((part, index) => part * length - corner[index]);
   return { column: dot(offset, column) / dot(column, column), row: dot(offset, row) / dot(row, row), length };
 }
-
-export function scatteringAngle(plane, column, row) {
-  const [x, y, z] = plane.corner.map((part, index) => part + column * plane.column[index] + row * plane.row[index]);
-  return Math.atan2(Math.hypot(x, y), z);
-}
-
-/** Points around the ring of a scattering angle; null where it leaves the plane. */
-export function ringOn(plane, angle) {
-  const steps = 180;
-  return Array.from({ length: steps + 1 }, (_, step) => {
-    const azimuth = (2 * Math.PI * step) / steps;
-    return meet(plane, [Math.sin(angle) * Math.cos(azimuth), Math.sin(angle) * Math.sin(azimuth), Math.cos(angle)]);
-  });
-}

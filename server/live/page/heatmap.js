@@ -28,15 +28,16 @@ const hatchings = new Map();
 
 function hatching(plot) {
   const side = Math.round(0.5 * plot.em);
-  if (!hatchings.has(side)) {
+  const key = `${side} ${palette.empty}`;
+  if (!hatchings.has(key)) {
     const tile = element("canvas", { width: side, height: side }).getContext("2d");
-    tile.fillStyle = "#232a35";
+    tile.fillStyle = palette.empty;
     tile.fillRect(0, 0, side, side);
-    tile.fillStyle = "#414c5e";
+    tile.fillStyle = palette.hatch;
     for (let x = 0; x < side; x++) tile.fillRect(x, side - 1 - x, plot.hairline, 1);
-    hatchings.set(side, tile.createPattern(tile.canvas, "repeat"));
+    hatchings.set(key, tile.createPattern(tile.canvas, "repeat"));
   }
-  return hatchings.get(side);
+  return hatchings.get(key);
 }
 
 /** For each column of pixels from `left` on, the first of the table's columns in it, and the end of them. */
@@ -71,12 +72,13 @@ export class Heatmap {
   /**
    * `values` has `rows` of `columns`. If a cell stands for several values, it is their highest, and `lowest` has the
    * other end. `masked` has each cell's share from 0 to 255. Nothing has changed while `subject` and `version` last.
+   * It takes the range of its colours from the heatmap `like`, if one is given.
    */
-  paint({ values, lowest = values, masked = null, rows, columns, log, subject, version = 0 }) {
+  paint({ values, lowest = values, masked = null, rows, columns, log, subject, version = 0, like = null }) {
     const table = colourMap(preferences.colours);
-    const state = { subject, version, table, log, masked };
+    const state = { subject, version, table, log, masked, levels: like?.#levels };
     if (Object.entries(state).every(([key, value]) => this.#painted[key] === value)) return;
-    this.#levels = this.#steady.follow(usualRange(values, log), { subject: columns, log, margin: 0 });
+    this.#levels = state.levels ?? this.#steady.follow(usualRange(values, log), { subject: columns, log, margin: 0 });
     this.#painted = { ...state, values, lowest, rows, columns };
     this.#view = null;
   }
@@ -114,6 +116,11 @@ export class Heatmap {
       context.setTransform(1, 0, 0, Math.sign(height), 0, y);
       context.drawImage(this.#picture.canvas, left, 0, width, Math.abs(height));
     });
+  }
+
+  /** Whether a value's colour is so light that text on it must be dark. */
+  isLight(value) {
+    return new Scale(this.#levels, [0, 1], this.#painted.log).pixel(value) > 0.58;
   }
 
   /** The first and the end of the rows that share their pixels with this one. */

@@ -10,6 +10,7 @@ import { connectFeed } from "./feed.js";
 import { Model } from "./model.js";
 import { PatternPanel } from "./pattern_panel.js";
 import { Zoom } from "./plot.js";
+import { linkPointing } from "./pointing.js";
 import { onPreference, prefer, preferences } from "./preferences.js";
 import { ScanPanel } from "./scan_panel.js";
 import { Settings } from "./settings.js";
@@ -23,11 +24,13 @@ const model = new Model();
 const settings = new Settings(model);
 const positionZoom = new Zoom();
 const pattern = new PatternPanel(model, positionZoom);
+const detector = new DetectorPanel(model);
+const cake = new CakePanel(model);
 const panels = [
   pattern,
   new WaterfallPanel(model, positionZoom),
-  new DetectorPanel(model),
-  new CakePanel(model),
+  detector,
+  cake,
   new ScanPanel(model),
   new TrendsPanel(model),
 ];
@@ -58,6 +61,7 @@ async function watchStatus() {
   setTimeout(watchStatus, statusMilliseconds);
 }
 
+linkPointing({ detector, pattern, cake });
 model.onChange = refresh;
 format.onchange = () => prefer("format", format.value);
 download.onclick = () => downloadCurve(pattern.curve, format.value);
