@@ -11,9 +11,17 @@ theme:
     - media: "(prefers-color-scheme: light)"
       scheme: default
       primary: blue grey
+      toggle: {icon: material/weather-night, name: Dark theme}
     - media: "(prefers-color-scheme: dark)"
       scheme: slate
       primary: blue grey
+      toggle: {icon: material/weather-sunny, name: Light theme}
+extra_css: [site/site.css]
+extra_javascript: [site/search.js]
+hooks: [docs/site/hooks.py]
+exclude_docs: |
+  *.py
+  __pycache__/
 extra:
   generator: false
 

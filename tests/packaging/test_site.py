@@ -33,3 +33,4 @@ def test_a_search_leads_to_the_section(site):
             expect(found).to_be_visible()
         found.click()
         expect(page.get_by_role("heading", name="Guinier fits")).to_be_visible()
+        expect(page.get_by_role("cell", name="|u1", exact=True).first).to_be_visible()
