@@ -159,6 +159,18 @@ std::uint32_t zones_of(const Miller& indices) {
   return zones;
 }
 
+/// Tables name a line by the reflection with the fewest negative indices, and then the highest first.
+void prefer_indices(const Miller& indices, Line& line) {
+  const auto rank = [](const auto& of) {
+    return std::pair(std::ranges::count_if(of, [](int index) { return index >= 0; }), of);
+  };
+  for (const int sign : {1, -1}) {
+    decltype(line.indices) other{};
+    std::ranges::transform(indices, other.begin(), [&](int index) { return static_cast<std::int16_t>(sign * index); });
+    if (line.indices == decltype(other){} || rank(other) > rank(line.indices)) line.indices = other;
+  }
+}
+
 /// Appends what is new in the tensor, with a norm of 1, to those, which are orthonormal.
 void add_orthogonal_tensor(Matrix tensor, std::vector<Matrix>& tensors) {
   const auto overlap = [](const Matrix& a, const Matrix& b) {
@@ -254,6 +266,7 @@ void Phase::find_lines(std::span<const Operation> operations, std::span<const Si
     Line& whole = distinct.try_emplace(key, line).first->second;
     whole.strength += amplitude * amplitude / square;
     whole.zones |= zones_of(indices);
+    prefer_indices(indices, whole);
   };
   for (int h = 0; h <= reach(0); ++h) {
     for (int k = -reach(1); k <= reach(1); ++k) {

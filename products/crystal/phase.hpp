@@ -8,6 +8,10 @@
 
 #include "products/crystal/structure.hpp"
 
+namespace ringstream {
+class Product;
+}
+
 namespace ringstream::crystal {
 
 /// How a cell differs from its start, in the ways that its symmetry allows. The first is the even stretch, and the
@@ -29,6 +33,8 @@ struct Line {
   double strength = 0;
   /// A bit for each of the simple planes through the reciprocal lattice that holds one of its reflections.
   std::uint32_t zones = 0;
+  /// Of the reflection that it is known by.
+  std::array<std::int16_t, 3> indices{};
 
   [[nodiscard]] double position(const Strain& strain) const {
     return start * std::sqrt(std::max(1 - 2 * dot(response, strain), 0.01));
@@ -63,5 +69,8 @@ class Phase {
   std::vector<Line> lines_;
   bool knows_atoms_ = false;
 };
+
+/// Null unless it is of the kind `lattice`.
+const Phase* phase_of(const Product& product);
 
 }  // namespace ringstream::crystal

@@ -278,6 +278,7 @@ void PeakFitter::finish(bool converged, PeakFit& result) {
   }
   result.chi2 = solver_.chi2();
   result.freedom = solver_.freedom();
+  std::copy_n(parameters_.begin(), model_.terms, result.baseline.begin());
   for (std::size_t index = 0; index < peak_count(); ++index) {
     const std::size_t at = model_.terms + 4 * index;
     FittedPeak fitted{peak(index),

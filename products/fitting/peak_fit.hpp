@@ -42,6 +42,8 @@ struct PeakFit {
   std::vector<FittedPeak> peaks;
   /// Of those.
   PeakStatus of_others = PeakStatus::no_peak;
+  /// The polynomial's coefficients, from the constant up.
+  std::array<double, 6> baseline{};
   double chi2 = NAN;
   double freedom = 0;
 };

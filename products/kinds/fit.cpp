@@ -291,6 +291,14 @@ class FitStep final : public Step {
     add("converged", false, "", [&](std::size_t curve) { return static_cast<std::uint8_t>(found(curve) == peaks); });
     add("window_low", false, curves.unit(), [&](std::size_t curve) { return fits_[curve].window.low; });
     add("window_high", false, curves.unit(), [&](std::size_t curve) { return fits_[curve].window.high; });
+    const std::size_t terms = settings_.task.baseline_terms;
+    Array& baseline = rows.results.emplace_back(frame_column("baseline", fits_.size() * terms, [&](std::size_t index) {
+      return found(index / terms) > 0 ? fits_[index / terms].fit.baseline[index % terms] : blank_value<double>();
+    }));
+    shape.push_back(terms);
+    dims.emplace_back("term");
+    baseline.shape = std::move(shape);
+    baseline.dims = std::move(dims);
     return rows;
   }
 

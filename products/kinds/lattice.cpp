@@ -186,6 +186,8 @@ class LatticeProduct final : public Product {
     return lattice;
   }
 
+  [[nodiscard]] const crystal::Phase& phase() const { return *settings_.phase; }
+
  private:
   void read_phase(ProductSettings& settings) {
     const SettingsTable& table = settings.find("lattice");
@@ -227,6 +229,11 @@ class LatticeProduct final : public Product {
 };
 
 }  // namespace
+
+const crystal::Phase* crystal::phase_of(const Product& product) {
+  const auto* const lattice = dynamic_cast<const LatticeProduct*>(&product);
+  return lattice == nullptr ? nullptr : &lattice->phase();
+}
 
 ProductKind lattice_kind() {
   using enum SettingKey::Kind;
