@@ -79,6 +79,20 @@ std::shared_ptr<const MergedRecipe> Controller::merged() const {
   return settings_.current.merged;
 }
 
+Controller::InForce Controller::in_force(const std::string& detector) const {
+  const std::scoped_lock lock(mutex_);
+  const auto& own = settings_.current.own;
+  const auto& merged = settings_.current.merged;
+  const auto found = std::ranges::find(own, detector, [](const StagedRequest& one) { return one.request->detector; });
+  if (found == own.end() && merged && !merged->request().reductions.empty()) {
+    return {settings_.revision, {merged, &merged->request()}, merged, merged_store_};
+  }
+  const auto index = found == own.end() ? 0 : static_cast<std::size_t>(found - own.begin());
+  const PipelineState state = detectors_[index].pipeline->state();
+  return {settings_.revision, own[index].request, state.config == settings_.revision ? state.recipes.front() : nullptr,
+          detectors_[index].store};
+}
+
 LayeredSettings Controller::settings() const {
   const std::scoped_lock lock(mutex_);
   return settings_;
@@ -192,10 +206,12 @@ void Controller::upload(const Upload& upload, bool hold) {
   const std::scoped_lock turn(turn_);
   const std::filesystem::path file = folder_.store_upload(upload.name, upload.contents);
   const std::string location = file.string() + (upload.dataset.empty() ? "" : "::" + upload.dataset);
-  const bool is_list = key_named(reduction_keys(), upload.key).is_repeatable();
+  const auto keys = upload.reduction.empty() ? reduction_keys() : reduction_table_keys();
   Json patch;
-  (upload.detector.empty() ? patch : patch["detectors"][upload.detector])[upload.key] =
-      is_list ? Json::array({location}) : Json(location);
+  Json& top = upload.detector.empty() ? patch : patch["detectors"][upload.detector];
+  Json& table = upload.reduction.empty() ? top : top["reductions"][upload.reduction];
+  table[upload.key] = key_named(keys, upload.key).is_repeatable() ? Json::array({location}) : Json(location);
+  if (!upload.input.empty()) table["input"] = upload.input;
   try {
     add_patch([&] { return patch; }, hold);
   } catch (...) {

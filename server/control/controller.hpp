@@ -29,6 +29,18 @@ class Controller {
     std::string_view contents;
     /// Whose setting it is; empty for the top level.
     std::string detector;
+    /// If set, the key is one of this reduction, which is made if there is none. It then reads `input`, if that is set.
+    std::string reduction;
+    std::string input;
+  };
+
+  /// The settings in force for one detector, or for the merged results.
+  struct InForce {
+    std::uint64_t revision = 0;
+    std::shared_ptr<const ReductionRequest> request;
+    /// Null until the pipeline has taken them up, and knows the frames' shape.
+    std::shared_ptr<const Recipe> recipe;
+    const live::LiveStore* store = nullptr;
   };
 
   /// Lays saved changes over `settings`. Throws `InputError`.
@@ -46,6 +58,8 @@ class Controller {
   /// Detectors are known by their places in `detector_names`.
   [[nodiscard]] std::shared_ptr<const ReductionRequest> request(std::size_t detector) const;
   [[nodiscard]] std::shared_ptr<const MergedRecipe> merged() const;
+  /// Without a detector of that name: of the merged results, or else of the first, as the live view chooses.
+  [[nodiscard]] InForce in_force(const std::string& detector) const;
   /// Whether changes outlast a restart.
   [[nodiscard]] bool persistent() const { return folder_.persistent(); }
   [[nodiscard]] std::filesystem::path uploads() const { return folder_.uploads(); }
@@ -108,6 +122,9 @@ class Controller {
   mutable std::mutex mutex_;
   LayeredSettings settings_;
 };
+
+/// For the page: the reductions in force, and a fit or a lattice of the pattern that it shows.
+void add_answer_routes(const Controller& controller, std::vector<HttpRoute>& routes);
 
 /// `/api/config` and `/api/uploads`, then `/api/openapi.json` and `/api`, which lists all routes. So it is called last.
 /// `access` is as `HttpAccess::mode` gives it.

@@ -16,10 +16,10 @@ namespace {
 
 constexpr std::size_t largest_upload = std::size_t{256} << 20U;
 
-std::vector<std::string_view> uploadable_keys() {
+std::vector<std::string_view> uploadable_keys(bool of_reduction) {
   std::vector<std::string_view> names;
-  for (const SettingKey& key : service_keys()) {
-    if (key.is_live() && key.names_files()) names.push_back(key.name);
+  for (const SettingKey& key : of_reduction ? reduction_table_keys() : service_keys()) {
+    if ((of_reduction || key.is_live()) && key.names_files()) names.push_back(key.name);
   }
   return names;
 }
@@ -46,14 +46,22 @@ struct NoSuchSetting : Error {
 
 void take_upload(Controller& controller, const HttpRequest& request) {
   const std::string key = request.path.substr(std::string_view("/api/uploads/").size());
-  if (const auto known = uploadable_keys(); std::ranges::count(known, key) == 0) {
+  const std::string reduction = request.parameter("reduction").value_or("");
+  const std::string input = request.parameter("input").value_or("");
+  if (reduction.empty() && !input.empty()) throw InputError("input is a key of a reduction; add reduction=NAME");
+  if (const auto known = uploadable_keys(!reduction.empty()); std::ranges::count(known, key) == 0) {
+    if (std::ranges::count(uploadable_keys(true), key) > 0) {
+      throw InputError("{} is a key of a reduction; add reduction=NAME", key);
+    }
     throw NoSuchSetting("'{}' takes no upload; expected {}", key, fmt::join(known, ", "));
   }
   controller.upload({.key = key,
                      .name = request.parameter("name").value_or(key),
                      .dataset = request.parameter("dataset").value_or(""),
                      .contents = request.body,
-                     .detector = request.parameter("detector").value_or("")},
+                     .detector = request.parameter("detector").value_or(""),
+                     .reduction = reduction,
+                     .input = input},
                     asks_to_hold(request));
 }
 
@@ -90,7 +98,11 @@ std::string api_description() {
   Json calibration_keys = schema_properties(calibration::problem_keys().subspan(1));
   for (Json& schema : calibration_keys) schema.erase("readOnly");
   schemas["CalibrationRequest"]["properties"].update(calibration_keys);
-  schemas["FileSetting"]["enum"] = uploadable_keys();
+  std::set<std::string_view> file_keys;
+  for (const bool of_reduction : {false, true}) {
+    std::ranges::copy(uploadable_keys(of_reduction), std::inserter(file_keys, file_keys.end()));
+  }
+  schemas["FileSetting"]["enum"] = file_keys;
   return json_text(document, 2);
 }
 
@@ -126,9 +138,10 @@ void add_control_routes(Controller& controller, std::string_view access, std::ve
   add("DELETE", "/api/config/changes", {}, [&controller](const HttpRequest&) { controller.reset(""); });
   add("DELETE", "/api/config/changes/*", {}, std::bind_front(reset_one_change, std::ref(controller)));
   add("POST", "/api/config/reload", {}, [&controller](const HttpRequest&) { controller.reload(); });
-  add("PUT", "/api/uploads/*", {"name", "dataset", "detector", "when"},
+  add("PUT", "/api/uploads/*", {"name", "dataset", "detector", "reduction", "input", "when"},
       std::bind_front(take_upload, std::ref(controller)));
   routes.back().largest_body = largest_upload;
+  add_answer_routes(controller, routes);
 
   routes.push_back(
       {"GET", "/api/openapi.json", [](const HttpRequest&) { return HttpResponse{.body = api_description()}; }});

@@ -33,7 +33,8 @@ def operations(description):
 def test_it_is_valid_and_has_exactly_the_real_routes(service, description):
     validate(description)
     described = {re.sub(r"\{\w+\}", "*", operation) for operation in operations(description)}
-    assert described == set(call(service, "GET", "/api")["routes"])
+    # Those below /api/live/ are the page's own.
+    assert described == {route for route in call(service, "GET", "/api")["routes"] if " /api/live/" not in route}
 
 
 def test_the_described_defaults_and_ranges_are_those_that_hold(service, description):
