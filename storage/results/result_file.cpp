@@ -169,6 +169,25 @@ std::vector<ResultFile::EntryName> list_saved_entries(hdf5::Id file) {
   return entries;
 }
 
+/// Each detector has a writer of its own, which may outlast the others.
+bool has_open_entry(hdf5::Id file, const std::vector<ResultFile::EntryName>& entries) {
+  std::map<std::string, std::string> last;
+  for (const auto& [name, detector] : entries) last[detector] = name;
+  return std::ranges::any_of(last, [file](const auto& one) { return !hdf5::has_link(file, one.second + "/end_time"); });
+}
+
+/// Keeps the file's limit on cached metadata. With a cache of chunks, one row would cost the hundreds that share its
+/// chunk. An output that someone has compressed since is read a stretch at a time, and needs none either.
+hdf5::Handle access_for_saved_rows(hdf5::Id file) {
+  hdf5::Handle access = hdf5::read_driver_access();
+  H5AC_cache_config_t cache{};
+  cache.version = H5AC__CURR_CACHE_CONFIG_VERSION;
+  hdf5::check(H5Fget_mdc_config(file, &cache), "cannot read the cache's settings");
+  hdf5::check(H5Pset_mdc_config(access, &cache), "cannot limit the cache");
+  hdf5::check(H5Pset_cache(access, 0, 0, 0, 1), "cannot limit the cache");
+  return access;
+}
+
 }  // namespace
 
 bool is_result_file(const std::string& path) {
@@ -191,10 +210,11 @@ ResultFile::ResultFile(std::string path) : path_(std::move(path)) {
   }
   entries_ = list_saved_entries(file_);
   if (entries_.empty()) throw InputError("{} has no entry: it is damaged, or no series was saved in it", path_);
-  if (hdf5::has_link(hdf5::try_open(file_, entries_.back().name), "end_time")) return;
   // Only in this mode does HDF5 read what is added beyond the end that the file had when it was opened.
+  const unsigned mode = has_open_entry(file_, entries_) ? H5F_ACC_SWMR_READ : 0U;
+  const hdf5::Handle access = access_for_saved_rows(file_);
   file_ = {};
-  file_ = hdf5::Handle(H5Fopen(path_.c_str(), H5F_ACC_RDONLY | H5F_ACC_SWMR_READ, hdf5::read_driver_access()));
+  file_ = hdf5::Handle(H5Fopen(path_.c_str(), H5F_ACC_RDONLY | mode, access));
   if (!file_.valid()) file_ = hdf5::open_input_file(path_);
 }
 

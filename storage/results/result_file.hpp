@@ -1,7 +1,7 @@
 #pragma once
 
-// Reads our own saved files, as docs/saving.md lays them out. Every call takes HDF5's lock itself, and throws an
-// `InputError` that names the file if that is damaged.
+// Reads our own saved files, as docs/reference/saving.md lays them out. Every call takes HDF5's lock itself, and throws
+// an `InputError` that names the file if that is damaged.
 
 #include <cstdint>
 #include <map>
@@ -64,7 +64,7 @@ class SavedOutput {
   [[nodiscard]] std::uint64_t spots() const;
   /// How many rows make a stretch of a few megabytes; at least one.
   [[nodiscard]] std::size_t rows_at_a_time() const;
-  /// Up to `count` rows; none past the end.
+  /// Up to `count` rows; none past the end. Arrays that were taken out of `description.layout` are not read.
   [[nodiscard]] SavedRows read(std::uint64_t first, std::size_t count) const;
   /// The first row and the number of rows that belong to this line of `ResultEntry::series`.
   [[nodiscard]] std::pair<std::uint64_t, std::uint64_t> rows_of_series(std::uint32_t line) const;

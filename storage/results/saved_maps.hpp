@@ -13,6 +13,10 @@ std::size_t saved_map_count(const SavedOutput& output);
 /// its first series. The layout's doubts are those of all its series.
 SavedOutput open_saved_map(const ResultEntry& entry, const SavedOutput& output, std::size_t index);
 
+/// The first and the last line of `ResultEntry::series` that one of them holds; nothing if a crash has left it empty.
+std::optional<std::pair<std::uint32_t, std::uint32_t>> series_of_saved_map(const SavedOutput& output,
+                                                                           std::size_t index);
+
 /// Gives the `mean` and the `count` of a map the dimension of rows, and no row.
 void give_map_rows(Patterns& layout);
 

@@ -26,14 +26,19 @@ struct SavedOutput::Datasets {
   hdf5::Handle group;
   /// Those in its own `data`.
   std::vector<SavedColumn> own;
-  /// For each array of the layout; null unless it is by frame.
-  std::vector<const SavedColumn*> columns;
+  /// For each array of the layout that is by frame.
+  std::map<std::string, const SavedColumn*> columns;
   SavedSpots spots;
   const SavedColumn* series_index = nullptr;
   std::uint64_t rows = 0;
   /// Of a map that is opened as one row: the saved row with its stamps, and its images.
   std::uint64_t stamps_row = 0;
   std::vector<Array> images;
+
+  [[nodiscard]] const SavedColumn* column_of(const Array& array) const {
+    const auto found = columns.find(array.name);
+    return array.per_frame() && found != columns.end() ? found->second : nullptr;
+  }
 };
 
 namespace {
@@ -294,7 +299,7 @@ OutputDescription open_saved_data(hdf5::Id file, const std::shared_ptr<const Res
   }
   const auto add = [&](const SavedColumn& column) {
     layout.arrays.push_back(column.layout);
-    sets->columns.push_back(&column);
+    sets->columns.emplace(column.layout.name, &column);
     sets->rows = std::min(sets->rows, column.rows());
   };
   sets->rows = description.row_per_frame ? entry->rows : UINT64_MAX;
@@ -315,7 +320,6 @@ OutputDescription open_saved_data(hdf5::Id file, const std::shared_ptr<const Res
       array.unit = unit_of_saved_axis(column.id());
       if (array.name == "radial") layout.unit = array.unit;
       layout.arrays.push_back(array);
-      sets->columns.push_back(nullptr);
       continue;
     }
     name_saved_dimensions(array, column.id(), dimensions, layout);
@@ -324,12 +328,10 @@ OutputDescription open_saved_data(hdf5::Id file, const std::shared_ptr<const Res
       array.unit = layout.unit;
     if (array.shape.size() > 1 && !std::exchange(has_axes, true)) {
       layout.arrays.insert(layout.arrays.end(), axes.begin(), axes.end());
-      sets->columns.resize(layout.arrays.size());
     }
     add(column);
   }
   if (!has_axes) layout.arrays.insert(layout.arrays.end(), axes.begin(), axes.end());
-  sets->columns.resize(layout.arrays.size());
   if (description.row_per_frame) std::ranges::for_each(entry->values, add);
 
   const std::string where = fmt::format("{}::{}", hdf5::file_name_of(file), path);
@@ -376,6 +378,15 @@ SavedOutput open_saved_map(const ResultEntry& entry, const SavedOutput& output, 
   return {std::move(description), sets};
 }
 
+std::optional<std::pair<std::uint32_t, std::uint32_t>> series_of_saved_map(const SavedOutput& output,
+                                                                           std::size_t index) {
+  const hdf5::Lock lock;
+  const SavedColumn lines(output.group(), map_group_name(index) + "/series_index", "series_index");
+  if (lines.rows() == 0) return std::nullopt;
+  return std::pair(lines.numbers<std::uint32_t>(0, 1).front(),
+                   lines.numbers<std::uint32_t>(lines.rows() - 1, 1).front());
+}
+
 void give_map_rows(Patterns& layout) {
   for (Array& array : layout.arrays) {
     if (!is_map_image(array)) continue;
@@ -397,8 +408,10 @@ hdf5::Id SavedOutput::group() const { return datasets_->group; }
 std::size_t SavedOutput::rows_at_a_time() const {
   constexpr std::size_t stretch_bytes = std::size_t{4} << 20U;
   // Spots may all be in a few frames, so their mean number says little.
-  std::size_t bytes = datasets_->spots.empty() ? 256 : 32768;
-  for (const SavedColumn* column : datasets_->columns) bytes += column == nullptr ? 0 : column->row_bytes();
+  std::size_t bytes = spot_offsets(description.layout.arrays).empty() ? 256 : 32768;
+  for (const Array& array : description.layout.arrays) {
+    if (const SavedColumn* column = datasets_->column_of(array)) bytes += column->row_bytes();
+  }
   return std::max<std::size_t>(1, stretch_bytes / bytes);
 }
 
@@ -406,9 +419,8 @@ SavedRows SavedOutput::read(std::uint64_t first, std::size_t count) const {
   first = std::min(first, rows());
   count = std::min<std::uint64_t>(count, rows() - first);
   SavedRows read{.patterns = description.layout};
-  for (std::size_t index = 0; index < datasets_->columns.size(); ++index) {
-    Array& array = read.patterns.arrays[index];
-    if (const SavedColumn* column = datasets_->columns[index])
+  for (Array& array : read.patterns.arrays) {
+    if (const SavedColumn* column = datasets_->column_of(array))
       array = column->read(datasets_->stamps_row + first, count);
     const auto image = std::ranges::find(datasets_->images, array.name, &Array::name);
     if (count == 0 || image == datasets_->images.end()) continue;

@@ -35,7 +35,7 @@ std::uint64_t SavedSpots::whole_rows(const std::string& where) const {
 void SavedSpots::read(std::uint64_t first, std::size_t count, Patterns& patterns) const {
   // More than `max_spots` can be.
   constexpr std::int64_t most_in_a_row = std::int64_t{1} << 20U;
-  if (offsets_ == nullptr || count == 0) return;
+  if (offsets_ == nullptr || count == 0 || spot_offsets(patterns.arrays).empty()) return;
   std::vector<std::int64_t> offsets = offsets_->numbers<std::int64_t>(first, count + 1);
   // In a file that grows, the last rows may have got their spots since it was opened.
   for (std::int64_t& offset : offsets) offset = std::min(offset, spots_);
