@@ -11,7 +11,7 @@
 #include "pipeline/saving/save_target.hpp"
 #include "server/json_bodies.hpp"
 #include "server/live/feed.hpp"
-#include "server/live/page_files.hpp"
+#include "server/live/page_routes.hpp"
 #include "settings/values.hpp"
 
 namespace ringstream {
@@ -53,26 +53,6 @@ HttpResponse saving_state(const Saver& saver) {
                      {"one_entry", last->one_entry}};
   }
   return {.body = control::json_text(state)};
-}
-
-/// The page may load nothing but its own files, and no text can become markup or code.
-constexpr const char* page_policy =
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; "
-    "form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
-
-std::string page_content_type(std::string_view name) {
-  if (name.ends_with(".js")) return "text/javascript; charset=utf-8";
-  if (name.ends_with(".css")) return "text/css; charset=utf-8";
-  return name.ends_with(".svg") ? "image/svg+xml" : "text/html; charset=utf-8";
-}
-
-HttpResponse answer_page_file(std::string_view name) {
-  const auto files = live::page_files();
-  const auto file = std::ranges::find(files, name, &live::PageFile::name);
-  if (file == files.end()) return error_response(404, fmt::format("the live view has no file '{}'", name));
-  return {.content_type = page_content_type(name),
-          .body = std::string(file->content),
-          .headers = {{"Content-Security-Policy", page_policy}}};
 }
 
 ValueJoiner::Receipt give_to_joiners(std::span<const std::shared_ptr<ValueJoiner>> joiners, std::string_view message,
@@ -166,11 +146,7 @@ std::shared_ptr<Saver> add_saving(ServiceParts& parts) {
 }
 
 void add_live_view(ServiceParts& parts, std::function<live::Feed&(const HttpRequest&)> choose) {
-  constexpr std::string_view folder = "/page/";
-  parts.routes.push_back({"GET", "/", [](const HttpRequest&) { return answer_page_file("index.html"); }});
-  parts.routes.push_back({"GET", fmt::format("{}*", folder), [folder](const HttpRequest& request) {
-                            return answer_page_file(std::string_view(request.path).substr(folder.size()));
-                          }});
+  live::add_page_routes(parts.routes);
   parts.routes.push_back(
       {.method = "GET",
        .path = "/api/live",

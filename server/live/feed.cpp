@@ -22,7 +22,7 @@ std::string product_of_topic(const std::string& topic) { return topic.substr(top
 
 }  // namespace
 
-Feed::Feed(std::shared_ptr<const LiveStore> store, std::shared_ptr<Previewer> previewer, prometheus::Registry& registry)
+Feed::Feed(std::shared_ptr<const Results> store, std::shared_ptr<Previewer> previewer, prometheus::Registry& registry)
     : store_(std::move(store)),
       previewer_(std::move(previewer)),
       page_count_(add_gauge(registry, "live_pages", "Open pages of the live view")),
@@ -123,7 +123,7 @@ Feed::Topic& Feed::refreshed(const std::string& name) {
       topic.recipe = overview->recipe;
       topic.version = topic.overview_version;
     }
-  } else if (name == "preview") {
+  } else if (name == "preview" && previewer_) {
     if (const auto picture = previewer_->take(topic.version)) topic.messages[0] = picture;
   } else if (name.starts_with("newest/")) {
     const auto newest = store_->newest(product_of_topic(name), topic.version);

@@ -17,7 +17,8 @@ namespace ringstream::live {
 /// it is encoded once.
 class Feed {
  public:
-  Feed(std::shared_ptr<const LiveStore> store, std::shared_ptr<Previewer> previewer, prometheus::Registry& registry);
+  /// A saved file has no `previewer`.
+  Feed(std::shared_ptr<const Results> store, std::shared_ptr<Previewer> previewer, prometheus::Registry& registry);
 
   /// The feed must outlive the listener.
   WebSocketListener open(std::shared_ptr<WebSocket> socket);
@@ -63,7 +64,7 @@ class Feed {
   /// What the page lacks of the topic, or null. It is then taken to have that.
   FeedMessage news_of(const std::string& name, Position& position);
 
-  const std::shared_ptr<const LiveStore> store_;
+  const std::shared_ptr<const Results> store_;
   const std::shared_ptr<Previewer> previewer_;
   prometheus::Gauge& page_count_;
   // These two belong to the thread.

@@ -25,11 +25,11 @@ def decode_feed(data):
 class Feed:
     """Use as `with Feed(service, "newest/radial") as feed:`."""
 
-    def __init__(self, service, *topics):
+    def __init__(self, service, *topics, query=""):
         self.topics = list(topics)
         self.last = {}
         self._connecting = connect(
-            f"ws://127.0.0.1:{service.http_port}/api/live",
+            f"ws://127.0.0.1:{service.http_port}/api/live?{query}",
             proxy=None,
             max_size=None,
             ping_interval=None,

@@ -2,6 +2,7 @@
 
 import { showDetectors, troublesOfDetectors } from "./detectors.js";
 import { setText } from "./dom.js";
+import { showFile, showsFile } from "./file_view.js";
 import { count, frequency } from "./format.js";
 import { setNotices } from "./notices.js";
 
@@ -11,6 +12,9 @@ const stateNames = {
   behind: "Falling behind",
   "no-source": "No detector",
   offline: "Reconnecting",
+  saved: "Saved file",
+  growing: "Being written",
+  unclosed: "Not closed",
 };
 
 function setFigure(id, value, label = null, alarm = false) {
@@ -20,13 +24,23 @@ function setFigure(id, value, label = null, alarm = false) {
   figure.classList.toggle("alarm", alarm);
 }
 
-function showState(state) {
+function showState(state, file = null) {
   const badge = document.getElementById("state");
-  if (badge.dataset.state === state && document.title !== "Ringstream") return;
+  const name = stateNames[state] ?? state;
+  const title = `${file ?? name} · Ringstream`;
+  if (badge.dataset.state === state && document.title === title) return;
   badge.dataset.state = state;
-  setText(badge, stateNames[state] ?? state);
-  document.title = `${badge.textContent} · Ringstream`;
+  setText(badge, name);
+  document.title = title;
   document.body.classList.toggle("offline", state === "offline");
+}
+
+/** `losses` are pairs of a cause and its frames. */
+function showCounts(reduced, losses) {
+  const parts = losses.map(([cause, frames]) => (losses.length > 1 ? `${count(frames)} ${cause}` : cause));
+  const lost = losses.reduce((sum, [, frames]) => sum + frames, 0);
+  setFigure("reduced", count(reduced));
+  setFigure("lost", count(lost), lost > 0 ? `Lost: ${parts.join(", ")}` : "Lost", lost > 0);
 }
 
 function troublesOf(status) {
@@ -51,18 +65,22 @@ export function showStatus(status) {
     setFigure("rate", "–");
     return;
   }
+  if (status.file) {
+    showState(status.state, status.file);
+    showCounts(status.reduced, Object.entries(status.losses));
+    showFile(status);
+    return;
+  }
   showState(status.state === "waiting" && status.links_connected === 0 ? "no-source" : status.state);
-  const losses = ["dropped", "rejected", "missing"].filter((kind) => status[kind] > 0);
-  const parts = losses.map((kind) => (losses.length > 1 ? `${count(status[kind])} ${kind}` : kind));
-  const lost = losses.reduce((sum, kind) => sum + status[kind], 0);
-  setFigure("reduced", count(status.reduced));
-  setFigure("lost", count(lost), lost > 0 ? `Lost: ${parts.join(", ")}` : "Lost", lost > 0);
+  const losses = ["dropped", "rejected", "missing"].map((cause) => [cause, status[cause]]);
+  showCounts(status.reduced, losses.filter(([, frames]) => frames > 0));
   showDetectors(status);
   setFigure("device", status.device, null, Boolean(status.engine_error));
   setNotices("status", troublesOf(status).map((text) => ["error", text]));
 }
 
-export function showProgress({ series, warnings, doubts, doubted_series: doubted }, { reached, rate }) {
+export function showProgress({ file, series, warnings, doubts, doubted_series: doubted }, { reached, rate }) {
+  showsFile(file);
   const ended = series?.ended && (series.ended === "end" ? "ended" : series.ended);
   const remark = ended || (series?.joined_late && "joined late");
   const label = series ? `Series ${series.series}${remark ? ` · ${remark}` : ""}` : "Series";
