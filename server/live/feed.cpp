@@ -115,14 +115,6 @@ Feed::Topic& Feed::refreshed(const std::string& name) {
   if (std::exchange(topic.round, round_) == round_) return topic;
   if (name == "overview") {
     if (const auto overview = store_->overview(topic.version)) topic.messages[0] = encode_overview(*overview);
-  } else if (name == "angles") {
-    // They are large, so they go out only with a new recipe.
-    const auto overview = store_->overview(topic.overview_version);
-    if (overview && overview->recipe && overview->recipe != topic.recipe.lock()) {
-      topic.messages[0] = encode_angles(*overview->recipe);
-      topic.recipe = overview->recipe;
-      topic.version = topic.overview_version;
-    }
   } else if (name == "preview" && previewer_) {
     if (const auto picture = previewer_->take(topic.version)) topic.messages[0] = picture;
   } else if (name.starts_with("newest/")) {

@@ -41,9 +41,6 @@ class Feed {
     std::optional<History> history;
     /// By the first row of the history that they hold; any other topic has only the one at 0.
     std::map<std::size_t, FeedMessage> messages;
-    /// For `angles`: the overview that was last looked at, and the recipe that they are of.
-    std::uint64_t overview_version = 0;
-    std::weak_ptr<const Recipe> recipe;
   };
 
   struct Page {

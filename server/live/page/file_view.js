@@ -39,6 +39,11 @@ export function showsFile(file) {
   for (const own of [figure, detector, entry, series]) own.hidden ||= !file;
 }
 
+/** Names the series that are shown together; null if there is only one. */
+export function jointSeriesLabel() {
+  return series.hidden || series.value ? null : `Rows of ${count(series.length - 1)} series`;
+}
+
 function showChoices({ detector_names: detectors, entries, series: numbers, shown, state }) {
   setOptions(detector, detectors, shown.detector, (one) => (one ? `Detector ${one}` : "Merged"));
   detector.hidden = detectors.length < 2;

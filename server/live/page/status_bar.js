@@ -2,7 +2,7 @@
 
 import { showDetectors, troublesOfDetectors } from "./detectors.js";
 import { setText } from "./dom.js";
-import { showFile, showsFile } from "./file_view.js";
+import { jointSeriesLabel, showFile, showsFile } from "./file_view.js";
 import { count, frequency } from "./format.js";
 import { setNotices } from "./notices.js";
 
@@ -85,7 +85,7 @@ export function showProgress({ file, series, warnings, doubts, doubted_series: d
   const remark = ended || (series?.joined_late && "joined late");
   const label = series ? `Series ${series.series}${remark ? ` · ${remark}` : ""}` : "Series";
   const frames = series?.expected ? `${count(reached)} / ${count(series.expected)}` : count(reached);
-  setFigure("series", series ? frames : "–", label);
+  setFigure("series", series ? frames : "–", jointSeriesLabel() ?? label);
   const bar = document.querySelector("#series progress");
   bar.hidden = !series?.expected;
   if (series?.expected) bar.value = reached / series.expected;
