@@ -2,6 +2,8 @@
 
 import json
 import time
+import urllib.parse
+import urllib.request
 
 import numpy as np
 from websockets.sync.client import connect
@@ -20,6 +22,14 @@ def decode_feed(data):
         end = start + array.nbytes
     assert 0 <= len(data) - end < 8
     return message
+
+
+def ask_picture(service, what, preview, **parameters):
+    """A window, a pixel or the edition of the frame of a `preview` message."""
+    query = urllib.parse.urlencode({"picture": preview["picture"]} | parameters)
+    address = f"http://127.0.0.1:{service.http_port}/api/live/picture/{what}?{query}"
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(address, timeout=PATIENCE) as response:
+        return decode_feed(response.read())
 
 
 class Feed:

@@ -95,6 +95,10 @@ def test_a_pattern_is_drawn_and_can_be_read_zoomed_and_compared(page, service, p
     assert sigma == pytest.approx(radial["sigma"][0, top], rel=0.05)
 
     for panel in ("cake", "detector"):
+        # The cursor's marks in the other panels are as bright as the ring.
+        page.mouse.move(0, 0)
+        await_drawing(page)
+        await_drawing(page)
         brightest = eventually(lambda panel=panel: pixels_of(page, panel, "fbffca", tolerance=40))
         on_the_left = min(brightest)
         assert number(reading(page, panel, *on_the_left)["q"]) == pytest.approx(RING, abs=0.2)
@@ -417,7 +421,7 @@ def test_the_cursor_and_the_rings_follow_a_spline(page, program, tmp_path):
             # A pixel spans 0.15 in q.
             assert number(read["q"]) == pytest.approx(q[row, column], abs=0.11)
         page.get_by_label("Calibrant").select_option("AgBh")
-        dots = eventually(lambda: pixels_of(page, "detector", "5a9f7a", tolerance=25))
+        dots = eventually(lambda: pixels_of(page, "detector", "1fe86a", tolerance=40))
         for point in dots[:: len(dots) // 4]:
             order = number(reading(page, "detector", *point)["q"]) / 1.0763
             assert order == pytest.approx(round(order), abs=0.1)

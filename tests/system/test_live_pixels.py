@@ -3,7 +3,6 @@
 import json
 import urllib.error
 import urllib.parse
-import urllib.request
 
 import numpy as np
 import pyFAI
@@ -12,25 +11,18 @@ import pytest
 from tests.support import distortions, goniometers
 from tests.support.control import patch
 from tests.support.data import poisson_frames, write_poni
-from tests.support.live import Feed, decode_feed
-from tests.support.service import PATIENCE, Service
+from tests.support.live import Feed, ask_picture
+from tests.support.service import Service
 from tests.support.streams import v1_end, v1_image, v1_series, v1_start, v2_array, v2_series
 
 SHAPE = distortions.SHAPE
 WHOLE = {"top": 0, "left": 0, "rows": SHAPE[0], "columns": SHAPE[1], "factor": 1}
 
 
-def ask(service, what, preview, **parameters):
-    query = urllib.parse.urlencode({"picture": preview["picture"]} | parameters)
-    address = f"http://127.0.0.1:{service.http_port}/api/live/picture/{what}?{query}"
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(address, timeout=PATIENCE) as response:
-        return decode_feed(response.read())
-
-
 def assert_placed_as_in_pyfai(service, preview, geometry, shape, upside_down=False):
     expected = [geometry.center_array(shape, unit=unit)[:: -1 if upside_down else 1] for unit in ("2th_rad", "chi_rad")]
     for row, column in [(0, 0), (shape[0] - 1, 3), (7, shape[1] - 1), (31, 30)]:
-        x, y, z = ask(service, "pixel", preview, row=row, column=column)["point"]
+        x, y, z = ask_picture(service, "pixel", preview, row=row, column=column)["point"]
         found = np.arctan2(np.hypot(x, y), z), np.arctan2(y, x)
         assert found == pytest.approx([angles[row, column] for angles in expected], abs=1e-6)
     assert preview["wavelength"] == pytest.approx(geometry.wavelength, rel=1e-9, abs=0)
@@ -65,14 +57,14 @@ def test_windows_and_pixels_are_exact_without_any_calibration(uncalibrated, seri
         preview = feed.until("preview", lambda message: message["series"] == series)
     assert (preview["reducible"], preview["plane"]) == (False, None)
 
-    window = ask(uncalibrated, "window", preview, top=90, left=60, rows=60, columns=25, factor=1)
+    window = ask_picture(uncalibrated, "window", preview, top=90, left=60, rows=60, columns=25, factor=1)
     np.testing.assert_array_equal(window["counts"], counts[90:, 60:85])
     np.testing.assert_array_equal(window["masked"], 255 * own[90:, 60:85])
-    window = ask(uncalibrated, "window", preview, top=0, left=1, rows=150, columns=129, factor=3)
+    window = ask_picture(uncalibrated, "window", preview, top=0, left=1, rows=150, columns=129, factor=3)
     np.testing.assert_allclose(window["counts"], np.nanmean(counts[:, 1:].reshape(50, 3, 43, 3), (1, 3)), rtol=1e-7)
     np.testing.assert_array_equal(window["masked"], np.ceil(255 * own[:, 1:].reshape(50, 3, 43, 3).sum((1, 3)) / 9))
     for place, state in {(100, 70): (True, False), (101, 71): (False, False), (102, 70): (True, True)}.items():
-        pixel = ask(uncalibrated, "pixel", preview, row=place[0], column=place[1])
+        pixel = ask_picture(uncalibrated, "pixel", preview, row=place[0], column=place[1])
         assert (pixel["valid"], pixel["masked"], pixel["point"]) == (*state, None)
         assert float(pixel["value"]) == pytest.approx(float(str(frame[place])), rel=0, abs=0, nan_ok=True)
 
@@ -84,11 +76,11 @@ def test_a_held_picture_outlasts_others_and_requests_beyond_the_frame_are_refuse
         for series, frame in enumerate(frames, 10):
             uncalibrated.send(*v1_series([frame], series))
             shown.append(feed.until("preview", lambda message, series=series: message["series"] == series))
-            ask(uncalibrated, "edition", shown[0])
+            ask_picture(uncalibrated, "edition", shown[0])
             uncalibrated.collect()
-    np.testing.assert_array_equal(ask(uncalibrated, "window", shown[0], **WHOLE)["counts"], frames[0])
+    np.testing.assert_array_equal(ask_picture(uncalibrated, "window", shown[0], **WHOLE)["counts"], frames[0])
     with pytest.raises(urllib.error.HTTPError, match="410"):
-        ask(uncalibrated, "window", shown[1], **WHOLE)
+        ask_picture(uncalibrated, "window", shown[1], **WHOLE)
     for key, value in [("top", SHAPE[0]), ("left", -1), ("rows", 0), ("columns", 2**64), ("factor", 0), ("top", "1.5")]:
         query = urllib.parse.urlencode(WHOLE | {"picture": shown[0]["picture"], key: value})
         status, answer = uncalibrated.request("GET", f"/api/live/picture/window?{query}")
@@ -103,7 +95,7 @@ def test_a_still_frame_follows_each_new_calibration_and_mask(program, tmp_path):
     cases += [
         (write_poni(tmp_path / "flipped.poni", SHAPE), "ud"),
         (distortions.poni_for(tmp_path / "spline.poni", "Detector", spline), "ud"),
-        (distortions.poni_for(tmp_path / "bent.poni", bent), "none"),
+        (distortions.poni_for(tmp_path / "bent.poni", bent, Poni2=0.007), "none"),
         (distortions.poni_for(tmp_path / "deep.poni", "Detector", sensor, poni_version=3, Parallax=True), "none"),
     ]
     with Service(program, "--bins", 20, "--input-folder", tmp_path) as service, Feed(service, "preview") as feed:
@@ -113,7 +105,7 @@ def test_a_still_frame_follows_each_new_calibration_and_mask(program, tmp_path):
             patch(service, poni=str(poni), flip=flip)
             # A series' start passes through the pipeline after the change.
             service.reduce([v1_start(series), v1_end(series)])
-            preview = ask(service, "window", first, **WHOLE)
+            preview = ask_picture(service, "window", first, **WHOLE)
             geometry = pyFAI.load(str(poni))
             assert_placed_as_in_pyfai(service, preview, geometry, SHAPE, flip == "ud")
             if poni.stem in ("bent", "deep"):
@@ -124,7 +116,7 @@ def test_a_still_frame_follows_each_new_calibration_and_mask(program, tmp_path):
         np.save(tmp_path / "mask.npy", mask)
         patch(service, mask=str(tmp_path / "mask.npy"))
         np.testing.assert_array_equal(feed.until("preview", lambda new: new["masked"].any())["masked"], 255 * mask)
-        window = ask(service, "window", first, top=5, left=9, rows=20, columns=30, factor=1)
+        window = ask_picture(service, "window", first, top=5, left=9, rows=20, columns=30, factor=1)
         np.testing.assert_array_equal(window["masked"], 255 * mask[5:25, 9:39])
         assert window["edition"] > preview["edition"]
 
@@ -144,7 +136,7 @@ def test_each_frame_of_a_moving_detector_has_its_own_pose_and_wavelength(program
         shown = {angle: show(number, tth=angle) for number, angle in enumerate([10, 35])}
         for angle, preview in shown.items():
             assert_placed_as_in_pyfai(service, preview, arm.get_ai(angle), goniometers.SHAPE)
-        assert ask(service, "pixel", show(2), row=0, column=0)["point"] is None
+        assert ask_picture(service, "pixel", show(2), row=0, column=0)["point"] is None
 
         patch(service, goniometer=False, poni=str(poni), energy_from="mono")
         geometry = pyFAI.load(str(poni))

@@ -12,7 +12,7 @@ const [fromFile, byPixelSize] = ["file", "pixel size"];
 const largestSpacingsFile = 1 << 19;
 const degree = Math.PI / 180;
 
-const labelled = (text, ...controls) => element("label", {}, element("span", {}, text), ...controls);
+const labelled = (text, ...controls) => element("div", {}, element("span", {}, text), ...controls);
 const numberField = (ariaLabel) => element("input", { type: "text", inputMode: "decimal", ariaLabel });
 
 /** Undefined if the field is empty. */
@@ -106,12 +106,12 @@ export class CalibrationBar {
     this.question = element(
       "fieldset",
       {},
-      labelled("Powder", this.#calibrant, this.#file),
+      labelled("Calibrant", this.#calibrant, this.#file),
       labelled("Beam", this.#beam, this.#beamUnit),
+      element("label", { title: "Fit the wavelength too" }, this.#refine, "Fit it"),
       labelled("Detector", this.#model),
       labelled("Pixel", this.#pixel, "µm"),
       labelled("Distance", this.#distance, "mm"),
-      element("label", {}, this.#refine, "Fit the wavelength"),
       this.#find,
     );
     const choices = element("footer", {}, button("Save PONI", save), this.#discard, this.#accept, this.#close);
@@ -216,7 +216,7 @@ export class CalibrationBar {
     this.#showReport(report);
     // Its rings stay, now from the calibration in force.
     if (ringsOf(report.calibrant).length > 0) prefer("calibrant", report.calibrant);
-    this.#say("This calibration is now in force.");
+    this.#say("This calibration is now in force. Patterns follow with the next frame.");
   }
 
   async #attempt(meanwhile, work) {

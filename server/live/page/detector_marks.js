@@ -2,7 +2,7 @@
 
 import { count, significant } from "./format.js";
 
-const green = "#7ee2a8";
+const green = "#1fe86a";
 
 /** White with a dark edge, which shows on any colour. `trace` adds to the path. */
 export function strokeBoldly(plot, trace, width = 0.12) {
@@ -27,7 +27,7 @@ export function tracePieces(plot, pieces, share = 1) {
 /** Dashes leave the measured ring to be seen. `faint` is for those that matter less. */
 export function drawRings(plot, grid, angles, { faint = false } = {}) {
   plot.clipped((context) => {
-    Object.assign(context, { strokeStyle: green + (faint ? "70" : "d0"), lineWidth: 1.5 * plot.hairline });
+    Object.assign(context, { strokeStyle: green + (faint ? "80" : ""), lineWidth: 1.5 * plot.hairline });
     context.beginPath();
     for (const angle of angles) tracePieces(plot, grid.ring(angle), 0.4);
     context.stroke();

@@ -103,8 +103,10 @@ export class DetectorPanel extends Panel {
     if (!picture) return this.setCaption("");
     const { frame, spot_count: found } = picture;
     const { factor } = this.#finest?.picture === picture.picture ? this.#finest : this.#shown.detail ?? picture;
+    const { past } = this.model;
     const parts = [
       `${this.model.ageOf(picture)}frame ${count(frame)}`,
+      past && (past.run !== picture.run || past.frame !== frame) && "⚠ not the chosen frame",
       this.#shown.trouble && `⚠ ${this.#shown.trouble}`,
       found !== null && `${count(found)} ${found === 1 ? "spot" : "spots"}`,
       factor > 1 && `binned ${factor}×${factor}`,

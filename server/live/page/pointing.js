@@ -89,8 +89,8 @@ function onCake(panel) {
       if (Number.isNaN(x)) return;
       if (!Number.isNaN(y)) return drawCircle(plot, x, y);
       strokeBoldly(plot, (context) => {
-        context.moveTo(x, plot.area.top);
-        context.lineTo(x, plot.area.bottom);
+        context.moveTo(Math.floor(x) + 0.5, plot.area.top);
+        context.lineTo(Math.floor(x) + 0.5, plot.area.bottom);
       }, 0.1);
     },
   };

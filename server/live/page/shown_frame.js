@@ -21,6 +21,12 @@ export function covers(outer, inner) {
     outer.right >= inner.right;
 }
 
+/** A far larger window would set the colours by what is not seen. */
+function suits(window, view) {
+  const isClose = window.right - window.left <= 3 * (view.right - view.left + view.factor);
+  return window.factor === view.factor && covers(window, view) && isClose;
+}
+
 /** On a fixed grid, so that squares stay the same while the view is moved. */
 function withMargin({ top, left, bottom, right, factor }, { rows, columns }) {
   const widen = (low, high, size) => [
@@ -58,13 +64,13 @@ export class ShownFrame {
   /** Whether the window is the one for the view. */
   get settled() {
     const [newest, wanted, { detail }] = [this.#newest, this.#wanted, this];
-    return !newest || !wanted ||
-      (isCurrent(detail, newest) && detail.factor === wanted.factor && covers(detail, wanted));
+    return !newest || !wanted || (isCurrent(detail, newest) && suits(detail, wanted));
   }
 
   /** `view` is the part that is seen and the `factor` that it needs, or null if the binned frame will do. */
   want(view) {
     this.#wanted = view;
+    if (!view) this.trouble = "";
     this.#fetchWindow();
   }
 
@@ -75,7 +81,6 @@ export class ShownFrame {
     if (!newest || !sameShape) this.#wanted = null;
     if (newest !== this.whole && (!this.#wanted || this.trouble)) [this.whole, this.detail] = [newest, null];
     if (newest && isCurrent(this.detail, newest)) this.whole = newest;
-    if (!this.#wanted) this.trouble = "";
     this.#fetchWindow();
     this.#hold();
   }

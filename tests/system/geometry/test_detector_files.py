@@ -14,7 +14,7 @@ from tests.support.control import refusal
 from tests.support.data import assert_same, empty_as_nan, poisson_frames
 from tests.support.distortions import PIXEL, SHAPE, modular_detector, poni_for, write_detector, write_spline
 from tests.support.files import run_reduce, write_frames, write_master
-from tests.support.live import Feed
+from tests.support.live import Feed, ask_picture
 from tests.support.saving import call
 from tests.support.service import Service
 from tests.support.streams import v1_series
@@ -102,14 +102,17 @@ def test_binned_pixels_have_the_outer_corners(reduce, tmp_path):
 def test_regions_and_the_page_see_the_pixels_where_they_are(program, tmp_path):
     poni = poni_for(tmp_path / "a.poni", write_detector(tmp_path / "a.h5", modular_detector(bend=0.5)), Poni2=0.007)
     (tmp_path / "a.toml").write_text("[reductions.roi.regions.band]\nring = [10, 14]\n")
-    with Service(program, "--poni", poni, "--config", tmp_path / "a.toml") as service, Feed(service, "angles") as feed:
+    with Service(program, "--poni", poni, "--config", tmp_path / "a.toml") as service, Feed(service, "preview") as feed:
         regions = service.reduce(v1_series([FRAME]))["roi"]
-        angles = feed.until("angles")
+        preview = feed.until("preview")
+        rows, columns = np.arange(SHAPE[1]) % SHAPE[0], np.arange(SHAPE[1])
+        pixels = [ask_picture(service, "pixel", preview, row=r, column=c) for r, c in zip(rows, columns, strict=True)]
+    x, y, z = np.transpose([pixel["point"] for pixel in pixels])
     integrator = pyFAI.load(str(poni))
     q = integrator.center_array(unit="q_nm^-1")
     assert regions["sum"][0, 0] == FRAME[(q >= 10) & (q < 14)].sum() > 0
-    assert_same(angles["two_theta"], integrator.center_array(unit="2th_rad"))
-    row, column = (np.array([angles["beam"][axis] - 0.5]) for axis in ("row", "column"))
+    assert_same(np.arctan2(np.hypot(x, y), z), integrator.center_array(unit="2th_rad")[rows, columns])
+    row, column = (np.array([preview["beam"][axis] - 0.5]) for axis in ("row", "column"))
     assert integrator.tth(row, column)[0] < 1e-6
 
 
