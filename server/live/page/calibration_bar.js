@@ -27,12 +27,12 @@ function numberIn(input) {
 
 /** The first column of one of pyFAI's .D files, in Å. */
 async function spacingsIn(file) {
-  if (file.size > largestSpacingsFile) throw new Refusal(`${file.name} is too large for a list of spacings`);
+  if (file.size > largestSpacingsFile) throw new Refusal(`the file ${file.name} is too large for a list of spacings`);
   return (await file.text()).split(/\r\n|\r|\n/).flatMap((line, index) => {
     const [word] = line.split("#")[0].trim().split(/\s+/);
     if (!word) return [];
     if (Number(word) > 0) return [Number(word)];
-    throw new Refusal(`${file.name}: line ${index + 1} begins with '${word.slice(0, 40)}'; expected a spacing in Å`);
+    throw new Refusal(`line ${index + 1} of ${file.name} begins with '${word.slice(0, 40)}'; expected a spacing in Å`);
   });
 }
 
@@ -108,7 +108,7 @@ export class CalibrationBar {
       {},
       labelled("Calibrant", this.#calibrant, this.#file),
       labelled("Beam", this.#beam, this.#beamUnit),
-      element("label", { title: "Fit the wavelength too" }, this.#refine, "Fit it"),
+      element("label", { title: "Fit the wavelength too" }, this.#refine, "Refine"),
       labelled("Detector", this.#model),
       labelled("Pixel", this.#pixel, "µm"),
       labelled("Distance", this.#distance, "mm"),
@@ -167,7 +167,7 @@ export class CalibrationBar {
     setOptions(this.#calibrant, powders, kept(powders, this.#calibrant.value, preferences.calibrant), nameOf);
     // Models of one shape may differ in their pixels, so none is chosen for the user.
     const detectors = ["", ...models, byPixelSize];
-    const stated = pixel ? `${Number((pixel * 1e6).toPrecision(5))} µm, as known` : "Choose…";
+    const stated = pixel ? `${Number((pixel * 1e6).toPrecision(5))} µm pixels` : "Choose…";
     const chosen = this.#model.value || (pixel || models.length > 0 ? "" : byPixelSize);
     setOptions(
       this.#model,
@@ -236,6 +236,7 @@ export class CalibrationBar {
     [this.#report, this.proposal] = [report, proposal];
     [this.question.hidden, this.answer.hidden] = [Boolean(report), !report];
     this.#accept.hidden = this.#discard.hidden = !proposal;
+    this.form.classList.toggle("proposing", Boolean(proposal));
     this.#close.hidden = Boolean(proposal);
     const cells = ([name, text]) => [element("dt", {}, name), element("dd", {}, text)];
     this.#figures.replaceChildren(...(report ? figuresOf(report).flatMap(cells) : []));
