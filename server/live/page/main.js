@@ -1,5 +1,6 @@
 // Joins the feed, the panels and the controls.
 
+import { Answers } from "./answers.js";
 import { read } from "./api.js";
 import { CakePanel } from "./cake_panel.js";
 import { theme } from "./colours.js";
@@ -7,11 +8,13 @@ import { DetectorPanel } from "./detector_panel.js";
 import { setOptions } from "./dom.js";
 import { downloadCurve, formatLabel, formatsFor } from "./download.js";
 import { connectFeed } from "./feed.js";
+import { InForce } from "./in_force.js";
 import { Model } from "./model.js";
 import { PatternPanel } from "./pattern_panel.js";
 import { Zoom } from "./plot.js";
 import { linkPointing } from "./pointing.js";
 import { onPreference, prefer, preferences } from "./preferences.js";
+import { ResultsPanel } from "./results_panel.js";
 import { ScanPanel } from "./scan_panel.js";
 import { Settings } from "./settings.js";
 import { showProgress, showStatus } from "./status_bar.js";
@@ -26,12 +29,16 @@ const positionZoom = new Zoom();
 const pattern = new PatternPanel(model, positionZoom);
 const detector = new DetectorPanel(model);
 const cake = new CakePanel(model);
+const inForce = new InForce(model, refresh);
+const answers = new Answers(model, pattern, inForce);
 const panels = [
   pattern,
+  answers,
   new WaterfallPanel(model, positionZoom),
   detector,
   cake,
-  new ScanPanel(model),
+  new ScanPanel(model, inForce),
+  new ResultsPanel(model, answers),
   new TrendsPanel(model),
 ];
 const [download, format] = ["download", "format"].map((id) => document.getElementById(id));
@@ -57,6 +64,7 @@ function topics() {
 async function watchStatus() {
   const status = await read("api/status").catch(() => null);
   showStatus(linked ? status : null);
+  await inForce.follow(status);
   await settings.follow();
   setTimeout(watchStatus, statusMilliseconds);
 }

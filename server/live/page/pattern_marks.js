@@ -1,4 +1,4 @@
-// What is drawn behind the pattern: a calibrant's rings and the windows of tracked peaks.
+// Marks on the pattern: a calibrant's rings and the windows of peaks.
 
 import { ringsOf } from "./calibrants.js";
 import { palette } from "./colours.js";
@@ -22,19 +22,14 @@ export function drawRings(plot, unit, beam) {
   }
 }
 
-export function drawPeakWindows(plot, unit, model) {
+/** `ends` are on the plot's axis. */
+export function drawWindow(plot, name, ends) {
   const { area, em } = plot;
-  for (const { name, settings } of model.overview.reductions) {
-    const written = settings.peak ?? (model.patternName?.startsWith(settings.input?.split(".")[0]) && settings.fit);
-    if (!Array.isArray(written)) continue;
-    const [low, high, own = settings.unit] = written;
-    const ends = [low, high].map((end) => plot.x.pixel(convert(end, own, unit, model.beam)));
-    if (!ends.every(Number.isFinite)) continue;
-    const [left, right] = ends.sort((a, b) => a - b);
-    plot.clipped((context) => {
-      context.fillStyle = `${palette.peak}20`;
-      context.fillRect(left, area.top, right - left, area.bottom - area.top);
-      plot.text(name, right + 0.35 * em, area.top + 1.9 * em, { colour: palette.peak, size: 0.8, align: "left" });
-    });
-  }
+  const [left, right] = ends.map((end) => plot.x.pixel(end)).sort((a, b) => a - b);
+  if (!Number.isFinite(left + right)) return;
+  plot.clipped((context) => {
+    context.fillStyle = `${palette.peak}18`;
+    context.fillRect(left, area.top, right - left, area.bottom - area.top);
+    plot.text(name, left + 0.3 * em, area.top + 0.6 * em, { colour: palette.peak, size: 0.8, align: "left" });
+  });
 }

@@ -1,32 +1,38 @@
 // The [reductions.NAME] tables: their keys, and adding and removing one.
 
+import { shownDetector } from "./detectors.js";
 import { button, element } from "./dom.js";
 import { control, fieldRow, leavesOf, parse } from "./fields.js";
 
 const textBox = (ariaLabel, placeholder) => element("input", { ariaLabel, placeholder, spellcheck: false });
 
 /** A key's name and its value, which count as an edit once both are filled in. */
-function newKeyRow(name) {
+function newKeyRow(name, place) {
   const key = textBox(`Another key of ${name}`, "another key");
   const value = textBox(`Its value in ${name}`, "value");
   key.oninput = () => {
-    if (key.value.trim()) Object.assign(value.dataset, { path: `reductions.${name}.${key.value.trim()}`, initial: "" });
+    if (key.value.trim()) Object.assign(value.dataset, { path: `${place}.${key.value.trim()}`, initial: "" });
     else delete value.dataset.path;
   };
   return element("div", { className: "field" }, key, value);
 }
 
-function card(editor, name, table) {
-  const remove = button("Remove", () => editor.patch({ reductions: { [name]: null } }), {
+/** `detector` is empty for a table of the top level. */
+function card(editor, name, table, detector = "") {
+  const without = { reductions: { [name]: null } };
+  const remove = button("Remove", () => editor.patch(detector ? { detectors: { [detector]: without } } : without), {
     ariaLabel: `Remove ${name}`,
   });
-  const kind = editor.state.reductions[name]?.kind ?? "";
+  const place = `${detector && `detectors.${detector}.`}reductions.${name}`;
+  const { reductions } = editor.state;
+  const made = reductions[name] ?? reductions[`${name}_${shownDetector()}`];
+  const kind = [made?.kind, detector && `only for ${detector}`].filter(Boolean).join(", ");
   const rows = leavesOf(table).map(([key, value]) => {
-    const path = `reductions.${name}.${key}`;
+    const path = `${place}.${key}`;
     return fieldRow(key, control(path, value), editor.badge(path));
   });
   const header = element("header", {}, element("b", {}, name), element("span", {}, kind), remove);
-  return element("div", { className: "reduction" }, header, ...rows, newKeyRow(name));
+  return element("div", { className: "reduction" }, header, ...rows, newKeyRow(name, place));
 }
 
 function newCard(editor) {
@@ -60,6 +66,8 @@ function newCard(editor) {
 }
 
 export function reductionCards(editor) {
-  const tables = Object.entries(editor.state.settings.reductions ?? {});
-  return [...tables.map(([name, table]) => card(editor, name, table)), newCard(editor)];
+  const { settings } = editor.state;
+  const cards = (layer, detector) =>
+    Object.entries(layer?.reductions ?? {}).map(([name, table]) => card(editor, name, table, detector));
+  return [...cards(settings), ...cards(settings.detectors?.[shownDetector()], shownDetector()), newCard(editor)];
 }

@@ -64,12 +64,6 @@ export class Settings {
     if (!byId("settings").hidden) await this.load().catch(() => null);
   }
 
-  /** Throws a Refusal. */
-  async patchNow(patch) {
-    this.state = await change("PATCH", "api/config", patch);
-    this.#show();
-  }
-
   patch(patch, options) {
     return this.#attempt("PATCH", `api/config?${this.#query()}`, patch, options);
   }

@@ -82,7 +82,7 @@ export class TrendsPanel extends Panel {
     const shown = all.filter((trend) => picked.includes(trend));
 
     for (const chart of this.#charts) chart.plot.dispose();
-    this.#charts = shown.map((trend) => new TrendChart(trend, this.#frameZoom));
+    this.#charts = shown.map((trend) => new TrendChart(trend, this.#frameZoom, model));
     this.section.querySelector(".charts").replaceChildren(...this.#charts.map((chart) => chart.element));
     const entry = (trend) => {
       // Those on show count as chosen from now on, so that one more does not push one out.
