@@ -240,9 +240,10 @@ def test_a_dragged_window_becomes_a_tracked_peak(page, service, poni):
     show(page, service)
     service.reduce(v2_series(rings(poni, RING)))
     x, y = summit(page)
-    press(page, "Track peak")
+    press(page, "Fit")
+    page.get_by_label("Shape of the peaks").select_option("peak")
     drag(page, (x - 100, y + 60), (x + 100, y + 90))
-    expect(page.locator("#notices")).to_contain_text("peak1 is tracked")
+    expect(page.locator(".answer")).to_contain_text("tracked from the next frame on")
     low, high = json.loads(service.request("GET", "/api/config")[1])["reductions"]["peak1"]["peak"]
     assert 3 < low < RING - 0.5 < RING + 0.5 < high < 5
     centres = service.reduce(v2_series(rings(poni, 3.9, 4.0, 4.1), series=2))["peak1"]["centre"]
