@@ -21,9 +21,10 @@ namespace {
 void require_buffers_to_fit(const SettingsTable& settings) {
   const auto bytes = [&](std::string_view key) { return settings.get<std::size_t>(key); };
   // A further quarter is for frames that wait for earlier ones.
-  const std::array<std::pair<std::string_view, std::size_t>, 3> buffers{
+  const std::array<std::pair<std::string_view, std::size_t>, 4> buffers{
       {{"buffer_size", bytes("buffer_size") + bytes("buffer_size") / 4},
        {"subscriber_buffer_size", bytes("subscriber_buffer_size")},
+       {"history_size", bytes("history_size")},
        {"lossless_buffer_size", settings.has("lossless") ? bytes("lossless_buffer_size") : 0}}};
   std::size_t total = 0;
   for (const auto& buffer : buffers) total += buffer.second;
@@ -86,6 +87,8 @@ std::span<const SettingKey> daemon_keys() {
        .preset = "1GiB", .memory_divisor = 8},
       {.name = "live_rate", .kind = number, .value_name = "HZ", .help = "Most messages a second on each live/ topic",
        .preset = "30", .bounds = {0.01, 1000}, .unit = "Hz"},
+      {.name = "history_size", .kind = size, .value_name = "SIZE",
+       .help = "Memory for the results that the page can go back to", .preset = "256MiB", .memory_divisor = 32},
       {.name = "http", .kind = value, .value_name = "HOST:PORT", .help = "The live view, control, metrics and health",
        .preset = default_http_address},
       {.name = "drain_timeout", .kind = number, .value_name = "SECONDS",

@@ -10,8 +10,10 @@
 #include "pipeline/engine_choice.hpp"
 #include "pipeline/settings/reduction_settings.hpp"
 #include "server/control/controller.hpp"
+#include "server/control/stretch_background.hpp"
 #include "server/detectors/detector_group.hpp"
 #include "server/json_bodies.hpp"
+#include "server/live/past_routes.hpp"
 #include "server/parts.hpp"
 #include "settings/values.hpp"
 #include "sources/files/value_settings.hpp"
@@ -90,6 +92,10 @@ class Service::Implementation {
     const std::shared_ptr<Saver> saver = add_saving(parts);
     add_live_view(parts,
                   [this](const HttpRequest& request) -> live::Feed& { return detectors_.view_for(request).feed; });
+    live::add_past_routes(routes, [this](const HttpRequest& request) { return detectors_.results_for(request); });
+    routes.push_back({"POST", "/api/live/background", [this](const HttpRequest& request) {
+                        return control::take_stretch_as_background(controller_, detectors_.results(), request);
+                      }});
 
     engine_ = choice.engine;
     device_ = choice.engine->device();

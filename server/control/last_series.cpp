@@ -31,6 +31,13 @@ void find_new_last_series(Json& table, const std::string& prefix, const Json& in
 
 }  // namespace
 
+std::optional<Measurement> describe_if_curve(const OutputDescription& output, const std::string& all_settings) {
+  if (find_array(output.layout, "intensity") == nullptr) return std::nullopt;
+  Measurement one = Measurement::described_by(output, all_settings);
+  if (one.radial.centres.empty() || !one.settings.contains("solid_angle")) return std::nullopt;
+  return one;
+}
+
 void LastSeries::begin(const SeriesStart& start) {
   start_ = start;
   numbers_.clear();
@@ -41,9 +48,7 @@ void LastSeries::use_recipe(const std::shared_ptr<const Recipe>& recipe, std::ui
   close_averages();
   std::vector<Measurement> all;
   for (const OutputDescription& output : recipe->outputs()) {
-    const bool is_curve = find_array(output.layout, "intensity") != nullptr;
-    Measurement one = Measurement::described_by(output, recipe->provenance().settings_json);
-    if (is_curve && !one.radial.centres.empty() && one.settings.contains("solid_angle")) all.push_back(std::move(one));
+    if (auto one = describe_if_curve(output, recipe->provenance().settings_json)) all.push_back(std::move(*one));
   }
   // Which frames a sum leaves out is known only after they have passed.
   const bool sums_choose = std::ranges::any_of(all, [](const Measurement& one) {

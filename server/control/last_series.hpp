@@ -6,6 +6,9 @@
 
 namespace ringstream::control {
 
+/// Without numbers. Nothing unless it is a pattern or a cake on fixed bins whose mean can be a background.
+std::optional<Measurement> describe_if_curve(const OutputDescription& output, const std::string& all_settings);
+
 /// Averages the patterns and cakes of each series, so that a change can make the last one the background.
 class LastSeries final : public Sink {
  public:

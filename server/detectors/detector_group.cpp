@@ -93,6 +93,8 @@ DetectorGroup::DetectorGroup(std::span<const ServedDetector::Declaration> declar
                              control::Controller& controller)
     : controller_(controller),
       buffer_bytes_(settings.get<std::size_t>("buffer_size") / declared.size()),
+      past_bytes_(settings.get<std::size_t>("history_size") /
+                  (declared.size() + (declared.front().name.empty() ? 0 : 1))),
       wait_(settings.get<Merger::Clock::duration>("detector_wait")) {
   for (const ServedDetector::Declaration& one : declared) {
     detectors_.push_back(std::make_unique<ServedDetector>(one, detectors_.size(), settings, buffer_bytes_, controller));
@@ -101,7 +103,9 @@ DetectorGroup::DetectorGroup(std::span<const ServedDetector::Declaration> declar
 
 void DetectorGroup::assemble_merger(ServiceParts& parts, const std::shared_ptr<Saver>& saver,
                                     const std::shared_ptr<Publisher>& publisher) {
-  merged_view_ = std::make_unique<LiveView>(parts.engine, parts.metrics);
+  merged_view_ = std::make_unique<LiveView>(parts.engine, parts.metrics, past_bytes_);
+  results_.push_back(
+      std::make_shared<live::ServedResults>("", merged_view_->store, saver ? &saver->report() : nullptr));
   std::vector<std::shared_ptr<Sink>> sinks{merged_view_->store, controller_.watch_series({}),
                                            std::make_shared<PublishedMerge>(publisher, parts.metrics, names())};
   if (saver) sinks.insert(sinks.begin(), saver);
@@ -126,6 +130,7 @@ void DetectorGroup::assemble(ServiceParts& parts, const PipelineOptions& options
     ServedDetector::Wiring wiring{.engine = parts.engine,
                                   .options = options,
                                   .registry = parts.metrics,
+                                  .past_bytes = past_bytes_,
                                   .first_sinks = std::exchange(parts.sinks, {}),
                                   .last_sinks = {publisher},
                                   .observer = std::exchange(parts.observer, {}),
@@ -138,6 +143,8 @@ void DetectorGroup::assemble(ServiceParts& parts, const PipelineOptions& options
     }
     if (own_saver) wiring.first_sinks.push_back(own_saver);
     detectors_[index]->assemble(std::move(wiring));
+    results_.push_back(std::make_shared<live::ServedResults>(detectors_[index]->name, detectors_[index]->view().store,
+                                                             own_saver ? &own_saver->report() : nullptr));
   }
 }
 
@@ -190,6 +197,11 @@ LiveView& DetectorGroup::view_for(const HttpRequest& request) const {
   const auto found = std::ranges::find(detectors_, request.parameter("detector").value_or(""), &ServedDetector::name);
   if (found != detectors_.end()) return (*found)->view();
   return merged_names().empty() ? first().view() : *merged_view_;
+}
+
+std::shared_ptr<const live::ServedResults> DetectorGroup::results_for(const HttpRequest& request) const {
+  const live::LiveStore* const store = view_for(request).store.get();
+  return *std::ranges::find(results_, store, [](const auto& results) { return &results->store(); });
 }
 
 std::vector<const live::LiveStore*> DetectorGroup::stores() const {

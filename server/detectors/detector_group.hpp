@@ -4,6 +4,7 @@
 
 #include "server/detectors/series_pairing.hpp"
 #include "server/detectors/served_detector.hpp"
+#include "server/live/served_results.hpp"
 #include "server/publish/publisher.hpp"
 #include "server/service_metrics.hpp"
 
@@ -33,6 +34,9 @@ class DetectorGroup {
   [[nodiscard]] ServedDetector& named_by(const HttpRequest& request) const;
   /// Of that one; if it names none, the merged results if there are any, or else the first detector's.
   [[nodiscard]] LiveView& view_for(const HttpRequest& request) const;
+  /// Of the same, with the rows that only the saved file still has.
+  [[nodiscard]] std::shared_ptr<const live::ServedResults> results_for(const HttpRequest& request) const;
+  [[nodiscard]] const std::vector<std::shared_ptr<const live::ServedResults>>& results() const { return results_; }
   [[nodiscard]] std::vector<const live::LiveStore*> stores() const;
   [[nodiscard]] std::vector<std::shared_ptr<ValueJoiner>> joiners() const;
   [[nodiscard]] const std::vector<const Saver*>& savers() const { return savers_; }
@@ -55,9 +59,12 @@ class DetectorGroup {
 
   control::Controller& controller_;
   const std::size_t buffer_bytes_;
+  /// Of each live view.
+  const std::size_t past_bytes_;
   const Merger::Clock::duration wait_;
   /// The service's own comes first.
   std::vector<const Saver*> savers_;
+  std::vector<std::shared_ptr<const live::ServedResults>> results_;
   // These three are null for a lone detector.
   std::unique_ptr<LiveView> merged_view_;
   std::unique_ptr<Merger> merger_;

@@ -126,7 +126,7 @@ void ServedDetector::amend_header(const std::string& run, std::shared_ptr<const 
 void ServedDetector::assemble(Wiring wiring) {
   engine_ = wiring.engine;
   pairing_ = wiring.pairing;
-  view_ = std::make_unique<LiveView>(engine_, wiring.registry);
+  view_ = std::make_unique<LiveView>(engine_, wiring.registry, wiring.past_bytes);
   std::vector<std::shared_ptr<Sink>> sinks = std::move(wiring.first_sinks);
   sinks.insert(sinks.begin(), std::make_shared<ValueDoubtSink>(values));
   sinks.insert(sinks.end(), {view_->previewer, view_->store, metrics, controller_.watch_series(name)});

@@ -14,10 +14,12 @@ class SeriesPairing;
 
 /// What the page shows of one detector, or of the merged results.
 struct LiveView {
-  LiveView(const std::shared_ptr<Engine>& engine, prometheus::Registry& registry)
-      : previewer(std::make_shared<live::Previewer>(engine, registry)), feed(store, previewer, registry) {}
+  LiveView(const std::shared_ptr<Engine>& engine, prometheus::Registry& registry, std::size_t past_bytes)
+      : store(std::make_shared<live::LiveStore>(past_bytes)),
+        previewer(std::make_shared<live::Previewer>(engine, registry)),
+        feed(store, previewer, registry) {}
 
-  const std::shared_ptr<live::LiveStore> store = std::make_shared<live::LiveStore>();
+  const std::shared_ptr<live::LiveStore> store;
   const std::shared_ptr<live::Previewer> previewer;
   live::Feed feed;
 };
@@ -37,6 +39,8 @@ class ServedDetector {
     std::shared_ptr<Engine> engine;
     PipelineOptions options;
     prometheus::Registry& registry;
+    /// For the rows that the page can go back to.
+    std::size_t past_bytes = 0;
     /// They come before and after its own sinks.
     std::vector<std::shared_ptr<Sink>> first_sinks;
     std::vector<std::shared_ptr<Sink>> last_sinks;

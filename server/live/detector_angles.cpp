@@ -12,14 +12,7 @@
 namespace ringstream::live {
 namespace {
 
-constexpr double most_sampled_angles = 1 << 18;
 constexpr std::size_t most_steps_across_window = 96;
-
-Placement placement_for_page(Geometry geometry, const Recipe& recipe) {
-  geometry.parallax = false;
-  const Plan& plan = *recipe.plans().front().plan;
-  return {geometry, plan.shape, plan.rows_reversed};
-}
 
 std::array<double, 3> step_between(LabPoint from, LabPoint to) { return {to.x - from.x, to.y - from.y, to.z - from.z}; }
 
@@ -111,33 +104,6 @@ nlohmann::json centre_of_pixel(const Picture& picture, std::size_t row, std::siz
   std::vector<LabPoint> points(frame.columns);
   Placement(*picture.geometry, frame, picture.rows_reversed).centres(row, points);
   return step_between({}, points[column]);
-}
-
-SampledAngles sample_angles(const Recipe& recipe) {
-  const std::shared_ptr<const Geometry>& geometry = recipe.provenance().geometry;
-  if (!geometry || !geometry->detector.positions || recipe.provenance().motion) return {};
-  const Placement placement = placement_for_page(*geometry, recipe);
-  const Shape frame = placement.frame();
-  const auto step =
-      static_cast<std::size_t>(std::ceil(std::sqrt(static_cast<double>(frame.pixels()) / most_sampled_angles)));
-  Image<float> angles({.rows = (frame.rows + step - 1) / step, .columns = (frame.columns + step - 1) / step});
-  std::vector<LabPoint> points(frame.columns);
-  double least = HUGE_VAL;
-  std::size_t nearest_row = 0;
-  std::size_t nearest_column = 0;
-  for (std::size_t row = 0; row < frame.rows; row += step) {
-    placement.centres(row, points);
-    for (std::size_t column = 0; column < frame.columns; column += step) {
-      const auto [x, y, z] = points[column];
-      const double angle = std::atan2(std::hypot(x, y), z);
-      angles.at(row / step, column / step) = static_cast<float>(angle);
-      if (angle < least) std::tie(least, nearest_row, nearest_column) = std::tuple(angle, row, column);
-    }
-  }
-  return {.step = step,
-          .two_theta = std::move(angles),
-          .beam = beam_near(placement, static_cast<double>(nearest_row) + 0.5,
-                            static_cast<double>(nearest_column) + 0.5, 2 * static_cast<double>(step))};
 }
 
 }  // namespace ringstream::live

@@ -22,15 +22,4 @@ nlohmann::json describe_placement(const Picture& picture, const PixelWindow& win
 /// Its x, y and z as the reductions have them; null if there is no geometry.
 nlohmann::json centre_of_pixel(const Picture& picture, std::size_t row, std::size_t column);
 
-struct SampledAngles {
-  /// Between samples, in pixels.
-  std::size_t step = 1;
-  /// In radians, at the centres of pixels. Empty unless the detector has `positions`.
-  Image<float> two_theta;
-  /// Column and row, if it meets the detector.
-  std::optional<std::pair<double, double>> beam;
-};
-
-SampledAngles sample_angles(const Recipe& recipe);
-
 }  // namespace ringstream::live

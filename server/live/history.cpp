@@ -1,9 +1,9 @@
 #include "server/live/history.hpp"
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 
 #include "products/rows.hpp"
@@ -53,38 +53,83 @@ std::span<const T> narrow_columns(std::span<const T> values, const Join& join, s
   return narrow;
 }
 
-// These pass over NaN. They meet every bin of every frame, so they have neither a call, as std::fmin has, nor a branch.
-constexpr auto lower_value = [](float kept, float value) { return std::min(std::isnan(kept) ? value : kept, value); };
-constexpr auto higher_value = [](float kept, float value) { return std::max(std::isnan(kept) ? value : kept, value); };
+// What follows meets every bin of every frame, so it takes four at a time, without a call or a branch.
+using FourFloats = float __attribute__((vector_size(16)));
+using FourOffsets = std::uint32_t __attribute__((vector_size(16)));
+using FourMasks = std::int32_t __attribute__((vector_size(16)));
+using FourDoubles = double __attribute__((vector_size(32)));
 
-/// In blocks of a fixed size, without which GCC does not vectorise at -O2.
-template <typename Join>
-void join_columns(std::span<float> kept, std::span<const float> values, const Join& join) {
-  std::array<float, 4> block{};
-  std::size_t first = 0;
-  for (; first + block.size() <= kept.size(); first += block.size()) {
-    for (std::size_t lane = 0; lane < block.size(); ++lane)
-      block[lane] = join(kept[first + lane], values[first + lane]);
-    std::ranges::copy(block, &kept[first]);
-  }
-  for (; first < kept.size(); ++first) kept[first] = join(kept[first], values[first]);
+template <typename Lanes, typename T>
+Lanes lanes_at(const T* first) {
+  Lanes lanes;
+  std::memcpy(&lanes, first, sizeof lanes);
+  return lanes;
 }
 
-void widen_row(HistoryRow& row, std::span<const float> lowest, std::span<const float> highest) {
-  if (row.highest.empty()) {
-    row.lowest.assign(lowest.begin(), lowest.end());
-    row.highest.assign(highest.begin(), highest.end());
+// Any number beats NaN, and NaN beats nothing.
+constexpr float float_infinity = std::numeric_limits<float>::infinity();
+constexpr auto is_lower = [](auto value, auto kept) { return !(value >= kept) && value <= float_infinity; };
+constexpr auto is_higher = [](auto value, auto kept) { return !(value <= kept) && value <= float_infinity; };
+
+template <typename Beats>
+void join_frame(Extremes& kept, std::span<const float> curve, std::uint32_t offset, const Beats& beats) {
+  float* const values = kept.values.data();
+  std::uint32_t* const offsets = kept.offsets.data();
+  std::size_t column = 0;
+  for (; column + 4 <= curve.size(); column += 4) {
+    const auto own = lanes_at<FourFloats>(&curve[column]);
+    const auto before = lanes_at<FourFloats>(values + column);
+    const FourMasks wins = beats(own, before);
+    const FourFloats best = wins ? own : before;
+    const FourOffsets when = wins ? FourOffsets{} + offset : lanes_at<FourOffsets>(offsets + column);
+    std::memcpy(values + column, &best, sizeof best);
+    std::memcpy(offsets + column, &when, sizeof when);
+  }
+  for (; column < curve.size(); ++column) {
+    if (!beats(curve[column], values[column])) continue;
+    values[column] = curve[column];
+    offsets[column] = offset;
+  }
+}
+
+void widen_row(HistoryRow& row, std::span<const float> curve, std::uint64_t frame) {
+  const auto offset = static_cast<std::uint32_t>(frame - row.frame);
+  if (row.highest.values.empty()) {
+    row.lowest = row.highest = {{curve.begin(), curve.end()}, std::vector<std::uint32_t>(curve.size(), offset)};
     return;
   }
-  join_columns(row.lowest, lowest, lower_value);
-  join_columns(row.highest, highest, higher_value);
+  join_frame(row.lowest, curve, offset, is_lower);
+  join_frame(row.highest, curve, offset, is_higher);
+}
+
+/// The frames of `later` begin `shift` after those of `kept`.
+template <typename Beats>
+void join_extremes(Extremes& kept, const Extremes& later, std::uint32_t shift, const Beats& beats) {
+  for (std::size_t column = 0; column < kept.values.size(); ++column) {
+    const bool wins = beats(later.values[column], kept.values[column]);
+    kept.values[column] = wins ? later.values[column] : kept.values[column];
+    kept.offsets[column] = wins ? later.offsets[column] + shift : kept.offsets[column];
+  }
 }
 
 double mean_of_filled_bins(std::span<const float> curve) {
-  const auto filled = [](float value) { return std::isfinite(value); };
-  const double sum = std::transform_reduce(curve.begin(), curve.end(), 0.0, std::plus(),
-                                           [&](float value) { return filled(value) ? double{value} : 0.0; });
-  return sum / static_cast<double>(std::ranges::count_if(curve, filled));
+  FourDoubles sums{};
+  FourMasks counts{};
+  std::size_t bin = 0;
+  for (; bin + 4 <= curve.size(); bin += 4) {
+    const auto values = lanes_at<FourFloats>(&curve[bin]);
+    const FourMasks filled = (values < float_infinity) & (values > -float_infinity);
+    sums += __builtin_convertvector(filled ? values : FourFloats{}, FourDoubles);
+    counts -= filled;
+  }
+  double sum = sums[0] + sums[1] + sums[2] + sums[3];
+  int count = counts[0] + counts[1] + counts[2] + counts[3];
+  for (const float value : curve.subspan(bin)) {
+    if (!std::isfinite(value)) continue;
+    sum += value;
+    ++count;
+  }
+  return sum / count;
 }
 
 /// Null in place of the rows of frames that lack an operator's correction.
@@ -105,11 +150,14 @@ bool is_bookkeeping(std::string_view name) {
 
 }  // namespace
 
-void Spread::add(double value) {
-  if (std::isfinite(value)) add({.minimum = value, .maximum = value, .sum = value, .count = 1});
+void Spread::add(double value, std::uint64_t frame) {
+  if (!std::isfinite(value)) return;
+  add({.minimum = value, .maximum = value, .sum = value, .count = 1, .minimum_frame = frame, .maximum_frame = frame});
 }
 
 void Spread::add(const Spread& other) {
+  if (other.minimum < minimum) minimum_frame = other.minimum_frame;
+  if (other.maximum > maximum) maximum_frame = other.maximum_frame;
   minimum = std::min(minimum, other.minimum);
   maximum = std::max(maximum, other.maximum);
   sum += other.sum;
@@ -128,7 +176,8 @@ HistoryKeeper::HistoryKeeper(const Patterns& sample, bool row_per_frame, std::si
   history_.axis.data = Buffer::copy_of(narrow_columns(full_axis_.as<const double>(), middle, centres));
   history_.axis.shape = {history_.axis.data.size() / sizeof(double)};
   constexpr std::size_t fewest_rows = 32;
-  while (capacity_ > fewest_rows && capacity_ * history_.axis.shape[0] * 2 * sizeof(float) > bytes) capacity_ /= 2;
+  constexpr std::size_t column_bytes = 2 * (sizeof(float) + sizeof(std::uint32_t));
+  while (capacity_ > fewest_rows && capacity_ * history_.axis.shape[0] * column_bytes > bytes) capacity_ /= 2;
 }
 
 bool HistoryKeeper::continues_with(const Patterns& patterns) const {
@@ -158,6 +207,7 @@ void HistoryKeeper::add(const Patterns& patterns, bool with_beamline_values) {
     if (fresh) *rows[index] = {.frame = numbers[index], .time = times->data.as<const double>()[index]};
   }
   results_ += numbers.size();
+  frames_ = numbers;
   add_trends(patterns, with_beamline_values, rows);
   if (!full_axis_.empty()) add_curves(patterns, rows);
 }
@@ -166,7 +216,8 @@ void HistoryKeeper::add_curves(const Patterns& patterns, std::span<HistoryRow* c
   const std::size_t bins = full_axis_.size() / sizeof(double);
   const auto intensity = find_array(patterns, "intensity")->data.as<const float>();
   const auto summit = [](std::span<const float> group) {
-    return std::accumulate(group.begin(), group.end(), group.front(), higher_value);
+    return std::accumulate(group.begin(), group.end(), group.front(),
+                           [](float kept, float value) { return is_higher(value, kept) ? value : kept; });
   };
   const Array* const axis = curve_axis(patterns);
   std::vector<float> moved;
@@ -180,7 +231,7 @@ void HistoryKeeper::add_curves(const Patterns& patterns, std::span<HistoryRow* c
       curve = curve_on_other_axis(curve, own, full_axis_.as<const double>(), moved);
     }
     if (bins > most_columns) curve = narrow_columns(curve, summit, narrow_curve_);
-    widen_row(*rows[index], curve, curve);
+    widen_row(*rows[index], curve, frames_[index]);
   }
   add_trend(means, 0, "mean intensity", rows);
 }
@@ -204,7 +255,9 @@ void HistoryKeeper::halve() {
       joined = std::make_shared<HistoryRow>(*row);
       continue;
     }
-    widen_row(*joined, row->lowest, row->highest);
+    const auto shift = static_cast<std::uint32_t>(row->frame - joined->frame);
+    join_extremes(joined->lowest, row->lowest, shift, is_lower);
+    join_extremes(joined->highest, row->highest, shift, is_higher);
     joined->scalars.resize(std::max(joined->scalars.size(), row->scalars.size()));
     for (std::size_t trend = 0; trend < row->scalars.size(); ++trend) joined->scalars[trend].add(row->scalars[trend]);
   }
@@ -258,7 +311,7 @@ void HistoryKeeper::add_trend(const Array& array, std::size_t column, const std:
       std::vector<Spread>& scalars = rows[index]->scalars;
       if (scalars.size() <= trend) scalars.resize(trends.size());
       for (std::size_t at = column; at < width; at += stride) {
-        scalars[trend].add(static_cast<double>(values[index * width + at]));
+        scalars[trend].add(static_cast<double>(values[index * width + at]), frames_[index]);
       }
     }
   });

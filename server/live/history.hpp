@@ -16,10 +16,19 @@ struct Spread {
   double maximum = -std::numeric_limits<double>::infinity();
   double sum = 0;
   std::uint64_t count = 0;
+  std::uint64_t minimum_frame = 0;
+  std::uint64_t maximum_frame = 0;
 
   /// Passes over what is not finite.
-  void add(double value);
+  void add(double value, std::uint64_t frame);
   void add(const Spread& other);
+};
+
+/// The lowest or the highest value of each column over some frames. NaN if it is in all.
+struct Extremes {
+  std::vector<float> values;
+  /// How many frames after the first each came.
+  std::vector<std::uint32_t> offsets;
 };
 
 /// Stands for `History::stride` consecutive frame numbers.
@@ -27,9 +36,9 @@ struct HistoryRow {
   /// Of the first of them that was reduced.
   std::uint64_t frame = 0;
   double time = 0;
-  /// Of each column over the frames, so that neither a brief peak nor a brief dip is lost. NaN if it is in all.
-  std::vector<float> lowest;
-  std::vector<float> highest;
+  /// So that neither a brief peak nor a brief dip is lost.
+  Extremes lowest;
+  Extremes highest;
   /// As `History::trends`, but may be shorter.
   std::vector<Spread> scalars;
 };
@@ -87,6 +96,8 @@ class HistoryKeeper {
   Buffer full_axis_;
   /// Kept so that a frame needs no allocation.
   std::vector<float> narrow_curve_;
+  /// Of the rows that are being added.
+  std::span<const std::uint64_t> frames_;
   std::size_t capacity_ = most_rows;
   std::uint64_t results_ = 0;
 };

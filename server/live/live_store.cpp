@@ -1,9 +1,10 @@
 #include "server/live/live_store.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "products/graph.hpp"
-#include "reduce/motion/motion.hpp"
+#include "reduce/recipe/map_arrays.hpp"
 #include "reduce/recipe/request.hpp"
 #include "sources/values/panda_stream.hpp"
 
@@ -11,7 +12,9 @@ namespace ringstream::live {
 namespace {
 
 /// For the waterfalls of all reductions together.
-constexpr std::size_t waterfall_budget = std::size_t{64} << 20U;
+constexpr std::size_t waterfall_budget = std::size_t{128} << 20U;
+
+constexpr std::size_t most_remembered_files = 16384;
 
 }  // namespace
 
@@ -58,6 +61,7 @@ void LiveStore::use_recipe(const std::shared_ptr<const Recipe>& recipe, std::uin
     if (found != before.end()) before.erase(found);
     product.settings_json = output.settings_json;
     product.row_per_frame = output.row_per_frame;
+    product.origin = RowOrigin::of(output, recipe->provenance().settings_json);
   }
   // Operators, and what is made from them, are not among the outputs. They go on while the graph has them.
   for (StoredProduct& product : before) {
@@ -78,6 +82,7 @@ void LiveStore::add(std::span<const FrameInfo> frames, std::span<const Patterns>
     keep(one, one.name == values_from_);
     note_doubts(one);
   }
+  forget_oldest_rows();
   if (frames.empty()) return;
   progress_.reduced += frames.size();
   progress_.reached = frames.back().number + 1;
@@ -96,11 +101,75 @@ void LiveStore::keep(const Patterns& patterns, bool with_beamline_values) {
   product->keeper->add(patterns, with_beamline_values);
   product->newest = slice_rows(patterns, row_count(patterns) - 1, 1);
   if (overview_.recipe) product->wavelength = overview_.recipe->provenance().wavelength;
-  if (const Array* own = find_array(product->newest, pose_wavelength_array); own && own->type == DataType::float64) {
-    product->wavelength = own->data.as<const double>().front();
-  }
+  keep_past(*product, patterns);
+  product->wavelength = own_wavelength_or(product->newest, product->wavelength);
   product->version = ++changes_;
   if (restart || product->keeper->history().trends.size() != trends) overview_version_ = changes_;
+}
+
+void LiveStore::keep_past(StoredProduct& product, const Patterns& patterns) {
+  if (is_scan_map(patterns)) {
+    const bool goes_on = product.mapped_run == patterns.id.run || has_map_flag(patterns, map_continues_array);
+    if (product.motors.empty() || !goes_on) begin_map(product, patterns);
+    product.mapped_run = patterns.id.run;
+    return;
+  }
+  product.kept.add(patterns, product.wavelength, product.origin, block_bytes_);
+  for (StoredProduct& map : products_) {
+    if (map.mapped_input == product.name) keep_positions(map, patterns);
+  }
+}
+
+void LiveStore::begin_map(StoredProduct& map, const Patterns& first) {
+  if (!overview_.recipe) return;
+  const std::vector<Node>& nodes = overview_.recipe->graph().nodes;
+  const auto node = std::ranges::find(nodes, map.name, &Node::product);
+  if (node == nodes.end()) return;
+  map.mapped_input = nodes[node->input].product;
+  map.motors = find_array(first, "mean")->dims;
+  std::ranges::reverse(map.motors);
+  map.kept = {};
+  // The map comes after the first rows of its input.
+  const auto input = std::ranges::find(products_, map.mapped_input, &StoredProduct::name);
+  if (input == products_.end()) return;
+  const FrameStretch since{first.id.run, find_array(first, "frame")->data.as<const std::uint64_t>().front(),
+                           UINT64_MAX};
+  for (const KeptBlock& block : input->kept.blocks_of(since)) {
+    block.read(since, [&](const NewestRow& rows) { keep_positions(map, rows.patterns); });
+  }
+}
+
+void LiveStore::keep_positions(StoredProduct& map, const Patterns& input) const {
+  const Array* const frames = find_array(input, "frame");
+  if (frames == nullptr) return;
+  Patterns positions{.id = input.id, .arrays = {*frames}};
+  for (const std::string& axis : map.motors) {
+    // An axis has this ending if the motor's own name is taken.
+    const Array* values = find_array(input, "value_" + axis);
+    if (values == nullptr) values = find_array(input, "value_" + axis.substr(0, axis.rfind("_position")));
+    if (values == nullptr || values->type != DataType::float64) return;
+    positions.arrays.push_back(*values);
+  }
+  map.kept.add(positions, std::nullopt, nullptr, block_bytes_);
+}
+
+void LiveStore::forget_oldest_rows() {
+  const auto bytes_of = [](const StoredProduct& product) { return product.kept.bytes(); };
+  while (std::transform_reduce(products_.begin(), products_.end(), std::size_t{0}, std::plus(), bytes_of) >
+         past_bytes_) {
+    StoredProduct& largest = *std::ranges::max_element(products_, {}, bytes_of);
+    const History& own = largest.keeper->history();
+    const KeptBlock* const oldest = largest.kept.oldest();
+    std::vector<TellingFrame> telling;
+    // A spike in any product is a reason to look at this one's row.
+    for (const StoredProduct& product : products_) {
+      if (oldest == nullptr || own.by_result || own.id.run != oldest->run() || !product.keeper) continue;
+      const History& history = product.keeper->history();
+      if (history.by_result || history.id.run != own.id.run) continue;
+      add_telling_frames(history, oldest->first, oldest->last, telling);
+    }
+    largest.kept.forget_oldest(telling, own);
+  }
 }
 
 void LiveStore::note_doubts(const Patterns& patterns) {
@@ -129,6 +198,8 @@ void LiveStore::lose(const LostFrame& frame) {
 void LiveStore::end(SeriesEnd& end) {
   const std::scoped_lock lock(mutex_);
   overview_.end = end;
+  if (end.file && !end.file_error) whole_files_.emplace_back(end.id.run, *end.file);
+  if (whole_files_.size() > most_remembered_files) whole_files_.pop_front();
   // No row carries it.
   if (const auto found = end.doubts.find(doubt::captures); found != end.doubts.end()) {
     overview_.doubts.insert(*found);
@@ -150,7 +221,8 @@ std::optional<Overview> LiveStore::overview(std::uint64_t& version) const {
   for (const StoredProduct& product : products_) {
     if (!is_turned_on(product)) continue;
     const History* const history = product.keeper ? &product.keeper->history() : nullptr;
-    overview.reductions.push_back(Overview::Reduction::of(product.name, product.settings_json, product.newest, history));
+    overview.reductions.push_back(
+        Overview::Reduction::of(product.name, product.settings_json, product.newest, history));
   }
   return overview;
 }
@@ -176,9 +248,51 @@ std::optional<History> LiveStore::history(const std::string& name, std::uint64_t
   return product && product->keeper ? std::optional(product->keeper->snapshot()) : std::nullopt;
 }
 
-void LiveStore::read_rows(const std::string& /*name*/, const FrameStretch& /*frames*/, const TakeRows& /*take*/) const {}
+void LiveStore::read_rows(const std::string& name, const FrameStretch& frames, const TakeRows& take) const {
+  for (const KeptBlock& block : stretch(name, frames).blocks) block.read(frames, take);
+}
 
-std::optional<PixelFrame> LiveStore::frame_at(const MapPixel& /*pixel*/) const { return std::nullopt; }
+LiveStore::Stretch LiveStore::stretch(const std::string& name, const FrameStretch& frames) const {
+  const std::scoped_lock lock(mutex_);
+  const auto product = std::ranges::find(products_, name, &StoredProduct::name);
+  if (product == products_.end() || !product->motors.empty()) return {};
+  return {product->kept.blocks_of(frames), product->kept.whole_from(frames.run)};
+}
+
+std::vector<std::shared_ptr<const RowOrigin>> LiveStore::origins() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::shared_ptr<const RowOrigin>> all;
+  for (const StoredProduct& product : products_) {
+    if (product.origin && is_turned_on(product)) all.push_back(product.origin);
+  }
+  return all;
+}
+
+std::optional<std::string> LiveStore::whole_file_of(const std::string& run) const {
+  const std::scoped_lock lock(mutex_);
+  const auto found = std::ranges::find(whole_files_, run, &std::pair<std::string, std::string>::first);
+  return found == whole_files_.end() ? std::nullopt : std::optional(found->second);
+}
+
+std::optional<PixelFrame> LiveStore::frame_at(const MapPixel& pixel) const {
+  std::unique_lock lock(mutex_);
+  const auto map = std::ranges::find(products_, pixel.map, &StoredProduct::name);
+  if (map == products_.end() || map->motors.empty()) return std::nullopt;
+  std::deque<KeptBlock> blocks = map->kept.recent();
+  lock.unlock();
+  // The map that the page has knows nothing of later series.
+  while (!blocks.empty() && blocks.back().run() != pixel.run) blocks.pop_back();
+  PixelSearch search(pixel);
+  for (const KeptBlock& block : blocks) {
+    const Patterns& rows = block.memory->rows.patterns;
+    const auto at = [&](std::size_t array, std::size_t row) {
+      return array < rows.arrays.size() ? rows.arrays[array].data.as<const double>()[row] : 0;
+    };
+    const auto frames = rows.arrays.front().data.as<const std::uint64_t>();
+    for (std::size_t row = 0; row < block.count; ++row) search.offer(rows.id, frames[row], {at(1, row), at(2, row)});
+  }
+  return search.found();
+}
 
 std::set<std::string> LiveStore::names_with_results() const {
   const std::scoped_lock lock(mutex_);

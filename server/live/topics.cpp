@@ -5,7 +5,6 @@
 
 #include "core/errors.hpp"
 #include "protocol/text.hpp"
-#include "reduce/engine/spots.hpp"
 #include "reduce/motion/motion.hpp"
 #include "server/json_bodies.hpp"
 #include "server/live/detector_angles.hpp"
@@ -26,20 +25,51 @@ nlohmann::json overview_series_json(const SeriesStart& start, const std::optiona
           {"ended", end ? nlohmann::json(end->reason) : nlohmann::json()}};
 }
 
-Array waterfall_table(const std::string& name, const History& history, std::size_t from,
-                      std::vector<float> HistoryRow::* field) {
+Array waterfall_table(const std::string& name, const History& history, std::size_t from, Extremes HistoryRow::* field) {
   const std::size_t rows = history.rows.size() - from;
   const std::size_t columns = history.axis.data.size() / sizeof(double);
   const Buffer table = Buffer::allocate(rows * columns * sizeof(float));
   for (std::size_t index = 0; index < rows; ++index) {
     const auto into = table.as<float>().subspan(index * columns, columns);
     if (const auto& row = history.rows[from + index]) {
-      std::ranges::copy((*row).*field, into.begin());
+      std::ranges::copy(((*row).*field).values, into.begin());
     } else {
       std::ranges::fill(into, std::numeric_limits<float>::quiet_NaN());
     }
   }
   return {.name = name, .type = DataType::float32, .shape = {rows, columns}, .data = table};
+}
+
+/// How many frames after its row's first each extreme came, in the narrowest type that holds them all.
+Array offsets_table(const std::string& name, const std::vector<std::uint32_t>& offsets,
+                    const std::vector<std::size_t>& shape) {
+  const std::uint32_t largest = offsets.empty() ? 0 : std::ranges::max(offsets);
+  if (largest <= UINT8_MAX) return array_of(name, std::vector<std::uint8_t>(offsets.begin(), offsets.end()), shape);
+  if (largest <= UINT16_MAX) return array_of(name, std::vector<std::uint16_t>(offsets.begin(), offsets.end()), shape);
+  return array_of(name, offsets, shape);
+}
+
+Array waterfall_offsets(const std::string& name, const History& history, std::size_t from,
+                        Extremes HistoryRow::* field) {
+  const std::size_t rows = history.rows.size() - from;
+  const std::size_t columns = history.axis.data.size() / sizeof(double);
+  std::vector<std::uint32_t> offsets(rows * columns);
+  for (std::size_t index = 0; index < rows; ++index) {
+    const auto& row = history.rows[from + index];
+    if (row) std::ranges::copy(((*row).*field).offsets, offsets.data() + index * columns);
+  }
+  return offsets_table(name, offsets, {rows, columns});
+}
+
+Array trend_offsets(const std::string& name, const History& history, std::size_t from, std::uint64_t Spread::* field) {
+  std::vector<std::uint32_t> offsets;
+  for (const auto& row : std::span(history.rows).subspan(from)) {
+    for (std::size_t trend = 0; trend < history.trends.size(); ++trend) {
+      const bool is_filled = row && trend < row->scalars.size() && row->scalars[trend].count > 0;
+      offsets.push_back(is_filled ? static_cast<std::uint32_t>(row->scalars[trend].*field - row->frame) : 0);
+    }
+  }
+  return offsets_table(name, offsets, {history.rows.size() - from, history.trends.size()});
 }
 
 /// The keys and arrays that say which frames the rows stand for.
@@ -52,8 +82,10 @@ nlohmann::json describe_history_rows(const History& history, std::size_t from, s
   }
   arrays.push_back(array_of("frame", frames, {frames.size()}));
   arrays.push_back(array_of("time", times, {times.size()}));
-  return {{"series", history.id.series}, {"run", history.id.run},    {"epoch", history.epoch},         {"from", from},
-          {"first", history.first},      {"stride", history.stride}, {"by_result", history.by_result}, {"counts", history.counts}};
+  return {{"series", history.id.series},    {"run", history.id.run},
+          {"epoch", history.epoch},         {"from", from},
+          {"first", history.first},         {"stride", history.stride},
+          {"by_result", history.by_result}, {"counts", history.counts}};
 }
 
 }  // namespace
@@ -108,16 +140,6 @@ FeedMessage encode_overview(const Overview& overview) {
   return encode_feed_message("overview", std::move(header));
 }
 
-FeedMessage encode_angles(const Recipe& recipe) {
-  const auto [step, two_theta, beam] = sample_angles(recipe);
-  nlohmann::json header{{"step", step}, {"beam", nullptr}};
-  if (two_theta.empty()) return encode_feed_message("angles", std::move(header));
-  if (beam) header["beam"] = {{"column", beam->first}, {"row", beam->second}};
-  return encode_feed_message(
-      "angles", std::move(header),
-      std::array{array_of("two_theta", two_theta.values, {two_theta.shape.rows, two_theta.shape.columns})});
-}
-
 FeedMessage encode_newest(const NewestRow& newest) {
   const Patterns& patterns = newest.patterns;
   std::vector<Array> shown = patterns.arrays;
@@ -140,7 +162,11 @@ FeedMessage encode_waterfall(const std::string& name, const History& history, st
   std::vector<Array> arrays;
   nlohmann::json header = describe_history_rows(history, from, arrays);
   arrays.push_back(waterfall_table("intensity", history, from, &HistoryRow::highest));
-  if (history.stride > 1) arrays.push_back(waterfall_table("lowest", history, from, &HistoryRow::lowest));
+  if (history.stride > 1) {
+    arrays.push_back(waterfall_table("lowest", history, from, &HistoryRow::lowest));
+    arrays.push_back(waterfall_offsets("highest_at", history, from, &HistoryRow::highest));
+    arrays.push_back(waterfall_offsets("lowest_at", history, from, &HistoryRow::lowest));
+  }
   if (from == 0 && !history.axis.data.empty()) arrays.push_back(history.axis);
   return encode_feed_message("waterfall/" + name, std::move(header), arrays);
 }
@@ -162,28 +188,11 @@ FeedMessage encode_trends(const std::string& name, const History& history, std::
     }
   }
   arrays.push_back(array_of("values", values, {history.rows.size() - from, history.trends.size(), 3}));
-  return encode_feed_message("trends/" + name, std::move(header), arrays);
-}
-
-FeedMessage encode_preview(const NewestFrame& frame, std::size_t factor, const Buffer& counts,
-                           const Image<std::uint8_t>& masked, const FrameSpots* spots) {
-  const std::vector shape{masked.shape.rows, masked.shape.columns};
-  std::vector arrays{Array{.name = "counts", .type = DataType::float32, .shape = shape, .data = counts},
-                     array_of("masked", masked.values, shape)};
-  if (spots != nullptr) {
-    std::vector<float> places;
-    for (const Spot& spot : spots->listed) places.insert(places.end(), {spot.row, spot.column});
-    arrays.push_back(array_of("spots", places, {spots->listed.size(), 2}));
+  if (history.stride > 1) {
+    arrays.push_back(trend_offsets("highest_at", history, from, &Spread::maximum_frame));
+    arrays.push_back(trend_offsets("lowest_at", history, from, &Spread::minimum_frame));
   }
-  return encode_feed_message("preview",
-                             {{"series", frame.id.series},
-                              {"run", frame.id.run},
-                              {"frame", frame.number},
-                              {"rows", frame.batch.format.shape.rows},
-                              {"columns", frame.batch.format.shape.columns},
-                              {"factor", factor},
-                              {"spot_count", spots != nullptr ? nlohmann::json(spots->count) : nlohmann::json()}},
-                             arrays);
+  return encode_feed_message("trends/" + name, std::move(header), arrays);
 }
 
 FeedMessage encode_progress(const Progress& progress) {

@@ -18,14 +18,10 @@ Array array_of(const std::string& name, const std::vector<T>& values, const std:
 }
 
 FeedMessage encode_overview(const Overview& overview);
-FeedMessage encode_angles(const Recipe& recipe);
 FeedMessage encode_newest(const NewestRow& newest);
 /// These two hold the rows from `from` on.
 FeedMessage encode_waterfall(const std::string& name, const History& history, std::size_t from);
 FeedMessage encode_trends(const std::string& name, const History& history, std::size_t from);
-/// `counts` is float32, in the shape of `masked`. Each stands for a square of `factor` pixels a side.
-FeedMessage encode_preview(const NewestFrame& frame, std::size_t factor, const Buffer& counts,
-                           const Image<std::uint8_t>& masked, const FrameSpots* spots);
 /// Ends each update.
 FeedMessage encode_progress(const Progress& progress);
 /// Stands in for an update that cannot be made.

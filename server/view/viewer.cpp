@@ -13,6 +13,7 @@
 #include "server/json_bodies.hpp"
 #include "server/live/feed.hpp"
 #include "server/live/page_routes.hpp"
+#include "server/live/past_routes.hpp"
 #include "server/view/file_results.hpp"
 #include "settings/values.hpp"
 #include "storage/hdf5/input_file.hpp"
@@ -115,6 +116,7 @@ class Viewer::Implementation {
            return listener;
          }}};
     live::add_page_routes(all);
+    live::add_past_routes(all, [this](const HttpRequest& request) { return shown_for(request)->results; });
     return all;
   }
 

@@ -85,7 +85,8 @@ def test_the_page_s_work_follows_the_screen_and_not_the_detector(page, program, 
     assert (seen["mostAhead"], seen["updates"] <= seen["asked"]) == (1, True)
     # The few more are for the layout.
     assert BURSTS / 2 < seen["patterns"] <= seen["updates"] + 10
-    head, row = 1024, 2 * 4 * BINS + 16
+    # A row has the highest and the lowest of each bin, and a byte each for the frame that made them.
+    head, row = 1024, 2 * (4 + 1) * BINS + 16
     assert seen["largest"]["newest/radial"] < head + 12 * BINS
     assert seen["largest"]["waterfall/radial"] < head + 8 * BINS + MOST_ROWS * row
     # The history is sent once for each halving, beside the last row of each update.

@@ -49,7 +49,7 @@ def flood(frame, numbers):
 def test_memory_stays_under_the_limit(program, tmp_path, mock_decoder, overload, shape, length, gap):
     frame = poisson_frames(1, shape)[0]
     flags = ["--poni", write_poni(tmp_path / "calib.poni", shape), "--bins", 4, "--threads", 1, "--reorder-wait", 60]
-    flags += ["--buffer-size", f"{BUFFER}B", "--overload", overload, "--hang-timeout", 0]
+    flags += ["--buffer-size", f"{BUFFER}B", "--overload", overload, "--hang-timeout", 0, "--history-size", "1MB"]
     with Service(program, *flags, env=mock_decoder | {"DECODER_FAULTS": str(tmp_path)}) as service:
         service.reduce(v1_series([frame], 2))
         before = resident_bytes(service.process)

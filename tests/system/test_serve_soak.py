@@ -84,7 +84,7 @@ def test_soak(program, tmp_path, device):
     poni = write_poni(tmp_path / "calib.poni", SHAPE)
     patterns = pyfai_patterns(pyFAI.load(str(poni)), FRAMES, BINS)[1]
     flags = ["--poni", poni, "--bins", BINS, "--overload", "hold", "--buffer-size", "4MB", "--reorder-wait", 60]
-    flags += ["--save", tmp_path / "saved", "--save-wait", 60]
+    flags += ["--save", tmp_path / "saved", "--save-wait", 60, "--history-size", "4MB"]
     random, faults, totals, memory = np.random.default_rng(0), Counter(), Counter(), []
     with Service(program, *flags, device=device) as service:
         earlier = Encoder(1000, v1=True)

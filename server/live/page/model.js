@@ -180,7 +180,9 @@ export class Model {
 
   /** Goes before the caption of a message or a History that is left from an earlier series. */
   ageOf({ run, series }) {
-    return run === this.overview.series?.run ? "" : `earlier series ${series} · `;
+    // A file's step scan is shown as one history, under a run of its own.
+    if (run === this.overview.series?.run || run.endsWith("_on")) return "";
+    return `${this.overview.file ? "" : "earlier "}series ${series} · `;
   }
 
   /** The beam as it was for a `newest/` message. */
