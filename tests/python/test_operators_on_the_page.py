@@ -13,6 +13,7 @@ from tests.support.streams import v2_series
 ARRAYS = {
     "<i>ratio": np.array(0.123456),
     "<i>ratio_sigma": np.array(0.0021),
+    "level": np.array(-4),
     "few": np.array([7, 8, 9], "uint8"),
     "sum_of_rows": np.arange(20, dtype="int64") ** 2,
     "picture": np.arange(120.0).reshape(10, 12),
@@ -31,6 +32,7 @@ def test_numbers_curves_and_images_under_any_name(tmp_path):
         page.goto(f"http://{live.server.http}/")
         rows = page.locator("#results .numbers tr")
         expect(rows.filter(has_text="<i>ratio")).to_have_text("<i>ratio0.1235 ± 0.0021")
+        expect(rows.filter(has_text="level")).to_have_text("level\u22124")
         expect(rows.last).to_have_text("39")
         for name in ("sum_of_rows", "picture", "stack"):
             page.get_by_label("Array").select_option(name)

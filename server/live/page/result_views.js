@@ -3,8 +3,9 @@
 import { readNumber, sigmaOf, withSigma, withUnitInBrackets } from "./numbers.js";
 
 // Which frames a row is of, which the caption says.
-const stamps = ["frame", "time", "exposure", "timestamp", "last_frame", "frame_count", "level", "included", "offsets"];
-const isNote = (name) => stamps.includes(name) || /^(min_|max_)?value_/.test(name);
+const stamps = ["frame", "time", "exposure", "timestamp", "last_frame", "frame_count"];
+// An operator passes none of these on, so they are its own results there.
+const notes = /^(level|included|offsets|(min_|max_)?value_.*)$/;
 /** So many numbers without an axis are read more easily than a curve of them. */
 const mostUnlabelledRows = 8;
 const mostCurves = 8;
@@ -18,7 +19,8 @@ function dimensionsOf(message, { dims, shape }) {
   }).filter(({ name, size, labels }) => name !== "frame" && (size !== 1 || labels || name === "spot"));
 }
 
-function resultsOf(message) {
+function resultsOf(message, isOfOperator) {
+  const isNote = (name) => stamps.includes(name) || (!isOfOperator && notes.test(name));
   const all = [...message.arrays.values()];
   const sigmas = all.map((array) => sigmaOf(message, array));
   const isAxis = ({ name, dims }) => dims.at(-1) === name;
@@ -37,8 +39,8 @@ function formOf(dimensions) {
 }
 
 /** Each result as its `array`, `sigma`, `dimensions` and `form`: a number, a column of a table, curves or an image. */
-export function viewsOf(message) {
-  return resultsOf(message).map((array) => {
+export function viewsOf(message, isOfOperator) {
+  return resultsOf(message, isOfOperator).map((array) => {
     const dimensions = dimensionsOf(message, array);
     return { array, sigma: sigmaOf(message, array), dimensions, form: formOf(dimensions) };
   });

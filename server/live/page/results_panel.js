@@ -18,6 +18,7 @@ const mostRows = 200;
 const bytesPerMillisecond = 8000;
 
 const asFloats = ({ values }) => (typeof values[0] === "bigint" ? Float64Array.from(values, Number) : values);
+const rowKey = (message) => message && `${message.name} ${message.run} ${message.arrays.get("frame").values[0]}`;
 const extent = (edges) => ({ range: [edges[0], edges.at(-1)], log: false });
 
 /** By its positions if they rise, and else by index. */
@@ -77,9 +78,12 @@ export class ResultsPanel extends Panel {
     setOptions(this.control("reduction"), names, this.#name);
     const message = this.section.hidden ? undefined : this.model.get(topic);
     if (message !== this.#shown.message) {
-      this.#shown = { message, views: message && viewsOf(message) };
+      // After a rest the service sends its row again, which is no reason for another.
+      const isNews = rowKey(message) !== rowKey(this.#shown.message);
+      const isOfOperator = !this.model.overview.reductions.find(({ name }) => name === this.#name)?.settings.kind;
+      this.#shown = { message, views: message && viewsOf(message, isOfOperator) };
       const bytes = [...message?.arrays.values() ?? []].reduce((sum, { values }) => sum + values.byteLength, 0);
-      this.#restUntil = bytes > 1e6 ? performance.now() + bytes / bytesPerMillisecond : 0;
+      this.#restUntil = isNews && bytes > 1e6 ? performance.now() + bytes / bytesPerMillisecond : 0;
     }
     const { views = [] } = this.#shown;
     const choices = [...new Set(views.map((view) => (isTabled(view) ? numbersView : view.array.name)))];

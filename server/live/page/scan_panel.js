@@ -104,7 +104,7 @@ export class ScanPanel extends Panel {
     if (message) {
       const doubts = Object.keys(message.doubts).map((kind) => `⚠ ${kind} in doubt · `).join("");
       const frames = count(Number(message.arrays.get("frame_count").values[0]));
-      this.setCaption(`${this.model.ageOf(message)}${doubts}${frames} frames`);
+      this.setCaption(`${this.model.ageOf(message)}${doubts}${frames} ${frames === "1" ? "frame" : "frames"}`);
       for (const zoom of Object.values(this.plot.zoom)) zoom.keepFor(`${message.name} ${this.#map.mean.dims}`);
     } else {
       this.setCaption("");

@@ -74,7 +74,7 @@ def test_a_still_frame_is_fitted_at_once_and_then_followed_and_mapped(program, p
         frames = counted(np.array([rings.mean(40 - 3 * rings.q, (90, centre, 0.4, 0.3)) for centre in centres]))
         messages = scan_of(frames, positions, series=2)
         service.send(*messages[:2])
-        expect(page.locator("#scan .caption")).to_have_text("1 frames")
+        expect(page.locator("#scan .caption")).to_have_text("1 frame")
         scan = service.reduce(messages[2:])
         fit = scan["fit1"]
         assert fit["centre"][:, 0] == pytest.approx(centres, abs=0.005)
@@ -245,6 +245,6 @@ def test_each_detector_and_their_merge_have_fits_of_their_own(program, page, tmp
         service.send_b(*scan_of(frames["b"], [(1, 0)], series=2))
         series = service.reduce(scan_of(frames["a"], [(1, 0)], series=2))
         assert series.names() == {"both", "radial_a", "radial_b", "statistics_b", "fit1", "fit2", "map1"}
-        expect(page.locator("#scan .caption")).to_have_text("1 frames")
+        expect(page.locator("#scan .caption")).to_have_text("1 frame")
         press(page, "Remove fit2")
         expect(page.locator(".answer")).to_have_count(0)
