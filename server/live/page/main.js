@@ -58,11 +58,15 @@ function refresh(changed = ["overview"]) {
 /** A page that is paused or out of sight costs the service no pictures. */
 function topics() {
   if (document.hidden) return ["overview"];
-  return [...new Set(["overview", ...model.toAskFor(panels.flatMap((panel) => panel.topics))])];
+  const fed = panels.filter((panel) => panel !== detector || !model.overview.file);
+  return [...new Set(["overview", ...model.toAskFor(fed.flatMap((panel) => panel.topics))])];
 }
 
+/** The address says which part of a saved file is shown. */
+const readStatus = () => read(`api/status${location.search}`);
+
 async function watchStatus() {
-  const status = await read("api/status").catch(() => null);
+  const status = await readStatus().catch(() => null);
   showStatus(linked ? status : null);
   await inForce.follow(status);
   await settings.follow();
@@ -86,7 +90,7 @@ connectFeed({
   onLink(open) {
     const first = open && !linked;
     linked = open;
-    if (first) read("api/status").then(showStatus, () => null);
+    if (first) readStatus().then(showStatus, () => null);
     if (!open) showStatus(null);
   },
 });
