@@ -10,6 +10,8 @@
 #include "pipeline/engine_choice.hpp"
 #include "pipeline/settings/reduction_settings.hpp"
 #include "server/control/controller.hpp"
+#include "server/control/mask_routes.hpp"
+#include "server/control/setup_routes.hpp"
 #include "server/control/stretch_background.hpp"
 #include "server/detectors/detector_group.hpp"
 #include "server/json_bodies.hpp"
@@ -96,6 +98,8 @@ class Service::Implementation {
     routes.push_back({"POST", "/api/live/background", [this](const HttpRequest& request) {
                         return control::take_stretch_as_background(controller_, detectors_.results(), request);
                       }});
+    control::add_mask_routes(parts, controller_, detectors_);
+    control::add_setup_routes(parts, controller_, detectors_.joiners());
 
     engine_ = choice.engine;
     device_ = choice.engine->device();

@@ -1,4 +1,6 @@
+#include <fcntl.h>
 #include <fmt/format.h>
+#include <unistd.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -7,7 +9,9 @@
 #include "cli/command.hpp"
 #include "client/control_client.hpp"
 #include "client/token.hpp"
+#include "core/descriptor.hpp"
 #include "core/errors.hpp"
+#include "core/log.hpp"
 #include "products/settings/files.hpp"
 #include "protocol/text.hpp"
 #include "settings/merge_patch.hpp"
@@ -181,6 +185,34 @@ void run_ctl_on_measurement(const ControlClient& client, const std::string& acti
   }
 }
 
+/// Prints the file's name, and what it does not repeat. No file is replaced.
+void save_ctl_setup(const HttpClient& http, CtlWords words) {
+  const std::string ending = words.empty() ? "" : std::filesystem::path(words[0]).extension().string();
+  if (words.size() > 1 || (!words.empty() && ending != ".toml" && ending != ".zip")) {
+    throw InputError("expected setup, setup FILE.toml or setup FILE.zip");
+  }
+  const auto get = [&](const std::string& target) {
+    HttpClient::Reply reply = http.send({.target = target, .timeout = std::chrono::minutes(2)});
+    if (reply.status == 200) return std::move(reply.body);
+    const Json answer = Json::parse(reply.body, nullptr, false);
+    if (reply.status == 400 && answer.contains("error")) throw InputError("{}", ctl_value_text(answer["error"]));
+    throw IoError("{} answered with status {}", http.address(), reply.status);
+  };
+  const std::string setup = get(ending.empty() ? "/api/setup" : "/api/setup?format=" + ending.substr(1));
+  const Json notes = Json::parse(get("/api/setup/notes")).at("notes");
+  const std::string usual_name = setup.starts_with("PK") ? "setup.zip" : "setup.toml";
+  const std::string name = words.empty() ? usual_name : words[0];
+  const Descriptor file(::open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  if (!file.valid()) throw InputError("cannot make {}: {}", name, system_error_text(errno));
+  if (!file.write_at(0, bytes_of(setup))) {
+    const std::string cause = system_error_text(errno);
+    ::unlink(name.c_str());
+    throw IoError("cannot write {}: {}", name, cause);
+  }
+  for (const Json& note : notes) log::warning("{}", ctl_value_text(note));
+  fmt::print("{}\n", name);
+}
+
 /// Returns the service's answer.
 std::string make_ctl_change(const ControlClient& client, const std::string& action, CtlWords words, bool hold) {
   const auto when = hold || action == "hold" ? ControlClient::When::next_series : ControlClient::When::now;
@@ -194,8 +226,8 @@ std::string make_ctl_change(const ControlClient& client, const std::string& acti
   if (action == "reload" && words.empty()) return client.reload();
   throw InputError(
       "cannot do '{}' with {} arguments; expected status, get [KEY...], set KEY=VALUE..., hold KEY=VALUE..., "
-      "unset KEY..., upload KEY FILE, reset [KEY], cancel, reload, sample [NAME], file [KEY=VALUE...|close] or "
-      "values [set NAME=NUMBER...|end NAME...]",
+      "unset KEY..., upload KEY FILE, reset [KEY], cancel, reload, setup [FILE], sample [NAME], "
+      "file [KEY=VALUE...|close] or values [set NAME=NUMBER...|end NAME...]",
       action, words.size());
 }
 
@@ -209,8 +241,15 @@ int run_ctl(const Invocation& invocation) {
     print_ctl_settings(Json::parse(client.state()), words, as_json);
     return exit_done;
   }
-  if (action == "sample" || action == "file" || action == "values") {
-    if (settings.get<bool>("hold")) throw InputError("--hold does not go with {}", action);
+  const bool is_of_measurement = action == "sample" || action == "file" || action == "values";
+  if (settings.get<bool>("hold") && (is_of_measurement || action == "setup")) {
+    throw InputError("--hold does not go with {}", action);
+  }
+  if (action == "setup") {
+    save_ctl_setup(HttpClient(settings.get<std::string>("http"), 8600), words);
+    return exit_done;
+  }
+  if (is_of_measurement) {
     run_ctl_on_measurement(client, action, words, as_json);
     return exit_done;
   }
@@ -250,6 +289,7 @@ Command describe_ctl() {
               "  ringstream ctl hold cake=500x36        from the next series on; cancel withdraws it\n"
               "  ringstream ctl reset bins              back to the flag or the file; all keys if none is named\n"
               "  ringstream ctl reload                  read the settings file and the files that it names again\n"
+              "  ringstream ctl setup                   save the settings and uploads, for reduce --config\n"
               "  ringstream ctl sample lysozyme         the sample's name, from the next series on\n"
               "  ringstream ctl file folder=day1 name=scan_17 append=true\n"
               "  ringstream ctl file close\n"
@@ -258,8 +298,9 @@ Command describe_ctl() {
           .keys = joined_keys({own}),
           .operand_name = "ACTION",
           .operand_help =
-              "status, get, set, hold, unset, upload, reset, cancel, reload, sample, file or values, and its arguments",
-          .operand_words = "status get set hold unset upload reset cancel reload sample file values",
+              "status, get, set, hold, unset, upload, reset, cancel, reload, setup, sample, file or values, and its "
+              "arguments",
+          .operand_words = "status get set hold unset upload reset cancel reload setup sample file values",
           .run = run_ctl};
 }
 

@@ -20,9 +20,6 @@
 namespace ringstream::control {
 namespace {
 
-/// Takes a setting's path and the location of a file that it names. Returns the location to put in its place.
-using InputFileVisitor = std::function<std::string(const std::string& field, const std::string& location)>;
-
 void visit_files_of_table(Json& table, std::span<const SettingKey> keys, const std::string& prefix,
                           const InputFileVisitor& visit) {
   for (const SettingKey& key : keys) {
@@ -44,15 +41,6 @@ void visit_files_with_reductions(Json& settings, const std::string& prefix, cons
   for (const auto& [name, table] : settings["reductions"].items()) {
     visit_files_of_table(table, reduction_table_keys(), fmt::format("{}reductions.{}.", prefix, name), visit);
   }
-}
-
-Json visit_input_files(Json settings, const InputFileVisitor& visit) {
-  visit_files_with_reductions(settings, "", visit);
-  if (!settings.contains("detectors") || !settings["detectors"].is_object()) return settings;
-  for (const auto& [name, table] : settings["detectors"].items()) {
-    visit_files_with_reductions(table, fmt::format("detectors.{}.", name), visit);
-  }
-  return settings;
 }
 
 std::set<std::string> input_locations(const Json& settings) {
@@ -105,7 +93,28 @@ void keep_detectors_fixed(const Json& given, Json& next, bool whole) {
   }
 }
 
+/// A file would take "false" or "none" for the name of a file beside it.
+void switch_off_plainly(Json& table) {
+  for (const auto& [name, value] : table.items()) {
+    if (value.is_object()) switch_off_plainly(value);
+    const auto is_of_files = [&](const SettingKey& key) { return key.name == name && key.names_files(); };
+    const bool names_files =
+        std::ranges::any_of(reduction_keys(), is_of_files) || std::ranges::any_of(reduction_table_keys(), is_of_files);
+    const bool is_one_word = !value.is_object() && value.size() == 1 && value.front().is_string();
+    if (names_files && is_one_word && means_off(value.front().get<std::string>())) value = false;
+  }
+}
+
 }  // namespace
+
+Json visit_input_files(Json settings, const InputFileVisitor& visit) {
+  visit_files_with_reductions(settings, "", visit);
+  if (!settings.contains("detectors") || !settings["detectors"].is_object()) return settings;
+  for (const auto& [name, table] : settings["detectors"].items()) {
+    visit_files_with_reductions(table, fmt::format("detectors.{}.", name), visit);
+  }
+  return settings;
+}
 
 StagedRequests StagedRequests::of(const DetectorRequests& requests) {
   StagedRequests staged{.merged = requests.merged};
@@ -218,14 +227,31 @@ SettingsTable LayeredSettings::table_with(const Json& patch) const {
   Json settings = patched(given_, patch);
   const SettingsTable plain = SettingsTable::from_json(settings, service_keys());
   // Flags describe the built-in reductions, and so win over those reductions' tables. So do changes at the top level.
-  for (const std::string& name : built_in_reductions(plain)) {
-    for (const std::string& key : plain.table("reductions").table(name).names()) {
-      const bool overridden = plain.has(key) && (patch.contains(key) || (file_ && flags_.contains(key)));
-      const bool changed = find_path(patch, fmt::format("reductions.{}.{}", name, key)) != nullptr;
-      if (overridden && !changed && reaches_built_in(key, name)) settings["reductions"][name].erase(key);
+  const auto let_top_win = [&](const std::string& detector) {
+    const SettingsTable own = detector.empty() ? plain : table_of_detector(plain, detector);
+    Json& tables = detector.empty() ? settings : settings["detectors"][detector];
+    const std::string prefix = detector.empty() ? "" : fmt::format("detectors.{}.", detector);
+    for (const std::string& name : built_in_reductions(settings_of_detector(plain, detector))) {
+      for (const std::string& key : own.table("reductions").table(name).names()) {
+        const bool at_top = plain.has(key) && (detector.empty() || !own.has(key));
+        const bool overridden = at_top && (patch.contains(key) || (file_ && flags_.contains(key)));
+        const bool changed = find_path(patch, fmt::format("{}reductions.{}.{}", prefix, name, key)) != nullptr;
+        if (overridden && !changed && reaches_built_in(key, name)) tables["reductions"][name].erase(key);
+      }
     }
-  }
+  };
+  let_top_win("");
+  std::ranges::for_each(detector_names(plain), let_top_win);
   return SettingsTable::from_json(settings, service_keys());
+}
+
+Json LayeredSettings::in_force() const {
+  Json all = table_with(changes).json();
+  for (const SettingKey& key : service_keys()) {
+    if (all.contains(key.name)) all[key.name] = as_in_a_file(key, all[key.name]);
+  }
+  switch_off_plainly(all);
+  return all;
 }
 
 Json LayeredSettings::shown_with(const Json& patch, const Json& below) const {

@@ -12,12 +12,19 @@
 
 namespace ringstream::control {
 
+/// Takes a setting's path and the location of a file that it names. Returns the location to put in its place.
+using InputFileVisitor = std::function<std::string(const std::string& field, const std::string& location)>;
+/// Also in the tables of reductions and detectors.
+Json visit_input_files(Json settings, const InputFileVisitor& visit);
+
 /// Requests that are ready to take over.
 struct StagedRequests {
   /// By detector.
   std::vector<StagedRequest> own;
   /// Null for a lone detector.
   std::shared_ptr<const MergedRecipe> merged;
+  /// When the files that they name had been read.
+  std::filesystem::file_time_type read_at = std::filesystem::file_time_type::clock::now();
 
   /// Not yet compiled.
   static StagedRequests of(const DetectorRequests& requests);
@@ -41,6 +48,8 @@ class LayeredSettings {
   /// The names of the input files that any layer names.
   [[nodiscard]] std::set<std::string> file_names() const;
 
+  /// All layers as one, which a file could hold with the same meaning.
+  [[nodiscard]] Json in_force() const;
   /// For people and programs: numbers as numbers, and with the main defaults.
   [[nodiscard]] Json shown() const { return shown_with(changes, from_calibration()); }
   /// The same, with where each comes from and what is held.

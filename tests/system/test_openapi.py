@@ -112,6 +112,6 @@ def test_requests_and_answers_are_as_described(service, description, folder):
     ask("GET", "/page/{file}", 200, part=re.search(r"page/([\w.-]+\.js)", ask("GET", "/", 200))[1])
     for path in ["/metrics", "/healthz", "/livez", "/readyz", "/api", "/api/openapi.json"]:
         ask("GET", path, 200)
-    for name in ["status", "config", "config/state", "outputs", "save", "values"]:
+    for name in ["status", "config", "config/state", "outputs", "save", "values", "setup", "setup/notes"]:
         ask("GET", f"/api/{name}", 200)
     assert tried == operations(description)

@@ -9,6 +9,7 @@ import { setOptions } from "./dom.js";
 import { downloadCurve, formatLabel, formatsFor } from "./download.js";
 import { connectFeed } from "./feed.js";
 import { InForce } from "./in_force.js";
+import { MaskEditor } from "./mask_editor.js";
 import { Model } from "./model.js";
 import { PatternPanel } from "./pattern_panel.js";
 import { Zoom } from "./plot.js";
@@ -17,6 +18,7 @@ import { onPreference, prefer, preferences } from "./preferences.js";
 import { ResultsPanel } from "./results_panel.js";
 import { ScanPanel } from "./scan_panel.js";
 import { Settings } from "./settings.js";
+import { addSetupButton } from "./setup.js";
 import { showProgress, showStatus } from "./status_bar.js";
 import { TrendsPanel } from "./trends_panel.js";
 import { WaterfallPanel } from "./waterfall_panel.js";
@@ -36,6 +38,7 @@ const panels = [
   answers,
   new WaterfallPanel(model, positionZoom),
   detector,
+  new MaskEditor(detector, pattern),
   cake,
   new ScanPanel(model, inForce),
   new ResultsPanel(model, answers),
@@ -74,6 +77,7 @@ async function watchStatus() {
 }
 
 linkPointing({ detector, pattern, cake });
+addSetupButton();
 model.onChange = refresh;
 format.onchange = () => prefer("format", format.value);
 download.onclick = () => downloadCurve(pattern.curve, format.value);

@@ -1,0 +1,62 @@
+#include "server/control/setup_routes.hpp"
+
+#include <fstream>
+
+#include "server/control/setup.hpp"
+#include "server/control/zip_archive.hpp"
+
+namespace ringstream::control {
+namespace {
+
+constexpr std::size_t largest_setup_archive = std::size_t{256} << 20U;
+
+std::string read_upload(const std::filesystem::path& file) {
+  std::string contents(std::filesystem::file_size(file), '\0');
+  if (!std::ifstream(file, std::ios::binary).read(contents.data(), std::ssize(contents))) {
+    throw IoError("cannot read {}: {}", file.string(), system_error_text(errno));
+  }
+  return contents;
+}
+
+HttpResponse setup_download(std::string_view name, std::string content_type, std::string body) {
+  return {.content_type = std::move(content_type),
+          .body = std::move(body),
+          .headers = {{"Content-Disposition", fmt::format("attachment; filename=\"{}\"", name)}}};
+}
+
+HttpResponse answer_setup(const Setup& setup, const std::optional<std::string>& format) {
+  if (format && format != "toml" && format != "zip") throw InputError("format is '{}'; expected toml or zip", *format);
+  if (format != "zip" && setup.files.empty()) return setup_download("setup.toml", "application/toml", setup.toml());
+  if (format == "toml")
+    throw InputError("the set-up has uploaded files, which a TOML file cannot hold; save it as zip");
+
+  // One at a time, which bounds the memory and the cores that readers can take.
+  static std::mutex packing;
+  const std::scoped_lock lock(packing);
+  ZipArchive archive;
+  archive.add("setup.toml", setup.toml());
+  for (const auto& [name, file] : setup.files) {
+    archive.add(name, read_upload(file));
+    if (archive.size() <= largest_setup_archive) continue;
+    throw InputError(
+        "the uploads in use pack to over {} MiB; put the largest into an --input-folder, and name them there",
+        largest_setup_archive >> 20U);
+  }
+  return setup_download("setup.zip", "application/zip", std::move(archive).finish());
+}
+
+}  // namespace
+
+void add_setup_routes(ServiceParts& parts, Controller& controller, std::vector<std::shared_ptr<ValueJoiner>> joiners) {
+  const auto present = [&at_start = parts.settings, &controller, joiners = std::move(joiners)] {
+    return Setup(controller.settings(), at_start, controller.uploads(), joiners);
+  };
+  parts.routes.push_back({"GET", "/api/setup", [present](const HttpRequest& request) {
+                            return answer_setup(present(), request.parameter("format"));
+                          }});
+  parts.routes.push_back({"GET", "/api/setup/notes", [present](const HttpRequest&) {
+                            return HttpResponse{.body = json_text({{"notes", present().notes}})};
+                          }});
+}
+
+}  // namespace ringstream::control
