@@ -14,6 +14,7 @@ include(OwnHdf5)
 include(Dependencies)
 include(Cuda)
 include(Epics)
+include(Manual)
 
 foreach(part core protocol reduce gpu storage settings products transport client http pipeline sources offline calibration server relay simulate bench cli)
   add_subdirectory(${part})

@@ -38,6 +38,11 @@ if(RINGSTREAM_EPICS)
   file(CREATE_LINK ../../lib/ringstream/ringstream-pva.so "${package}/ringstream-pva.so" SYMBOLIC)
   ringstream_install_epics(ringstream ringstream/licences COMPONENT python EXCLUDE_FROM_ALL)
 endif()
+if(RINGSTREAM_MANUAL)
+  file(MAKE_DIRECTORY "${package}")
+  file(CREATE_LINK ../../share/ringstream/manual "${package}/manual" SYMBOLIC)
+  install(DIRECTORY "${ringstream_manual_site}" DESTINATION ringstream COMPONENT python EXCLUDE_FROM_ALL)
+endif()
 
 file(GLOB modules CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/ringstream"
   ringstream/*.py ringstream/*.pyi ringstream/py.typed)

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "server/live/manual_site.hpp"
 #include "server/live/page_files.hpp"
 
 namespace ringstream::live {
@@ -37,6 +38,7 @@ void add_page_routes(std::vector<HttpRoute>& routes) {
   routes.push_back({"GET", fmt::format("{}*", folder), [folder](const HttpRequest& request) {
                       return answer_page_file(std::string_view(request.path).substr(folder.size()));
                     }});
+  add_manual_routes(routes);
 }
 
 }  // namespace ringstream::live

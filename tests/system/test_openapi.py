@@ -110,6 +110,8 @@ def test_requests_and_answers_are_as_described(service, description, folder):
     ask("POST", "/api/config/reload", 200)
     ask("GET", "/api/live", 426)
     ask("GET", "/page/{file}", 200, part=re.search(r"page/([\w.-]+\.js)", ask("GET", "/", 200))[1])
+    ask("GET", "/manual", 302)
+    ask("GET", "/manual/{file}", 404, part="nothing.html")
     for path in ["/metrics", "/healthz", "/livez", "/readyz", "/api", "/api/openapi.json"]:
         ask("GET", path, 200)
     for name in ["status", "config", "config/state", "outputs", "save", "values", "setup", "setup/notes"]:

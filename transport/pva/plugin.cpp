@@ -1,25 +1,15 @@
 #include "transport/pva/plugin.hpp"
 
 #include <dlfcn.h>
-#include <link.h>
 
 #include <algorithm>
 #include <filesystem>
 
+#include "core/code_folder.hpp"
 #include "core/errors.hpp"
 
 namespace ringstream::pva {
 namespace {
-
-/// Of the program, or of Python's extension.
-std::filesystem::path folder_of_this_code() {
-  static const char anchor = 0;
-  Dl_info symbol{};
-  link_map* object = nullptr;
-  const bool in_library =
-      dladdr1(&anchor, &symbol, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP) != 0 && *object->l_name != '\0';
-  return std::filesystem::weakly_canonical(in_library ? object->l_name : "/proc/self/exe").parent_path();
-}
 
 Plugin& load_plugin() {
   constexpr std::string_view name = "ringstream-pva.so";
