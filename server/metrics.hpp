@@ -69,8 +69,10 @@ class Metrics final : public PipelineObserver, public Sink {
   Counter& incomplete_ =
       add_counter(registry_, "series_incomplete_total", "Series that ended without all their announced frames.");
   Counter& joined_late_ = add_counter(registry_, "series_joined_late_total", "Series whose start did not come.");
-  Counters& doubted_ = counters("series_doubted_total", "Series whose results carry a doubt of that kind.",
-                                {doubt::wavelength, doubt::distance, doubt::mask, doubt::mask_flip}, "kind");
+  // Every kind starts at 0, or an alert on its increase would miss the first.
+  Counters& doubted_ =
+      counters("series_doubted_total", "Series whose results carry a doubt of that kind.",
+               {doubt::wavelength, doubt::distance, doubt::mask, doubt::mask_flip, "captures", "conversion"}, "kind");
   Gauge& series_open_ = add_gauge(registry_, "series_open", "1 while a series is open.");
 
   Gauge& buffer_capacity_ = add_gauge(registry_, "buffer_capacity_bytes", "The size of the frame buffer.");

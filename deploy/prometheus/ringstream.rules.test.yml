@@ -16,7 +16,10 @@ tests:
         alertname: RingstreamLosingFrames
         exp_alerts: &LosingFrames
           - exp_labels: {job: ringstream, severity: critical}
-            exp_annotations: {summary: "Frames were dropped, rejected or missing in the last 5 minutes"}
+            exp_annotations:
+              summary: "Frames were dropped, rejected or missing in the last 5 minutes"
+              action: >-
+                Look up the counter's reason in the manual's table of lost frames.
       - {eval_time: 17m, alertname: RingstreamLosingFrames, exp_alerts: []}
 
   - name: frames are rejected
@@ -58,7 +61,11 @@ tests:
         alertname: RingstreamSeriesIncomplete
         exp_alerts:
           - exp_labels: {job: ringstream, severity: warning}
-            exp_annotations: {summary: "A series lacked its start or some of its announced frames"}
+            exp_annotations:
+              summary: "A series lacked its start or some of its announced frames"
+              action: >-
+                This is harmless after an abort, or a start of the service during a series. Otherwise look for missing
+                frames.
       - {eval_time: 17m, alertname: RingstreamSeriesIncomplete, exp_alerts: []}
 
   - name: a series lacks its start
@@ -71,7 +78,11 @@ tests:
         alertname: RingstreamSeriesIncomplete
         exp_alerts:
           - exp_labels: {job: ringstream, severity: warning}
-            exp_annotations: {summary: "A series lacked its start or some of its announced frames"}
+            exp_annotations:
+              summary: "A series lacked its start or some of its announced frames"
+              action: >-
+                This is harmless after an abort, or a start of the service during a series. Otherwise look for missing
+                frames.
       - {eval_time: 17m, alertname: RingstreamSeriesIncomplete, exp_alerts: []}
 
   - name: one of several detectors is late, and another absent
@@ -85,9 +96,17 @@ tests:
         alertname: RingstreamMergeIncomplete
         exp_alerts:
           - exp_labels: {job: ringstream, severity: critical, detector: saxs}
-            exp_annotations: {summary: "Detector saxs was late or absent, so merged results lack it"}
+            exp_annotations:
+              summary: "Detector saxs was late or absent, so merged results lack it"
+              action: >-
+                Check that detector's source and trigger, or raise --detector-wait. Merge that series with ringstream
+                reduce.
           - exp_labels: {job: ringstream, severity: critical, detector: waxs}
-            exp_annotations: {summary: "Detector waxs was late or absent, so merged results lack it"}
+            exp_annotations:
+              summary: "Detector waxs was late or absent, so merged results lack it"
+              action: >-
+                Check that detector's source and trigger, or raise --detector-wait. Merge that series with ringstream
+                reduce.
       - {eval_time: 17m, alertname: RingstreamMergeIncomplete, exp_alerts: []}
 
   - name: the detector drops frames
@@ -100,7 +119,10 @@ tests:
         alertname: RingstreamDetectorDropping
         exp_alerts: &DetectorDropping
           - exp_labels: {job: ringstream, severity: critical}
-            exp_annotations: {summary: "The detector has dropped frames that nobody fetched in time"}
+            exp_annotations:
+              summary: "The detector has dropped frames that nobody fetched in time"
+              action: >-
+                Check the network, add --links, and prefer --overload shed.
 
   - name: the buffer fills briefly, then for long
     interval: 15s
@@ -114,7 +136,11 @@ tests:
         alertname: RingstreamFallingBehind
         exp_alerts: &FallingBehind
           - exp_labels: {job: ringstream, severity: warning}
-            exp_annotations: {summary: "The buffer is over half full, or frames take over 2 s"}
+            exp_annotations:
+              summary: "The buffer is over half full, or frames take over 2 s"
+              action: >-
+                See on the dashboard which stage is busy. For the engine, ask for fewer bins or reductions; for the
+                outputs, check the disk and --values-wait.
 
   - name: frames take 3 s each
     interval: 15s
@@ -137,7 +163,10 @@ tests:
         alertname: RingstreamSourceDown
         exp_alerts: &SourceDown
           - exp_labels: {job: ringstream, severity: critical}
-            exp_annotations: {summary: "A link to the detector's stream is down"}
+            exp_annotations:
+              summary: "A link to the detector's stream is down"
+              action: >-
+                Check the detector or relay, the network and --source. The service reconnects by itself.
 
   - name: the stream is switched off
     interval: 15s
@@ -150,7 +179,11 @@ tests:
         alertname: RingstreamStreamOff
         exp_alerts: &StreamOff
           - exp_labels: {job: ringstream, severity: warning}
-            exp_annotations: {summary: "The detector's stream is off or on its other port, or its API does not answer"}
+            exp_annotations:
+              summary: "The detector's stream is off or on its other port, or its API does not answer"
+              action: >-
+                Switch the stream on, in the format of the port in --source. If the API is silent, check the network
+                and --detector.
 
   - name: no detector is configured
     interval: 15s
@@ -171,7 +204,11 @@ tests:
         alertname: RingstreamDiskFailing
         exp_alerts: &DiskFailing
           - exp_labels: {job: ringstream, severity: critical}
-            exp_annotations: {summary: "Results cannot be saved; the disk is full, slow or gone"}
+            exp_annotations:
+              summary: "Results cannot be saved; the disk is full, slow or gone"
+              action: >-
+                Make room, or change the folder. Publishing goes on, and ringstream reduce makes the same results from
+                the raw files.
       - {eval_time: 25m, alertname: RingstreamDiskFailing, exp_alerts: *DiskFailing}
 
   - name: saving fails between two scrapes
@@ -193,7 +230,11 @@ tests:
         alertname: RingstreamEngineFailed
         exp_alerts: &EngineFailed
           - exp_labels: {job: ringstream, severity: critical}
-            exp_annotations: {summary: "The GPU has failed, and the CPU stands in"}
+            exp_annotations:
+              summary: "The GPU has failed, and the CPU stands in"
+              action: >-
+                Read /healthz. For lack of memory, end the card's other users. Otherwise restart between two series,
+                and look for Xid in dmesg.
 
   - name: another consumer shares the source for a moment
     interval: 15s
@@ -205,7 +246,10 @@ tests:
         alertname: RingstreamSourceShared
         exp_alerts:
           - exp_labels: {job: ringstream, severity: critical}
-            exp_annotations: {summary: "Another consumer shares the source, so each gets only part of the frames"}
+            exp_annotations:
+              summary: "Another consumer shares the source, so each gets only part of the frames"
+              action: >-
+                Point the file writer at the relay, or stop the second service on its copy.
       - {eval_time: 17m, alertname: RingstreamSourceShared, exp_alerts: []}
 
   - name: a reload is refused
@@ -218,7 +262,10 @@ tests:
         alertname: RingstreamReloadRefused
         exp_alerts: &ReloadRefused
           - exp_labels: {job: ringstream, severity: warning}
-            exp_annotations: {summary: "The settings file was refused, so the settings in force differ from it"}
+            exp_annotations:
+              summary: "The settings file was refused, so the settings in force differ from it"
+              action: >-
+                Correct the key that the log names, and reload.
 
   - name: the service stops
     interval: 15s
@@ -230,7 +277,10 @@ tests:
         alertname: RingstreamDown
         exp_alerts: &Down
           - exp_labels: {job: ringstream, severity: critical}
-            exp_annotations: {summary: "The service does not answer"}
+            exp_annotations:
+              summary: "The service does not answer"
+              action: >-
+                Read the end of the log. After exit status 2, correct the setting that it names.
 
   - name: RelayPushingBack fires and ends
     interval: 15s
@@ -242,7 +292,11 @@ tests:
         alertname: RingstreamRelayPushingBack
         exp_alerts:
           - exp_labels: {job: ringstream-relay, severity: critical}
-            exp_annotations: {summary: "The relay holds back the detector, which may drop raw frames"}
+            exp_annotations:
+              summary: "The relay holds back the detector, which may drop raw frames"
+              action: >-
+                Pause the acquisition, and mend the writer or its disk. Do not restart the relay, whose buffer holds
+                the raw data.
       - {eval_time: 14m, alertname: RingstreamRelayPushingBack, exp_alerts: []}
 
   - name: RelayBufferFilling fires and ends
@@ -256,7 +310,10 @@ tests:
         alertname: RingstreamRelayBufferFilling
         exp_alerts:
           - exp_labels: {job: ringstream-relay, severity: warning}
-            exp_annotations: {summary: "The file writer is behind, and the relay's buffer is over a quarter full"}
+            exp_annotations:
+              summary: "The file writer is behind, and the relay's buffer is over a quarter full"
+              action: >-
+                Check the writer's disk and network. A larger --buffer-size bridges bursts.
       - {eval_time: 14m, alertname: RingstreamRelayBufferFilling, exp_alerts: []}
 
   - name: RelayWriterAway fires and ends
@@ -270,7 +327,10 @@ tests:
         alertname: RingstreamRelayWriterAway
         exp_alerts:
           - exp_labels: {job: ringstream-relay, severity: critical}
-            exp_annotations: {summary: "Raw data waits in the relay, and no file writer is connected"}
+            exp_annotations:
+              summary: "Raw data waits in the relay, and no file writer is connected"
+              action: >-
+                Start the writer, or point it at the relay.
       - {eval_time: 14m, alertname: RingstreamRelayWriterAway, exp_alerts: []}
 
   - name: RelayExtraReader fires and ends
@@ -284,7 +344,11 @@ tests:
         alertname: RingstreamRelayExtraReader
         exp_alerts:
           - exp_labels: {job: ringstream-relay, severity: warning}
-            exp_annotations: {summary: "A further reader waits on the writer's port, and would succeed the writer"}
+            exp_annotations:
+              summary: "A further reader waits on the writer's port, and would succeed the writer"
+              action: >-
+                Disconnect the address in the relay's log before the writer restarts, or raise --writer-links if it is
+                the writer's.
       - {eval_time: 14m, alertname: RingstreamRelayExtraReader, exp_alerts: []}
 
   - name: RelaySourceDown fires and ends
@@ -297,7 +361,10 @@ tests:
         alertname: RingstreamRelaySourceDown
         exp_alerts:
           - exp_labels: {job: ringstream-relay, severity: critical}
-            exp_annotations: {summary: "The relay is not connected to the detector"}
+            exp_annotations:
+              summary: "The relay is not connected to the detector"
+              action: >-
+                Check the detector, the network and the relay's --source. It reconnects by itself.
       - {eval_time: 14m, alertname: RingstreamRelaySourceDown, exp_alerts: []}
 
   - name: RelaySourceError fires and ends
@@ -310,7 +377,10 @@ tests:
         alertname: RingstreamRelaySourceError
         exp_alerts:
           - exp_labels: {job: ringstream-relay, severity: critical}
-            exp_annotations: {summary: "The relay could not take a message from the detector"}
+            exp_annotations:
+              summary: "The relay could not take a message from the detector"
+              action: >-
+                Read the cause in the log, and check the running series' raw files for missing frames.
       - {eval_time: 17m, alertname: RingstreamRelaySourceError, exp_alerts: []}
 
   - name: RelayLateMessages fires and ends
@@ -325,6 +395,8 @@ tests:
           - exp_labels: {job: ringstream-relay, severity: critical}
             exp_annotations:
               summary: "A link to the detector was so late that the file writer got images outside their series"
+              action: >-
+                Check that series' raw files. Mend the network, or raise the relay's --reorder-wait.
       - {eval_time: 17m, alertname: RingstreamRelayLateMessages, exp_alerts: []}
 
   - name: RelayShedding fires and ends
@@ -337,7 +409,10 @@ tests:
         alertname: RingstreamRelayShedding
         exp_alerts:
           - exp_labels: {job: ringstream-relay, severity: warning}
-            exp_annotations: {summary: "The service is slow or away and misses images; the writer does not"}
+            exp_annotations:
+              summary: "The service is slow or away and misses images; the writer does not"
+              action: >-
+                The raw data is whole. See to the service, and make up the patterns with ringstream reduce.
       - {eval_time: 17m, alertname: RingstreamRelayShedding, exp_alerts: []}
 
   - name: RelayShedding fires for a forgotten series without images
@@ -350,7 +425,10 @@ tests:
         alertname: RingstreamRelayShedding
         exp_alerts:
           - exp_labels: {job: ringstream-relay, severity: warning}
-            exp_annotations: {summary: "The service is slow or away and misses images; the writer does not"}
+            exp_annotations:
+              summary: "The service is slow or away and misses images; the writer does not"
+              action: >-
+                The raw data is whole. See to the service, and make up the patterns with ringstream reduce.
 
   - name: RelayDown fires and ends
     interval: 15s
@@ -362,7 +440,10 @@ tests:
         alertname: RingstreamRelayDown
         exp_alerts:
           - exp_labels: {job: ringstream-relay, severity: critical}
-            exp_annotations: {summary: "The relay does not answer, so the file writer may get nothing"}
+            exp_annotations:
+              summary: "The relay does not answer, so the file writer may get nothing"
+              action: >-
+                Start the relay, or point the writer at the detector.
       - {eval_time: 14m, alertname: RingstreamRelayDown, exp_alerts: []}
 
   - name: the service leaves a shared source
@@ -380,6 +461,9 @@ tests:
           - exp_labels: {job: ringstream, severity: critical}
             exp_annotations:
               summary: The service has left a source that another consumer reads, and holds some of its raw messages
+              action: >-
+                /healthz names the recording that the other consumer lacks; send it with ringstream simulate. Wire in
+                the relay, and restart the service.
       - {eval_time: 13m, alertname: RingstreamSourceShared, exp_alerts: []}
       - {eval_time: 13m, alertname: RingstreamSourceDown, exp_alerts: []}
 
@@ -403,6 +487,8 @@ tests:
           - exp_labels: {job: ringstream, kind: mask, severity: critical}
             exp_annotations:
               summary: A series was reduced with a mask that is in doubt
+              action: >-
+                Settle the doubt that the log names, and make up that series with ringstream reduce.
 
   - name: a correction fails
     interval: 15s
@@ -416,6 +502,43 @@ tests:
           - exp_labels: {job: ringstream, severity: critical}
             exp_annotations:
               summary: Results are NaN because a correction in Python failed or was late
+              action: >-
+                Mend the operator, or raise its timeout.
+
+  - name: the PandABox goes away, frames lack its values, and an export is given up
+    interval: 15s
+    input_series:
+      - {series: 'ringstream_values_absent_total{job="ringstream"}', values: 0x40 8x80}
+      - {series: 'ringstream_export_unfinished_total{job="ringstream"}', values: 0x40 1x80}
+      - {series: 'ringstream_panda_connected{job="ringstream"}', values: 1x38 0x80}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: RingstreamValuesAbsent, exp_alerts: []}
+      - eval_time: 12m
+        alertname: RingstreamValuesAbsent
+        exp_alerts:
+          - exp_labels: {job: ringstream, severity: warning}
+            exp_annotations:
+              summary: Frames went without a beamline value, so what is divided by it or mapped over it lacks them
+              action: >-
+                Check the sender of the value that the log names. If it is only slow, raise --values-wait.
+      - {eval_time: 9m, alertname: RingstreamExportUnfinished, exp_alerts: []}
+      - eval_time: 12m
+        alertname: RingstreamExportUnfinished
+        exp_alerts:
+          - exp_labels: {job: ringstream, severity: warning}
+            exp_annotations:
+              summary: A saved file was not exported whole
+              action: >-
+                Make room, or export only a sum with --export-reduction. Make up the text with ringstream export.
+      - {eval_time: 9m, alertname: RingstreamPandaDown, exp_alerts: []}
+      - eval_time: 12m
+        alertname: RingstreamPandaDown
+        exp_alerts:
+          - exp_labels: {job: ringstream, severity: critical}
+            exp_annotations:
+              summary: The PandABox cannot be read, so frames get none of its values
+              action: >-
+                Check the box, the network and --values-source. The service reconnects by itself.
 
   - name: the service restarts between two scrapes
     interval: 15s
@@ -429,6 +552,8 @@ tests:
           - exp_labels: {job: ringstream, severity: warning}
             exp_annotations:
               summary: The service has restarted
+              action: >-
+                Unless you did it, read the log from before the restart. A running series was joined late.
       - {eval_time: 17m, alertname: RingstreamRestarted, exp_alerts: []}
 
   - name: the service was never scraped
@@ -442,6 +567,8 @@ tests:
           - exp_labels: {job: ringstream, severity: critical}
             exp_annotations:
               summary: The service's metrics are gone, so none of its other alerts can fire
+              action: >-
+                See that the service exists, and that Prometheus lists it under the job ringstream.
       - {eval_time: 2m, alertname: RingstreamRelayMetricsMissing, exp_alerts: []}
 
   - name: one of two namespaces loses its service
@@ -457,6 +584,8 @@ tests:
           - exp_labels: {job: ringstream, namespace: b, severity: critical}
             exp_annotations:
               summary: The service's metrics are gone, so none of its other alerts can fire
+              action: >-
+                See that the service exists, and that Prometheus lists it under the job ringstream.
 
   - name: another program answers in place of one of two services
     interval: 15s
@@ -472,6 +601,8 @@ tests:
           - exp_labels: {job: ringstream, instance: b, severity: critical}
             exp_annotations:
               summary: The service's metrics are gone, so none of its other alerts can fire
+              action: >-
+                See that the service exists, and that Prometheus lists it under the job ringstream.
 
   - name: a service that is down raises one alert
     interval: 15s
@@ -494,6 +625,9 @@ tests:
           - exp_labels: {job: ringstream-relay, severity: warning}
             exp_annotations:
               summary: Raw frames that the file writer did not get were saved in the relay's rescue folder
+              action: >-
+                This is harmless after an abort. Otherwise send the writer the file that the log names, with
+                ringstream simulate.
       - {eval_time: 10m, alertname: RingstreamRelayRescueStuck, exp_alerts: []}
       - eval_time: 16m
         alertname: RingstreamRelayRescueStuck
@@ -501,6 +635,8 @@ tests:
           - exp_labels: {job: ringstream-relay, severity: critical}
             exp_annotations:
               summary: Raw frames wait in the relay's memory for a disk that does not take them
+              action: >-
+                Make room in the relay's rescue folder. Do not restart the relay before that.
 
   - name: the relay restarts between two scrapes
     interval: 15s
@@ -515,6 +651,8 @@ tests:
           - exp_labels: {job: ringstream-relay, severity: critical}
             exp_annotations:
               summary: The relay has restarted, so the raw files may lack frames
+              action: >-
+                Unless you did it between two series, check the raw files of that time, and look in the rescue folder.
       - {eval_time: 9m, alertname: RingstreamRelayRestarted, exp_alerts: []}
 
   - name: the relay comes back as a new pod, and then vanishes
@@ -530,6 +668,8 @@ tests:
           - exp_labels: {job: ringstream-relay, instance: new, severity: critical}
             exp_annotations:
               summary: The relay has restarted, so the raw files may lack frames
+              action: >-
+                Unless you did it between two series, check the raw files of that time, and look in the rescue folder.
       - {eval_time: 17m, alertname: RingstreamRelayRestarted, exp_alerts: []}
       - {eval_time: 19m, alertname: RingstreamRelayMetricsMissing, exp_alerts: []}
       - eval_time: 23m
@@ -538,3 +678,5 @@ tests:
           - exp_labels: {job: ringstream-relay, severity: critical}
             exp_annotations:
               summary: The relay's metrics are gone, so none of its other alerts can fire
+              action: >-
+                Start the relay, or see that Prometheus lists it under the job ringstream-relay.

@@ -20,11 +20,14 @@ class Prometheus:
         self.address = address
 
     def values(self, query, **options):
+        return [float(sample["value"][1]) for sample in self.samples(query, **options)]
+
+    def samples(self, query, **options):
         """Empty while it is starting."""
         url = f"http://{self.address}/api/v1/query?{urllib.parse.urlencode({'query': query} | options)}"
         try:
             with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=PATIENCE) as response:
-                return [float(sample["value"][1]) for sample in json.load(response)["data"]["result"]]
+                return json.load(response)["data"]["result"]
         except OSError as error:
             if getattr(error, "code", None) == 400:
                 pytest.fail(f"Prometheus cannot parse {query}")

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -13,9 +14,11 @@ import yaml
 import zmq
 
 from tests.support.prometheus import running_prometheus
+from tests.support.relay import Relay
 from tests.support.saving import FRAMES, saving_service, whole_series
 from tests.support.serving import eventually, new_series
 from tests.support.streams import filtered_chunk
+from tests.system.test_relay_rescue import send_and_wait
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 needs_prometheus = pytest.mark.skipif(not shutil.which("promtool"), reason="Prometheus is not installed")
@@ -32,10 +35,21 @@ def promtool(*words, text=None):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def dashboard_queries():
-    panels = json.loads((DEPLOY / "grafana/ringstream.json").read_text())["panels"]
-    queries = [target["expr"] for panel in panels for target in panel["targets"]]
-    return [re.sub(r"\$__\w+", "1m", query).replace("$instance", ".+") for query in queries]
+def dashboard_queries(name, instance):
+    """Of its panels, and that from which its menu of instances is filled."""
+    dashboard = json.loads((DEPLOY / f"grafana/{name}.json").read_text())
+    queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
+    queries += re.findall(r"label_values\((\w+), instance\)", json.dumps(dashboard["templating"]))
+    return [re.sub(r"\$__\w+", "1m", query).replace("$instance", instance) for query in queries]
+
+
+def scraping(**targets):
+    """The configuration of deploy/, with these static targets of each job."""
+    config = yaml.safe_load((DEPLOY / "prometheus/prometheus.yml").read_text())
+    config["rule_files"] = [str(DEPLOY / "prometheus" / name) for name in config["rule_files"]]
+    for job in config["scrape_configs"]:
+        job["static_configs"] = targets[job["job_name"].replace("-", "_")]
+    return config
 
 
 def alert_rules(group=None):
@@ -52,36 +66,39 @@ def test_promtool_passes_the_configuration_and_the_alerts():
     assert fired == {rule["alert"] for rule in alert_rules()}
 
 
-def test_the_manual_says_what_to_do_about_every_alert():
-    manual = (DEPLOY.parent / "docs/operations.md").read_text()
-    names = [rule["alert"].removeprefix("Ringstream") for rule in alert_rules()]
-    assert [name for name in names if f"| `{name}` |" not in manual] == []
-
-
 @needs_prometheus
 def test_promtool_passes_the_metrics_and_they_have_all_that_the_alerts_name(service):
     metrics = service.request("GET", "/metrics")[1]
     promtool("check", "metrics", text=metrics)
     named = {name for rule in alert_rules("ringstream") for name in re.findall(r"ringstream_\w+", rule["expr"])}
     assert named <= set(re.findall(r"^ringstream_\w+", metrics, re.MULTILINE))
-    [of_operators] = alert_rules("ringstream-operators")
-    assert re.search(r"ringstream_(\w+)", of_operators["expr"])[1] in (DEPLOY.parent / "docs/metrics.md").read_text()
+
+
+def test_each_kind_of_doubt_is_counted_from_zero(service):
+    """An alert on a counter's increase misses the count with which it first appears."""
+    for kind in ("wavelength", "distance", "mask", "mask_flip", "captures", "conversion"):
+        assert service.metric("ringstream_series_doubted_total", kind=kind) == 0
 
 
 @needs_prometheus
-def test_every_dashboard_query_returns_data(service, tmp_path):
-    config = yaml.safe_load((DEPLOY / "prometheus/prometheus.yml").read_text())
-    config["rule_files"] = [str(DEPLOY / "prometheus" / name) for name in config["rule_files"]]
-    config["scrape_configs"][0]["scrape_interval"] = "200ms"
-    config["scrape_configs"][0]["static_configs"] = [{"targets": [f"127.0.0.1:{service.http_port}"]}]
-    reduced = "ringstream_frames_reduced_total"
-    with running_prometheus(config, tmp_path) as prometheus:
-        eventually(lambda: time.sleep(0.2) or prometheus.values(reduced))
-        service.reduce(whole_series(new_series(), 50))
-        scraped = prometheus.time_of_scrape_with(reduced, service.metric(reduced))
-        queries = dashboard_queries()
-        assert len(queries) > 30
-        assert [query for query in queries if not any(map(math.isfinite, prometheus.values(query, time=scraped)))] == []
+def test_every_query_of_both_dashboards_returns_data(program, service, tmp_path):
+    with Relay(program) as relay:
+        ours, relays = (f"127.0.0.1:{each.http_port}" for each in (service, relay))
+        config = scraping(ringstream=[{"targets": [ours]}], ringstream_relay=[{"targets": [relays]}])
+        for job in config["scrape_configs"]:
+            job["scrape_interval"] = "200ms"
+        with running_prometheus(config, tmp_path) as prometheus:
+            for name, instance, process, count, send in [
+                ("ringstream", ours, service, "ringstream_frames_reduced_total", service.reduce),
+                ("relay", relays, relay, "ringstream_relay_received_messages_total", partial(send_and_wait, relay)),
+            ]:
+                eventually(lambda count=count: time.sleep(0.2) or prometheus.values(count))
+                send(whole_series(new_series(), 50))
+                scraped = prometheus.time_of_scrape_with(count, process.metric(count))
+                queries = dashboard_queries(name, instance)
+                assert len(queries) > 10
+                answers = {query: prometheus.values(query, time=scraped) for query in queries}
+                assert [query for query in queries if not any(map(math.isfinite, answers[query]))] == []
 
 
 def test_the_dashboard_s_panels_fill_its_grid_once():

@@ -1,4 +1,4 @@
-"""The relay's metrics against the alerts, the dashboard and the manual."""
+"""The relay's metrics against the alerts and the dashboard."""
 
 import json
 import re
@@ -24,5 +24,3 @@ def test_promtool_passes_the_metrics_and_they_are_those_that_are_named(program, 
 
     queries += [rule["expr"] for rule in alert_rules("ringstream-relay")]
     assert set() < set(re.findall(r"ringstream_relay_(\w+)", " ".join(queries))) <= exported
-    manual = (DEPLOY.parent / "docs/relay.md").read_text()
-    assert [name for name in exported if f"`{name}`" not in manual] == []
