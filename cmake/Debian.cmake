@@ -1,9 +1,12 @@
 # Lets cpack make ringstream.deb of the component `program`, and ringstream-dev.deb of `development`.
 
 set(debian "${PROJECT_BINARY_DIR}/debian")
-set(maintainer "The Ringstream authors <ringstream@localhost>")
+# The project has no address of its own. Whoever builds the package can give theirs.
+set(maintainer "The Ringstream authors")
+set(changelog_author "${maintainer} <>")
 if(DEFINED ENV{DEBFULLNAME} AND DEFINED ENV{DEBEMAIL})
   set(maintainer "$ENV{DEBFULLNAME} <$ENV{DEBEMAIL}>")
+  set(changelog_author "${maintainer}")
 endif()
 set_target_properties(ringstream PROPERTIES INSTALL_RPATH_USE_LINK_PATH OFF)
 
@@ -17,7 +20,7 @@ endif()
 file(WRITE "${debian}/copyright" "${licence}")
 string(TIMESTAMP now "%a, %d %b %Y %H:%M:%S +0000" UTC)
 file(WRITE "${debian}/changelog"
-  "ringstream (${PROJECT_VERSION}) unstable; urgency=medium\n\n  * Ringstream ${PROJECT_VERSION}.\n\n -- ${maintainer}  ${now}\n")
+  "ringstream (${PROJECT_VERSION}) unstable; urgency=medium\n\n  * Ringstream ${PROJECT_VERSION}.\n\n -- ${changelog_author}  ${now}\n")
 execute_process(COMMAND gzip -9nf "${debian}/changelog" COMMAND_ERROR_IS_FATAL ANY)
 install(FILES "${debian}/copyright" "${debian}/changelog.gz" DESTINATION share/doc/ringstream COMPONENT program)
 install(FILES "${debian}/copyright" "${debian}/changelog.gz" DESTINATION share/doc/ringstream-dev COMPONENT development)

@@ -1,4 +1,4 @@
-# What the tarball is built with. Civetweb is missing because conda-forge lacks it: see scripts/tarball.
+# What the tarball is built with. Civetweb is missing because conda-forge lacks it: see scripts/civetweb.
 channels: [conda-forge, nodefaults]
 dependencies:
   # The glibc of RHEL 8, and the last CUDA that compiles for Volta

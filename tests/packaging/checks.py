@@ -11,8 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.support.data import poisson_frames, write_poni
-from tests.support.epics import reduce_over_pva
-from tests.support.files import run_reduce, write_frames, write_master
+from tests.support.files import run_reduce, write_master
 from tests.support.service import Service
 from tests.support.streams import v2_series
 
@@ -21,10 +20,10 @@ SHAPE = (60, 80)
 FRAMES = poisson_frames(4, SHAPE)
 
 
-def output_of(*command, **options):
+def output_of(*command, status=0, **options):
     done = subprocess.run([*map(str, command)], capture_output=True, text=True, check=False, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stderr if status else done.stdout
 
 
 def built_generations():
@@ -62,7 +61,10 @@ def check_gpu_code(binary, version, generations):
 
 
 def check_main_job(packaged, built, folder, device):
-    """Live and from a file, the packaged program gives the bits that the built one gives on the CPU."""
+    """Live and from a file, the packaged program gives the bits that the built one gives on the CPU.
+
+    It also finds its manual.
+    """
     settings = ["--poni", write_poni(folder / "a.poni", SHAPE), "--bins", 40]
     master = write_master(folder / "scan_master.h5", FRAMES, per_file=3)
     expected = run_reduce(built, folder / "built.h5", master, *settings)["radial:I"]
@@ -72,17 +74,10 @@ def check_main_job(packaged, built, folder, device):
     with Service(packaged, *settings, "--save-wait", 60, "--save", folder, device=device, cwd="/") as service:
         series = service.reduce(v2_series(FRAMES))
         assert service.request("GET", "/")[0] == 200
+        assert "Ringstream" in service.request("GET", "/manual/")[1]
+        assert "calibrant" in service.request("GET", "/manual/search/search_index.json")[1]
     np.testing.assert_array_equal(series["radial"]["intensity"], expected)
     assert series.end["file"] and not series.end["file_error"]
-
-
-def check_epics(packaged, built, folder):
-    """The packaged program finds its own pvxs."""
-    settings = ["--poni", write_poni(folder / "a.poni", SHAPE), "--bins", 40]
-    expected = run_reduce(built, folder / "built.h5", write_frames(folder / "a.h5", FRAMES), *settings)["radial:I"]
-    np.testing.assert_array_equal(
-        reduce_over_pva(packaged, FRAMES, *settings, cwd="/")["radial"]["intensity"], expected
-    )
 
 
 def check_chooses_device(packaged, folder, has_gpu):
@@ -96,7 +91,7 @@ def check_chooses_device(packaged, folder, has_gpu):
 def check_companions(prefix):
     """The files beside the program."""
     docs = prefix / "share/doc/ringstream"
-    for name in ("LICENSE", "README.md", "docs/install.md", "deploy/grafana/ringstream.json"):
+    for name in ("LICENSE", "README.md", "docs/index.md", "deploy/grafana/ringstream.json"):
         assert (docs / name).read_bytes(), name
     for library in ("pvxs", "epics-base", "libevent"):
         assert "Copyright" in (docs / f"LICENSE.{library}").read_text(), library

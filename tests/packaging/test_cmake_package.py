@@ -66,8 +66,7 @@ def test_every_installed_header_finds_those_that_it_includes(prefix):
 
 def test_the_headers_that_the_manual_offers_are_installed_and_few_others(prefix):
     folder = prefix / "include/ringstream"
-    pages = [ROOT / f"docs/{page}.md" for page in ("install", "files", "messages")]
-    texts = [path.read_text() for path in (*pages, *ROOT.glob("examples/cpp/*.cpp"))]
+    texts = [path.read_text() for path in (*ROOT.glob("docs/reference/*.md"), *ROOT.glob("examples/cpp/*.cpp"))]
     offered = {name for text in texts for name in re.findall(r'[`"](\w+/[\w/]+\.hpp)', text)}
     assert "client/subscriber.hpp" in offered
     assert [name for name in offered if not (folder / name).exists()] == []

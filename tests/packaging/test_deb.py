@@ -1,6 +1,7 @@
 """The .deb files of scripts/package, unpacked rather than installed so that the machine stays as it is."""
 
 import gzip
+import os
 import re
 import shutil
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 
 from tests.packaging import checks
 from tests.packaging.checks import ROOT, output_of
+from tests.packaging.every_kind import check_every_product, check_every_source
 
 pytestmark = [pytest.mark.timeout(1500), pytest.mark.skipif(not shutil.which("dpkg"), reason="there is no dpkg")]
 
@@ -62,8 +64,9 @@ def test_it_does_the_main_job(prefix, program, tmp_path, device):
     checks.check_main_job(prefix / "bin/ringstream", program, tmp_path, device)
 
 
-def test_it_takes_frames_from_epics(prefix, program, tmp_path):
-    checks.check_epics(prefix / "bin/ringstream", program, tmp_path)
+def test_it_has_every_source_and_product(prefix, program, tmp_path):
+    check_every_source(prefix / "bin/ringstream", program, tmp_path)
+    check_every_product(prefix / "bin/ringstream", program, tmp_path)
 
 
 def test_it_takes_the_cpu_where_there_is_no_gpu(prefix, tmp_path, gpu_present):
@@ -76,6 +79,12 @@ def test_the_other_files_are_where_debian_looks(prefix):
     assert (prefix / "share/zsh/vendor-completions/_ringstream").exists()
     assert "MIT License" in (prefix / "share/doc/ringstream/copyright").read_text()
     assert list((prefix.parent / "etc/ringstream").iterdir()) == []
+
+
+def test_it_names_no_address_that_does_not_exist(debs, prefix):
+    changelog = gzip.decompress((prefix / "share/doc/ringstream/changelog.gz").read_bytes()).decode()
+    said = output_of("dpkg-deb", "--field", debs["ringstream"]) + changelog
+    assert set(re.findall(r"<(.+@.+)>", said)) <= {os.environ.get("DEBEMAIL")}
 
 
 def test_the_headers_and_libraries_are_a_package_of_their_own(debs, prefix):

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.packaging.checks import built_generations, check_epics, check_gpu_code
+from tests.packaging.checks import built_generations, check_gpu_code, check_main_job
+from tests.packaging.every_kind import check_every_product, check_every_source
 from tests.support.data import write_poni
 
 ROOT = Path(__file__).parents[2]
@@ -93,7 +94,9 @@ def test_the_wheel_needs_none_of_the_systems_libraries(environment, program, tmp
     libraries = environment.use_everything()
     (extension,) = (tmp_path / "env").glob("lib/*/site-packages/ringstream/_core*.so")
     check_gpu_code(extension, environment.run("ringstream", "--version"), built_generations())
-    check_epics(tmp_path / "env/bin/ringstream", program, tmp_path)
+    check_main_job(tmp_path / "env/bin/ringstream", program, tmp_path, "cpu")
+    check_every_source(tmp_path / "env/bin/ringstream", program, tmp_path)
+    check_every_product(tmp_path / "env/bin/ringstream", program, tmp_path)
     # HDF5 may be linked in.
     assert all(path.startswith(str(tmp_path)) for path in libraries if "libhdf5" in path)
     for name in ("libzmq", "liblz4", "libtiff", "libcivetweb", "libcurl", "libspdlog"):

@@ -12,6 +12,7 @@ import pytest
 
 from tests.packaging import checks
 from tests.packaging.checks import FRAMES, ROOT, SHAPE, output_of
+from tests.packaging.every_kind import check_every_product, check_every_source
 from tests.support.data import write_poni
 from tests.support.files import BITSHUFFLE, DATA, run_reduce, write_frames
 
@@ -64,8 +65,9 @@ def test_it_does_the_main_job(unpacked, program, tmp_path, device):
     checks.check_main_job(unpacked, program, tmp_path, device)
 
 
-def test_it_takes_frames_from_epics(unpacked, program, tmp_path):
-    checks.check_epics(unpacked, program, tmp_path)
+def test_it_has_every_source_and_product(unpacked, program, tmp_path):
+    check_every_source(unpacked, program, tmp_path)
+    check_every_product(unpacked, program, tmp_path)
 
 
 def test_it_takes_the_cpu_where_there_is_no_gpu(unpacked, tmp_path, gpu_present):
