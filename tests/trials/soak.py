@@ -1,0 +1,227 @@
+"""Services on every kind of source take series in turn, with fits, maps, saving, changes of settings and faults.
+
+Each frame must be published with the bits of `ringstream reduce`, fitted, mapped and saved, or be counted as the fault
+that befell it. Files are deleted once they are checked, so the disk holds one series.
+"""
+
+import argparse
+import contextlib
+import os
+import resource
+import shutil
+import socket
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from tests.support.epics import epics_network, pva_service
+from tests.support.every_kind import EVERY_KIND, ceria_frames, write_calibration, write_settings
+from tests.support.files import run_reduce, write_frames
+from tests.support.nxazint import REDUCED
+from tests.support.process import descriptors, resident_bytes
+from tests.support.relay import Relay
+from tests.support.saving import call
+from tests.support.service import Service
+from tests.support.serving import counts
+from tests.trials.soak_sources import Channel, Dialect, Folder, RelayedStream, Stream
+
+SHAPE, BINS = (8, 64), (56, 64)
+REDUCTIONS = {
+    "ceria": {"fit": [27, 36.5], "shape": "gaussian", "baseline_degree": 0, "follow": False},
+    "centres": {"input": "ceria.centre", "over": ["x", "y"]},
+}
+# Small buffers, so that how full one happened to get cannot hide a leak.
+SETTINGS = {"bins": BINS[0], "errors": "poisson", "sum_frames": 1000, "reductions": REDUCTIONS, "save_wait": 60}
+SETTINGS |= {"overload": "hold", "buffer_size": "8MB"}
+# A leak of one byte a frame would exceed this in each service of a whole soak but that for frame files.
+MOST_GROWTH = 4e6
+
+
+class Bench:
+    """One service, the source that feeds it, and the account of both."""
+
+    def __init__(self, name, service, source, folder, length):
+        self.name, self.service, self.source, self.saved, self.length = name, service, source, folder / "saved", length
+        self.totals, self.memory, self.descriptors = Counter(), [], []
+
+    def change_settings(self, turn):
+        call(self.service, "PATCH", "/api/config", {"bins": BINS[turn // 2 % 2]})
+        assert self.service.request("PATCH", "/api/config", {"bins": -1})[0] == 400
+        for port in (self.service.http_port, int(self.service.publish.rsplit(":", 1)[1])):
+            socket.create_connection(("127.0.0.1", port)).close()
+
+    @contextlib.contextmanager
+    def every_product(self):
+        call(self.service, "PATCH", "/api/config", {"reductions": EVERY_KIND})
+        yield
+        call(self.service, "PATCH", "/api/config", {"reductions": dict.fromkeys(EVERY_KIND)})
+
+    @contextlib.contextmanager
+    def without_a_disk(self):
+        away = self.saved.rename(self.saved.with_name("away"))
+        self.saved.touch()
+        yield
+        self.saved.unlink()
+        away.rename(self.saved)
+
+    def take_turn(self, turn, random, patterns):
+        with_all, diskless = turn % 10 == 1, turn % 10 == 4
+        length = min(self.length, 200) if with_all else self.length
+        # A message has at most 1 MiB.
+        for numbers in np.array_split(np.arange(length), length // 20_000 + 1):
+            values = {"x": (numbers % 100).tolist(), "y": (numbers // 100).tolist()}
+            call(self.service, "POST", "/api/values", {"series": "next", "frame": int(numbers[0]), "values": values})
+        with self.every_product() if with_all else self.without_a_disk() if diskless else contextlib.nullcontext():
+            expected = self.source.play(length, random, lambda: self.change_settings(turn))
+            series = self.service.collect()
+
+        stated = Counter(reduced=len(expected.reduced), rejected=expected.rejected, missing=expected.missing)
+        assert counts(series.end) == +stated, series.end
+        check_published(series, expected.reduced, patterns)
+        assert not with_all or series.names() >= set(EVERY_KIND), series.names()
+        if diskless:
+            assert series.end["file_error"] and not series.end["file"], series.end
+        else:
+            assert not series.end["file_error"], series.end
+            check_saved(series.end["file"], expected.reduced, patterns)
+        for file in self.saved.iterdir():
+            file.unlink()
+
+        self.totals += stated
+        for kind in ("reduced", "rejected", "dropped", "missing"):
+            assert self.service.metric(f"ringstream_frames_{kind}_total") == self.totals[kind], kind
+        assert self.service.metric("ringstream_frames_received_total") == self.totals.total() - self.totals["missing"]
+        return length
+
+
+def check_published(series, reduced, patterns):
+    def messages(name):
+        return [message for message in series.messages if message["topic"] == f"pattern/{name}/"]
+
+    for name in ("radial", "ceria"):
+        np.testing.assert_array_equal(np.concatenate([each["frame"] for each in messages(name)]), reduced, name)
+    for message in messages("radial"):
+        cycle = patterns[message["intensity"].shape[1]]
+        assert message["intensity"].tobytes() == cycle[message["frame"] % len(cycle)].tobytes(), "a pattern is wrong"
+    centres = np.concatenate([each["centre"][:, 0] for each in messages("ceria")])
+    assert np.abs(centres - 32.84).max() < 0.5, "a fit is wrong"
+    mapped = []
+    for message in messages("centres"):
+        if message["finished"][0]:
+            # One that continues the last holds its frames too.
+            mapped = [*(mapped[:-1] if message["continues"][0] else mapped), message["count"].sum()]
+    assert sum(mapped) == len(reduced), mapped
+    assert sum(each["frame_count"].sum() for each in messages("summed")) == len(reduced)
+
+
+def check_saved(path, reduced, patterns):
+    """A change of settings begins a further entry."""
+    found = []
+    with h5py.File(path) as file:
+        for entry in file.values():
+            rows = entry["frames/status"][()] == REDUCED
+            if rows.any():
+                numbers, intensity = entry["frames/frame"][()][rows], entry["radial/data/I"][()][rows]
+                cycle = patterns[intensity.shape[1]]
+                assert intensity.tobytes() == cycle[numbers % len(cycle)].tobytes(), "a saved pattern is wrong"
+                found.append(numbers)
+    np.testing.assert_array_equal(np.sort(np.concatenate(found)), reduced, "the saved frames")
+
+
+def start_benches(stack, options, folder, poni, frames):
+    """Returns them, and all processes by name."""
+    program, length, benches = options.program, options.length, []
+    epics = stack.enter_context(epics_network())
+
+    def flags(name, **settings):
+        (own := folder / name).mkdir()
+        settings |= SETTINGS | {"poni": str(poni), "save": "saved"}
+        return "--config", write_settings(own / "setup.toml", **settings), "--device", options.device
+
+    def add(name, service, source, length=length):
+        benches.append(Bench(name, service, source, folder / name, length))
+
+    for name in ("v1", "v2", "maxiv", "jungfraujoch"):
+        service = stack.enter_context(Service(program, *flags(name, reorder_wait=2)))
+        add(name, service, Stream(service, Dialect(name, frames)))
+
+    relay = stack.enter_context(Relay(program, "--buffer-size", "8MB"))
+    service = stack.enter_context(Service(program, *flags("relayed", reorder_wait=2), source=relay.copy))
+    add("relayed", service, RelayedStream(relay, Dialect("v2", frames)))
+
+    for name, count in {"hdf5": length, "cbf": 100, "tif": 100, "edf": 100}.items():
+        (raw := folder / f"{name}-raw").mkdir()
+        own = flags(name, series_frames=count, series_pause=0)
+        service = stack.enter_context(Service(program, *own, source=f"folder:{raw}"))
+        add(name, service, Folder(raw, frames, ".h5" if name == "hdf5" else f".{name}"), count)
+
+    service = stack.enter_context(pva_service(program, epics, *flags("pva", series_pause=3)))
+    add("pva", service, Channel(program, service, epics, folder, frames))
+    return benches, {bench.name: bench.service.process for bench in benches} | {"relay": relay.process}
+
+
+def report_growth(usage):
+    """Compares the last quarter of the run with the second, by which every product and fault has had its memory."""
+    print(f"{'':14}{'MB, 2nd quarter':>16}{'last quarter':>14}{'open files':>12}{'last':>6}")
+    flat = True
+    for name, rounds in usage.items():
+        _, early, _, late = (np.median(part, axis=0) for part in np.array_split(np.array(rounds), 4))
+        print(f"{name:14}{early[0] / 1e6:16.1f}{late[0] / 1e6:14.1f}{early[1]:12.0f}{late[1]:6.0f}")
+        flat &= late[0] - early[0] < MOST_GROWTH and late[1] <= early[1] + 2
+    return flat
+
+
+def soak(options, folder):
+    os.environ["XDG_STATE_HOME"] = str(folder / "state")
+    poni = write_calibration(folder / "ceria.poni", SHAPE)
+    frames = ceria_frames(poni, 8)
+    cycle, flags = write_frames(folder / "cycle.h5", frames), ["--poni", poni, "--errors", "poisson"]
+    patterns = {
+        bins: run_reduce(options.program, folder / f"{bins}.h5", cycle, *flags, "--bins", bins)["radial:I"]
+        for bins in BINS
+    }
+    random, began, sent, turn = np.random.default_rng(options.seed), time.monotonic(), 0, 0
+    with contextlib.ExitStack() as stack:
+        benches, processes = start_benches(stack, options, folder, poni, frames)
+        usage = {name: [] for name in processes}
+        while sent < options.frames or turn < 4:
+            for bench in benches:
+                try:
+                    sent += bench.take_turn(turn, random, patterns)
+                except BaseException:
+                    print(f"{bench.name} failed in round {turn}. Its log ends:\n{bench.service.log()[-3000:]}")
+                    raise
+            for name, process in processes.items():
+                usage[name].append((resident_bytes(process), descriptors(process)))
+            turn += 1
+            memory = " ".join(f"{rounds[-1][0] / 1e6:.0f}" for rounds in usage.values())
+            print(f"{sent:,} frames in {time.monotonic() - began:.0f} s; MB: {memory}", flush=True)
+        assert [bench.name for bench in benches if bench.service.stop() != 0] == []
+    for bench in benches:
+        print(f"{bench.name:14}", ", ".join(f"{count:,} {kind}" for kind, count in bench.totals.items()))
+    used = [sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_CHILDREN, resource.RUSAGE_SELF)]
+    print(f"{sent / sum(used):,.0f} frames a CPU-second; {used[0]:.0f} s in Ringstream, {used[1]:.0f} s in this script")
+    return report_growth(usage)
+
+
+def main():
+    parser = argparse.ArgumentParser("scripts/soak", description=__doc__)
+    parser.add_argument("--frames", type=float, default=1e8, help="how many to send in all")
+    parser.add_argument("--length", type=int, default=50_000, help="of a series, from 200 on")
+    parser.add_argument("--program", type=lambda name: os.path.abspath(shutil.which(name) or name))
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.set_defaults(program="build/bin/ringstream")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory(prefix="ringstream-soak-") as folder:
+        if not soak(options, Path(folder)):
+            raise SystemExit("Every frame is accounted for, but memory or open files have grown.")
+    print("Every frame is accounted for, and memory is flat.")
+
+
+if __name__ == "__main__":
+    main()
