@@ -27,10 +27,14 @@ export function tracePieces(plot, pieces, share = 1) {
 /** Dashes leave the measured ring to be seen. `faint` is for those that matter less. */
 export function drawRings(plot, grid, angles, { faint = false } = {}) {
   plot.clipped((context) => {
-    Object.assign(context, { strokeStyle: green + (faint ? "80" : ""), lineWidth: 1.5 * plot.hairline });
     context.beginPath();
-    for (const angle of angles) tracePieces(plot, grid.ring(angle), 0.4);
-    context.stroke();
+    for (const angle of angles) tracePieces(plot, grid.ring(angle), 0.45);
+    context.globalAlpha = faint ? 0.5 : 1;
+    // The dark edge shows on a bright ring.
+    for (const [strokeStyle, width] of [["#000000c0", 3.5], [green, 1.8]]) {
+      Object.assign(context, { strokeStyle, lineWidth: width * plot.hairline });
+      context.stroke();
+    }
   });
 }
 
