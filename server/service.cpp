@@ -9,6 +9,7 @@
 #include "http/http_server.hpp"
 #include "pipeline/engine_choice.hpp"
 #include "pipeline/settings/reduction_settings.hpp"
+#include "server/control/answers.hpp"
 #include "server/control/controller.hpp"
 #include "server/control/mask_routes.hpp"
 #include "server/control/setup_routes.hpp"
@@ -94,7 +95,9 @@ class Service::Implementation {
     const std::shared_ptr<Saver> saver = add_saving(parts);
     add_live_view(parts,
                   [this](const HttpRequest& request) -> live::Feed& { return detectors_.view_for(request).feed; });
-    live::add_past_routes(routes, [this](const HttpRequest& request) { return detectors_.results_for(request); });
+    const auto results_for = [this](const HttpRequest& request) { return detectors_.results_for(request); };
+    live::add_past_routes(routes, results_for);
+    control::add_answer_routes(controller_, results_for, routes);
     routes.push_back({"POST", "/api/live/background", [this](const HttpRequest& request) {
                         return control::take_stretch_as_background(controller_, detectors_.results(), request);
                       }});

@@ -1,4 +1,4 @@
-// What the page needs to show a fit or a lattice at once, although the next frame may be long in coming.
+#include "server/control/answers.hpp"
 
 #include <nlohmann/json.hpp>
 
@@ -11,7 +11,6 @@
 #include "products/fitting/peak_fit.hpp"
 #include "products/graph.hpp"
 #include "reduce/recipe/request.hpp"
-#include "server/control/controller.hpp"
 #include "server/live/topics.hpp"
 
 namespace ringstream::control {
@@ -97,14 +96,12 @@ std::optional<live::NewestRow> kept_row_for(const HttpRequest& request, const li
   if (number != nullptr && found->patterns.id.run == run && number->data.as<const std::uint64_t>().front() == frame) {
     return found;
   }
-  found.reset();
-  results.read_rows(name, {run, frame, frame},
-                    [&](const live::NewestRow& rows) { found = {slice_rows(rows.patterns, 0, 1), rows.wavelength}; });
-  return found;
+  return results.row(name, run, frame);
 }
 
 /// Takes a kept pattern through the reduction's own step, as a series of its own. Nothing is published or saved.
-HttpResponse answer_fit_of_kept_pattern(const Controller::InForce& now, const HttpRequest& request) {
+HttpResponse answer_fit_of_kept_pattern(const Controller::InForce& now, const live::Results& results,
+                                        const HttpRequest& request) {
   const std::string name = request.parameter("name").value_or("");
   const std::vector<Reduction>& reductions = now.request->reductions;
   const auto reduction = std::ranges::find(reductions, name, &Reduction::output_name);
@@ -113,7 +110,7 @@ HttpResponse answer_fit_of_kept_pattern(const Controller::InForce& now, const Ht
       (crystal::phase_of(*reduction->product) == nullptr && !Json::parse(reduction->settings_json).contains("fit"))) {
     return error_response(404, fmt::format("'{}' is neither a fit nor a lattice", name));
   }
-  std::optional<live::NewestRow> row = kept_row_for(request, *now.store, shown_input_of(*reduction, *now.request));
+  std::optional<live::NewestRow> row = kept_row_for(request, results, shown_input_of(*reduction, *now.request));
   if (!row) return error_response(404, "that frame's pattern is no longer kept");
   if (!now.recipe) return error_response(409, "the settings have not been taken up yet");
 
@@ -128,7 +125,8 @@ HttpResponse answer_fit_of_kept_pattern(const Controller::InForce& now, const Ht
 
 }  // namespace
 
-void add_answer_routes(const Controller& controller, std::vector<HttpRoute>& routes) {
+void add_answer_routes(const Controller& controller, const live::ChooseResults& choose,
+                       std::vector<HttpRoute>& routes) {
   const auto in_force = [&controller](const HttpRequest& request) {
     return controller.in_force(request.parameter("detector").value_or(""));
   };
@@ -138,7 +136,7 @@ void add_answer_routes(const Controller& controller, std::vector<HttpRoute>& rou
   routes.push_back({"GET", "/api/live/fit", [=, turn = std::make_shared<std::mutex>()](const HttpRequest& request) {
                       const std::unique_lock lock(*turn, std::try_to_lock);
                       if (!lock) return error_response(409, "another fit is under way");
-                      return answer_fit_of_kept_pattern(in_force(request), request);
+                      return answer_fit_of_kept_pattern(in_force(request), *choose(request), request);
                     }});
 }
 

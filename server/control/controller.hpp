@@ -123,9 +123,6 @@ class Controller {
   LayeredSettings settings_;
 };
 
-/// For the page: the reductions in force, and a fit or a lattice of the pattern that it shows.
-void add_answer_routes(const Controller& controller, std::vector<HttpRoute>& routes);
-
 /// `/api/config` and `/api/uploads`, then `/api/openapi.json` and `/api`, which lists all routes. So it is called last.
 /// `access` is as `HttpAccess::mode` gives it.
 void add_control_routes(Controller& controller, std::string_view access, std::vector<HttpRoute>& routes);

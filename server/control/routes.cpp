@@ -141,7 +141,6 @@ void add_control_routes(Controller& controller, std::string_view access, std::ve
   add("PUT", "/api/uploads/*", {"name", "dataset", "detector", "reduction", "input", "when"},
       std::bind_front(take_upload, std::ref(controller)));
   routes.back().largest_body = largest_upload;
-  add_answer_routes(controller, routes);
 
   routes.push_back(
       {"GET", "/api/openapi.json", [](const HttpRequest&) { return HttpResponse{.body = api_description()}; }});
