@@ -19,13 +19,14 @@ struct SceneSample {
 };
 
 /// In the order of `SceneKind`. Glassy carbon scatters so strongly that the beam is attenuated for it.
-constexpr std::array<SceneSample, 7> scene_samples{{{"spheres", 1e5, 0.66, 0.1},
+constexpr std::array<SceneSample, 8> scene_samples{{{"spheres", 1e5, 0.66, 0.1},
                                                     {"buffer", 1.08e5, 0.67, 0.1},
                                                     {"water", 0.95e5, 0.68, 0.1},
                                                     {"empty_cell", 1.04e5, 0.9, 0.1},
                                                     {"glassy_carbon", 2e3, 0.75, 0.1055},
                                                     {"ceria_heated", 1e5, 1, 0},
-                                                    {"ceria_with_crystal", 1e5, 1, 0}}};
+                                                    {"ceria_with_crystal", 1e5, 1, 0},
+                                                    {"film", 1e5, 1, 0}}};
 
 /// Counts for each count of the transmitted beam, each cm of sample and each 1/cm of intensity.
 constexpr double scene_detector_constant = 0.2;
@@ -70,6 +71,35 @@ RasterPoint raster_point(const Scene& scene, std::uint64_t frame) {
   const bool backwards = scene.snake && row % 2 == 1;
   return {.column = static_cast<double>(backwards ? scene.grid.columns - 1 - step : step),
           .row = static_cast<double>(row)};
+}
+
+/// Crystals that all lie on the same face, turned at random about the surface's normal.
+std::vector<Scene::Spot> film_spots(const Scene& scene, double i0) {
+  const double k = 2 * std::numbers::pi / scene.wavelength();
+  std::vector<Scene::Spot> all;
+  for (const double in_plane : {10.0, 10 * std::numbers::sqrt2}) {
+    for (const double out_of_plane : {7.5, 15.0, 22.5, 30.0}) {
+      const double q = std::hypot(in_plane, out_of_plane);
+      const double backwards = q * q / (2 * k);
+      const double upwards =
+          (out_of_plane - backwards * std::sin(Scene::incident_angle)) / std::cos(Scene::incident_angle);
+      const double elevation = std::asin(upwards / std::sqrt(q * q - backwards * backwards));
+      for (const double azimuth : {-elevation, elevation - std::numbers::pi}) {
+        all.push_back({.q = q, .azimuth = azimuth, .counts = 50 * i0 / (q * q), .sigma = 2.5});
+      }
+    }
+  }
+  return all;
+}
+
+/// The halo of the glass under the film.
+std::vector<double> glass_profile(double i0, double q_max, std::size_t points) {
+  std::vector<double> profile(points);
+  for (std::size_t point = 0; point < points; ++point) {
+    const double q = (static_cast<double>(point) + 0.5) * q_max / static_cast<double>(points);
+    profile[point] = 2e-5 * i0 * (1 + 2 * std::exp(-std::pow((q - 17) / 5, 2) / 2));
+  }
+  return profile;
 }
 
 }  // namespace
@@ -117,6 +147,7 @@ std::vector<double> Scene::counts(std::uint64_t frame, double ring_sigma, std::s
     }
     return profile;
   }
+  if (is_film()) return glass_profile(i0, q_max(), points);
   const double kelvin = temperature(static_cast<double>(frame));
   std::vector<double> profile =
       ceria_profile(ceria_lattice * (1 + 1.2e-5 * (kelvin - 300)), ring_sigma, q_max(), points);
@@ -129,6 +160,7 @@ std::vector<double> Scene::counts(std::uint64_t frame, double ring_sigma, std::s
 }
 
 std::vector<Scene::Spot> Scene::spots(std::uint64_t frame) const {
+  if (is_film()) return film_spots(*this, scene_i0(*this, frame));
   if (kind != SceneKind::raster) return {};
   const RasterPoint point = raster_point(*this, frame);
   const double across = point.column - std::floor(static_cast<double>(2 * grid.columns) / 3);

@@ -3,6 +3,7 @@
 // Measurements whose truth is known. docs/scenes.md states every number here.
 
 #include <cstdint>
+#include <numbers>
 #include <set>
 #include <string_view>
 #include <vector>
@@ -12,8 +13,8 @@
 
 namespace ringstream {
 
-enum class SceneKind : std::uint8_t { saxs, buffer, water, empty, glassy_carbon, heating, raster };
-inline constexpr std::string_view scene_names = "saxs|buffer|water|empty|glassy_carbon|heating|raster";
+enum class SceneKind : std::uint8_t { saxs, buffer, water, empty, glassy_carbon, heating, raster, film };
+inline constexpr std::string_view scene_names = "saxs|buffer|water|empty|glassy_carbon|heating|raster|film";
 
 /// One series. Lengths are in nm and q is in 1/nm.
 struct Scene {
@@ -32,12 +33,21 @@ struct Scene {
     /// In radians.
     double azimuth = 0;
     double counts = 0;
+    /// In pixels.
+    double sigma = 0.8;
   };
 
+  /// Between the beam and the film, in radians. The film's surface faces the detector's first row.
+  static constexpr double incident_angle = 0.2 * std::numbers::pi / 180;
+
   [[nodiscard]] bool is_small_angle() const { return kind < SceneKind::heating; }
-  [[nodiscard]] double wavelength() const { return is_small_angle() ? 0.1 : 0.05; }
+  [[nodiscard]] bool is_film() const { return kind == SceneKind::film; }
+  [[nodiscard]] double wavelength() const { return is_small_angle() || is_film() ? 0.1 : 0.05; }
   /// At the detector's farthest corner.
-  [[nodiscard]] double q_max() const { return is_small_angle() ? 3.5 : 60; }
+  [[nodiscard]] double q_max() const {
+    if (is_small_angle()) return 3.5;
+    return is_film() ? 40 : 60;
+  }
   [[nodiscard]] std::string_view sample() const;
 
   /// In kelvin. `frame` is whole in the middle of an exposure, and may lie outside the series.

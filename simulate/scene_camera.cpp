@@ -15,7 +15,8 @@ double scene_two_theta(double q, double wavelength) {
   return 2 * std::asin(q * 1e9 * wavelength / (4 * std::numbers::pi));
 }
 
-/// A small detector has the beam near a corner, so that its few pixels still tell the rings apart.
+/// A small detector has the beam near a corner, so that its few pixels still tell the rings apart. A film scatters
+/// only upwards, so it has the beam near the last row.
 Geometry scene_geometry(const Detector& detector, const Scene& scene) {
   const Shape shape = *detector.shape;
   const bool small = std::min(shape.rows, shape.columns) < 400;
@@ -25,7 +26,8 @@ Geometry scene_geometry(const Detector& detector, const Scene& scene) {
                     .poni1 = (small ? 0.125 : 0.42) * height,
                     .poni2 = (small ? 0.125 : 0.45) * width,
                     .wavelength = scene.wavelength() / 1e9};
-  const double reach = std::hypot(height - geometry.poni1, width - geometry.poni2);
+  if (scene.is_film()) geometry.poni1 = 0.875 * height;
+  const double reach = std::hypot(std::max(geometry.poni1, height - geometry.poni1), width - geometry.poni2);
   geometry.distance = std::ceil(reach / std::tan(scene_two_theta(scene.q_max(), *geometry.wavelength)) * 1e6) / 1e6;
   return geometry;
 }
@@ -44,19 +46,20 @@ SceneCamera::SceneCamera(const SyntheticOptions& options, const Scene& scene)
   ring_sigma_ = std::max(0.1, two_k / 2 * detector.pixel_width / geometry_.distance);
   pool_.for_each(format_.shape.rows, [&](std::size_t row) {
     const double y = (static_cast<double>(row) + 0.5) * detector.pixel_height - geometry_.poni1;
+    const bool shaded = scene.is_film() && -y < geometry_.distance * std::tan(Scene::incident_angle);
     for (std::size_t column = 0; column < format_.shape.columns; ++column) {
       const double x = (static_cast<double>(column) + 0.5) * detector.pixel_width - geometry_.poni2;
       const double two_theta = std::atan2(std::hypot(x, y), geometry_.distance);
       const double place = two_k * std::sin(two_theta / 2) / scene.q_max() * scene_profile_points - 0.5;
       places_.at(row, column) = std::clamp(place, 0.0, scene_profile_points - 1.001);
-      solid_angles_.at(row, column) = static_cast<float>(std::pow(std::cos(two_theta), 3));
+      solid_angles_.at(row, column) = shaded ? 0 : static_cast<float>(std::pow(std::cos(two_theta), 3));
     }
   });
 }
 
 void SceneCamera::add_spot(const Scene::Spot& spot) {
-  constexpr double sigma = 0.8;
-  constexpr int reach = 4;
+  const double sigma = spot.sigma;
+  const long reach = std::lround(5 * sigma);
   const double radius = geometry_.distance * std::tan(scene_two_theta(spot.q, *geometry_.wavelength));
   const double down = (geometry_.poni1 + radius * std::sin(spot.azimuth)) / geometry_.detector.pixel_height - 0.5;
   const double across = (geometry_.poni2 + radius * std::cos(spot.azimuth)) / geometry_.detector.pixel_width - 0.5;

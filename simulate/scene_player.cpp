@@ -85,8 +85,8 @@ std::vector<Scene> read_scenes(const SettingsTable& settings) {
   if (const auto to = settings.text("to"); to && route != "image") {
     throw InputError("{} is for streams; it cannot go with --to", settings.where("values"));
   }
-  if (std::ranges::count(scenes, !scenes.front().is_small_angle(), &Scene::is_small_angle) > 0) {
-    settings.refuse("scene", "scenes of one geometry: heating and raster have another than the rest");
+  if (std::ranges::any_of(scenes, [&](const Scene& scene) { return scene.q_max() != scenes.front().q_max(); })) {
+    settings.refuse("scene", "scenes of one geometry: heating and raster have another than the rest, and so has film");
   }
   return scenes;
 }
