@@ -93,7 +93,11 @@ Detector read_detector(const SettingsTable& settings, SeriesHeader header, Shape
     check_pixel_of_shapeless(known->detector, header);
     return known->detector;
   } else if (!(header.pixel_height > 0 && header.pixel_width > 0)) {
-    throw InputError("the frame comes with no pixel size; give --model, such as Pilatus1M, or --pixel-size in metres");
+    // Both at once, so that a frame without a header is not refused twice.
+    const bool has_wavelength = settings.has("wavelength") || settings.has("energy") || header.wavelength > 0;
+    throw InputError(
+        "the frame comes with no pixel size; give --model, such as Pilatus1M, or --pixel-size in metres{}",
+        has_wavelength ? "" : ". It has no wavelength either; give --energy in keV or --wavelength in metres");
   }
   // Only the detector is wanted of the header, so any place will do for it.
   header.distance = header.beam_row = header.beam_column = 1;

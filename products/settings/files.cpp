@@ -54,7 +54,8 @@ bool is_turned_by_dioptas(const std::string& location, const ReductionRequest& r
   if (!request.geometry || calibration_states_flip(*request.geometry)) return true;
   throw InputError(
       "{} is a mask from Dioptas, which draws on the frame upside down, and the calibration does not tell which way "
-      "up it was made; set --flip ud if it is from Dioptas before 0.7, or --flip masks if it is from pyFAI",
+      "up it was made; set --flip ud if it is from Dioptas before 0.7, or --flip masks if it is from pyFAI or "
+      "Ringstream",
       location);
 }
 

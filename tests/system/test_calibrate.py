@@ -116,6 +116,12 @@ def test_a_model_with_several_pixel_sizes_is_refused(calibrate):
     assert (run.returncode, "--pixel-size" in run.stderr) == (2, True), run.stderr
 
 
+def test_all_that_a_frame_without_a_header_lacks_is_named_at_once(calibrate):
+    frame = np.ones(SHAPE, np.int32)
+    assert "--pixel-size in metres. It has no wavelength either; give --energy" in calibrate(frame, "CeO2").stderr
+    assert calibrate(frame, "CeO2", "--energy", 12).stderr.endswith("--pixel-size in metres\n")
+
+
 def test_a_blank_frame_is_refused(calibrate):
     for frame in (np.zeros(SHAPE, np.int32), np.random.default_rng(0).poisson(5, SHAPE).astype(np.int32)):
         run = calibrate(frame, "CeO2", *SETUP)
