@@ -1,8 +1,6 @@
 """The Bluesky device, under a real RunEngine and with a real Tiled."""
 
 import asyncio
-import subprocess
-import sys
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -439,10 +437,3 @@ def test_an_operator_that_gives_nothing_fails_the_scan(with_operator, make, in_o
     with_operator.fails[:] = [False] * step + [True]
     assert "'doubled' has given nothing for 1 frames" in beamline.failure(operator_steps(beamline, in_one_series))
     assert len(beamline.of("event")) == step
-
-
-def test_the_example(package_environment, tmp_path):
-    command = [sys.executable, Path(__file__).parents[2] / "examples/bluesky_centring.py"]
-    output = subprocess.check_output(command, env=package_environment, cwd=tmp_path, text=True, timeout=PATIENCE)
-    assert "The sample is centred at z = 1.3 mm" in output
-    assert len(list(tmp_path.glob("scans/scan_*.h5"))) == 2

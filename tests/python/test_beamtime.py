@@ -337,7 +337,7 @@ def test_the_driver_names_the_cards(gpu_present):
 
 
 def test_the_manuals_slurm_form_runs(beamtime, device, package_environment, tmp_path):
-    manual = (Path(__file__).parents[2] / "docs/beamtime.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/tasks/cluster.md").read_text()
     [script] = [block for block in re.findall(r"```python\n(.*?)```", manual, re.DOTALL) if "SLURMCluster" in block]
     script = script.replace("jobs=8", "jobs=1").replace('"cuda"', repr(device))
     stand_ins = {
