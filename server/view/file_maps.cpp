@@ -22,10 +22,7 @@ std::optional<MapPositions> positions_of_map(const ResultEntry& entry, const std
   if (map == nullptr) return std::nullopt;
   const auto settings = nlohmann::json::parse(map->description.settings_json, nullptr, false);
   if (!settings.is_object() || !settings.contains("over")) return std::nullopt;
-  const std::string path = settings.value("input", "radial");
-  const std::string input = path.substr(0, path.find('.'));
-  const SavedOutput* source = entry.find(input);
-  if (source == nullptr) source = entry.find(input + '_' + entry.notes.detector);
+  const SavedOutput* source = input_of(entry, *map);
   if (source == nullptr) {
     // The input need not be saved, and every output by frame has the same positions.
     const auto any = std::ranges::find_if(entry.outputs, [](const auto& one) { return one.description.row_per_frame; });

@@ -62,7 +62,8 @@ std::vector<std::string> troubles_of_series(const ResultEntry& entry, LineRange 
       own.push_back(fmt::format("Series {}: {} frames are NaN for want of an operator's correction", number,
                                 line.end->uncorrected));
     }
-    if (line.end && !line.end->complete && !line.end->error) {
+    // Frames that were announced and never came have no rows if they are very many.
+    if (line.end && !line.end->complete && !line.end->error && line.end->counts.reduced >= line.rows) {
       own.push_back(fmt::format("Series {} is incomplete: {} frames were reduced", number, line.end->counts.reduced));
     }
     if (troubles.size() < most_sentences) {

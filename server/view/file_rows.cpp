@@ -1,9 +1,12 @@
 #include "server/view/file_rows.hpp"
 
+#include <nlohmann/json.hpp>
+
 #include <algorithm>
 
 #include "products/rows.hpp"
 #include "reduce/motion/motion.hpp"
+#include "storage/nexus/groups.hpp"
 #include "storage/results/written_rows.hpp"
 
 namespace ringstream::view {
@@ -16,6 +19,19 @@ void number_by_rows(Patterns& part, const SavedSeries& line) {
     change_values<std::uint64_t>(part.arrays, name, 1, [&](std::uint64_t frame, std::size_t, std::size_t) {
       return line.first_row + (frame - std::min(frame, line.notes.first_frame));
     });
+  }
+}
+
+/// The file says "1/nm" of a fit's positions, and the page must know of what to place them on a pattern.
+void restore_unit_of_fit(const ResultEntry& entry, const SavedOutput& output, Patterns& rows) {
+  if (!rows.labels.contains("peak")) return;
+  const SavedOutput* const input = input_of(entry, output);
+  const Array* const curves = input == nullptr ? nullptr : find_array(input->description.layout, "intensity");
+  const Array* const axis = curves == nullptr ? nullptr : find_array(input->description.layout, curves->dims.back());
+  if (axis == nullptr) return;
+  const std::string saved = nexus::axis_label(axis->unit).units;
+  for (Array& array : rows.arrays) {
+    if (!saved.empty() && array.unit == saved && !array.name.starts_with("value_")) array.unit = axis->unit;
   }
 }
 
@@ -86,6 +102,16 @@ const SavedOutput& output_named(const ResultEntry& entry, const std::string& nam
   return *output;
 }
 
+const SavedOutput* input_of(const ResultEntry& entry, const SavedOutput& output) {
+  const auto settings = nlohmann::json::parse(output.description.settings_json, nullptr, false);
+  const auto path = settings.find("input");
+  if (path == settings.end() || !path->is_string()) return nullptr;
+  std::string name = path->get<std::string>();
+  name.resize(std::min(name.find('.'), name.size()));
+  const SavedOutput* const own = entry.find(name);
+  return own != nullptr ? own : entry.find(name + '_' + entry.notes.detector);
+}
+
 RowRange rows_of_lines(const ResultEntry& entry, const SavedOutput& output, LineRange lines) {
   if (!output.description.row_per_frame) {
     const auto [first, count] = output.rows_of_series(lines.last);
@@ -102,7 +128,8 @@ SavedOutput narrowed(SavedOutput output, const std::function<bool(const Array&)>
 }
 
 std::vector<Patterns> results_among(const ResultEntry& entry, const SavedOutput& output, RowRange rows, bool by_row) {
-  const SavedRows read = output.read(rows.first, rows.size());
+  SavedRows read = output.read(rows.first, rows.size());
+  restore_unit_of_fit(entry, output, read.patterns);
   // An operator that fails leaves its rows blank, and an integer's marker would be drawn as a number.
   const bool has_markers =
       output.description.row_per_frame && std::ranges::any_of(read.patterns.arrays, [](const Array& array) {

@@ -35,6 +35,9 @@ std::string joint_run(const ResultEntry& entry);
 /// For one that was there before. Throws `InputError` if the file has been replaced by one without it.
 const SavedOutput& output_named(const ResultEntry& entry, const std::string& name);
 
+/// The output that its setting `input` names. Null if that was not saved.
+const SavedOutput* input_of(const ResultEntry& entry, const SavedOutput& output);
+
 RowRange rows_of_lines(const ResultEntry& entry, const SavedOutput& output, LineRange lines);
 
 /// A copy that reads only those arrays.

@@ -26,6 +26,7 @@ statistics = true
 cake = {cake = '10x8'}
 total = {sum_frames = 4}
 peak = {input = 'radial', peak = [3, 20]}
+ring = {fit = [3, 20]}
 spots = {spots = true}
 map = {input = 'statistics.total', over = ['x', 'y']}
 """
@@ -77,7 +78,7 @@ def viewer(program, result):
 
 
 def test_every_product_is_shown_as_it_was_saved(viewer, result):
-    names = {"radial", "cake", "total", "peak", "spots", "map", "statistics"}
+    names = {"radial", "cake", "total", "peak", "ring", "spots", "map", "statistics"}
     with Feed(viewer, "overview", *(f"newest/{name}" for name in names)) as feed:
         overview = feed.until("overview")
         newest = {name: feed.until(f"newest/{name}") for name in names}
@@ -87,6 +88,7 @@ def test_every_product_is_shown_as_it_was_saved(viewer, result):
         np.testing.assert_array_equal(newest[name]["intensity"], result[f"{name}:I"][-1:])
     np.testing.assert_array_equal(newest["radial"]["sigma"], result["radial:I_errors"][-1:])
     np.testing.assert_array_equal(newest["map"]["mean"], result["map:mean"], strict=True)
+    assert {one["unit"] for one in newest["ring"]["arrays"] if one["name"] in ("centre", "width")} == {"q_nm^-1"}
     assert newest["spots"]["count"] == result["spots:count"][-1]
 
     np.testing.assert_array_equal(whole(viewer, "waterfall/radial", 12)["intensity"], result["radial:I"])
@@ -157,7 +159,7 @@ def test_a_file_of_the_release_with_its_lost_frames(program):
             np.testing.assert_array_equal(feed.until("newest/cake")["intensity"][0], file["entry/cake/data/I"][2])
         status = viewer.status()
     assert (status["state"], status["reduced"], status["losses"]) == ("saved", 2, {"rejected": 1, "never came": 1})
-    assert status["troubles"][0] == "These frames are lost: 1, 3"
+    assert status["troubles"] == ["These frames are lost: 1, 3"]
 
 
 def test_a_long_file_keeps_every_spike_in_bounded_memory(program, plain, tmp_path):

@@ -71,7 +71,7 @@ const readStatus = () => read(`api/status${location.search}`);
 async function watchStatus() {
   const status = await readStatus().catch(() => null);
   showStatus(linked ? status : null);
-  await inForce.follow(status);
+  await inForce.follow(status?.file ? null : status);
   await settings.follow();
   setTimeout(watchStatus, statusMilliseconds);
 }
