@@ -1,6 +1,7 @@
 #include "server/live/served_results.hpp"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "server/view/file_rows.hpp"
 
@@ -39,7 +40,8 @@ bool ServedResults::read_saved_rows(const std::string& name, const FrameStretch&
   std::optional<std::string> path = store_->whole_file_of(frames.run);
   bool reaches = path.has_value();
   if (const std::scoped_lock lock(saving_->mutex); !path) path = saving_->open_file;
-  if (!path) return false;
+  // Files are often moved on while the service runs.
+  if (std::error_code ignored; !path || !std::filesystem::exists(*path, ignored)) return false;
 
   // HDF5 would show a reader the file as it was when another, who still has it open, began.
   static std::mutex one_reader;

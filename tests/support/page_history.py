@@ -1,5 +1,7 @@
 """Going back on the page: clicks on the histories, overlays, and a stretch of frames as the background."""
 
+import re
+
 import numpy as np
 from playwright.sync_api import expect
 
@@ -60,6 +62,5 @@ def take_background(page, first, last, frames):
     page.mouse.move(*point_in_waterfall(page, last, frames), steps=3)
     page.mouse.up()
     press(page, "Use as background")
-    outcome = page.locator("#stretch .note")
-    expect(outcome).not_to_be_empty()
+    outcome = page.locator("#notices span").filter(has_text=re.compile("^The (mean of|background is unchanged)"))
     return outcome.inner_text()

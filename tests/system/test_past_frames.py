@@ -3,6 +3,7 @@
 import json
 import struct
 import subprocess
+from pathlib import Path
 from urllib.error import HTTPError
 from urllib.parse import urlencode
 from urllib.request import ProxyHandler, build_opener
@@ -160,6 +161,8 @@ def test_forgotten_frames_are_read_from_the_saved_file_also_while_it_is_written(
         )
         assert_same(ask(service, "frame", name="radial", run=run, frame=1400)["sigma"], radial["sigma"][1400], rtol=0)
         assert ask(service, "frame", name="radial", run=run, frame=1500) is None
+        Path(series.end["file"]).unlink()
+        assert ask(service, "frame", name="radial", run=run, frame=1400) is None
 
 
 def test_a_pixel_of_a_map_leads_to_its_frame_in_fly_and_step_scans(program, flags):

@@ -24,11 +24,9 @@ export class Model {
   onOverlay = () => {};
   #data = new Map();
   #held = new Map();
-  /** Answers may overtake each other, so they are numbered. */
-  #asked = 0;
-  #answered = 0;
-  /** The target that is on its way, from which a held key goes on. */
+  /** The target that is yet to be shown, from which a held key goes on. */
   #aim = null;
+  #isFetching = false;
   #beforeClick = null;
 
   /** A message, or a History; undefined until it has come. In the past, a `newest/` topic gives that frame's row. */
@@ -69,13 +67,22 @@ export class Model {
     if (click?.shiftKey && this.past) this.onOverlay();
     this.paused = true;
     this.#aim = target;
-    const turn = ++this.#asked;
+    if (this.#isFetching) return;
+    // One frame at a time, so that a held key piles up no work for the service.
+    this.#isFetching = true;
+    try {
+      while (this.#aim) await this.#fetch(this.#aim);
+    } finally {
+      this.#isFetching = false;
+    }
+  }
+
+  async #fetch(target) {
     const known = this.overview.reductions.map(({ name }) => name)
       .filter((name) => (this.#data.has(newest + name) || this.past?.hasAskedFor(name)) && this.#isOfFrames(name));
     const past = await Past.find(target, [...new Set([this.patternName ?? [], known].flat())]);
-    if (turn <= this.#answered) return;
-    this.#answered = turn;
-    if (turn === this.#asked) this.#aim = null;
+    if (!this.#aim) return;
+    if (this.#aim === target) this.#aim = null;
     this.past = past;
     this.onChange();
   }
@@ -133,7 +140,6 @@ export class Model {
 
   #settleOn(past, paused) {
     Object.assign(this, { past, paused });
-    this.#answered = this.#asked;
     this.#aim = null;
     if (!paused) {
       // The service takes these as delivered, and later rows build on them.

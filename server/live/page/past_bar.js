@@ -25,7 +25,7 @@ export class PastBar {
       this.#frame,
       step("›", 1, "Next frame", "→"),
     );
-    this.element = element("div", { className: "strip", id: "past", hidden: true }, this.steps, this.#note, this.back);
+    this.element = element("div", { className: "strip", id: "past", hidden: true }, this.steps, this.back, this.#note);
     this.#pause.onclick = () => model.setPaused(!model.paused);
     addEventListener("keydown", (event) => this.#onKey(event));
     // A double click is for the zoom, though it begins as a click does.

@@ -4,7 +4,7 @@ import { drawAxes, extentOf } from "./axes.js";
 import { calibrantNames, formula } from "./calibrants.js";
 import { palette } from "./colours.js";
 import { drawBand, drawDot, drawLine, widen } from "./curve.js";
-import { setOptions, setPressed } from "./dom.js";
+import { element, setOptions, setPressed } from "./dom.js";
 import { count, significant } from "./format.js";
 import { drawLegend, drawOverlaid, OverlaidCurves } from "./overlaid_curves.js";
 import { describeFrame, Panel, valueOrEmpty } from "./panel.js";
@@ -36,7 +36,7 @@ export class PatternPanel extends Panel {
     super("pattern", model);
     this.#pastBar = new PastBar(model);
     this.#overlaid = new OverlaidCurves(model, () => this.refresh());
-    this.section.append(this.#pastBar.element, this.#overlaid.element);
+    this.section.append(element("div", { className: "strips" }, this.#pastBar.element, this.#overlaid.element));
     this.plot = new Plot(this.section, "The newest pattern", (plot) => this.#draw(plot));
     this.plot.useZoom("x", positionZoom);
     bindToggle(this.control("log"), "patternLog");

@@ -2,10 +2,14 @@
 
 import { change, Refusal } from "./api.js";
 import { palette } from "./colours.js";
-import { button, element, setPressed, setText } from "./dom.js";
+import { button, element, setPressed } from "./dom.js";
 import { count } from "./format.js";
+import { setNotices } from "./notices.js";
 
-const frameInput = (ariaLabel) => element("input", { type: "number", min: 0, step: 1, required: true, ariaLabel });
+const noticeMilliseconds = 20_000;
+
+const frameInput = (ariaLabel) =>
+  element("input", { type: "number", min: 0, step: 1, required: true, placeholder: "frame", ariaLabel });
 
 function describeOutcome({ frames, first, last, series, left_out: leftOut, scale }) {
   return [
@@ -17,11 +21,11 @@ function describeOutcome({ frames, first, last, series, left_out: leftOut, scale
 
 export class StretchTool {
   #ends = [frameInput("First frame of the background"), frameInput("Last frame of the background")];
-  #note = element("span", { className: "note", role: "status" });
   #use = element("button", { className: "primary" }, "Use as background");
   /** Of the frames that were chosen, which a new series must not replace. */
   #run = null;
   #anchor = null;
+  #timer = 0;
 
   /** `panel` has the `plot`, and the `history` that it shows. */
   constructor(panel) {
@@ -32,7 +36,7 @@ export class StretchTool {
       title: "Take a stretch of frames as the background",
     });
     const [first, last] = this.#ends;
-    const parts = ["Frames", first, "to", last, this.#use, this.#note];
+    const parts = [first, "to", last, this.#use];
     this.bar = element("form", { className: "strip", id: "stretch", hidden: true }, ...parts);
     this.bar.oninput = () => this.#chosen();
     this.bar.onsubmit = (event) => {
@@ -51,7 +55,7 @@ export class StretchTool {
     setPressed(this.toggle, open);
     this.bar.reset();
     this.#run = null;
-    this.#say("Drag up or down over the frames");
+    setNotices("stretch", []);
     this.panel.plot.tool = open ? this.#gestures : null;
     this.panel.plot.invalidate();
   }
@@ -78,13 +82,7 @@ export class StretchTool {
 
   #chosen() {
     this.#run ??= this.panel.history?.run;
-    this.#say("");
     this.panel.plot.invalidate();
-  }
-
-  #say(text, isWarning = false) {
-    setText(this.#note, text);
-    this.#note.classList.toggle("warning", isWarning);
   }
 
   async #send() {
@@ -93,11 +91,15 @@ export class StretchTool {
     this.#use.disabled = true;
     try {
       const stretch = { name: model.patternName ?? "", run: this.#run ?? "", first, last };
-      this.#say(describeOutcome(await change("POST", `api/live/background${location.search}`, stretch)));
+      const outcome = await change("POST", `api/live/background${location.search}`, stretch);
+      this.#open(false);
+      setNotices("stretch", [["news", describeOutcome(outcome)]]);
+      clearTimeout(this.#timer);
+      this.#timer = setTimeout(() => this.bar.hidden && setNotices("stretch", []), noticeMilliseconds);
       model.setPaused(false);
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
-      this.#say(`The background is unchanged: ${error.message}`, true);
+      setNotices("stretch", [["error", `The background is unchanged: ${error.message}`]]);
     } finally {
       this.#use.disabled = false;
     }
@@ -106,7 +108,14 @@ export class StretchTool {
   #draw(plot) {
     const { history } = this.panel;
     const frames = this.#ends.map((end) => end.valueAsNumber).sort((a, b) => a - b);
-    if (this.bar.hidden || history?.run !== this.#run || frames.some(Number.isNaN)) return;
+    if (this.bar.hidden) return;
+    if (history?.run !== this.#run || frames.some(Number.isNaN)) {
+      const { area: { left, right, top }, em, context } = plot;
+      context.fillStyle = `${palette.panel}dd`;
+      context.fillRect(left, top, right - left, 1.5 * em);
+      plot.text("Drag up or down over the frames", (left + right) / 2, top + 0.75 * em, { colour: palette.text });
+      return;
+    }
     const half = history.byResult ? history.stride / 2 : 0.5;
     const [bottom, top] = [-half, half].map((by, end) => plot.y.pixel(history.positionOf(frames[end]) + by));
     plot.clipped((context) => {

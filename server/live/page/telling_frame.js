@@ -4,6 +4,8 @@
 const reach = 0.25;
 /** How many rows on either side tell what is usual. */
 const surroundings = 8;
+/** A click leaves its own row only for a spike of so many median deviations, which is about 5σ. */
+const leastSpike = 8;
 
 function range(first, end) {
   return Array.from({ length: Math.max(0, end - first) }, (_, index) => first + index);
@@ -23,13 +25,15 @@ function rowsNear(history, scale, position, em) {
 }
 
 /** Each of `sides` has the `value` and the `frame` of a row's extreme, and a `weight` that is negative for a dip. */
-function mostUnusual(history, rows, sides) {
+function mostUnusual(history, rows, own, sides) {
   const around = range(Math.max(0, rows[0] - surroundings), Math.min(history.rows, rows.at(-1) + surroundings + 1));
   let best = null;
   for (const { value, frame, weight } of sides) {
     const usual = median(around.map(value));
+    const scatter = median(around.map((row) => Math.abs(value(row) - usual)));
     for (const row of rows) {
       const excess = weight * (value(row) - usual);
+      if (row !== own && excess <= Math.abs(weight) * leastSpike * scatter) continue;
       if (excess > (best?.excess ?? -Infinity)) best = { excess, row, frame: frame(row) };
     }
   }
@@ -41,7 +45,7 @@ function targetOf(history, position, rows, sides) {
   if (rows.length === 0) return null;
   const { run, stride, byResult } = history;
   const own = history.rowAt(position);
-  const { row, frame } = mostUnusual(history, rows, sides) ?? { row: own, frame: history.frame[own] };
+  const { row, frame } = mostUnusual(history, rows, own, sides) ?? { row: own, frame: history.frame[own] };
   if (Number.isNaN(frame)) return byResult ? null : { run, frame: Math.round(position) };
   return stride > 1 ? { run, frame, within: history.framesOf(row) } : { run, frame };
 }

@@ -47,7 +47,7 @@ export class TrendChart {
 
   /** The number that heads the chart: the past frame's if it has a point of its own, or else the last. */
   #headline({ history, at }) {
-    const past = this.model?.past;
+    const past = this.model.past;
     const row = past ? history.rowAt(history.positionOf(past.frame)) : history.rows - 1;
     if (row < 0 || (past && (past.run !== history.run || history.stride > 1))) return "";
     return withUnit(at(row, 1), unitOf(this.trend.unit).symbol);
@@ -56,7 +56,7 @@ export class TrendChart {
   refresh() {
     const data = this.trend.read();
     setText(this.#latest, data ? this.#headline(data) : "");
-    if (data?.history.stride > 1 && !this.model?.paused) this.plot.invalidateLater();
+    if (data?.history.stride > 1 && !this.model.paused) this.plot.invalidateLater();
     else this.plot.invalidate();
   }
 
@@ -80,7 +80,7 @@ export class TrendChart {
       // A spike in one row has next to no area.
       for (const edge of [least, most]) drawLine(plot, points, edge, { colour: `${colour}aa`, width: 0.08 });
     }
-    const past = this.model?.past;
+    const past = this.model.past;
     if (past?.run === history.run) {
       plot.clipped(() => plot.vertical(plot.x.pixel(history.positionOf(past.frame)), palette.reference));
     }
