@@ -163,11 +163,11 @@ def test_a_cif_file_gives_lines_and_a_lattice_that_outlast_a_restart(program, pa
             assert cause in refusal(service, "PUT", f"/api/uploads/lattice{query}", cif("x", 5.4).encode())["error"]
         assert len(list((tmp_path / "state/uploads").iterdir())) == 3
         assert service.request("GET", "/api/live/fit?name=radial&frame=0")[0] == 404
-    with Service(program, *flags) as service:
-        show(page, service)
-        cell = service.reduce(v2_series([frame]))["Ce_O2"]
+        cell = service.reduce(v2_series([frame], series=2))["Ce_O2"]
         assert cell["a"][0] == pytest.approx(a, abs=sigma)
         expect(page.locator(".chart", has_text="Ce_O2 · a").locator("b")).to_have_text(f"{cell['a'][0]:.4f} Å")
+    with Service(program, *flags) as service:
+        assert service.reduce(v2_series([frame]))["Ce_O2"]["a"] == cell["a"]
 
 
 # For each kind: its table, the panel that shows it, and an array that is among its numbers. A peak, a fit or a
@@ -235,7 +235,7 @@ def test_each_detector_and_their_merge_have_fits_of_their_own(program, page, tmp
         show(page, service)
         for name, detector in [("fit1", ""), ("fit2", "b")]:
             if detector:
-                page.get_by_label("Detector that is shown").select_option(detector)
+                page.locator("#shown").select_option(detector)
                 page.wait_for_url("**/?detector=b")
             expect(page.locator("#pattern .caption")).to_contain_text("frame 0")
             fit_peak(page, 3.5, 10.5)
