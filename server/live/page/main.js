@@ -3,7 +3,7 @@
 import { Answers } from "./answers.js";
 import { read } from "./api.js";
 import { CakePanel } from "./cake_panel.js";
-import { theme } from "./colours.js";
+import { onTheme, theme } from "./colours.js";
 import { DetectorPanel } from "./detector_panel.js";
 import { setOptions } from "./dom.js";
 import { downloadCurve, formatLabel, formatsFor } from "./download.js";
@@ -83,6 +83,7 @@ format.onchange = () => prefer("format", format.value);
 download.onclick = () => downloadCurve(pattern.curve, format.value);
 document.getElementById("theme").onclick = () => prefer("theme", theme() === "dark" ? "light" : "dark");
 onPreference(refresh);
+onTheme(refresh);
 refresh();
 
 connectFeed({

@@ -199,7 +199,8 @@ export class Plot {
     Object.assign(context, { textAlign: align, textBaseline: "middle", fillStyle: colour });
     context.translate(Math.round(x), Math.round(y));
     if (turned) context.rotate(-Math.PI / 2);
-    context.fillText(text, 0, 0);
+    // A title along a low plot is squeezed, since it would else lose its unit.
+    context.fillText(text, 0, 0, turned ? 2 * Math.min(y, this.canvas.height - y) : undefined);
     context.resetTransform();
   }
 

@@ -22,7 +22,7 @@ bins = 40
 cake = '20x6'
 errors = 'counting'
 [reductions]
-counts = {statistics = true}
+counts = {cut = 100}
 map = {input = 'counts.total', over = ['x', 'y']}
 """
 
