@@ -4,6 +4,7 @@ Usage: python -m tests.manual.pictures [PAGE...], such as `powder`. It needs `sc
 """
 
 import contextlib
+import functools
 import io
 import os
 import re
@@ -20,8 +21,9 @@ from matplotlib.colors import LogNorm
 from PIL import Image
 
 from tests.manual.test_pages import results_of
-from tests.support.browser import await_drawing, chromium
+from tests.support.browser import chromium
 from tests.support.manual import ROOT, Reader
+from tests.support.service import PATIENCE
 
 Q = "q (nm⁻¹)"
 
@@ -30,7 +32,7 @@ def store(picture, name, width):
     """A palette makes the file a quarter as large."""
     image = Image.open(picture).convert("RGB")
     image.thumbnail((width, width), Image.Resampling.LANCZOS)
-    image.quantize(128, dither=Image.Dither.NONE).save(ROOT / f"docs/images/{name}.png", optimize=True)
+    image.quantize(200, dither=Image.Dither.NONE).save(ROOT / f"docs/images/{name}.png", optimize=True)
 
 
 def panels(count, **options):
@@ -127,36 +129,49 @@ def bluesky(reader):
     axes.legend()
 
 
-PLOTTED = {draw.__name__: draw for draw in (powder, saxs, mapping, grazing_incidence, pyfai, files, cluster, bluesky)}
-PHOTOGRAPHED = ("start", "eiger", "folder", "epics", "other_streams", "beamline")
+PLOTTED = {
+    plot.__name__.replace("_", "-"): plot
+    for plot in (powder, saxs, mapping, grazing_incidence, pyfai, files, cluster, bluesky)
+}
+PHOTOGRAPHED = ("start", "eiger", "folder", "epics", "other-streams", "beamline")
 
 
-def photograph(reader, name):
-    with chromium() as browser, browser.new_context(viewport={"width": 1280, "height": 760}) as context:
+def photograph(browser, reader, name, simulator):
+    with browser.new_context(viewport={"width": 1440, "height": 900}) as context:
         page = context.new_page()
         page.goto(reader.address)
-        # The detector's picture is made only once a page asks for it.
-        page.wait_for_timeout(4000)
-        await_drawing(page)
-        store(io.BytesIO(page.screenshot()), name, 1280 if name == "start" else 900)
+        if name == "start":
+            page.get_by_text(re.compile(r"^(8[5-9]|9\d) / 101$")).wait_for(timeout=PATIENCE * 1000)
+        else:
+            simulator.finish()
+            # The detector's picture is made at leisure.
+            page.wait_for_timeout(3000)
+        store(io.BytesIO(page.screenshot()), name, 1440 if name == "start" else 960)
 
 
-def draw(key):
-    name = key.replace("_", "-")
-    environment = os.environ | {"PYTHONPATH": str(ROOT / "build/python")}
+@contextlib.contextmanager
+def reading(hurried):
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        environment["XDG_STATE_HOME"] = folder
-        with Reader(str(ROOT / "build/bin/ringstream"), Path(folder), environment, hurried=key in PLOTTED) as reader:
-            page = "start.md" if name == "start" else f"tasks/{name}.md"
-            reader.follow(page, after_series=lambda: key in PLOTTED or photograph(reader, name))
-        if key in PLOTTED:
-            PLOTTED[key](reader)
+        environment = os.environ | {"PYTHONPATH": str(ROOT / "build/python"), "XDG_STATE_HOME": folder}
+        with Reader(str(ROOT / "build/bin/ringstream"), Path(folder), environment, hurried=hurried) as reader:
+            yield reader
+
+
+def draw(name):
+    page = "start.md" if name == "start" else f"tasks/{name}.md"
+    with reading(hurried=name in PLOTTED) as reader:
+        if name in PLOTTED:
+            reader.follow(page)
+            PLOTTED[name](reader)
             plt.savefig("plot.png", dpi=100)
             store("plot.png", name, 900)
-        if key == "start":
+        else:
+            with chromium() as browser:
+                reader.follow(page, while_playing=functools.partial(photograph, browser, reader, name))
+        if name == "start":
             store("calib.png", "calibrate", 500)
 
 
 if __name__ == "__main__":
     for chosen in sys.argv[1:] or [*PLOTTED, *PHOTOGRAPHED]:
-        draw(chosen.replace("-", "_"))
+        draw(chosen)

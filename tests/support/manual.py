@@ -104,29 +104,29 @@ class Reader:
     def output(self):
         return "".join(terminal.text() for terminal in self._terminals)
 
-    def follow(self, page, after_series=lambda: None):
+    def follow(self, page, while_playing=lambda simulator: None):
         for language, title, body in blocks_of(page):
             if title:
                 (self.folder / title).write_text(self._with_free_ports(body))
             elif language == "sh":
                 for line in body.replace("\\\n", "").splitlines():
-                    self.type(line, after_series)
+                    self.type(line, while_playing)
             elif language == "python":
                 (self.folder / "script.py").write_text(body)
                 self.type("python script.py")
             elif language == "text":
                 assert [line for line in body.splitlines() if not is_printed(line, self.output())] == [], self.output()
 
-    def type(self, line, after_series=lambda: None):
+    def type(self, line, while_playing=lambda simulator: None):
         name, *words = shlex.split(line, comments=True)
         if name == "ringstream":
-            self._run_ringstream(words[0], words[1:], after_series)
+            self._run_ringstream(words[0], words[1:], while_playing)
         elif name == "python":
             self._start([sys.executable, *words]).finish()
         else:
             self._start(["bash", "-o", "pipefail", "-c", self._with_free_ports(line)]).finish()
 
-    def _run_ringstream(self, command, words, after_series):
+    def _run_ringstream(self, command, words, while_playing):
         flags = dict(itertools.pairwise(words))
         wiring = WIRING.get(command, "").split()
         if command in ("serve", "reduce"):
@@ -141,6 +141,9 @@ class Reader:
             self._interrupt("serve")
 
         terminal = self._start([self._program, command, *map(self._with_free_ports, overridden(wiring, words))])
+        plays = command == "simulate" and not flags.get("--to", "").endswith(".h5")
+        if plays:
+            while_playing(terminal)
         if command in IN_OWN_TERMINAL:
             self._running[command] = terminal
         else:
@@ -151,13 +154,12 @@ class Reader:
             self._series = 0
             path = "/" if command == "view" else "/readyz" + "?require=source" * ("relay" in self._running)
             terminal.await_that(lambda: self._answers(path))
-        elif command == "simulate" and not flags.get("--to", "").endswith(".h5"):
+        elif plays:
             self._series += len(re.findall("^sent ", terminal.text(), re.MULTILINE))
             service = self._running["serve"]
             service.await_that(lambda: service.text().count(" closed (") == self._series)
             if "record" in self._running:
                 self._running.pop("record").finish()
-            after_series()
 
     def _start(self, command):
         log = self.folder / f".terminal_{len(self._terminals)}"
