@@ -24,7 +24,7 @@ function chooser(key, label, ...within) {
   return select;
 }
 
-const detector = chooser("detector", "Detector that is shown", "entry", "series");
+const detector = chooser("detector", "Detector of the file", "entry", "series");
 const entry = chooser("entry", "Entry of the file", "series");
 const series = chooser("series", "Series of the entry");
 document.getElementById("shown").after(detector, entry, series);
