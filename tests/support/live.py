@@ -1,4 +1,4 @@
-"""A client of the live view's feed, written from docs/live-view.md."""
+"""A client of the live view's feed, as server/live/topics.hpp describes it."""
 
 import json
 import time

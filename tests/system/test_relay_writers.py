@@ -1,4 +1,4 @@
-"""The recipes of docs/relay.md. The requests and sockets are those in each program's source; no program is run."""
+"""The manual's recipes. The requests and sockets are those in each program's source; no program is run."""
 
 import contextlib
 import json

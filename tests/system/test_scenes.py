@@ -1,4 +1,4 @@
-"""The simulator's scenes, held against the truth that docs/scenes.md states."""
+"""The simulator's scenes, held against the truth that docs/reference/simulator.md states."""
 
 import subprocess
 
