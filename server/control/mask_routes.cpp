@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <semaphore>
 
 #include "products/settings/values.hpp"
 #include "protocol/text.hpp"
@@ -95,6 +96,14 @@ Mask with_draft(const ReductionRequest& in_force, const HttpRequest& request) {
   return mask;
 }
 
+/// It would replace the drawn mask, or turn it over, when the next series begins.
+void refuse_held_mask(const Json& held, const std::string& detector) {
+  for (const char* key : {"mask", "flip"}) {
+    if (!held.contains(key) && find_path(held, fmt::format("detectors.{}.{}", detector, key)) == nullptr) continue;
+    throw InputError("a change of {} is held for the next series; discard it in the settings first", key);
+  }
+}
+
 /// The files of the masks in force stay named, unless some of their pixels are freed. The drawn one holds them all.
 Json patch_for_drawn_mask(const Controller& controller, const std::string& detector, const Mask& drawn,
                           const Controller::StoreFile& store) {
@@ -129,13 +138,13 @@ class MaskRoutes {
       : controller_(controller), detectors_(detectors), engine_(std::move(engine)) {}
 
   HttpResponse in_force(const HttpRequest& request) {
-    const std::scoped_lock turn(reading_);
-    return answer_mask_in_force(shown_frame(request), controller_.in_force(detectors_.named_by(request).name));
+    return in_turn([&] {
+      return answer_mask_in_force(shown_frame(request), controller_.in_force(detectors_.named_by(request).name));
+    });
   }
 
   HttpResponse threshold(const HttpRequest& request) {
-    const std::scoped_lock turn(reading_);
-    return answer_threshold(shown_frame(request), request);
+    return in_turn([&] { return answer_threshold(shown_frame(request), request); });
   }
 
   HttpResponse pattern(const HttpRequest& request) {
@@ -160,6 +169,7 @@ class MaskRoutes {
     const std::string& detector = detectors_.named_by(request).name;
     // The draft goes over what is in force by then, so that nobody else's change is lost.
     const auto make = [&](const Controller::StoreFile& store) {
+      refuse_held_mask(controller_.settings().held_patch, detector);
       const Mask drawn = with_draft(*controller_.in_force(detector).request, request);
       return patch_for_drawn_mask(controller_, detector, drawn, store);
     };
@@ -168,6 +178,13 @@ class MaskRoutes {
   }
 
  private:
+  HttpResponse in_turn(const std::function<HttpResponse()>& read) {
+    if (!places_.try_acquire()) return error_response(503, "too many pages ask for masks; try again");
+    const std::shared_ptr<void> place(nullptr, [this](void* /*nothing*/) { places_.release(); });
+    const std::scoped_lock turn(reading_);
+    return read();
+  }
+
   [[nodiscard]] live::Picture shown_frame(const HttpRequest& request) const {
     const auto id = text_as_number<std::uint64_t>(request.parameter("picture").value_or(""));
     const auto picture = id ? detectors_.named_by(request).view().previewer->picture(*id) : nullptr;
@@ -181,6 +198,8 @@ class MaskRoutes {
   /// Each holds a whole frame, so they take turns.
   std::mutex reading_;
   std::mutex reducing_;
+  /// Readers that wait must leave the server threads for its other routes.
+  std::counting_semaphore<> places_{4};
 };
 
 }  // namespace

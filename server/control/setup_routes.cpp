@@ -32,7 +32,8 @@ HttpResponse answer_setup(const Setup& setup, const std::optional<std::string>& 
 
   // One at a time, which bounds the memory and the cores that readers can take.
   static std::mutex packing;
-  const std::scoped_lock lock(packing);
+  const std::unique_lock lock(packing, std::try_to_lock);
+  if (!lock) return error_response(503, "another set-up is being packed; try again");
   ZipArchive archive;
   archive.add("setup.toml", setup.toml());
   for (const auto& [name, file] : setup.files) {

@@ -104,6 +104,7 @@ StillPattern reduce_still(const Picture& frame, const Reducing& now, const std::
   const FrameFormat format{.shape = frame.batch.format.shape, .type = frame.batch.format.type, .codec = Codec::raw};
   std::vector<Reduction> needed = reductions_behind(now.request, output);
   const auto reads_pixels = [](const Reduction& one) { return one.needs.pixels; };
+  if (std::ranges::none_of(needed, reads_pixels)) throw InputError("'{}' is not made from pixels", output);
   const Reduction first = *std::ranges::find_if(needed, reads_pixels);
   const auto channel_of = [&channels = frame.header->channels](const Reduction& one) {
     return one.channel.empty() && !channels.empty() ? channels.front().name : one.channel;

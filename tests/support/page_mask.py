@@ -33,6 +33,11 @@ def open_mask_tools(page):
     expect(mask_control(page, "Polygon")).to_be_enabled()
 
 
+def close_mask_tools(page):
+    """The other panels come back."""
+    press(page, "Draw mask")
+
+
 def _take_tool(page, name, places):
     mask_control(page, name).click()
     await_drawing(page)

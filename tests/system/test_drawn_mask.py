@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.support import goniometers
-from tests.support.control import patch, state
+from tests.support.control import hold, patch, state
 from tests.support.data import assert_same, poisson_frames, write_poni
 from tests.support.live import Feed
 from tests.support.saving import call
@@ -121,6 +121,12 @@ def test_the_files_in_force_stay_named_beside_one_drawn_mask(service, folder):
     assert settings["mask"][:-1] == [str(folder / "beamstop.npy")]
     assert settings["inverted_mask"] == [str(folder / "good.npy")]
     np.testing.assert_array_equal(pattern(service)["radial"]["intensity"], first)
+
+
+@pytest.mark.parametrize("held", [{"mask": "beamstop_turned.npy"}, {"mask": None}, {"flip": "masks"}])
+def test_a_mask_that_a_held_change_would_undo_is_refused(service, held):
+    hold(service, **held)
+    assert "is held for the next series" in send(service, "apply", DRAWN, NOTHING, status=400)["error"]
 
 
 def test_a_preview_says_that_it_lacks_the_series_before(program, tmp_path):

@@ -12,6 +12,7 @@ import { maskFormats } from "./mask_files.js";
 import { MaskOverlay } from "./mask_overlay.js";
 import { MaskPreview } from "./mask_preview.js";
 import { arcTool, circleTool, polygonTool } from "./mask_tools.js";
+import { setNotices } from "./notices.js";
 
 const tools = { Polygon: polygonTool, Circle: circleTool, Arc: arcTool };
 /** While frames come, the preview rests for at least this long. */
@@ -37,7 +38,7 @@ export class MaskEditor {
   constructor(detectorPanel, patternPanel) {
     Object.assign(this, { panel: detectorPanel, plot: detectorPanel.plot, model: detectorPanel.model, patternPanel });
     this.preview = new MaskPreview(patternPanel, (name) => this.#reduce(name), (error) => this.#previewFailed(error));
-    this.opener = button("Draw mask", () => this.#setOpen(!this.isOpen), { name: "draw" });
+    this.opener = button("Draw mask", () => this.#setOpen(!this.isOpen), { name: "draw", className: "needs-service" });
     this.panel.control("mask").before(this.opener);
     this.panel.section.querySelector("header").after(this.#makeBar());
     this.plot.overlays.add((plot) => this.#draw(plot));
@@ -58,7 +59,10 @@ export class MaskEditor {
     const { picture } = this.panel;
     if (!this.isOpen || !picture) return;
     if (picture.rows !== this.draft?.rows || picture.columns !== this.draft.columns) {
+      const isLost = this.draft?.canUndo;
+      setNotices("mask", isLost ? [["warning", "The frames have another size now, so the drawn mask is gone"]] : []);
       [this.draft, this.#inForce] = [new MaskDraft(picture), null];
+      this.preview.clear();
       this.#choose(this.#shape);
     }
     const settings = `${picture.edition} ${this.model.overview.config}`;
@@ -121,7 +125,7 @@ export class MaskEditor {
     return this.bar;
   }
 
-  /** A draft outlasts the closing, so that the picture can be zoomed in between. */
+  /** A draft outlasts the closing, so that the other panels can be seen in between. */
   #setOpen(open) {
     this.bar.hidden = !open;
     setPressed(this.opener, open);

@@ -12,7 +12,7 @@ export class MaskPreview {
   /** What is to be asked once the answer under way has come. */
   #next = null;
   #asking = false;
-  #answers = 0;
+  #clearings = 0;
 
   /** `ask(name)` gives the pattern of that name, and `onError` hears why it does not. */
   constructor(patternPanel, ask, onError) {
@@ -26,17 +26,17 @@ export class MaskPreview {
     if (this.#asking) return;
     this.#asking = true;
     while (this.#next && this.patternPanel.curve) {
-      const [{ isDraft }, awaited] = [this.#next, this.#answers];
+      const [{ isDraft }, awaited] = [this.#next, this.#clearings];
       this.#next = null;
       const reduced = await this.ask(this.patternPanel.curve.message.name).catch(this.onError);
-      if (awaited === this.#answers) this.#show(reduced, isDraft);
+      if (awaited === this.#clearings) this.#show(reduced, isDraft);
     }
     this.#asking = false;
   }
 
   clear() {
     this.#next = null;
-    this.#answers++;
+    this.#clearings++;
     this.#show(null);
   }
 
@@ -44,7 +44,8 @@ export class MaskPreview {
   get curve() {
     const [reduced, shown] = [this.#reduced, this.patternPanel.curve];
     if (!reduced || reduced.name !== shown?.message.name) return null;
-    if (!this.#isDraft && shown.message.config >= reduced.config) return null;
+    const isOvertaken = shown.message.config >= reduced.config || shown.message.run !== reduced.run;
+    if (isOvertaken && !this.#isDraft) return null;
     const axis = reduced.arrays.find(({ name }) => name === "intensity").dims[1];
     const { unit } = reduced.arrays.find(({ name }) => name === axis);
     const beam = this.patternPanel.model.beamOf(shown.message);

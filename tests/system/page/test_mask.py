@@ -129,6 +129,9 @@ def test_a_draft_changes_the_shown_pattern_and_the_results_only_once_it_is_appli
     eventually(lambda: pixels_of(page, "pattern", IN_FORCE_COLOUR) == [])
     assert_same(after, pyfai_patterns(pyFAI.load(poni), FRAME, 30, mask=mask)[1])
 
+    expect(page.locator("#waterfall")).to_be_hidden()
+    user.close_mask_tools(page)
+    expect(page.locator("#waterfall")).to_be_visible()
     frames = write_frames(tmp_path / "in.h5", np.where(DEAD, 65535, FRAME).astype("uint16"))
     zipfile.ZipFile(user.save_setup(page, tmp_path)).extractall(tmp_path)
     expect(page.locator("#notices")).to_contain_text("named but not included")
