@@ -66,6 +66,12 @@ export class MaskPreview {
     const { frame, lacks } = this.#reduced;
     const mask = this.#isDraft ? "the mask as drawn" : "the mask in force";
     const label = [`frame ${count(frame[0])} with ${mask}`, ...lacks.map((step) => `without ${step}`)].join(", ");
-    plot.text(label, (plot.area.left + plot.area.right) / 2, plot.area.top + 1.9 * plot.em, { colour, size: 0.8 });
+    // Below the labels of a calibrant and of two phases, and over their lines.
+    const { area, context, em } = plot;
+    const [x, y] = [area.left + 0.6 * em, area.top + 4.2 * em];
+    plot.setFont(0.8);
+    context.fillStyle = `${palette.panel}d0`;
+    context.fillRect(x - 0.3 * em, y - 0.6 * em, context.measureText(label).width + 0.6 * em, 1.2 * em);
+    plot.text(label, x, y, { colour, size: 0.8, align: "left" });
   }
 }

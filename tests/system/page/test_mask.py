@@ -60,6 +60,12 @@ def saved_mask(page, folder):
     return fabio.open(user.save_mask(page, folder, "pyFAI")).data
 
 
+def has_curve(page, colour):
+    """Whether that colour runs across the pattern, which the label alone does not."""
+    columns = [x for x, _ in pixels_of(page, "pattern", colour)] or [0]
+    return max(columns) - min(columns) > page.locator("#pattern canvas").first.bounding_box()["width"] / 2
+
+
 def test_each_shape_takes_the_pixels_whose_centres_it_covers(page, folder):
     in_force = BEAMSTOP | DEAD
 
@@ -116,14 +122,14 @@ def test_a_draft_changes_the_shown_pattern_and_the_results_only_once_it_is_appli
     poni = state(service)["settings"]["poni"]
     expected = pyfai_patterns(pyFAI.load(poni), FRAME, 30, mask=BEAMSTOP, detector_mask=DEAD | (FRAME[0] > 100))[1]
     assert_same(np.array(answer.value.json()["pattern"]["intensity"], float), expected)
-    eventually(lambda: len(pixels_of(page, "pattern", DRAFT_COLOUR)) > 500)
+    eventually(lambda: has_curve(page, DRAFT_COLOUR))
     assert state(service)["revision"] == revision
     np.testing.assert_array_equal(reduce_frame(service)["radial"]["intensity"], before)
 
     mask = saved_mask(page, tmp_path)
     for_dioptas = user.save_mask(page, tmp_path, "Dioptas")
     user.apply_mask(page)
-    eventually(lambda: len(pixels_of(page, "pattern", IN_FORCE_COLOUR)) > 500)
+    eventually(lambda: has_curve(page, IN_FORCE_COLOUR))
     assert pixels_of(page, "pattern", DRAFT_COLOUR) == []
     after = reduce_frame(service)["radial"]["intensity"]
     eventually(lambda: pixels_of(page, "pattern", IN_FORCE_COLOUR) == [])
