@@ -141,11 +141,11 @@ def photograph(browser, reader, name, simulator):
         page = context.new_page()
         page.goto(reader.address)
         if name == "start":
-            page.get_by_text(re.compile(r"^(8[5-9]|9\d) / 101$")).wait_for(timeout=PATIENCE * 1000)
+            page.get_by_text(re.compile(r"^([89]\d|10[01]) / 101$")).wait_for(timeout=PATIENCE * 1000)
         else:
             simulator.finish()
             # The detector's picture is made at leisure.
-            page.wait_for_timeout(3000)
+            page.wait_for_timeout(10_000)
         store(io.BytesIO(page.screenshot()), name, 1440 if name == "start" else 960)
 
 
