@@ -170,6 +170,7 @@ HistoryKeeper::HistoryKeeper(const Patterns& sample, bool row_per_frame, std::si
   if (!axis) return;
   full_axis_ = Buffer::copy_of(axis->data.as<const double>().first(axis->shape.back()));
   history_.axis = *axis;
+  history_.bins = axis->shape.back();
   if (axis->per_frame()) history_.axis.dims = {axis->dims.back()};
   const auto middle = [](std::span<const double> group) { return (group.front() + group.back()) / 2; };
   std::vector<double> centres;

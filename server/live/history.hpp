@@ -61,6 +61,8 @@ struct History {
   std::uint64_t stride = 1;
   /// The centres of the patterns' columns; empty unless the results have one dimension.
   Array axis;
+  /// Of the patterns. If there are more than columns, each column is the highest of some.
+  std::size_t bins = 0;
   std::vector<Trend> trends;
   /// Null where no frame was reduced. Only the last is ever changed in place.
   std::vector<std::shared_ptr<HistoryRow>> rows;

@@ -55,14 +55,27 @@ HttpResponse answer_nearest_frame(const Results& results, const HttpRequest& req
   const auto distance = [&](std::uint64_t frame) { return std::max(frame, wanted) - std::min(frame, wanted); };
   const FrameStretch within{required_parameter(request, "run"), frame_parameter(request, "first"),
                             frame_parameter(request, "last")};
+  if (wanted < within.first || wanted > within.last) throw InputError("the frame must lie from first to last");
+  const std::string name = required_parameter(request, "name");
   std::optional<std::uint64_t> nearest;
-  results.read_rows(required_parameter(request, "name"), within, [&](const NewestRow& rows) {
+  const auto offer = [&](const NewestRow& rows) {
     const Array* const frames = find_array(rows.patterns, "frame");
     if (frames == nullptr || rows.patterns.id.run != within.run) return;
     for (const std::uint64_t frame : frames->data.as<const std::uint64_t>()) {
       if (!nearest || distance(frame) < distance(*nearest)) nearest = frame;
     }
-  });
+  };
+  // Outwards, so that little of a file is read however wide the stretch is.
+  bool has_rows = false;
+  for (std::uint64_t reach = 1; !has_rows && reach != 0; reach *= 2) {
+    const FrameStretch around{within.run, wanted - std::min(reach, distance(within.first)),
+                              wanted + std::min(reach, distance(within.last))};
+    results.read_rows(name, around, [&](const NewestRow& rows) {
+      has_rows = true;
+      offer(rows);
+    });
+    if (around.first == within.first && around.last == within.last) break;
+  }
   if (!nearest) return error_response(404, fmt::format("none of frames {} to {} is kept", within.first, within.last));
   return response_in_feed_form(encode_feed_message("nearest", {{"frame", *nearest}}));
 }

@@ -2,21 +2,22 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <thread>
 
+#include "core/errors.hpp"
+#include "core/log.hpp"
 #include "server/view/file_rows.hpp"
 
 namespace ringstream::live {
 
 void ServedResults::read_rows(const std::string& name, const FrameStretch& frames, const TakeRows& take) const {
   bool found = false;
-  const auto note_and_take = [&](const NewestRow& rows) {
+  store_->read_rows(name, frames, [&](const NewestRow& rows) {
     found = true;
     take(rows);
-  };
-  // What a page mostly asks for is a frame that was kept because it stands out.
-  if (frames.first == frames.last) store_->read_rows(name, frames, note_and_take);
-  if (found || read_all_rows(name, frames, [&](const NewestRow& rows, const auto& /*origin*/) { take(rows); })) return;
-  store_->read_rows(name, frames, take);
+  });
+  if (found || frames.first != frames.last) return;
+  std::ignore = read_all_rows(name, frames, [&](const NewestRow& rows, const auto& /*origin*/) { take(rows); });
 }
 
 bool ServedResults::read_all_rows(const std::string& name, const FrameStretch& frames,
@@ -38,22 +39,49 @@ bool ServedResults::read_saved_rows(const std::string& name, const FrameStretch&
                                     const TakeRowsAndOrigin& take) const {
   if (saving_ == nullptr) return false;
   std::optional<std::string> path = store_->whole_file_of(frames.run);
-  bool reaches = path.has_value();
+  const std::optional<std::uint64_t> awaited = path ? std::nullopt : std::optional(last_lacking);
   if (const std::scoped_lock lock(saving_->mutex); !path) path = saving_->open_file;
   // Files are often moved on while the service runs.
   if (std::error_code ignored; !path || !std::filesystem::exists(*path, ignored)) return false;
 
   // HDF5 would show a reader the file as it was when another, who still has it open, began.
-  static std::mutex one_reader;
-  const std::scoped_lock lock(one_reader);
-  FollowedFile file(*path);
+  static std::timed_mutex one_reader;
+  const std::unique_lock lock(one_reader, std::chrono::system_clock::now() + std::chrono::seconds(2));
+  if (!lock) throw InputError("the saved file is being read for another request; try again");
+  constexpr int most_attempts = 5;
+  bool has_taken = false;
+  bool is_taking = false;
+  const auto note_and_take = [&](const NewestRow& rows, const std::shared_ptr<const RowOrigin>& origin) {
+    has_taken = is_taking = true;
+    take(rows, origin);
+    is_taking = false;
+  };
+  for (int attempt = 1;; ++attempt) {
+    try {
+      return read_file_once(*path, name, frames, awaited, note_and_take);
+    } catch (const InputError& error) {
+      if (is_taking) throw;
+      // A sound file looks damaged for a moment while the saver begins or ends an entry.
+      if (has_taken || attempt == most_attempts) {
+        log::debug("past frames were not read: {}", error.what());
+        throw InputError("{} cannot be read just now, as happens while it is written; try again", *path);
+      }
+    }
+    std::this_thread::sleep_for(attempt * std::chrono::milliseconds(30));
+  }
+}
+
+bool ServedResults::read_file_once(const std::string& path, const std::string& name, const FrameStretch& frames,
+                                   std::optional<std::uint64_t> last_lacking, const TakeRowsAndOrigin& take) const {
+  FollowedFile file(path);
+  bool reaches = !last_lacking;
   const auto entries = file.state().entries;
   const auto each_entry = [&](const auto& use) {
     for (std::size_t entry = 0; entry < entries->size(); ++entry) {
       if ((*entries)[entry].detector == detector_) use(entry);
     }
   };
-  for (const std::uint64_t frame : {frames.last, last_lacking}) {
+  for (const std::uint64_t frame : {frames.last, last_lacking.value_or(0)}) {
     each_entry([&](std::size_t entry) {
       if (reaches) return;
       view::read_saved_frames(file, entry, name, {frames.run, frame, frame}, [&](const NewestRow&) { reaches = true; });

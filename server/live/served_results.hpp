@@ -24,12 +24,14 @@ class ServedResults final : public Results {
     return store_->history(name, version);
   }
   [[nodiscard]] Progress progress() const override { return store_->progress(); }
+  /// Only a single frame is looked for in the file, which the saver must wait for meanwhile.
   void read_rows(const std::string& name, const FrameStretch& frames, const TakeRows& take) const override;
   [[nodiscard]] std::optional<PixelFrame> frame_at(const MapPixel& pixel) const override {
     return store_->frame_at(pixel);
   }
 
-  /// Hands over every row that came of those frames. If it cannot, it hands over none and returns false.
+  /// Hands over every row that came of those frames. If some are gone, it hands over none and returns false. Throws
+  /// `InputError` if the file cannot be read.
   [[nodiscard]] bool read_all_rows(const std::string& name, const FrameStretch& frames,
                                    const TakeRowsAndOrigin& take) const;
 
@@ -40,6 +42,10 @@ class ServedResults final : public Results {
   /// Of frames that the store lacks, which go on to `last_lacking`. False if the file does not reach that far yet.
   [[nodiscard]] bool read_saved_rows(const std::string& name, const FrameStretch& frames, std::uint64_t last_lacking,
                                      const TakeRowsAndOrigin& take) const;
+
+  /// `last_lacking` is absent if the series is known to be whole in the file.
+  [[nodiscard]] bool read_file_once(const std::string& path, const std::string& name, const FrameStretch& frames,
+                                    std::optional<std::uint64_t> last_lacking, const TakeRowsAndOrigin& take) const;
 
   const std::string detector_;
   const std::shared_ptr<const LiveStore> store_;

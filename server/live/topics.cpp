@@ -161,6 +161,7 @@ FeedMessage encode_newest(const NewestRow& newest) {
 FeedMessage encode_waterfall(const std::string& name, const History& history, std::size_t from) {
   std::vector<Array> arrays;
   nlohmann::json header = describe_history_rows(history, from, arrays);
+  header["bins"] = history.bins;
   arrays.push_back(waterfall_table("intensity", history, from, &HistoryRow::highest));
   if (history.stride > 1) {
     arrays.push_back(waterfall_table("lowest", history, from, &HistoryRow::lowest));

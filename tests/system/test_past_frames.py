@@ -163,6 +163,9 @@ def test_forgotten_frames_are_read_from_the_saved_file_also_while_it_is_written(
         assert ask(service, "frame", name="radial", run=run, frame=1500) is None
         Path(series.end["file"]).unlink()
         assert ask(service, "frame", name="radial", run=run, frame=1400) is None
+        kept = ask(service, "nearest", name="radial", run=later["run"], frame=10**6, first=0, last=2**64 - 1)
+        assert kept["frame"] == 599
+        assert ask(service, "nearest", name="radial", run=run, frame=1400, first=0, last=2**64 - 1) is None
 
 
 def test_a_pixel_of_a_map_leads_to_its_frame_in_fly_and_step_scans(program, flags):

@@ -11,8 +11,8 @@ export class History {
   /** From a message that starts at the first row. */
   constructor(message) {
     const table = History.#tableOf(message);
-    const { series, run, first, stride, by_result: byResult, counts, names } = message;
-    Object.assign(this, { series, run, first, stride, byResult, counts, names });
+    const { series, run, first, stride, by_result: byResult, counts, bins, names } = message;
+    Object.assign(this, { series, run, first, stride, byResult, counts, bins, names });
     this.width = table.shape.slice(1).reduce((product, side) => product * side, 1);
     this.values = new table.values.constructor(mostRows * this.width);
     // Where a waterfall's row stands for several frames, `values` are their highest.

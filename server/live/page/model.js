@@ -24,8 +24,8 @@ export class Model {
   onOverlay = () => {};
   #data = new Map();
   #held = new Map();
-  /** The target that is yet to be shown, from which a held key goes on. */
-  #aim = null;
+  /** The targets that are yet to be shown, each with whether it is to stay as an overlay. */
+  #aims = [];
   #isFetching = false;
   #beforeClick = null;
 
@@ -66,24 +66,25 @@ export class Model {
     }
     if (click?.shiftKey && this.past) this.onOverlay();
     this.paused = true;
-    this.#aim = target;
+    this.#aims = [...this.#aims.filter(({ stays }) => stays), { target, stays: click?.shiftKey }];
     if (this.#isFetching) return;
     // One frame at a time, so that a held key piles up no work for the service.
     this.#isFetching = true;
     try {
-      while (this.#aim) await this.#fetch(this.#aim);
+      while (this.#aims.length > 0) await this.#fetch(this.#aims[0]);
     } finally {
       this.#isFetching = false;
     }
   }
 
-  async #fetch(target) {
+  async #fetch(aim) {
     const known = this.overview.reductions.map(({ name }) => name)
       .filter((name) => (this.#data.has(newest + name) || this.past?.hasAskedFor(name)) && this.#isOfFrames(name));
-    const past = await Past.find(target, [...new Set([this.patternName ?? [], known].flat())]);
-    if (!this.#aim) return;
-    if (this.#aim === target) this.#aim = null;
+    const past = await Past.find(aim.target, [...new Set([this.patternName ?? [], known].flat())]);
+    if (this.#aims.length === 0) return;
+    this.#aims = this.#aims.filter((other) => other !== aim);
     this.past = past;
+    if (aim.stays) this.onOverlay();
     this.onChange();
   }
 
@@ -93,7 +94,7 @@ export class Model {
     const [first, last] = ["frame", "last_frame"].map((name) => Number(row?.arrays.get(name)?.values[0]));
     const history = this.#data.get(`waterfall/${this.patternName}`);
     const atTheEnd = history?.counts ? { run: history.run, frame: this.progress.reached - 1 } : null;
-    const { run, frame } = this.#aim ?? this.past ?? atTheEnd ?? { run: row?.run, frame: first };
+    const { run, frame } = this.#aims.at(-1)?.target ?? this.past ?? atTheEnd ?? { run: row?.run, frame: first };
     if (!Number.isInteger(frame)) return;
     const from = frame >= first && frame <= last ? (by > 0 ? last : first) : frame;
     const end = run === this.live.series?.run ? this.progress.reached - 1 : Infinity;
@@ -140,7 +141,7 @@ export class Model {
 
   #settleOn(past, paused) {
     Object.assign(this, { past, paused });
-    this.#aim = null;
+    this.#aims = [];
     if (!paused) {
       // The service takes these as delivered, and later rows build on them.
       this.apply([...this.#held.values()]);

@@ -58,8 +58,10 @@ export class WaterfallPanel extends Panel {
   }
 
   #table() {
-    const { rows, width, axis, values, frame, time, stride } = this.history;
-    const what = stride > 1 ? `highest of ${stride} at` : "intensity at";
+    const { rows, width, axis, values, frame, time, stride, bins, label } = this.history;
+    const joined = [[stride, label], [Math.ceil(bins / width), "bin"]].filter(([many]) => many > 1);
+    const among = joined.map(([many, noun]) => `${many} ${noun}s`).join(" and ");
+    const what = among ? `highest of ${among} at` : "intensity at";
     const titles = Array.from(axis.values, (position) => `${what} ${axisLabel(axis.unit)} = ${position}`);
     const line = (_, row) => [frame[row], time[row], ...values.subarray(row * width, (row + 1) * width)];
     return {

@@ -64,8 +64,6 @@ def test_frames_are_clicked_stepped_overlaid_and_made_the_background(page, servi
     expect_frame(page, 9)
 
     click_waterfall(page, 2, 20, overlay=True)
-    expect_frame(page, 2)
-    press(page, "Overlay")
     click_trend(page, "radial · mean intensity", 15, 20)
     expect_frame(page, 15)
     titles, columns = saved_table(page, "pattern", tmp_path)
