@@ -38,7 +38,11 @@ def scan(frames, positions):
         v2_image(frame, number, 3, user_data={name: float(values[number]) for name, values in positions.items()})
         for number, frame in enumerate(frames)
     ]
-    return [v2_message("start", 3, channels=["threshold_1"], number_of_images=len(frames)), *images, v2_message("end", 3)]
+    return [
+        v2_message("start", 3, channels=["threshold_1"], number_of_images=len(frames)),
+        *images,
+        v2_message("end", 3),
+    ]
 
 
 def test_calibration_mask_fit_and_map_end_in_a_set_up_that_reduce_repeats(page, program, tmp_path):
@@ -48,6 +52,7 @@ def test_calibration_mask_fit_and_map_end_in_a_set_up_that_reduce_repeats(page, 
     with Service(program, "--bins", 200) as service:
         show(page, service)
         service.reduce(v2_series([calibrant]))
+        expect(page.locator("#calibration")).to_be_visible()
         find_rings(page, "LaB6", kev=KEV, micrometres=200)
         accept_calibration(page)
 
