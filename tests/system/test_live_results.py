@@ -9,7 +9,17 @@ from playwright.sync_api import expect
 from sasdata.dataloader.loader import Loader
 
 from tests.support import gsas
-from tests.support.browser import await_drawing, chromium, number, pixels_of, press, reading, show, watched_page
+from tests.support.browser import (
+    await_drawing,
+    chromium,
+    downloaded,
+    number,
+    pixels_of,
+    press,
+    reading,
+    show,
+    watched_page,
+)
 from tests.support.data import assert_same
 from tests.support.live import Feed
 from tests.support.service import Service
@@ -121,6 +131,9 @@ def test_a_doubt_shows_on_the_page_and_in_its_downloads_until_it_is_settled(page
     expect(page.locator("#pattern .caption")).to_contain_text("⚠ wavelength in doubt")
     assert f"# doubt_wavelength: {sentence}\n" in download(page, "dat", tmp_path).read_text()
     assert download(page, "xy", tmp_path).name == f"radial_series{series}_frame0_wavelength_in_doubt.xy"
+    page.locator("#pattern .plot").hover()
+    table = downloaded(page, tmp_path, page.locator("#pattern").get_by_role("button", name="CSV"))
+    assert table.name == f"radial_series{series}_frame0_wavelength_in_doubt.csv"
 
     press(page, "Settings")
     page.get_by_label("In a conflict, trust").select_option("calibration")

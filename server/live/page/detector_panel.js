@@ -5,6 +5,7 @@ import { drawAxes } from "./axes.js";
 import { CalibrationBar } from "./calibration_bar.js";
 import { ringsOf } from "./calibrants.js";
 import { drawBeamCentre, drawCounts, drawRings, drawSpots } from "./detector_marks.js";
+import { shownDetector } from "./detectors.js";
 import { count, significant, trueMinus, withUnit } from "./format.js";
 import { Heatmap } from "./heatmap.js";
 import { Panel, valueOrEmpty } from "./panel.js";
@@ -69,7 +70,10 @@ export class DetectorPanel extends Panel {
     this.plot = new Plot(this.section, "The newest frame", (plot) => this.#draw(plot));
     this.plot.square = true;
     this.plot.table = () => this.#table();
-    this.plot.fileName = () => `detector_series${this.picture.series}_frame${this.picture.frame}`;
+    this.plot.fileName = () =>
+      ["detector", shownDetector(), `series${this.picture.series}_frame${this.picture.frame}`].filter(Boolean).join(
+        "_",
+      );
     this.calibration = new CalibrationBar(this);
     bindToggle(this.control("log"), "detectorLog");
     bindToggle(this.control("mask"), "mask");

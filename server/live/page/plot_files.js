@@ -16,6 +16,12 @@ function titleOf({ canvas }) {
   return parts.map((part) => part.value ?? part.textContent).filter(Boolean).join(" · ");
 }
 
+/** A table has no room for the caption's warnings about its numbers, so its file's name carries them. */
+function warningsOf(plot) {
+  const warnings = titleOf(plot).split(" · ").filter((part) => /^⚠.*(in doubt|uncorrected|without)/i.test(part));
+  return warnings.join("").toLowerCase().replace(/[^a-z0-9]+/g, "_");
+}
+
 function savePicture(plot) {
   const name = `${plot.fileName()}.png`;
   plot.withStill(Math.max(leastRatio, devicePixelRatio), (canvas) => {
@@ -43,7 +49,7 @@ function saveTable(plot) {
   const lineOf = (cells) => `${Array.from(cells, cellOf).join()}\n`;
   // Without the mark, Excel does not take Å and θ for UTF-8.
   const parts = ["\ufeff", lineOf(columns), ...Array.from(rows, lineOf)];
-  saveFile(`${plot.fileName()}.csv`, new Blob(parts, { type: "text/csv" }));
+  saveFile(`${plot.fileName()}${warningsOf(plot)}.csv`, new Blob(parts, { type: "text/csv" }));
 }
 
 export function savingButtons(plot) {

@@ -11,7 +11,7 @@ from pyFAI.detectors import Detector
 
 from tests.support import calibrant_frames as made
 from tests.support.browser import await_drawing, downloaded, number, pixels_of, press, reading, show
-from tests.support.control import patch, state
+from tests.support.control import hold, patch, state
 from tests.support.data import write_poni
 from tests.support.live import Feed
 from tests.support.page_pixels import (
@@ -24,6 +24,7 @@ from tests.support.page_pixels import (
     settle,
     zoom_in,
 )
+from tests.support.saving import call
 from tests.support.service import Service
 from tests.support.serving import eventually
 from tests.support.streams import v2_series
@@ -131,7 +132,7 @@ def test_a_service_without_a_calibration_gets_one_only_when_it_is_accepted(page,
     spacings, heights = made.reflections("LaB6")
     frame = np.random.default_rng(0).poisson(10 + 1000 * made.ring_pattern(true, shape, spacings, heights, 2))
     outcome = page.locator("#calibration p")
-    with Service(program, "--bins", 200) as service:
+    with Service(program, "--bins", 200, "--input-folder", tmp_path) as service:
         show(page, service)
         service.reduce(v2_series([frame.astype("uint16")]))
         expect(outcome).to_contain_text("No calibration fits these frames")
@@ -167,6 +168,10 @@ def test_a_service_without_a_calibration_gets_one_only_when_it_is_accepted(page,
         answer_proposal(page, "Accept")
         expect(outcome).to_contain_text("set flip to masks or none first")
         patch(service, flip=None)
+        hold(service, poni=str(write_poni(tmp_path / "next.poni", shape)))
+        answer_proposal(page, "Accept")
+        expect(outcome).to_contain_text("held for the next series would replace")
+        call(service, "DELETE", "/api/config/held")
         accept_calibration(page)
         saved = save_poni(page, tmp_path)
         assert made.worst_error(pyFAI.load(str(saved)), true, shape) < 0.1
