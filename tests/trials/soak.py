@@ -9,6 +9,7 @@ import contextlib
 import os
 import resource
 import shutil
+import signal
 import socket
 import tempfile
 import time
@@ -30,6 +31,8 @@ from tests.support.serving import counts
 from tests.trials.soak_sources import Channel, Dialect, Folder, RelayedStream, Stream
 
 SHAPE, BINS = (8, 64), (56, 64)
+STREAMS, FRAME_FILES = ("v1", "v2", "maxiv", "jungfraujoch"), ("cbf", "tif", "edf")
+SOURCES = (*STREAMS, "relayed", "h5", *FRAME_FILES, "pva")
 REDUCTIONS = {
     "ceria": {"fit": [27, 36.5], "shape": "gaussian", "baseline_degree": 0, "follow": False},
     "centres": {"input": "ceria.centre", "over": ["x", "y"]},
@@ -132,36 +135,30 @@ def check_saved(path, reduced, patterns):
     np.testing.assert_array_equal(np.sort(np.concatenate(found)), reduced, "the saved frames")
 
 
-def start_benches(stack, options, folder, poni, frames):
-    """Returns them, and all processes by name."""
-    program, length, benches = options.program, options.length, []
-    epics = stack.enter_context(epics_network())
+def start_bench(stack, name, options, epics, poni, frames):
+    (folder := poni.parent / name).mkdir()
+    program, length = options.program, 100 if name in FRAME_FILES else options.length
 
-    def flags(name, **settings):
-        (own := folder / name).mkdir()
-        settings |= SETTINGS | {"poni": str(poni), "save": "saved"}
-        return "--config", write_settings(own / "setup.toml", **settings), "--device", options.device
+    def flags(**own):
+        settings = write_settings(folder / "setup.toml", **SETTINGS, **own, poni=str(poni), save="saved")
+        return "--config", settings, "--device", options.device
 
-    def add(name, service, source, length=length):
-        benches.append(Bench(name, service, source, folder / name, length))
-
-    for name in ("v1", "v2", "maxiv", "jungfraujoch"):
-        service = stack.enter_context(Service(program, *flags(name, reorder_wait=2)))
-        add(name, service, Stream(service, Dialect(name, frames)))
-
-    relay = stack.enter_context(Relay(program, "--buffer-size", "8MB"))
-    service = stack.enter_context(Service(program, *flags("relayed", reorder_wait=2), source=relay.copy))
-    add("relayed", service, RelayedStream(relay, Dialect("v2", frames)))
-
-    for name, count in {"hdf5": length, "cbf": 100, "tif": 100, "edf": 100}.items():
-        (raw := folder / f"{name}-raw").mkdir()
-        own = flags(name, series_frames=count, series_pause=0)
+    if name in STREAMS:
+        service = stack.enter_context(Service(program, *flags(reorder_wait=2)))
+        source = Stream(service, Dialect(name, frames))
+    elif name == "relayed":
+        relay = stack.enter_context(Relay(program, "--buffer-size", "8MB"))
+        service = stack.enter_context(Service(program, *flags(reorder_wait=2), source=relay.copy))
+        source = RelayedStream(relay, Dialect("v2", frames))
+    elif name == "pva":
+        service = stack.enter_context(pva_service(program, epics, *flags(series_pause=3)))
+        source = Channel(program, service, epics, folder, frames)
+    else:
+        (raw := folder / "raw").mkdir()
+        own = flags(series_frames=length, series_pause=0)
         service = stack.enter_context(Service(program, *own, source=f"folder:{raw}"))
-        add(name, service, Folder(raw, frames, ".h5" if name == "hdf5" else f".{name}"), count)
-
-    service = stack.enter_context(pva_service(program, epics, *flags("pva", series_pause=3)))
-    add("pva", service, Channel(program, service, epics, folder, frames))
-    return benches, {bench.name: bench.service.process for bench in benches} | {"relay": relay.process}
+        source = Folder(raw, frames, f".{name}")
+    return Bench(name, service, source, folder, length)
 
 
 def report_growth(usage):
@@ -186,7 +183,10 @@ def soak(options, folder):
     }
     random, began, sent, turn = np.random.default_rng(options.seed), time.monotonic(), 0, 0
     with contextlib.ExitStack() as stack:
-        benches, processes = start_benches(stack, options, folder, poni, frames)
+        epics = stack.enter_context(epics_network())
+        benches = [start_bench(stack, name, options, epics, poni, frames) for name in options.sources]
+        processes = {bench.name: bench.service.process for bench in benches}
+        processes |= {"relay": bench.source.sender.process for bench in benches if bench.name == "relayed"}
         usage = {name: [] for name in processes}
         while sent < options.frames or turn < 4:
             for bench in benches:
@@ -213,10 +213,13 @@ def main():
     parser.add_argument("--frames", type=float, default=1e8, help="how many to send in all")
     parser.add_argument("--length", type=int, default=50_000, help="of a series, from 200 on")
     parser.add_argument("--program", type=lambda name: os.path.abspath(shutil.which(name) or name))
+    parser.add_argument("--sources", nargs="+", choices=SOURCES, default=SOURCES)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--seed", type=int, default=0)
     parser.set_defaults(program="build/bin/ringstream")
     options = parser.parse_args()
+    # So that it leaves no process, folder or namespace behind.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="ringstream-soak-") as folder:
         if not soak(options, Path(folder)):
             raise SystemExit("Every frame is accounted for, but memory or open files have grown.")
