@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "products/rows.hpp"
-#include "reduce/motion/motion.hpp"
+#include "server/live/kept_rows.hpp"
 #include "storage/nexus/groups.hpp"
 #include "storage/results/written_rows.hpp"
 
@@ -156,9 +156,7 @@ std::vector<Patterns> results_among(const ResultEntry& entry, const SavedOutput&
 }
 
 live::NewestRow with_wavelength(const ResultEntry& entry, Patterns rows) {
-  const Array* const own = find_array(rows, pose_wavelength_array);
-  const bool has_own = own != nullptr && own->type == DataType::float64 && !own->data.empty();
-  const std::optional<double> wavelength = has_own ? own->data.as<const double>().front() : entry.wavelength;
+  const std::optional<double> wavelength = live::own_wavelength_or(rows, entry.wavelength);
   return {std::move(rows), wavelength};
 }
 

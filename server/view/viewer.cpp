@@ -4,12 +4,12 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <charconv>
 #include <deque>
 #include <filesystem>
 
 #include "core/log.hpp"
 #include "http/http_server.hpp"
+#include "protocol/text.hpp"
 #include "server/json_bodies.hpp"
 #include "server/live/feed.hpp"
 #include "server/live/page_routes.hpp"
@@ -50,13 +50,9 @@ const std::string& checked_result_path(const std::string& path) {
 }
 
 std::size_t place_in_query(const HttpRequest& request, const std::string& name) {
-  const std::string text = request.parameter(name).value_or("");
-  std::size_t place = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), place);
-  if (!text.empty() && (error != std::errc() || end != text.data() + text.size())) {
-    throw InputError("expected a whole number for {}, counted from 1", name);
-  }
-  return place;
+  const auto place = text_as_number<std::size_t>(request.parameter(name).value_or("0"));
+  if (!place) throw InputError("expected a whole number for {}, counted from 1", name);
+  return *place;
 }
 
 /// An entry without an end is being written, or its writer has died.
