@@ -57,7 +57,7 @@ def make_result(program: str, folder: Path, frames: int, bins: int) -> Path:
     poni.write_text("".join(f"{key}: {value}\n" for key, value in (keys | {"Rot1": 0, "Rot2": 0, "Rot3": 0}).items()))
     # In this unit there is no copy for GSAS-II, which would treble the file and is never read.
     flags = ["--poni", poni, "--bins", str(bins), "--unit", "r_mm", "--statistics", "--device", "cpu", "-o", result]
-    subprocess.run([program, "reduce", scan, *flags], check=True, capture_output=True)
+    subprocess.run([program, "reduce", scan, *map(str, flags)], check=True, capture_output=True)
     return result
 
 
