@@ -59,8 +59,8 @@ struct FitCourse {
 class FitStep final : public Step {
  public:
   FitStep(const FitSettings& settings, std::shared_ptr<const fitting::FitInput> input, std::optional<double> wavelength,
-          std::size_t threads)
-      : settings_(settings), input_(std::move(input)), wavelength_(wavelength), threads_(threads) {}
+          std::size_t threads, SeriesContext& series)
+      : settings_(settings), series_(series), input_(std::move(input)), wavelength_(wavelength), threads_(threads) {}
 
   Rows add(const Rows& rows) override {
     const fitting::Curves curves(rows, settings_.array);
@@ -233,6 +233,7 @@ class FitStep final : public Step {
     for (std::size_t index = 0; index < peaks_.size(); ++index) {
       const PeakStatus status = peaks_[index].status;
       if (status == PeakStatus::found || std::exchange(warned_[static_cast<std::size_t>(status)], true)) continue;
+      if (!series_.is_first(fmt::format("failure {} of {}", static_cast<int>(status), settings_.name))) continue;
       const std::size_t curve = index / settings_.task.peaks;
       log::warning("'{}' has no peak {} in {}frame {}, since {}; such peaks are NaN, with failure {}", settings_.name,
                    index % settings_.task.peaks + 1, courses_.size() > 1 ? "a sector of " : "",
@@ -303,6 +304,7 @@ class FitStep final : public Step {
   }
 
   const FitSettings& settings_;
+  SeriesContext& series_;
   std::shared_ptr<const fitting::FitInput> input_;
   std::optional<double> wavelength_;
   StepThreads<FitScratch> threads_;
@@ -340,8 +342,8 @@ class FitProduct final : public Product {
     const CompiledProduct& curves = graph.products.at(settings_.input);
     settings_.window.check(graph.nodes[curves.node].layout, settings_.input, graph.request);
     const auto input = std::make_shared<const fitting::FitInput>(reduction, graph);
-    const auto step = [this, input, wavelength = graph.wavelength, threads = graph.threads](SeriesContext& /*series*/) {
-      return std::make_unique<FitStep>(settings_, input, wavelength, threads);
+    const auto step = [this, input, wavelength = graph.wavelength, threads = graph.threads](SeriesContext& series) {
+      return std::make_unique<FitStep>(settings_, input, wavelength, threads, series);
     };
     CompiledProduct fit{.node = graph.add_step(curves.node, step, StepTiming::apart),
                         .description = curves.description,

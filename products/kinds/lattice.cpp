@@ -45,8 +45,12 @@ void reverse_lattice_points(fitting::Points& points) {
 class LatticeStep final : public Step {
  public:
   LatticeStep(const LatticeSettings& settings, std::shared_ptr<const fitting::FitInput> input,
-              std::shared_ptr<const crystal::Spacings> spacings, std::size_t threads)
-      : settings_(settings), input_(std::move(input)), spacings_(std::move(spacings)), threads_(threads) {}
+              std::shared_ptr<const crystal::Spacings> spacings, std::size_t threads, SeriesContext& series)
+      : settings_(settings),
+        series_(series),
+        input_(std::move(input)),
+        spacings_(std::move(spacings)),
+        threads_(threads) {}
 
   Rows add(const Rows& rows) override {
     const fitting::Curves curves(rows, settings_.array);
@@ -108,6 +112,7 @@ class LatticeStep final : public Step {
       const crystal::Failure failure = cells_[row].failure;
       if (failure == crystal::Failure::none || std::exchange(warned_[static_cast<std::size_t>(failure)], true))
         continue;
+      if (!series_.is_first(fmt::format("failure {} of {}", static_cast<int>(failure), settings_.name))) continue;
       log::warning("'{}' has no cell in frame {}, since {}; such frames are NaN, with failure {}", settings_.name,
                    rows.values<std::uint64_t>("frame")[row], crystal::reason_for(failure), static_cast<int>(failure));
     }
@@ -142,6 +147,7 @@ class LatticeStep final : public Step {
   }
 
   const LatticeSettings& settings_;
+  SeriesContext& series_;
   std::shared_ptr<const fitting::FitInput> input_;
   std::shared_ptr<const crystal::Spacings> spacings_;
   StepThreads<LatticeScratch> threads_;
@@ -175,8 +181,8 @@ class LatticeProduct final : public Product {
     if (settings_.window) settings_.window->check(layout, settings_.input, graph.request);
     const auto spacings = std::make_shared<const crystal::Spacings>(reduction, settings_.window, graph);
     const auto input = std::make_shared<const fitting::FitInput>(reduction, graph);
-    const auto step = [this, input, spacings, threads = graph.threads](SeriesContext& /*series*/) {
-      return std::make_unique<LatticeStep>(settings_, input, spacings, threads);
+    const auto step = [this, input, spacings, threads = graph.threads](SeriesContext& series) {
+      return std::make_unique<LatticeStep>(settings_, input, spacings, threads, series);
     };
     CompiledProduct lattice{.node = graph.add_step(pattern.node, step, StepTiming::apart),
                             .description = pattern.description,

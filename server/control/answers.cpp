@@ -4,22 +4,23 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
+#include <cmath>
 #include <numbers>
 
 #include "products/crystal/cell_fit.hpp"
 #include "products/fitting/peak_fit.hpp"
 #include "products/graph.hpp"
+#include "protocol/text.hpp"
+#include "reduce/motion/motion.hpp"
 #include "reduce/recipe/request.hpp"
 #include "server/live/topics.hpp"
 
 namespace ringstream::control {
 namespace {
 
-/// Under the name that its results have; empty if it reads pixels.
-std::string shown_input_of(const Reduction& reader, const ReductionRequest& request) {
-  if (reader.needs.products.empty()) return {};
-  return std::ranges::find(request.reductions, reader.needs.products.front(), &Reduction::name)->output_name();
+/// It must read another reduction.
+const Reduction& first_input_of(const Reduction& reader, const ReductionRequest& request) {
+  return *std::ranges::find(request.reductions, reader.needs.products.front(), &Reduction::name);
 }
 
 /// What each number in the array `failure` means.
@@ -34,7 +35,7 @@ Json reduction_for_page(const Reduction& reduction, const ReductionRequest& requ
   const Json settings = reduction.is_operator() ? Json::object() : Json::parse(reduction.settings_json);
   Json described{{"name", reduction.output_name()},
                  {"table", reduction.name},
-                 {"input", shown_input_of(reduction, request)},
+                 {"input", reduction.needs.products.empty() ? "" : first_input_of(reduction, request).output_name()},
                  {"settings", settings}};
   if (settings.contains("fit")) described["failures"] = failure_reasons_up_to(fitting::PeakStatus::unresolved);
   const crystal::Phase* const phase = crystal::phase_of(*reduction.product);
@@ -81,26 +82,57 @@ Rows rows_of_kept_pattern(const Patterns& pattern) {
   return rows;
 }
 
-std::optional<live::NewestRow> kept_row_for(const HttpRequest& request, const live::Results& results,
-                                            const std::string& name) {
-  const std::string text = request.parameter("frame").value_or("");
-  std::uint64_t frame = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), frame);
-  if (error != std::errc() || end != text.data() + text.size())
-    throw InputError("frame is '{}'; expected a number", text);
-  const std::string run = request.parameter("run").value_or("");
+struct RowToFit {
+  live::NewestRow row;
+  /// Null for an operator's.
+  std::shared_ptr<const live::RowOrigin> origin;
+};
 
-  std::uint64_t version = 0;
-  std::optional<live::NewestRow> found = results.newest(name, version);
-  const Array* const number = found ? find_array(found->patterns, "frame") : nullptr;
-  if (number != nullptr && found->patterns.id.run == run && number->data.as<const std::uint64_t>().front() == frame) {
-    return found;
+std::optional<RowToFit> kept_row_for(const HttpRequest& request, const live::ServedResults& results,
+                                     const std::string& name) {
+  const std::string text = request.parameter("frame").value_or("");
+  const std::optional<std::uint64_t> frame = text_as_number<std::uint64_t>(text);
+  if (!frame) throw InputError("frame is '{}'; expected a number", text);
+  const live::FrameStretch frames{request.parameter("run").value_or(""), *frame, *frame};
+
+  std::optional<RowToFit> found;
+  const auto take = [&](const live::NewestRow& rows, const std::shared_ptr<const live::RowOrigin>& origin) {
+    found = {{slice_rows(rows.patterns, 0, 1), rows.wavelength}, origin};
+  };
+  for (const live::KeptBlock& block : results.store().stretch(name, frames).blocks) {
+    block.read(frames, [&](const live::NewestRow& rows) { take(rows, block.memory->origin); });
   }
-  return results.row(name, run, frame);
+  if (found || (results.read_all_rows(name, frames, take) && found)) return found;
+
+  // The newest row is there even if no memory is given to the past.
+  std::uint64_t version = 0;
+  const std::optional<live::NewestRow> newest = results.newest(name, version);
+  if (!newest || newest->patterns.id.run != frames.run) return std::nullopt;
+  if (find_array(newest->patterns, "frame")->data.as<const std::uint64_t>().front() != *frame) return std::nullopt;
+  const auto origins = results.store().origins();
+  const auto origin = std::ranges::find(origins, name, [](const auto& one) { return one->output.name; });
+  return RowToFit{*newest, origin == origins.end() ? nullptr : *origin};
 }
 
-/// Takes a kept pattern through the reduction's own step, as a series of its own. Nothing is published or saved.
-HttpResponse answer_fit_of_kept_pattern(const Controller::InForce& now, const live::Results& results,
+/// A step has the wavelength, and the tables for the errors, of the settings in force.
+bool suits_present_step(const RowToFit& kept, const Reduction& input, const Recipe& recipe) {
+  const Patterns& pattern = kept.row.patterns;
+  const std::optional<double> wavelength = recipe.provenance().wavelength;
+  if (wavelength && kept.row.wavelength && find_array(pattern, pose_wavelength_array) == nullptr &&
+      std::abs(*kept.row.wavelength / *wavelength - 1) > 1e-9) {
+    return false;
+  }
+  if (!kept.origin || input.is_operator()) return true;
+  std::array settings{Json::parse(kept.origin->output.settings_json), Json::parse(input.settings_json)};
+  // The first fit turns errors on, and does without them too.
+  if (find_array(pattern, "sigma") == nullptr) {
+    for (Json& one : settings) one.erase("errors");
+  }
+  return settings[0] == settings[1];
+}
+
+/// Takes a kept pattern through the reduction's own step, as if it were the first. Nothing is published or saved.
+HttpResponse answer_fit_of_kept_pattern(const Controller::InForce& now, const live::ServedResults& results,
                                         const HttpRequest& request) {
   const std::string name = request.parameter("name").value_or("");
   const std::vector<Reduction>& reductions = now.request->reductions;
@@ -110,22 +142,28 @@ HttpResponse answer_fit_of_kept_pattern(const Controller::InForce& now, const li
       (crystal::phase_of(*reduction->product) == nullptr && !Json::parse(reduction->settings_json).contains("fit"))) {
     return error_response(404, fmt::format("'{}' is neither a fit nor a lattice", name));
   }
-  std::optional<live::NewestRow> row = kept_row_for(request, results, shown_input_of(*reduction, *now.request));
-  if (!row) return error_response(404, "that frame's pattern is no longer kept");
+  const Reduction& input = first_input_of(*reduction, *now.request);
+  const std::optional<RowToFit> kept = kept_row_for(request, results, input.output_name());
+  if (!kept) return error_response(404, "that frame's pattern is no longer kept");
   if (!now.recipe) return error_response(409, "the settings have not been taken up yet");
+  if (!suits_present_step(*kept, input, *now.recipe)) {
+    return error_response(404, "this frame was reduced with another wavelength or other settings than those in force");
+  }
+  const live::NewestRow& row = kept->row;
 
-  SeriesContext series;
+  // One for all, so that a kind of failure is logged once, and not at each look.
+  static SeriesContext series;
   const Node& node = *std::ranges::find(now.recipe->graph().nodes, name, &Node::product);
-  Patterns made = node.make_step(series)->add(rows_of_kept_pattern(row->patterns)).patterns(name);
-  made.id = row->patterns.id;
+  Patterns made = node.make_step(series)->add(rows_of_kept_pattern(row.patterns)).patterns(name);
+  made.id = row.patterns.id;
   made.config = now.revision;
-  made.doubts = row->patterns.doubts;
-  return {.content_type = "application/octet-stream", .body = *live::encode_newest({std::move(made), row->wavelength})};
+  made.doubts = row.patterns.doubts;
+  return {.content_type = "application/octet-stream", .body = *live::encode_newest({std::move(made), row.wavelength})};
 }
 
 }  // namespace
 
-void add_answer_routes(const Controller& controller, const live::ChooseResults& choose,
+void add_answer_routes(const Controller& controller, const ChooseServedResults& choose,
                        std::vector<HttpRoute>& routes) {
   const auto in_force = [&controller](const HttpRequest& request) {
     return controller.in_force(request.parameter("detector").value_or(""));

@@ -66,7 +66,9 @@ export function tablesOf(message, views, mostRows) {
   const numbers = views.filter(({ form }) => form === "number").map((
     { array: { name } },
   ) => [name, readNumber(message, name)]);
-  return numbers.length > 0 ? [[[], ...numbers], ...tables] : tables;
+  return numbers.length > 0
+    ? [...tables.filter(([[corner]]) => corner), [[], ...numbers], ...tables.filter(([[corner]]) => !corner)]
+    : tables;
 }
 
 /** Every number of these views, for saving: a row for each, with its place along the dimensions. */

@@ -9,6 +9,7 @@ import { TrendChart } from "./trend_chart.js";
 
 const usualCharts = 3;
 const mostCharts = 6;
+const leastChartWidthInEm = 15;
 // What is worth a place before anyone has chosen.
 const telling = /^((peak 1 )?(centre|area|width)|(peak 1 )?e(11|22|12)|a|scale|rg|total|count|value_.*|.* sum)$/;
 // Reductions with one of these keys were asked for as answers, so each has a place before the beamline values.
@@ -38,10 +39,17 @@ function scalarTrend(model, reduction, { name, unit }) {
 export class TrendsPanel extends Panel {
   #charts = [];
   #layout = "";
+  /** How many charts have room side by side. */
+  #fitting = usualCharts;
   #frameZoom = new Zoom();
 
   constructor(model) {
     super("trends", model);
+    new ResizeObserver(([{ contentRect: { width } }]) => {
+      const em = parseFloat(getComputedStyle(this.section).fontSize);
+      if (width > 0) this.#fitting = Math.max(1, Math.floor(width / (leastChartWidthInEm * em)));
+      this.refresh();
+    }).observe(this.section);
     const chooser = this.section.querySelector("details");
     addEventListener("pointerdown", ({ target }) => {
       if (!chooser.contains(target)) chooser.open = false;
@@ -54,7 +62,12 @@ export class TrendsPanel extends Panel {
 
   refresh() {
     const { overview, patternName } = this.model;
-    const layout = JSON.stringify([overview.reductions, patternName, preferences.trends]);
+    const layout = JSON.stringify([
+      overview.reductions,
+      patternName,
+      preferences.trends,
+      Math.min(this.#fitting, usualCharts),
+    ]);
     if (layout !== this.#layout) this.#arrange();
     this.#layout = layout;
     const histories = this.#charts.flatMap(({ trend }) => trend.read()?.history ?? []);
@@ -77,7 +90,7 @@ export class TrendsPanel extends Panel {
       .filter((_, index) => answerKeys.some((key) => key in reductions[index].settings))
       .flatMap((trends) => trends.find((trend) => trend.usual && !trend.isValue) ?? [])
       .filter((trend) => !choices.has(trend.key));
-    const room = Math.min(mostCharts, Math.max(usualCharts, chosen.length + answers.length));
+    const room = Math.min(mostCharts, Math.max(Math.min(this.#fitting, usualCharts), chosen.length + answers.length));
     const picked = [...new Set([...chosen, ...answers, ...usual])].slice(0, room);
     const shown = all.filter((trend) => picked.includes(trend));
 

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import urllib.request
 
 import numpy as np
 import pyFAI
@@ -11,6 +12,7 @@ from pyFAI.calibrant import get_calibrant
 
 from tests.support.browser import await_drawing, downloaded, number, pixels_of, press, reading, show
 from tests.support.control import patch, refusal, state
+from tests.support.live import decode_feed
 from tests.support.page_answers import answer, choose_cif, drop_file, fit_peak, make_map, numbers_in, place_of
 from tests.support.peaks import Rings, counted, pseudo_voigt, scipy_fit
 from tests.support.powder import Powder, cubic, lines_of
@@ -170,6 +172,23 @@ def test_a_cif_file_gives_lines_and_a_lattice_that_outlast_a_restart(program, pa
         assert service.reduce(v2_series([frame]))["Ce_O2"]["a"] == cell["a"]
 
 
+@pytest.mark.parametrize("change", [{"wavelength": 5.1e-11}, {"bins": 90}])
+def test_an_old_pattern_is_not_fitted_with_the_tables_of_other_settings(program, tmp_path, change):
+    powder = Powder(tmp_path)
+    frame = counted(powder.mean(100, (lines_of(cubic(5.38), "F"), 400)))
+    with Service(program, "--poni", powder.poni, "--bins", 450, "--unit", "2th_deg") as service:
+        path = f"/api/live/fit?name=cell&frame=0&run={service.reduce(v2_series([frame])).start['run']}"
+        patch(service, reductions={"cell": {"space_group": "Fm-3m", "cell": 5.41}})
+        address = f"http://127.0.0.1:{service.http_port}{path}"
+        eventually(lambda: state(service)["revision"] == call(service, "GET", "/api/status")["config"])
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(address) as response:
+            assert decode_feed(response.read())["a"][0] == pytest.approx(5.38, abs=1e-3)
+        patch(service, **change)
+        service.reduce(v2_series([frame], series=2))
+        status, text = service.request("GET", path)
+        assert status == 404 and "another wavelength or other settings" in text
+
+
 # For each kind: its table, the panel that shows it, and an array that is among its numbers. A peak, a fit or a
 # lattice of the pattern that is shown would be under that instead.
 KINDS = {
@@ -219,7 +238,7 @@ def test_every_kind_of_product_is_shown(program, page, tmp_path):
                 titles, *rows = csv.reader(saved.read_text("utf-8-sig").splitlines())
                 assert titles == ["azimuth (°)", "peak", "centre (nm⁻¹)", "centre_sigma (nm⁻¹)"]
                 np.testing.assert_equal([float(row[2] or "nan") for row in rows], series["of_fit"]["centre"][-1, :, 0])
-        spot = page.locator("#results tr").last.locator("td").all_inner_texts()
+        spot = page.locator("#results tr").nth(1).locator("td").all_inner_texts()
         assert [float(cell) for cell in spot[:3]] == pytest.approx([1, 20.5, 30.5], abs=0.01)
 
 
