@@ -17,6 +17,19 @@ const answerKeys = ["fit", "strain", "lattice", "space_group", "guinier", "spots
 // The shown pattern has this one, so that there is a trend before any scalar has been asked for.
 const meanIntensity = "mean intensity";
 
+/** A beamline value that only counts frames, or has stayed the same, says nothing as a curve. */
+function isDull({ isValue, title, read }) {
+  if (!isValue) return false;
+  if (/^(file_number|file_frame|uniqueId|timeStamp|dataTimeStamp)$/.test(title)) return true;
+  const data = read();
+  if (!(data?.history.rows > 1)) return false;
+  const first = data.at(0, 0);
+  for (let row = 0; row < data.history.rows; row++) {
+    if (data.at(row, 0) < first || data.at(row, 2) > first) return false;
+  }
+  return Number.isFinite(first);
+}
+
 /** Shows or hides trends, by their keys. */
 export function chooseTrends(keys, shown) {
   const others = preferences.trends.filter(([key]) => !keys.includes(key));
@@ -37,6 +50,7 @@ function scalarTrend(model, reduction, { name, unit }) {
 }
 
 export class TrendsPanel extends Panel {
+  #all = [];
   #charts = [];
   #layout = "";
   /** How many charts have room side by side. */
@@ -64,6 +78,7 @@ export class TrendsPanel extends Panel {
     const { overview, patternName } = this.model;
     const layout = JSON.stringify([
       overview.reductions,
+      this.#all.map(isDull),
       patternName,
       preferences.trends,
       Math.min(this.#fitting, usualCharts),
@@ -82,10 +97,12 @@ export class TrendsPanel extends Panel {
     const { reductions } = model.overview;
     const ofEach = reductions.map((one) => one.trends.map((trend) => scalarTrend(model, one, trend)));
     const all = ofEach.flat();
+    this.#all = all;
     const choices = new Map(preferences.trends);
     const chosen = preferences.trends.flatMap(([key, on]) => all.filter((trend) => on && trend.key === key));
     const ofPattern = all.filter((trend) => trend.key === `${model.patternName}/${meanIntensity}`);
-    const usual = [...all.filter((trend) => trend.usual), ...ofPattern].filter((trend) => !choices.has(trend.key));
+    const usual = [...all.filter((trend) => trend.usual), ...ofPattern].filter((trend) => !choices.has(trend.key))
+      .sort((one, other) => isDull(one) - isDull(other));
     const answers = ofEach
       .filter((_, index) => answerKeys.some((key) => key in reductions[index].settings))
       .flatMap((trends) => trends.find((trend) => trend.usual && !trend.isValue) ?? [])
