@@ -62,8 +62,10 @@ std::vector<std::string> troubles_of_series(const ResultEntry& entry, LineRange 
       own.push_back(fmt::format("Series {}: {} frames are NaN for want of an operator's correction", number,
                                 line.end->uncorrected));
     }
+    // A series of no announced length is never complete, and is short of frames only if its end did not come.
+    const bool is_short = line.end && !line.end->complete && (line.start.expected || line.end->reason != "end");
     // Frames that were announced and never came have no rows if they are very many.
-    if (line.end && !line.end->complete && !line.end->error && line.end->counts.reduced >= line.rows) {
+    if (is_short && !line.end->error && line.end->counts.reduced >= line.rows) {
       own.push_back(fmt::format("Series {} is incomplete: {} frames were reduced", number, line.end->counts.reduced));
     }
     if (troubles.size() < most_sentences) {

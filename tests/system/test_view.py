@@ -218,13 +218,13 @@ def test_it_follows_the_rows_series_and_entries_of_a_service(program, tmp_path):
             np.testing.assert_array_equal(alone["intensity"], second["radial"]["intensity"])
 
             call(service, "PATCH", "/api/config", {"bins": 20})
-            third = service.reduce(whole_series(3, 4))
+            third = service.reduce([start(3), *(image(3, number) for number in range(4)), end(3)])
             np.testing.assert_array_equal(
                 whole(viewer, "waterfall/radial", 4)["intensity"], third["radial"]["intensity"]
             )
             call(service, "POST", "/api/save/close")
             status = viewer.status(until=lambda status: status["state"] == "saved")
-            assert (status["entries"], status["shown"]["entry"]) == (2, 2)
+            assert (status["entries"], status["shown"]["entry"], status["troubles"]) == (2, 2, [])
             assert viewer.status("entry=1")["losses"] == {"missing": 1}
             assert [one.end["file_error"] for one in (first, second, third)] == [None] * 3
             # Not even a lock is held, or h5py could not open it for writing.
