@@ -23,45 +23,46 @@ std::string render_relay_metrics(const RelayState& state, const HttpGateway::Cou
         "When the relay started, since 1970");
   gauge("source_connected", state.source.connected_links == settings.links,
         "1 while every link to the source is connected");
-  gauge("source_links_connected", state.source.connected_links, "How many of them are");
+  gauge("source_links_connected", state.source.connected_links, "Links to the source that are connected");
   gauge("reordering_messages", state.source.waiting, "Messages that wait for one on another link");
   counter("late_messages", state.source.late,
           "Images passed on after their series' end, and starts after their images");
   counter("received_messages", state.source.messages, "Messages from the source");
-  counter("received_bytes", state.source.bytes, "Their bytes");
+  counter("received_bytes", state.source.bytes, "Bytes from the source");
   counter("unrecognised_messages", state.source.unrecognised,
-          "Those that are no part of a known stream. They are passed on too");
+          "Messages that are no part of a known stream. They are passed on too");
   counter("source_errors", state.source.refused, "Times that a message could not be taken from the source");
 
   gauge("writer_connections", state.writers, "Connections to the writer's port");
-  gauge("writer_links", settings.writer_links, "How many of them are served");
+  gauge("writer_links", settings.writer_links, "Connections of the writer that are served");
   counter("writer_delivered_messages", state.writer.delivered, "Messages that the writer's machine has acknowledged");
   counter("writer_resent_messages", state.writer.taken_back, "Messages kept for resending when a connection ended");
   gauge("buffer_messages", state.writer.held, "Messages that the writer has yet to take");
-  gauge("buffer_used_bytes", state.writer.held_bytes, "The memory that they hold");
-  gauge("buffer_capacity_bytes", settings.buffer_bytes, "Its limit");
+  gauge("buffer_used_bytes", state.writer.held_bytes, "Memory held by what the writer has yet to take");
+  gauge("buffer_capacity_bytes", settings.buffer_bytes, "The size of the writer's buffer");
   gauge("pushing_back", state.source.pushing_back, "1 from when the buffer is full until it is half empty");
   counter("pushed_back_seconds", state.source.seconds_pushed_back, "Time for which the source was held back");
   counter("withheld_messages", state.rescue.messages, "Messages left over from a series whose writer had gone");
-  counter("rescue_files", state.rescue.files, "Recordings in which they were saved");
-  gauge("rescue_waiting_bytes", state.rescue.unsaved_bytes, "The memory of those that no disk has taken yet");
+  counter("rescue_files", state.rescue.files, "Recordings of what the writer did not get");
+  gauge("rescue_waiting_bytes", state.rescue.unsaved_bytes, "Rescued messages that no disk has taken yet");
 
   gauge("copy_connections", state.services, "Connections to the copy's port");
   counter("copy_delivered_messages", state.copy.delivered, "Messages that the service's machine has acknowledged");
   counter("copy_shed_images", state.copy.shed, "Images and unrecognised messages left out of the copy");
   counter("copy_forgotten_series", state.copy.series_forgotten, "Series left out of the copy with their start and end");
   gauge("copy_buffer_used_bytes", state.copy.held_bytes, "Memory held by images that the service has yet to take");
-  gauge("copy_buffer_capacity_bytes", settings.copy_buffer_bytes, "Its limit");
+  gauge("copy_buffer_capacity_bytes", settings.copy_buffer_bytes, "The size of the copy's buffer");
   gauge("copy_shared_links", state.shared.borrowers, "Connections whose images go through shared memory");
-  counter("copy_shared_messages", state.shared.loans, "Messages that went that way");
-  gauge("shared_used_bytes", state.shared.lent_bytes, "Those that the service has yet to finish with");
+  counter("copy_shared_messages", state.shared.loans, "Messages that went through shared memory");
+  gauge("shared_used_bytes", state.shared.lent_bytes, "Shared memory that the service has yet to finish with");
   gauge("shared_capacity_bytes", settings.shared_bytes, "The size of the shared memory, or 0 without it");
   gauge("spill_used_bytes", state.copy.spilled_bytes, "Starts and ends that wait for the service on the disk");
-  gauge("spill_capacity_bytes", settings.spill_folder ? settings.spill_bytes : 0, "Its limit, or 0 without a folder");
+  gauge("spill_capacity_bytes", settings.spill_folder ? settings.spill_bytes : 0,
+        "The most that may be spilled, or 0 without a folder");
 
   counter("api_passed_requests", api.passed, "Requests to the detector's API that it has answered");
-  counter("api_refused_requests", api.refused, "Requests and connections that were not let through to it");
-  counter("api_failed_requests", api.failed, "Requests that got no whole answer from it");
+  counter("api_refused_requests", api.refused, "Requests and connections that were not let through to the API");
+  counter("api_failed_requests", api.failed, "Requests that got no whole answer from the API");
   return prometheus::TextSerializer().Serialize(registry.Collect());
 }
 

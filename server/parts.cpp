@@ -95,14 +95,14 @@ std::span<const SettingKey> daemon_keys() {
        .help = "Time at shutdown for reducing what has arrived", .preset = "5", .bounds = {0, 3600}, .unit = "seconds"},
       {.name = "on_engine_failure", .kind = choice, .value_name = "cpu|exit",
        .help = "When the GPU fails: go on with the CPU, or finish on it and exit with status 1", .preset = "cpu",
-       .manual = "[When the GPU fails](operations.md#when-the-gpu-fails): go on with the CPU, or exit for a "
+       .manual = "[When the GPU fails](service.md#when-the-gpu-fails): go on with the CPU, or exit for a "
                  "supervisor"},
       {.name = "hang_timeout", .kind = number, .value_name = "SECONDS",
        .help = "A batch that takes longer is a failure of the engine; 0 means no limit", .preset = "60",
        .bounds = {0, 86400}, .unit = "seconds",
        .manual = "A batch that takes longer is such a failure. Correcting operators' timeouts are added; 0 means no limit"},
       {.name = "require_device", .kind = boolean, .help = "Refuse to start with the device left to auto",
-       .manual = "Refuses `--device auto`, as the [systemd unit](deployment.md#systemd) does"},
+       .manual = "Refuses `--device auto`, as the systemd unit does"},
   };
   // clang-format on
   return keys;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Measurements whose truth is known. docs/scenes.md states every number here.
+// Measurements whose truth is known. docs/reference/simulator.md states it.
 
 #include <cstdint>
 #include <numbers>

@@ -42,7 +42,7 @@ std::span<const SettingKey> any_source_keys() {
     source.help = "A stream as tcp://HOST:PORT (9999 for Stream V1, 31001 for V2), folder:PATH or pva://CHANNEL";
     source.manual =
         "`tcp://HOST:PORT` for a detector's PUSH socket (port 9999 for V1, 31001 for V2) or a relay's copy, "
-        "`folder:PATH` or `pva://CHANNEL`: see [Your detector](detectors.md)";
+        "`folder:PATH` or `pva://CHANNEL`: see [Your detector](../index.md#your-detector)";
     return all;
   }();
   return keys;

@@ -13,7 +13,7 @@ std::span<const SettingKey> source_keys() {
        .manual = "The detector's PUSH socket: port 9999 for V1, 31001 for V2. Or a relay's copy"},
       {.name = "source_socket", .kind = choice, .value_name = "pull|sub",
        .help = "pull for a PUSH socket such as a detector's, sub for a PUB socket", .preset = "pull",
-       .manual = "Our socket: see [the source](service.md#the-source)"},
+       .manual = "Our socket: see [the socket](sources.md#the-socket)"},
       {.name = "source_bind", .kind = boolean, .help = "Listen on --source for a sender that connects"},
       {.name = "source_timeout", .kind = integer, .value_name = "SECONDS",
        .help = "Give up a sender whose machine has not answered for this long", .preset = "25", .bounds = {4, 3600},
@@ -30,7 +30,7 @@ SettingKey share_source_key() {
   return {.name = "share_source",
           .kind = SettingKey::Kind::boolean,
           .help = "Stay on a source that has another consumer. That one then lacks the messages that come here",
-          .manual = "Stay on [a source that has another consumer](service.md#a-shared-source)"};
+          .manual = "Stay on [a source that has another consumer](sources.md#a-shared-source)"};
 }
 
 SourceOptions read_source(const SettingsTable& settings) {

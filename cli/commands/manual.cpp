@@ -139,7 +139,7 @@ Command describe_manual() {
           .summary = "Print the man page",
           .examples =
               "  ringstream manual | man -l -\n"
-              "  ringstream manual --update docs/*.md",
+              "  ringstream manual --update docs/reference/*.md",
           .keys = {{"update", SettingKey::Kind::boolean, "",
                     "Instead, rewrite the tables of settings in the manual's pages"}},
           .operand_name = "FILE",

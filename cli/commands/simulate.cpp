@@ -214,7 +214,7 @@ Command describe_simulate() {
        .manual = "Leave out every Nth frame, except of a recording. `status/dropped` has the count once the series "
                  "has ended"},
       {.name = "stream", .kind = choice, .value_name = "v1|v2|maxiv|jungfraujoch", .help = "The kind of stream",
-       .preset = "v1", .if_unset = "a recording's own", .manual = "The [kind of stream](streams.md)"},
+       .preset = "v1", .if_unset = "a recording's own", .manual = "The [kind of stream](sources.md#detector-streams)"},
       {.name = "rate", .kind = number, .value_name = "HZ|max", .help = "Frames a second", .preset = "100",
        .if_unset = "a file's own pace"},
       {.name = "frames", .kind = integer, .value_name = "N", .help = "Frames in a series", .preset = "1000",

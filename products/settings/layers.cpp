@@ -62,7 +62,7 @@ std::span<const SettingKey> calibration_keys() {
                  "the calibration"},
       {.name = "negative_pixels", .kind = choice, .value_name = "flags|data", .help = "What negative counts are",
        .if_unset = "as the file and the model tell", .scope = top_only,
-       .manual = "Whether [negative pixels](reductions.md#pixels-that-are-left-out) are `flags` or `data`"},
+       .manual = "Whether [negative pixels](masks.md#pixels-that-are-left-out) are `flags` or `data`"},
   };
   // clang-format on
   return keys;

@@ -1,6 +1,6 @@
 #pragma once
 
-// The radius of gyration from the start of a scattering curve. docs/guinier.md describes the method.
+// The radius of gyration from the start of a scattering curve. docs/reference/fits.md describes the method.
 
 #include <array>
 #include <cmath>

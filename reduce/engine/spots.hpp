@@ -9,7 +9,7 @@ namespace ringstream {
 inline constexpr int largest_spot = 30;
 inline constexpr std::uint32_t largest_spot_box = 31;
 
-/// What makes a spot: see docs/spots.md.
+/// What makes a spot: see docs/reference/spots-and-maps.md.
 struct SpotSearch {
   /// In standard deviations of counting, above the mean of the box.
   double threshold = 3;

@@ -158,7 +158,7 @@ std::span<const SettingKey> eiger_keys() {
       {.name = "links", .kind = integer, .value_name = "N",
        .help = "Parallel connections to the source, 2 to 5 GB/s each", .preset = "1",
        .bounds = {1, SeriesTracker::most_links},
-       .manual = "Connections to the source, up to 64. [Sizing](sizing.md) says how many"},
+       .manual = "Connections to the source, up to 64. [Sizing](../performance.md#sizing) says how many"},
       {.name = "reorder_wait", .kind = number, .value_name = "SECONDS",
        .help = "How long to wait for a message that others have overtaken", .preset = "0.25", .bounds = {0, 60},
        .unit = "seconds"},

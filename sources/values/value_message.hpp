@@ -11,7 +11,7 @@
 
 namespace ringstream {
 
-/// Numbers from the rest of the beamline, as docs/values.md lays the message out.
+/// Numbers from the rest of the beamline, as docs/reference/values.md lays the message out.
 struct ValueMessage {
   static constexpr std::size_t most_bytes = std::size_t{1} << 20U;
 

@@ -15,8 +15,8 @@
 
 namespace ringstream::nexus {
 
-/// Writes series of results to one NeXus file, as docs/saving.md lays it out. Each series comes between `begin` and
-/// `end`, from one thread at a time. Any call may throw `IoError`; the file then stays as it was at the last flush,
+/// Writes series of results to one NeXus file, as docs/reference/saving.md has it. Each series comes between `begin`
+/// and `end`, from one thread at a time. Any call may throw `IoError`; the file then stays as it was at the last flush,
 /// and this object is good only to be destroyed.
 class NexusFile {
  public:

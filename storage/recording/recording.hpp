@@ -11,7 +11,7 @@
 
 #include "core/buffer.hpp"
 
-// A stream as it came: every ZeroMQ message with its time of arrival. docs/simulator.md gives the format.
+// A stream as it came: every ZeroMQ message with its time of arrival. docs/reference/simulator.md has the format.
 
 namespace ringstream {
 
