@@ -4,6 +4,8 @@ set -euo pipefail
 
 # pip fetches what conda-forge has in no fitting form: pvxs with its own string ABI, and the pinned tools.
 unset PIP_NO_INDEX PIP_NO_DEPENDENCIES PIP_IGNORE_INSTALLED PIP_NO_BUILD_ISOLATION
+# Activating nvcc may set this, to cards older than our kernels allow. cmake/Cuda.cmake chooses them.
+unset CUDAARCHS
 
 civetweb="${RINGSTREAM_CIVETWEB:-$PWD/build-civetweb/source}"
 scripts/civetweb "$civetweb" build-civetweb

@@ -186,7 +186,8 @@ def soak(options, folder):
         epics = stack.enter_context(epics_network())
         benches = [start_bench(stack, name, options, epics, poni, frames) for name in options.sources]
         processes = {bench.name: bench.service.process for bench in benches}
-        processes |= {"relay": bench.source.sender.process for bench in benches if bench.name == "relayed"}
+        if "relayed" in processes:
+            processes["relay"] = benches[options.sources.index("relayed")].source.sender.process
         usage = {name: [] for name in processes}
         while sent < options.frames or turn < 4:
             for bench in benches:
@@ -222,7 +223,11 @@ def main():
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="ringstream-soak-") as folder:
         if not soak(options, Path(folder)):
-            raise SystemExit("Every frame is accounted for, but memory or open files have grown.")
+            raise SystemExit(
+                "Every frame is accounted for, but memory or open files have grown. The service keeps freed memory in "
+                "each of malloc's arenas, which takes many rounds to level off. To tell that from a leak, run this "
+                "again with MALLOC_ARENA_MAX=1."
+            )
     print("Every frame is accounted for, and memory is flat.")
 
 
