@@ -7,7 +7,9 @@
 namespace ringstream::live {
 
 /// One WebSocket message for the page: the length of a JSON header as `<u4`, that header, then the arrays, each from a
-/// multiple of 8 bytes so that the page can view them in place. docs/live-view.md describes the topics.
+/// multiple of 8 bytes so that the page can view them in place.
+/// The page sends `{"topics": [...]}`, and gets one for each that has changed, then `progress`. The topics are
+/// `overview`, `preview`, and `newest/`, `waterfall/` and `trends/` with a reduction's name.
 using FeedMessage = std::shared_ptr<const std::string>;
 
 FeedMessage encode_feed_message(const std::string& topic, nlohmann::json header, std::span<const Array> arrays = {});
