@@ -186,16 +186,24 @@ void run_ctl_on_measurement(const ControlClient& client, const std::string& acti
 }
 
 /// Prints the file's name, and what it does not repeat. No file is replaced.
-void save_ctl_setup(const HttpClient& http, CtlWords words) {
+void save_ctl_setup(const HttpClient& http, const std::string& token, CtlWords words) {
   const std::string ending = words.empty() ? "" : std::filesystem::path(words[0]).extension().string();
   if (words.size() > 1 || (!words.empty() && ending != ".toml" && ending != ".zip")) {
     throw InputError("expected setup, setup FILE.toml or setup FILE.zip");
   }
   const auto get = [&](const std::string& target) {
     HttpClient::Reply reply = http.send({.target = target, .timeout = std::chrono::minutes(2)});
+    // Uploaded files need what a change needs.
+    if (reply.status == 403) {
+      reply = http.send({.method = "POST", .target = target, .token = token, .timeout = std::chrono::minutes(2)});
+    }
     if (reply.status == 200) return std::move(reply.body);
     const Json answer = Json::parse(reply.body, nullptr, false);
     if (reply.status == 400 && answer.contains("error")) throw InputError("{}", ctl_value_text(answer["error"]));
+    if (reply.status == 401 && token.empty()) {
+      throw IoError("{} needs a token for its uploads; give it by --token-file or RINGSTREAM_TOKEN", http.address());
+    }
+    if (answer.contains("error")) throw IoError("{} refused: {}", http.address(), ctl_value_text(answer["error"]));
     throw IoError("{} answered with status {}", http.address(), reply.status);
   };
   const std::string setup = get(ending.empty() ? "/api/setup" : "/api/setup?format=" + ending.substr(1));
@@ -233,7 +241,8 @@ std::string make_ctl_change(const ControlClient& client, const std::string& acti
 
 int run_ctl(const Invocation& invocation) {
   const SettingsTable& settings = invocation.settings;
-  const ControlClient client(settings.get<std::string>("http"), read_token(settings.text("token_file")));
+  const std::string token = read_token(settings.text("token_file"));
+  const ControlClient client(settings.get<std::string>("http"), token);
   const bool as_json = settings.get<bool>("json");
   const std::string action = invocation.operands.empty() ? "status" : invocation.operands.front();
   const CtlWords words = CtlWords(invocation.operands).subspan(invocation.operands.empty() ? 0 : 1);
@@ -246,7 +255,7 @@ int run_ctl(const Invocation& invocation) {
     throw InputError("--hold does not go with {}", action);
   }
   if (action == "setup") {
-    save_ctl_setup(HttpClient(settings.get<std::string>("http"), 8600), words);
+    save_ctl_setup(HttpClient(settings.get<std::string>("http"), 8600), token, words);
     return exit_done;
   }
   if (is_of_measurement) {

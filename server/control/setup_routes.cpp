@@ -24,11 +24,15 @@ HttpResponse setup_download(std::string_view name, std::string content_type, std
           .headers = {{"Content-Disposition", fmt::format("attachment; filename=\"{}\"", name)}}};
 }
 
-HttpResponse answer_setup(const Setup& setup, const std::optional<std::string>& format) {
+HttpResponse answer_setup(const Setup& setup, const HttpRequest& request) {
+  const std::optional<std::string> format = request.parameter("format");
   if (format && format != "toml" && format != "zip") throw InputError("format is '{}'; expected toml or zip", *format);
   if (format != "zip" && setup.files.empty()) return setup_download("setup.toml", "application/toml", setup.toml());
   if (format == "toml")
     throw InputError("the set-up has uploaded files, which a TOML file cannot hold; save it as zip");
+  if (request.method == "GET" && !setup.files.empty()) {
+    return error_response(403, "uploaded files go only to those who may make changes; ask with POST");
+  }
 
   // One at a time, which bounds the memory and the cores that readers can take.
   static std::mutex packing;
@@ -52,9 +56,10 @@ void add_setup_routes(ServiceParts& parts, Controller& controller, std::vector<s
   const auto present = [&at_start = parts.settings, &controller, joiners = std::move(joiners)] {
     return Setup(controller.settings(), at_start, controller.uploads(), joiners);
   };
-  parts.routes.push_back({"GET", "/api/setup", [present](const HttpRequest& request) {
-                            return answer_setup(present(), request.parameter("format"));
-                          }});
+  for (const char* method : {"GET", "POST"}) {
+    parts.routes.push_back(
+        {method, "/api/setup", [present](const HttpRequest& request) { return answer_setup(present(), request); }});
+  }
   parts.routes.push_back({"GET", "/api/setup/notes", [present](const HttpRequest&) {
                             return HttpResponse{.body = json_text({{"notes", present().notes}})};
                           }});

@@ -108,6 +108,7 @@ def test_requests_and_answers_are_as_described(service, description, folder):
     ask("DELETE", "/api/config/changes/{path}", 404, part="bins")
     ask("DELETE", "/api/config/changes", 200)
     ask("POST", "/api/config/reload", 200)
+    ask("POST", "/api/setup", 200)
     ask("GET", "/api/live", 426)
     ask("GET", "/page/{file}", 200, part=re.search(r"page/([\w.-]+\.js)", ask("GET", "/", 200))[1])
     ask("GET", "/manual", 302)

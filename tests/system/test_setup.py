@@ -134,6 +134,10 @@ def test_it_names_the_machines_files_and_hands_out_none_nor_the_token(program, t
         token = {"Authorization": "Bearer a-secret-of-the-beamline"}
         assert service.request("PUT", "/api/uploads/mask", npy(np.eye(8)), token)[0] == 200
         assert "save it as zip" in ctl_setup(program, service, tmp_path / "saved", "new.toml", status=2).stderr
+        assert [service.request(method, "/api/setup?format=zip")[0] for method in ("GET", "POST")] == [403, 401]
+        assert "--token-file" in ctl_setup(program, service, tmp_path / "saved", status=1).stderr
+        ctl_setup(program, service, tmp_path / "saved", "--token-file", tmp_path / "token")
+        assert len(zipfile.ZipFile(tmp_path / "saved/setup.zip").namelist()) == 2
         assert "expected toml or zip" in json.loads(service.request("GET", "/api/setup?format=tar")[1])["error"]
 
     assert zipfile.ZipFile(tmp_path / "saved/all.zip").namelist() == ["setup.toml"]

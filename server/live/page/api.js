@@ -66,8 +66,8 @@ async function send(method, path, body) {
   }
 }
 
-/** Returns the settings' new state. Throws a Refusal. */
-export async function change(method, path, body) {
+/** Asks for the token if the service wants one, and returns the response. Throws a Refusal. */
+export async function sendWithToken(method, path, body) {
   let response = await send(method, path, body);
   while (response.status === 401) {
     token = await askForToken();
@@ -75,5 +75,10 @@ export async function change(method, path, body) {
     response = await send(method, path, body);
   }
   if (!response.ok) throw await refusalOf(response);
-  return response.json();
+  return response;
+}
+
+/** Returns the settings' new state. Throws a Refusal. */
+export async function change(method, path, body) {
+  return (await sendWithToken(method, path, body)).json();
 }

@@ -1,12 +1,14 @@
 // The button that saves the service's set-up.
 
-import { read } from "./api.js";
+import { read, sendWithToken } from "./api.js";
 import { button } from "./dom.js";
 import { saveFile } from "./download.js";
 import { setNotices } from "./notices.js";
 
 async function saveSetup() {
-  const response = await fetch("api/setup");
+  const open = await fetch("api/setup");
+  // Uploaded files need what a change needs.
+  const response = open.status === 403 ? await sendWithToken("POST", "api/setup") : open;
   if (!response.ok) throw new Error((await response.json()).error);
   const [, name] = /filename="(.*)"/.exec(response.headers.get("Content-Disposition"));
   saveFile(name, await response.blob());
