@@ -122,7 +122,7 @@ HttpResponse Calibrator::accept(const HttpRequest& request) {
   require_room_for_calibration(*in_force, std::abs(wavelength / in_force->wavelength.value_or(1) - 1) > 1e-9);
   const std::string table = in_force->detector.empty() ? "" : fmt::format("detectors.{}.", in_force->detector);
   if (const Json held = controller_.settings().held_patch; find_path(held, table + "poni") != nullptr) {
-    throw InputError("a change that is held for the next series would replace this calibration; cancel that first");
+    throw InputError("a change of poni is held for the next series; discard it in the settings first");
   }
   apply_poni(text, *in_force);
   return {.body = R"({"applied":true})"};

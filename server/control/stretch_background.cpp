@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "products/background/measurement_scale.hpp"
+#include "products/rows.hpp"
 #include "server/control/last_series.hpp"
 
 namespace ringstream::control {
@@ -10,6 +11,18 @@ namespace {
 
 /// Beside the pattern that was asked for, a reduction is left out whose rows would take long to read from the file.
 constexpr double most_bytes_beside_pattern = 1e9;
+
+/// Whether a frame's row lacks an operator's correction, or one of the detectors that it merges.
+bool is_incomplete_row(const Patterns& rows, std::size_t row) {
+  const auto flags = [&](std::string_view name) {
+    const Array* const array = find_array(rows, name);
+    if (array == nullptr || array->type != DataType::uint8) return std::span<const std::uint8_t>();
+    const std::size_t width = array->data.size() / row_count(rows);
+    return array->data.as<const std::uint8_t>().subspan(row * width, width);
+  };
+  return std::ranges::any_of(flags(uncorrected_array), std::identity()) ||
+         !std::ranges::all_of(flags(included_array), std::identity());
+}
 
 /// The mean of those of a reduction's rows that lie wholly within a stretch.
 class StretchMean {
@@ -27,6 +40,7 @@ class StretchMean {
     std::vector<std::uint8_t> wanted(firsts.size());
     for (std::size_t row = 0; row < firsts.size(); ++row) {
       if (firsts[row] < frames_.first || lasts[row] > frames_.last) continue;
+      if (ends == nullptr && is_incomplete_row(rows, row)) continue;
       wanted[row] = 1;
       first = std::min(first, firsts[row]);
       last = std::max(last, lasts[row]);
@@ -170,6 +184,9 @@ HttpResponse take_stretch_as_background(Controller& controller,
   const auto make_patch = [&](const Controller::StoreFile& store) {
     const Json settings = controller.settings().shown();
     const std::string table = table_with_background(settings, name, means.shown_detector);
+    if (const Json held = controller.settings().held_patch; find_path(held, table + "background") != nullptr) {
+      throw InputError("a change of background is held for the next series; discard it in the settings first");
+    }
     Json patch;
     place_in_patch(patch, table + "background") =
         store(fmt::format("series_{}_frames_{}_to_{}.json", shown.series, means.shown->first, means.shown->last),

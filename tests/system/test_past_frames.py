@@ -13,7 +13,7 @@ import numpy as np
 import pyFAI
 import pytest
 
-from tests.support.control import patch
+from tests.support.control import hold, patch
 from tests.support.data import assert_same, poisson_frames, write_poni
 from tests.support.service import Service
 from tests.support.serving import eventually
@@ -207,3 +207,22 @@ def test_each_detector_and_their_merge_have_their_own_past(program, tmp_path):
             assert_same(row["intensity"], first[name]["intensity"][2], rtol=0)
             mean = first[name]["intensity"][1:4].mean(0, "f8")
             assert_same(second[name]["unsubtracted"][0] - second[name]["intensity"][0], mean, rtol=1e-5, what=name)
+
+
+def test_a_stretch_leaves_out_frames_that_lack_a_detector_and_yields_to_no_held_change(program, tmp_path):
+    station = Station(tmp_path)
+    with two_streams(program, station, "--detector-wait", 600) as service:
+
+        def reduce(number):
+            of_b = v2_series(station.frames["b"], number)
+            service.send_b(*of_b[:3], *of_b[4:])
+            return service.reduce(v2_series(station.frames["a"], number))
+
+        first = reduce(1)
+        assert take_stretch(service, first.start["run"], 1, 3, "both")["frames"] == 2
+        both = reduce(2)["both"]
+        mean = first["both"]["intensity"][[1, 3]].mean(0, "f8")
+        assert_same(both["unsubtracted"][0] - both["intensity"][0], mean, rtol=1e-5)
+
+        hold(service, background=False)
+        assert "is held" in take_stretch(service, first.start["run"], 0, 1, "both")["error"]

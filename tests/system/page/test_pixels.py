@@ -170,7 +170,7 @@ def test_a_service_without_a_calibration_gets_one_only_when_it_is_accepted(page,
         patch(service, flip=None)
         hold(service, poni=str(write_poni(tmp_path / "next.poni", shape)))
         answer_proposal(page, "Accept")
-        expect(outcome).to_contain_text("held for the next series would replace")
+        expect(outcome).to_contain_text("poni is held for the next series")
         call(service, "DELETE", "/api/config/held")
         accept_calibration(page)
         saved = save_poni(page, tmp_path)
