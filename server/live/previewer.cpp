@@ -98,7 +98,8 @@ void Previewer::take_placed(std::uint64_t number) {
 
 void Previewer::take_arrived(const DetectorState& state) {
   // With a recipe, it may have been refused before a calibration came.
-  if (!state.arrived || !(state.refuses_frames || (state.recipe && !newest_ && unplaced_.empty()))) return;
+  const bool nothing_to_show = state.recipe && !newest_ && unplaced_.empty();
+  if (!state.arrived || (!state.refuses_frames && !nothing_to_show)) return;
   const auto& [id, header, frame] = *state.arrived;
   if (newest_ && newest_->frame.id.run == id.run && newest_->frame.number >= frame.info.number) return;
   const ChannelImage& image = frame.channels.front();

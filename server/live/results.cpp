@@ -29,7 +29,8 @@ std::optional<NewestRow> Results::row(const std::string& name, const std::string
 void PixelSearch::offer(const RunId& id, std::uint64_t frame, const std::array<double, 2>& position) {
   double distance = 0;
   for (std::size_t motor = 0; motor < position.size(); ++motor) {
-    if (!(position[motor] >= pixel_.low[motor] && position[motor] <= pixel_.high[motor])) return;
+    const bool is_within = position[motor] >= pixel_.low[motor] && position[motor] <= pixel_.high[motor];
+    if (!is_within) return;
     const double width = pixel_.high[motor] - pixel_.low[motor];
     const double offset = width > 0 ? (position[motor] - pixel_.centre[motor]) / width : 0;
     distance += offset * offset;

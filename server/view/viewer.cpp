@@ -33,7 +33,7 @@ bool may_be_result(const std::string& path) try {
 }
 
 /// Says what to do about the usual mistakes. All else is for the reader to find.
-const std::string& checked_result_path(const std::string& path) {
+std::string checked_result_path(const std::string& path) {
   std::error_code error;
   const std::filesystem::file_status status = std::filesystem::status(path, error);
   if (error) throw InputError("{}: {}", path, error.message());
