@@ -62,7 +62,7 @@ def run_series(options: argparse.Namespace, folder: Path, page: Page | None) -> 
             time.sleep(2)
             if page:
                 page.goto(f"http://{http}/")
-                page.get_by_text("Waiting", exact=True).wait_for()
+                page.locator("#state:not([data-state=offline])").wait_for()
             before = cpu_seconds(service.pid)
             series = ["--bind", source, "--rate", str(options.rate), "--frames", str(frames)]
             subprocess.run([*simulate, *series], check=True, capture_output=True)
