@@ -103,6 +103,9 @@ def test_the_wheel_needs_none_of_the_systems_libraries(environment, program, tmp
         paths = [path for path in libraries if name in path]
         assert paths and all(path.startswith(str(tmp_path)) for path in paths), paths
 
+    environment.install(f"{wheel}[bluesky]")
+    assert "centred at z = 1.3 mm" in environment.run("python", ROOT / "examples/bluesky_centring.py")
+
 
 def test_installs_from_a_git_url(environment, git_url):
     """What is installed is the last commit."""

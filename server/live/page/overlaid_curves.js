@@ -84,10 +84,12 @@ export function drawOverlaid(plot, curves) {
 /** On the canvas, so that a saved picture has it. */
 export function drawLegend(plot, entries) {
   const { area, em, context } = plot;
-  const [size, pitch] = [0.8, Math.min(1.15 * em, (area.bottom - area.top - 1.5 * em) / entries.length)];
+  // Below the labels of a calibrant's and a phase's lines.
+  const top = area.top + 2.3 * em;
+  const [size, pitch] = [0.8, Math.min(1.15 * em, (area.bottom - top) / entries.length)];
   plot.setFont(size);
   const width = Math.max(...entries.map(({ label }) => context.measureText(label).width));
-  const [left, top] = [area.right - width - 0.6 * em, area.top + 1.3 * em];
+  const left = area.right - width - 0.6 * em;
   context.fillStyle = `${palette.panel}cc`;
   context.fillRect(left - 1.9 * em, top, width + 2.3 * em, entries.length * pitch);
   entries.forEach(({ label, colour }, index) => {
