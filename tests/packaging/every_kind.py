@@ -25,7 +25,7 @@ def check_every_source(packaged, built, folder):
     assert re.findall(r"(\w+):(?://|PATH)", forms) == ["tcp", "ipc", "folder", "pva"], "add the new source below"
     poni = write_calibration(folder / "ceria.poni")
     frames = ceria_frames(poni, 3)
-    source = write_frames(folder / "frames.h5", frames)
+    source = write_frames(folder / "ceria.h5", frames)
     expected = run_reduce(built, folder / "expected.h5", source, "--poni", poni, "--bins", 40)["radial:I"]
     assert np.isfinite(expected).all()
 

@@ -11,6 +11,7 @@ import pytest
 
 from tests.packaging import checks
 from tests.packaging.checks import FRAMES, ROOT, SHAPE, output_of
+from tests.packaging.every_kind import check_every_source
 from tests.support.data import flagged_as_nan, write_poni
 from tests.support.service import PATIENCE, Service
 from tests.support.simulator import running
@@ -45,8 +46,8 @@ def examples(build, prefix, tmp_path_factory):
     return folder
 
 
-def test_it_takes_frames_from_epics(prefix, program, tmp_path):
-    checks.check_epics(prefix / "bin/ringstream", program, tmp_path)
+def test_it_takes_frames_from_every_source(prefix, program, tmp_path):
+    check_every_source(prefix / "bin/ringstream", program, tmp_path)
 
 
 def test_the_installation_is_whole_and_keeps_to_its_own_names(prefix):
