@@ -80,6 +80,7 @@ nav:
       - reference/relay.md
       - reference/python.md
       - reference/simulator.md
+      - reference/limits.md
       - performance.md
   - Internals:
       - architecture.md

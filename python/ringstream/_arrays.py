@@ -24,7 +24,11 @@ class DeviceArray:
     """A finished result in GPU memory, in the device's primary context.
 
     CuPy, PyTorch, JAX, Numba and others take it without a copy, through ``__cuda_array_interface__`` or DLPack. The
-    memory lives as long as this array, a slice of it or any borrower does.
+    memory lives as long as this array, a slice of it or any borrower does. It is reused only after the card has
+    finished all queued work, so a reducer's call also waits for other libraries' kernels.
+
+    JAX and TensorFlow need aligned arrays, so give them ``a[i:j].copy()`` in place of a slice. JAX keeps float64 only
+    with ``jax_enable_x64``.
     """
 
     def __init__(self, view: View, device: Device) -> None:

@@ -105,6 +105,10 @@ def reduce_beamtime(
     An input is done if its output is complete, and neither the settings, the files that they name, the input's files
     nor the output have changed since. One that fails is logged as an error, and does not stop the others.
 
+    Each of a worker's threads reduces one file, and two keep a card busy. Switch Dask's memory limit off, since it
+    cannot spill an engine's memory. A worker that sees several cards takes the one with the fewest workers. With
+    ``device="cuda"``, one without a card fails its inputs.
+
     Args:
         client: A Dask client, whose workers see the same files under the same names.
         inputs: HDF5 files, as "FILE" or "FILE::DATASET"; or folders, patterns or stacks of CBF, TIFF or EDF.

@@ -73,15 +73,21 @@ class Operator:
     """A function of a `Batch`, whose result is published and saved like a reduction's.
 
     It returns an array of any library with a row for each frame (named "data"), a dict of such arrays, or None for
-    nothing. It is called from one thread of its own.
+    nothing. Rows must keep their shape and type within a series. A result of its input's shape keeps that input's axes.
+
+    It is called from one thread of its own. A slow operator delays only what reads it, until 256 MiB of its input wait,
+    and then the frames wait too. The service goes on without a result that fails or passes its timeout.
 
     Attributes:
         function: What is called.
         name: Its results' name; by default the function's.
-        input: "frames", or the name of a reduction or of another operator.
+        input: "frames", or the name of a reduction or of another operator. Frames come raw and unmasked, and are those
+            of the first reduction's channel. With several detectors they are named as in "frames_saxs".
         integrate: Its result is corrected frames, which the reductions take in place of the detector's. Pixels that
             were flagged or saturated stay left out, as are those that it makes NaN. Frames for which it gives nothing
             in time have results of NaN: its own ``applied`` is 0 for them, and every reduction's ``uncorrected`` is 1.
+            That includes None, so return ``batch.data`` to pass frames on unchanged. Only one operator can be
+            integrated, and only on a single card.
         publish: Whether its result is published and saved; by default yes, unless it is integrated.
         timeout: The seconds for which a batch waits for one call. By default 30 if the integration depends on it,
             and otherwise 1, once the 30 s are over that it has from its first batch to compile kernels.

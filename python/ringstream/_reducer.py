@@ -68,13 +68,18 @@ class Reducer:
     Every call takes its frames in one of four forms: chunks as h5py's ``read_direct_chunk`` returns them (or just
     their bytes), `DeviceChunks`, a dense (n, rows, columns) array of any library with any strides, or CBF, TIFF and EDF
     files, as `FrameFiles` or as what that is made from. Results are complete on return: `DeviceArray` on a GPU,
-    `HostArray` on the CPU. A bad chunk raises `ChunkError`.
+    `HostArray` on the CPU. A bad chunk raises `ChunkError`. Pixels of 64 bits are narrowed to float32.
+
+    Unlike `reduce`, it does not apply a file's offset, its scaling or its masks for single frames. It does not survive
+    ``fork``, so make it in the child.
 
     Args:
         source: A PONI file, a pyFAI CSR or CSC engine, or a SciPy sparse matrix of (bins, pixels). A detector that
-            moves has ``goniometer=FILE`` in its place.
+            moves has ``goniometer=FILE`` in its place. The engine is ``ai.engines[result.method].engine``, and gives
+            pyFAI's intensities with ``normalization=ai.solidAngleArray()``.
         like: An h5py dataset, which gives `shape`, `dtype` and `codec`. Its file gives the valid range and, with a PONI
-            file, the detector's mask. Or frame files, which give `shape` and `dtype`.
+            file, the detector's mask. Or frame files, which give `shape` and `dtype`. A DECTRIS data file states
+            neither its mask nor its saturation, so give those yourself.
         shape: (rows, columns), if neither the calibration nor the mask tells.
         dtype: The chunks' pixel type.
         codec: "bslz4" (the default), "bszstd", "lz4", "lz4_block" or "raw".

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 
+import pyFAI.detectors
 import pytest
 
 from tests.packaging.checks import ROOT, output_of
@@ -92,6 +93,23 @@ def test_every_setting_of_a_reduction_is_in_the_reference(flags):
     assert {"bins", "poisson_ratio"} <= keys
     reference = "".join(page.read_text() for page in (DOCS / "reference").glob("*.md") if page.name != "commands.md")
     assert {key for key in keys if not re.search(rf"`({key}|--{key.replace('_', '-')})\b", reference)} == set()
+
+
+def test_the_log_says_what_the_manual_quotes():
+    sources = [(ROOT / name).read_text() for name in tracked_files() if re.match(r"(?!tests/).*\.[ch]pp$", name)]
+    texts = "\n".join(re.findall(r'"(.*)"', re.sub(r'"\n *"', "", "\n".join(sources))))
+    tables = re.findall(r"^\| The log says \|.*\n((?:\|.*\n)+)", "\n".join(map(prose, PAGES)), re.MULTILINE)
+    cells = " ".join(re.findall(r"^\| (.*?) \|", "".join(tables), re.MULTILINE))
+    phrases = {part for quoted in re.findall(r"`(.*?)`", cells) for part in quoted.split(" … ")}
+    assert {"the buffer is full", "turned away"} <= phrases
+    assert {phrase for phrase in phrases if phrase not in texts} == set()
+
+
+def test_the_models_have_pyfais_shapes():
+    listed = re.findall(r"`(\w+)` (\d+) × (\d+)", (DOCS / "reference/calibration.md").read_text())
+    shapes = {name: (int(rows), int(columns)) for name, rows, columns in listed}
+    assert {"Eiger500k", "Lambda9M", "ImXPadS10", "Pixirad8"} <= set(shapes)
+    assert shapes == {name: tuple(getattr(pyFAI.detectors, name).MAX_SHAPE) for name in shapes}
 
 
 def test_the_generated_parts_are_as_declared(program, tmp_path):
