@@ -20,7 +20,7 @@ const meanIntensity = "mean intensity";
 /** A beamline value that only counts frames, or has stayed the same, says nothing as a curve. */
 function isDull({ isValue, title, read }) {
   if (!isValue) return false;
-  if (/^(file_number|file_frame|uniqueId|timeStamp|dataTimeStamp)$/.test(title)) return true;
+  if (/^(file_number|file_frame|timestamp|uniqueId|timeStamp|dataTimeStamp)$/.test(title)) return true;
   const data = read();
   if (!(data?.history.rows > 1)) return false;
   const first = data.at(0, 0);
