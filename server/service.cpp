@@ -15,6 +15,7 @@
 #include "server/control/setup_routes.hpp"
 #include "server/control/stretch_background.hpp"
 #include "server/detectors/detector_group.hpp"
+#include "server/idle_trimmer.hpp"
 #include "server/json_bodies.hpp"
 #include "server/live/past_routes.hpp"
 #include "server/parts.hpp"
@@ -52,6 +53,7 @@ class Service::Implementation {
       stop();
       throw;
     }
+    trimmer_.emplace([this] { return present_status().counts.received; });
     ready_ = true;
     if (access_.mode() == "read_only")
       log::warning("HTTP listens beyond loopback without a token: changes are refused");
@@ -64,6 +66,7 @@ class Service::Implementation {
   void stop() {
     std::call_once(stopped_, [this] {
       ready_ = false;
+      trimmer_.reset();
       const auto drained_by =
           std::chrono::steady_clock::now() + table_.get<std::chrono::steady_clock::duration>("drain_timeout");
       publisher_->stop_waiting_at(drained_by);
@@ -242,6 +245,7 @@ class Service::Implementation {
   DetectorGroup detectors_{declared_, table_, controller_};
   ValueSource value_source_;
   std::optional<HttpServer> http_;
+  std::optional<IdleTrimmer> trimmer_;
 };
 
 std::span<const SettingGroup> service_groups() {

@@ -77,6 +77,20 @@ def test_memory_stays_under_the_limit(program, tmp_path, mock_decoder, overload,
     assert len(series["radial"]["frame"]) == series.end["reduced"]
 
 
+def test_memory_goes_back_to_the_system_after_a_backlog(program, tmp_path):
+    frame = poisson_frames(1, (250, 200))[0]
+    flags = ["--poni", write_poni(tmp_path / "calib.poni", frame.shape), "--bins", 4, "--reorder-wait", 60]
+    # The direct receiver would put so few frames into the memory that its link keeps.
+    with Service(program, *flags, "--threads", 1, "--receiver", "libzmq", "--share-source") as service:
+        service.reduce(v1_series([frame], 2))
+        before = resident_bytes(service.process)
+        # All of them wait for the first.
+        service.send(v1_start(1), *flood(frame, range(1, 1000)))
+        eventually(lambda: resident_bytes(service.process) > before + 999 * frame.nbytes * 0.9)
+        assert service.reduce([v1_image(frame, 0), v1_end(1)]).end["reduced"] == 1000
+        eventually(lambda: resident_bytes(service.process) < before + (70 << 20))
+
+
 def test_results_that_wait_for_a_stalled_consumer_are_bounded(program, tmp_path):
     frame = poisson_frames(1, (200, 200))[0]
     flags = ["--poni", write_poni(tmp_path / "calib.poni", frame.shape), "--cake", "1000x360", "--errors", "poisson"]
