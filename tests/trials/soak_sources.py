@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import shutil
 import struct
 from dataclasses import dataclass
 
@@ -67,6 +68,21 @@ class Dialect:
             return start, end
         return v2_message("start", series, number_of_images=length), v2_message("end", series)
 
+    def images(self, series, length):
+        """As `image` for each number, in a fifth of the time."""
+        if self.name == "maxiv":
+            mark, numbers = b"%d" % SERIES_MARK, zip(range(series + 1, series + 1 + length), range(length), strict=True)
+            heads = [first.replace(mark, b"%d").replace(b"%d" % FRAME_MARK, b"%d") for first, _ in self._images[:-1]]
+            cycle = itertools.cycle(zip(heads, (chunk for _, chunk in self._images), strict=False))
+            return [[head % pair, chunk] for pair, (head, chunk) in zip(numbers, cycle, strict=False)]
+        encode = b"%d".__mod__ if self.name == "v1" else struct.Struct(">I").pack
+        cycle = itertools.cycle(
+            (put_number(first, SERIES_MARK, series).split(encode(FRAME_MARK)), rest)
+            for first, *rest in self._images[:-1]
+        )
+        numbers = map(encode, range(length))
+        return [[number.join(pieces), *rest] for number, (pieces, rest) in zip(numbers, cycle, strict=False)]
+
     def image(self, series, number, whole=True):
         first, *rest = self._images[number % len(self.frames) if whole else -1]
         # MAX IV's stream counts its messages in place of its series.
@@ -83,7 +99,7 @@ class Stream:
 
     def messages(self, length, random):
         start, end = self.dialect.start_and_end(self.series, length)
-        slots = [[self.dialect.image(self.series, number)] for number in range(length)]
+        slots = [[image] for image in self.dialect.images(self.series, length)]
         never, twice, overtaken, cut, junk = fault_places(length, random, 5)
         slots[never] = []
         # In MAX IV's stream, a number that does not rise means that the sender counts anew.
@@ -128,12 +144,15 @@ class RelayedStream(Stream):
         return expected
 
 
-def write_cycle(path, chunks, like, length, damaged=None):
+def cycle_file(folder, chunks, like, length):
+    """An HDF5 file of that many frames, which is written only once."""
+    path = folder / f"cycle{length}.h5"
+    if path.exists():
+        return path
     with h5py.File(path, "w") as file:
         dataset = file.create_dataset(DATA, (length, *like.shape), like.dtype, chunks=(1, *like.shape), **BITSHUFFLE)
         for number in range(length):
-            chunk = chunks[number % len(chunks)]
-            dataset.id.write_direct_chunk((number, 0, 0), chunk[:-20] if number == damaged else chunk)
+            dataset.id.write_direct_chunk((number, 0, 0), chunks[number % len(chunks)])
     return path
 
 
@@ -152,7 +171,10 @@ class Folder:
         name, [fault] = f"scan{next(self.turns)}", fault_places(length, random, 1)
         reduced = np.delete(np.arange(length), fault)
         if self.extension == ".h5":
-            draft = write_cycle(self.folder / ".draft", self.contents, self.like, length, fault)
+            draft = self.folder / ".draft"
+            shutil.copyfile(cycle_file(self.folder.parent, self.contents, self.like, length), draft)
+            with h5py.File(draft, "r+") as file:
+                file[DATA].id.write_direct_chunk((fault, 0, 0), self.contents[fault % len(self.contents)][:-20])
             draft.rename(self.folder / f"{name}.h5")
             midway()
             return Expected(reduced, rejected=1)
@@ -169,14 +191,14 @@ class Channel:
 
     def __init__(self, program, service, environment, folder, frames):
         self.program, self.service, self.environment = program, service, environment
-        self.file, self.like, self.chunks = folder / "channel.h5", frames[0], [filtered_chunk(each) for each in frames]
+        self.folder, self.like, self.chunks = folder, frames[0], [filtered_chunk(each) for each in frames]
 
     def play(self, length, random, midway):
-        write_cycle(self.file, self.chunks, self.like, length)
+        file = cycle_file(self.folder, self.chunks, self.like, length)
         [fault] = fault_places(length // 2 - 4, random, 1)
         fault += length // 2
         flags = ["--to", f"pva://{CHANNEL}", "--rate", "max", "--drop-every", fault + 1]
-        with running(self.program, "simulate", self.file, *flags, env=self.environment) as simulator:
+        with running(self.program, "simulate", file, *flags, env=self.environment) as simulator:
             log = simulator.communicate(timeout=5 * PATIENCE)[1]
             assert simulator.returncode == 0, log
         midway()
