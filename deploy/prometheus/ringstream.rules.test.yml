@@ -490,6 +490,37 @@ tests:
               action: >-
                 Settle the doubt that the log names, and make up that series with ringstream reduce.
 
+  - name: one fit loses its peak, one often fails, and a new one fails in its only series
+    interval: 15s
+    input_series:
+      - {series: 'ringstream_answers_total{job="ringstream", reduction="lost"}', values: 0+10x120}
+      - {series: 'ringstream_answers_failed_total{job="ringstream", reduction="lost"}', values: 0x60 10+10x59}
+      - {series: 'ringstream_answers_total{job="ringstream", reduction="weak"}', values: 0+10x120}
+      - {series: 'ringstream_answers_failed_total{job="ringstream", reduction="weak"}', values: 0+4x120}
+      - {series: 'ringstream_answers_total{job="ringstream", reduction="new"}', values: _x32 50x88}
+      - {series: 'ringstream_answers_failed_total{job="ringstream", reduction="new"}', values: _x32 50x88}
+    alert_rule_test:
+      - {eval_time: 7m, alertname: RingstreamFitsFailing, exp_alerts: []}
+      - eval_time: 9m
+        alertname: RingstreamFitsFailing
+        exp_alerts:
+          - exp_labels: {job: ringstream, reduction: new, severity: warning}
+            exp_annotations:
+              summary: Most of the fits, strains, lattices or radii of new failed in the last 5 minutes
+              action: >-
+                This is harmless without beam or sample. Otherwise look up the result's failure, and move its range or
+                correct its model.
+      - {eval_time: 16m, alertname: RingstreamFitsFailing, exp_alerts: []}
+      - eval_time: 19m
+        alertname: RingstreamFitsFailing
+        exp_alerts:
+          - exp_labels: {job: ringstream, reduction: lost, severity: warning}
+            exp_annotations:
+              summary: Most of the fits, strains, lattices or radii of lost failed in the last 5 minutes
+              action: >-
+                This is harmless without beam or sample. Otherwise look up the result's failure, and move its range or
+                correct its model.
+
   - name: a correction fails
     interval: 15s
     input_series:

@@ -170,6 +170,21 @@ groups:
           action: >-
             See that the service exists, and that Prometheus lists it under the job ringstream.
 
+  - name: ringstream-answers
+    rules:
+      # A reduction's counters appear with its first results, which `increase` would miss.
+      - alert: RingstreamFitsFailing
+        expr: >-
+          increase(ringstream_answers_failed_total[5m]) / increase(ringstream_answers_total[5m]) > 0.5
+          or (ringstream_answers_failed_total / ringstream_answers_total > 0.5
+          unless ringstream_answers_total offset 5m)
+        labels: {severity: warning}
+        annotations:
+          summary: Most of the fits, strains, lattices or radii of {{ $labels.reduction }} failed in the last 5 minutes
+          action: >-
+            This is harmless without beam or sample. Otherwise look up the result's failure, and move its range or
+            correct its model.
+
   - name: ringstream-operators
     rules:
       - alert: RingstreamOperatorFailing

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "server/answer_counter.hpp"
 #include "server/json_bodies.hpp"
 
 namespace ringstream {
@@ -107,6 +108,7 @@ void DetectorGroup::assemble_merger(ServiceParts& parts, const std::shared_ptr<S
   results_.push_back(
       std::make_shared<live::ServedResults>("", merged_view_->store, saver ? &saver->report() : nullptr));
   std::vector<std::shared_ptr<Sink>> sinks{merged_view_->store, controller_.watch_series({}),
+                                           std::make_shared<AnswerCounter>(parts.metrics),
                                            std::make_shared<PublishedMerge>(publisher, parts.metrics, names())};
   if (saver) sinks.insert(sinks.begin(), saver);
   merger_ = std::make_unique<Merger>(
@@ -141,6 +143,7 @@ void DetectorGroup::assemble(ServiceParts& parts, const PipelineOptions& options
       own_saver = std::make_shared<Saver>(parts.settings, saver, detectors_[index]->name);
       savers_.push_back(own_saver.get());
     }
+    wiring.first_sinks.push_back(std::make_shared<AnswerCounter>(parts.metrics));
     if (own_saver) wiring.first_sinks.push_back(own_saver);
     detectors_[index]->assemble(std::move(wiring));
     results_.push_back(std::make_shared<live::ServedResults>(detectors_[index]->name, detectors_[index]->view().store,

@@ -13,11 +13,13 @@ import pytest
 import yaml
 import zmq
 
+from tests.support.every_kind import EVERY_KIND, ceria_frames, write_calibration, write_settings
 from tests.support.prometheus import running_prometheus
 from tests.support.relay import Relay
 from tests.support.saving import FRAMES, saving_service, whole_series
+from tests.support.service import Service
 from tests.support.serving import eventually, new_series
-from tests.support.streams import filtered_chunk
+from tests.support.streams import filtered_chunk, v2_series
 from tests.system.test_relay_rescue import send_and_wait
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -78,6 +80,24 @@ def test_each_kind_of_doubt_is_counted_from_zero(service):
     """An alert on a counter's increase misses the count with which it first appears."""
     for kind in ("wavelength", "distance", "mask", "mask_flip", "captures", "conversion"):
         assert service.metric("ringstream_series_doubted_total", kind=kind) == 0
+
+
+def test_answers_are_counted_by_reduction(program, tmp_path):
+    poni = write_calibration(tmp_path / "ceria.poni")
+    frames = ceria_frames(poni, 3)
+    frames[1] = 0
+    reductions = {name: EVERY_KIND[name] for name in ("cake", "fit", "strain", "lattice", "guinier")}
+    settings = write_settings(
+        tmp_path / "setup.toml", poni=str(poni), bins=200, errors="poisson", reductions=reductions
+    )
+    with Service(program, "--config", settings) as service:
+        series = service.reduce(v2_series(frames))
+        failed = {name: series[name]["converged"] == 0 for name in ("fit", "strain", "lattice")}
+        for name, flags in (failed | {"guinier": series["guinier"]["failure"] != 0}).items():
+            assert flags[1].all() and not flags.all(), name
+            assert service.metric("ringstream_answers_total", reduction=name) == flags.size
+            assert service.metric("ringstream_answers_failed_total", reduction=name) == flags.sum()
+        assert 'reduction="cake"' not in service.request("GET", "/metrics")[1]
 
 
 @needs_prometheus

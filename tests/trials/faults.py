@@ -15,6 +15,7 @@ from tests.python.conftest import PACKAGE_FOLDER
 from tests.support.control_unit import DROPPED, MODE, control_unit
 from tests.support.data import write_poni
 from tests.support.epics import Ioc, await_first_update, pva_service
+from tests.support.every_kind import ceria_frames, write_calibration
 from tests.support.folder import QUICK, put_frame, watching
 from tests.support.ports import unused_ports
 from tests.support.process import preloading
@@ -148,6 +149,17 @@ def a_panda_box_misses_a_trigger_and_goes_away(program, folder, epics):
             service.reduce(whole_series(1, 5))
             box.__exit__()
             yield
+
+
+@raises("FitsFailing")
+def the_rings_vanish(program, folder, epics):
+    poni = write_calibration(folder / "ceria.poni")
+    [rings] = ceria_frames(poni, 1)
+    with Service(program, "--poni", poni, "--bins", 200, "--set", "reductions.ceria.fit=[30, 35.5]") as service:
+        assert service.reduce(v2_series([rings] * 5, 1))["ceria"]["converged"].all()
+        yield service
+        service.reduce(v2_series(np.random.default_rng(1).poisson(2, (20, *rings.shape)).astype(rings.dtype), 2))
+        yield
 
 
 @raises("DetectorDropping", "StreamOff")

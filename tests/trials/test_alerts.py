@@ -23,11 +23,13 @@ def firing(prometheus):
 
 
 @pytest.fixture(scope="module")
-def fired(program, tmp_path_factory):
-    """The alerts of each fault. All faults go on at once, since the rules wait for minutes."""
+def fired(request, program, tmp_path_factory):
+    """The alerts of each fault that `-k` has left. All go on at once, since the rules wait for minutes."""
+    chosen = {item.callspec.params.get("fault") for item in request.session.items if hasattr(item, "callspec")}
+    faults = {name: FAULTS[name] for name in FAULTS if name in {*chosen, "nothing_is_wrong"}}
     with epics_network() as epics, contextlib.ExitStack() as stack:
         targets, runs = {"ringstream": [], "ringstream_relay": []}, []
-        for name, (fault, _) in FAULTS.items():
+        for name, (fault, _) in faults.items():
             runs.append(stack.enter_context(contextlib.closing(fault(program, tmp_path_factory.mktemp(name), epics))))
             started = next(runs[-1])
             for process in started if isinstance(started, tuple) else [started]:
@@ -41,7 +43,7 @@ def fired(program, tmp_path_factory):
 
         for run in runs:
             next(run)
-        awaited = {(name, alert) for name, (_, alerts) in FAULTS.items() for alert in alerts}
+        awaited = {(name, alert) for name, (_, alerts) in faults.items() for alert in alerts}
         seen, deadline = set(), time.monotonic() + 240
         while not awaited <= seen and time.monotonic() < deadline:
             time.sleep(2)
