@@ -32,9 +32,12 @@ struct SpotRule {
   template <typename T>
   [[nodiscard]] RINGSTREAM_HOST_DEVICE Tally tally_of(T value) const {
     if constexpr (std::is_floating_point_v<T>) {
-      if (!valid.contains(value)) return 0;
+      bool is_valid = value >= smallest_float && value <= largest_float && value != 0x1p32F;
+      if (valid.has_markers) {
+        for (const float marker : markers) is_valid = is_valid && value != marker;
+      }
       // The bound keeps a spot's moments within 63 bits.
-      return llrint(std::clamp(value * scale, -0x1p38, 0x1p38)) * (Tally{1} << tally_bits) + 1;
+      return is_valid ? llrintf(std::clamp(value * scale, -0x1p38F, 0x1p38F)) * (Tally{1} << tally_bits) + 1 : 0;
     } else {
       return value >= smallest && value <= largest ? value * (Tally{1} << tally_bits) + 1 : 0;
     }
@@ -45,9 +48,9 @@ struct SpotRule {
     const std::int64_t excess = excess_over(box, pixel);
     const std::int64_t sum = std::max<std::int64_t>(sum_in(box), 0);
     // Nearly all pixels end here, which spares cards that are slow at float64.
-    const auto rough = static_cast<float>(excess);
-    if (rough * fabsf(rough) <= rough_factor * static_cast<float>(pixels_in(box)) * static_cast<float>(sum))
-      return false;
+    const float allowance = rough_margin * static_cast<float>(pixels_in(box));
+    const float rough = static_cast<float>(excess) - allowance;
+    if (rough * fabsf(rough) <= 4 * allowance * static_cast<float>(sum)) return false;
     const double beyond = static_cast<double>(excess) - margin * pixels_in(box);
     return pixel != 0 && beyond > 0 && beyond * beyond > 4 * margin * pixels_in(box) * static_cast<double>(sum);
   }
@@ -57,13 +60,17 @@ struct SpotRule {
   /// The valid integers.
   std::int64_t smallest = 0;
   std::int64_t largest = 0;
+  /// The valid floats, so that no pixel needs float64.
+  float smallest_float;
+  float largest_float;
+  std::array<float, 4> markers{};
   /// Floats are multiplied by this power of two, and rounded. It is 1 for integers.
-  double scale = 1;
+  float scale = 1;
   /// One photon, and threshold² / 4 photons, after scaling.
   double photon;
   double margin;
-  /// A little below 4 · `margin`.
-  float rough_factor;
+  /// A little below `margin`.
+  float rough_margin;
 };
 
 /// A bit for each strong pixel of a frame. Each row starts a new word.
@@ -184,7 +191,7 @@ struct SpotMoments {
     const auto weight = static_cast<double>(total);
     return {.row = static_cast<float>(bounds.top + static_cast<double>(down) / weight),
             .column = static_cast<float>(bounds.left + static_cast<double>(across) / weight),
-            .intensity = static_cast<float>(weight / (rule.scale * pixels_in(rim.all))),
+            .intensity = static_cast<float>(weight / (double{rule.scale} * pixels_in(rim.all))),
             .pixels = static_cast<std::uint16_t>(pixels),
             .missing = static_cast<std::uint16_t>(rim.missing)};
   }

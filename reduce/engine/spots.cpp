@@ -5,6 +5,14 @@
 #include "reduce/engine/spot_rule.hpp"
 
 namespace ringstream {
+namespace {
+
+float least_float_from(double bound) {
+  const auto nearest = static_cast<float>(bound);
+  return nearest < bound ? std::nextafter(nearest, INFINITY) : nearest;
+}
+
+}  // namespace
 
 FrameSpots::FrameSpots(std::vector<Spot> found, std::uint32_t most) : count(static_cast<std::uint32_t>(found.size())) {
   if (count <= most) {
@@ -27,9 +35,15 @@ SpotRule::SpotRule(const SpotSearch& wanted, const ValidValues& values)
       valid(values),
       smallest(static_cast<std::int64_t>(std::clamp(values.smallest, -0x1p40, 0x1p40))),
       largest(static_cast<std::int64_t>(std::clamp(values.largest, -0x1p40, 0x1p40))),
-      scale(values.type == DataType::float32 ? std::ldexp(64.0, -std::ilogb(wanted.gain)) : 1),
+      smallest_float(least_float_from(values.smallest)),
+      largest_float(-least_float_from(-values.largest)),
+      scale(values.type == DataType::float32 ? std::ldexp(64.0F, -std::clamp(std::ilogb(wanted.gain), -120, 120)) : 1),
       photon(wanted.gain * scale),
       margin(photon * wanted.threshold * wanted.threshold / 4),
-      rough_factor(static_cast<float>(3.99 * margin)) {}
+      rough_margin(static_cast<float>(0.998 * margin)) {
+  std::ranges::transform(values.markers, markers.begin(), [](double marker) {
+    return static_cast<float>(marker) == marker ? static_cast<float>(marker) : NAN;
+  });
+}
 
 }  // namespace ringstream

@@ -112,6 +112,9 @@ TEST_P(EngineTest, ReadsLargeFrames) {
   frames.add(Content::sparse, random, 2).add(Content::noise, random);
   frames.block_bytes = 200'000;
   frames.add(Content::patchy, random);
+  // As many blocks as a 16M frame has.
+  frames.block_bytes = 160;
+  frames.add(Content::noise, random);
 
   // Damage counts even where every pixel is masked.
   ByteVector chunk = frames.chunks[3];

@@ -211,6 +211,27 @@ TEST_P(EngineTest, FindsSpotsBelowZeroAndWithAGain) {
   }
 }
 
+/// Both limits lie between two floats, and round to the one that they rule out.
+TEST_P(EngineTest, FindsSpotsOnlyInValidFloats) {
+  const Shape shape{20, 84};
+  constexpr double underload = 0.7;
+  constexpr std::uint32_t saturation = (1U << 25U) - 1;
+  Frames frames{.format = {shape, DataType::float32},
+                .saturation = saturation,
+                .meaning = {.underload = underload, .marker_bits = 16},
+                .is_flag = [](double value) { return !(value >= underload && value <= saturation) || value == 65534; }};
+  const std::array<double, 7> heights{saturation - 1.0, saturation + 1.0, 65534, 65533, 500, 500, 500};
+  const std::array<double, 7> beside{1, 1, 1, 1, 0.7F, std::nextafter(0.7F, 1.0F), NAN};
+  frames.add([&](std::size_t pixel) {
+    const std::size_t spot = pixel % shape.columns / 12;
+    if (pixel / shape.columns != 9) return 1.0;
+    return pixel % 12 == 6 ? heights.at(spot) : pixel % 12 == 7 ? beside.at(spot) : 1;
+  });
+  std::size_t total = 0;
+  EXPECT_TRUE(finds_spots(*worker, unmasked_spot_plan(shape, {.min_pixels = 1}), frames, total));
+  EXPECT_EQ(total, 5);
+}
+
 TEST_P(EngineTest, TakesSpotsUpToTheLargestSize) {
   const Shape shape{50, 90};
   for (const int size : {largest_spot, largest_spot + 1, 40}) {

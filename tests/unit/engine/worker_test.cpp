@@ -58,6 +58,22 @@ TEST_P(EngineTest, GivesTheSameBitsInAnyBatch) {
   }
 }
 
+/// A card has room to put only 512 of these frames into the order of their bins.
+TEST_P(EngineTest, GivesTheSameBitsWhereFiltersTakeABatchInParts) {
+  const Shape shape{16, 16};
+  constexpr std::size_t bins = 520;
+  const auto matrix = make_matrix(shape, bins, [&](std::size_t /*pixel*/) {
+    PixelWeights weights;
+    for (std::size_t bin = 0; bin < bins; ++bin) weights.emplace_back(bin, random.between(0.1, 1));
+    return weights;
+  });
+  const auto plan = std::make_shared<Plan>(Plan{.shape = shape, .mask = Mask(shape)});
+  plan->integrations = {{.matrix = matrix, .statistic = SigmaClip{}}, {.matrix = matrix, .statistic = Quantiles{}}};
+  Frames frames{{shape, DataType::float32}};
+  const BatchResult whole = worker->reduce(plan, frames.add(Content::noise, random, 3).batch(), Memory::host);
+  EXPECT_TRUE(same_in_batch(*worker, plan, frames, whole, engine->memory() == Memory::device ? 1101 : 2, random));
+}
+
 TEST_P(EngineTest, RunsWorkersAtOnce) {
   const std::array<std::shared_ptr<const Plan>, 2> plans{linear_plan(odd_shape, random), mixed_plan(odd_shape, random)};
   Frames frames{{odd_shape}};
