@@ -2,7 +2,7 @@
 """Compares the rate of `ringstream reduce` on a cached Eiger2 4M file with that of merely reading its chunks.
 
 Cached chunks can be read faster than the bus to a card carries them, so that rate is measured too.
-Exits with status 1 if `reduce` reaches less than 80 % of the lower of the two.
+Exits with status 1 if `reduce` reaches less than 92 % of the lower of the two.
 """
 
 import argparse
@@ -25,7 +25,7 @@ BEAM_ROW, BEAM_COLUMN = 1090.3, 1020.7
 MEAN_COUNTS = {"sparse": 0.01, "medium": 1.0, "dense": 30.0}
 DISTINCT_FRAMES = 4
 DATA = "entry/data/data"
-TARGET = 0.8
+TARGET = 0.92
 
 
 def write_scan(path: Path, workload: str, count: int) -> None:

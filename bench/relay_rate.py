@@ -7,6 +7,7 @@ counts only if every frame has arrived. Exits with status 1 if the relay leaves 
 
 import argparse
 import contextlib
+import ctypes
 import multiprocessing
 import os
 import re
@@ -73,8 +74,16 @@ class Program:
         return found[1]
 
 
+def keep_freed_memory() -> None:
+    """Or, whenever messages queue up, glibc returns their memory and the writer spends its time faulting it in anew."""
+    trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+    for option, mebibytes in ((trim_threshold, 1024), (top_pad, 64), (mmap_threshold, 32)):
+        ctypes.CDLL(None).mallopt(option, mebibytes << 20)
+
+
 def discard(endpoint: str, parent: Connection) -> None:
     """One link of the writer. Once it is asked and its stream has paused, it tells when each message came."""
+    keep_freed_memory()
     with zmq.Context() as context, context.socket(zmq.PULL) as socket:
         socket.rcvhwm, socket.rcvtimeo = 32, 100
         monitor = socket.get_monitor_socket(zmq.EVENT_HANDSHAKE_SUCCEEDED)
