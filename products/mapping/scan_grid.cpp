@@ -57,6 +57,14 @@ Stops with_absent_stops(Stops stops) {
   return all;
 }
 
+/// Whether none has many more frames than is usual, as one would that had two lines of the scan in it.
+bool hold_one_line_each(const std::vector<std::span<const double>>& clusters) {
+  std::vector<std::size_t> sizes(clusters.size());
+  std::ranges::transform(clusters, sizes.begin(), &std::span<const double>::size);
+  std::ranges::sort(sizes);
+  return 2 * sizes.back() < 3 * sizes[(sizes.size() - 1) / 2];
+}
+
 /// The middles of groups that lie far apart for their widths, as a motor's read-back does in a step scan.
 Stops grouped_stops(std::span<const double> sorted, std::size_t distinct) {
   double widest_gap = 0;
@@ -67,7 +75,9 @@ Stops grouped_stops(std::span<const double> sorted, std::size_t distinct) {
   double best_ratio = 2;
   for (int halvings = 1; halvings < 10; ++halvings) {
     const auto clusters = clusters_of(sorted, std::ldexp(widest_gap, -halvings));
-    if (3 * clusters.size() > 2 * distinct) break;
+    if (clusters.size() >= distinct) break;
+    // Where few positions are joined, they are either an encoder's last digit within a line, or lines that lie close.
+    if (3 * clusters.size() > 2 * distinct && !hold_one_line_each(clusters)) continue;
     double width = 0;
     double gap = widest_gap;
     for (std::size_t index = 0; index < clusters.size(); ++index) {
@@ -150,6 +160,12 @@ struct MotorPath {
   Stops distinct;
 };
 
+std::size_t filled_cells(const ScanGrid& grid, std::span<const Position> positions) {
+  std::vector<bool> is_filled(grid.cells());
+  for (const Position& position : positions) is_filled[grid.cell_of(position).value_or(0)] = true;
+  return static_cast<std::size_t>(std::ranges::count(is_filled, true));
+}
+
 /// The empty cells that lie between filled ones of their row, for each filled cell.
 double share_of_holes(const ScanGrid& grid, std::span<const Position> positions) {
   if (grid.cells() > most_map_cells) return 1;
@@ -190,8 +206,15 @@ ScanGrid grid_of_positions(std::span<const Position> positions) {
     ScanGrid own{{ScanAxis{with_absent_stops(paths[0].distinct)}, ScanAxis{with_absent_stops(paths[1].distinct)}}};
     std::vector<Position> points(positions.begin(), positions.end());
     std::ranges::sort(points);
-    // Two lines of a fly scan, or an encoder's last digit in many frames, would pass the first test.
     const auto different = static_cast<std::size_t>(std::ranges::unique(points).begin() - points.begin());
+    // A read-back that changes within a line must not make two of it.
+    ScanGrid grouped = own;
+    for (std::size_t motor = 0; motor < 2; ++motor) {
+      const Stops groups = grouped_stops(paths[motor].sorted, paths[motor].distinct.size());
+      if (!groups.empty()) grouped.axes[motor].centres = groups;
+    }
+    if (grouped.cells() < own.cells() && filled_cells(grouped, positions) == different) return grouped;
+    // Two lines of a fly scan, or an encoder's last digit in many frames, would pass the first test.
     if (own.cells() <= 4 * different && share_of_holes(own, positions) < 0.4) return own;
   }
 

@@ -82,6 +82,23 @@ def test_jitter_leaves_the_raster(mapped, part, repeats, digits, seed):
     assert_is_scipys(found, x, y)
 
 
+@pytest.mark.parametrize("part", [0, 0.1])
+@pytest.mark.parametrize("lines", [2, 9])
+def test_an_encoders_last_digit_does_not_split_a_line(mapped, part, lines):
+    x, y, frames = raster()
+    y[frames[:lines, :3]] -= 0.0125
+    found = mapped(jittered(x, 0.1, part, 1), y)
+    np.testing.assert_allclose(found.y, Y)
+    np.testing.assert_array_equal(found.mean, frames)
+
+
+def test_lines_that_lie_close_stay_apart(mapped):
+    ys = np.sort(np.r_[Y, Y[4] + 0.0125])
+    x, y, frames = raster(ys=ys)
+    for positions in (x, jittered(x, 0.1, 0.1, 1)):
+        np.testing.assert_array_equal(mapped(positions, y).mean, frames)
+
+
 def test_a_fly_scan_keeps_its_lines(mapped):
     x, y, _ = raster(np.arange(60.0), snake=True)
     x = jittered(x + np.random.default_rng(1).random(len(Y)).repeat(60), 1, 0.1, 2)
