@@ -310,8 +310,9 @@ void PeakFitter::widen_for_limit_of_eta(std::size_t at, PseudoVoigt& sigma) {
   chosen_.insert(chosen_.end(), {at, at + 1, at + 2, at + 3});
   sigma.eta = 1;
   if (!solver_.sigmas_among(chosen_, 4, sigmas_)) return;
-  // Of the interval around a free eta, only what lies within the limits. So it holds the truth as often as that does.
-  sigma.eta = std::max(sigmas_.back() - std::abs(solver_.pull_on_last(chosen_)), sigmas_.back() / 4);
+  // As far from the limit as raises chi² by 1, on the parabola whose bottom lies beyond it.
+  const double beyond = std::abs(solver_.pull_on_last(chosen_));
+  sigma.eta = std::sqrt(beyond * beyond + sigmas_.back() * sigmas_.back()) - beyond;
   const double share = sigma.eta * sigma.eta / (sigmas_.back() * sigmas_.back());
   for (const auto& [if_free, own] :
        {std::pair(sigmas_[0], &sigma.area), {sigmas_[1], &sigma.centre}, {sigmas_[2], &sigma.width}}) {

@@ -80,6 +80,19 @@ def test_the_sigma_of_eta_holds_the_truth_near_a_limit(rings):
     assert_about_68_percent(pulls(fit, "eta", 0.15), len(frames))
 
 
+def test_eta_that_noise_takes_to_a_limit_is_not_sure_of_it(rings):
+    fit = reduced(rings.poni, counted(rings.mean(0.01, (0.15, 4.5, 0.9, 0.5)), 600), {"fit": {"fit": [2, 7]}})["fit"]
+    assert np.mean(fit["eta"] == 1) > 0.05
+    assert np.mean(np.abs(pulls(fit, "eta", 0.5)) > 5) < 0.007
+
+
+def test_eta_on_a_limit_is_exact_half_the_time_and_else_as_sure_as_it_says(rings):
+    frames = counted(rings.mean(30, (10, 4.5, 0.8, 0)), 500)
+    pull = pulls(reduced(rings.poni, frames, {"fit": {"fit": [2, 7]}})["fit"], "eta", 0)
+    assert np.mean(pull == 0) == pytest.approx(0.5, abs=3 * 0.5 / np.sqrt(500))
+    assert_about_68_percent(pull[pull != 0], np.count_nonzero(pull))
+
+
 def test_what_is_no_peak_is_nan_and_says_why(rings):
     flat = rings.mean(20)
     spike = flat.copy()
