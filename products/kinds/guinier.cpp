@@ -6,6 +6,7 @@
 #include "core/log.hpp"
 #include "products/binning/moving_bins.hpp"
 #include "products/fitting/fit_input.hpp"
+#include "products/solution/bin_spreads.hpp"
 #include "products/solution/guinier_fit.hpp"
 #include "products/steps/step_threads.hpp"
 #include "reduce/geometry/units.hpp"
@@ -30,6 +31,8 @@ struct GuinierBeam {
   std::optional<double> distance;
 };
 
+using BinSpreads = std::vector<solution::BinSpread>;
+
 struct GuinierScratch {
   solution::GuinierFitter fitter;
   fitting::Points points;
@@ -50,8 +53,8 @@ void reverse_points(fitting::Points& points) {
 class GuinierStep final : public Step {
  public:
   GuinierStep(const GuinierSettings& settings, std::shared_ptr<const fitting::FitInput> input, GuinierBeam beam,
-              std::size_t threads)
-      : settings_(settings), input_(std::move(input)), beam_(beam), threads_(threads) {}
+              BinSpreads spreads, std::size_t threads)
+      : settings_(settings), input_(std::move(input)), beam_(beam), spreads_(std::move(spreads)), threads_(threads) {}
 
   Rows add(const Rows& rows) override {
     const fitting::Curves curves(rows, settings_.array);
@@ -86,6 +89,10 @@ class GuinierStep final : public Step {
     }
     q_.clear();
     for (const double centre : curves.centres()) q_.push_back(q_at(centre, beam_.wavelength));
+    if (in_angstroms_) {
+      for (solution::BinSpread& bin : spreads_) bin = {bin.square / 1e2, bin.variance / 1e4};
+    }
+    if (axis_unit_->quantity == Quantity::d) std::ranges::reverse(spreads_);
     if (!settings_.range) return;
     window_ = settings_.range->on_axis(curves, beam_.wavelength);
     const std::size_t bins = fitting::centres_within(curves.centres(), window_).size();
@@ -123,7 +130,7 @@ class GuinierStep final : public Step {
       reverse_points(points);
       first = points.size - first - allowed.bins;
     }
-    return scratch.fitter.fit(points, first, first + allowed.bins);
+    return scratch.fitter.fit(points, spreads_, first, first + allowed.bins);
   }
 
   [[nodiscard]] Rows results_of(const Rows& input, const fitting::Curves& curves) const {
@@ -149,6 +156,8 @@ class GuinierStep final : public Step {
   const GuinierSettings& settings_;
   std::shared_ptr<const fitting::FitInput> input_;
   GuinierBeam beam_;
+  /// Once it has started, in the unit of `q_` and in the order of rising q.
+  BinSpreads spreads_;
   StepThreads<GuinierScratch> threads_;
   const Unit* axis_unit_ = nullptr;
   const Unit* q_unit_ = nullptr;
@@ -193,8 +202,9 @@ class GuinierProduct final : public Product {
       beam.distance = at->distance;
     }
     const auto input = std::make_shared<const fitting::FitInput>(reduction, graph);
-    const auto step = [this, input, beam, threads = graph.threads](SeriesContext& /*series*/) {
-      return std::make_unique<GuinierStep>(settings_, input, beam, threads);
+    const auto step = [this, input, beam, spreads = solution::spreads_of_bins(reduction, graph),
+                       threads = graph.threads](SeriesContext& /*series*/) {
+      return std::make_unique<GuinierStep>(settings_, input, beam, spreads, threads);
     };
     return {.node = graph.add_step(pattern.node, step, StepTiming::apart),
             .description = {.row_per_frame = pattern.description.row_per_frame},

@@ -92,6 +92,7 @@ void Rebinning::find_pairs_and_weights(const BinWeights& old_bins) {
   BinWeights made{.weight = std::vector<double>(old_weight_.empty() ? 0 : parts_.size()),
                   .pixels = std::vector<double>(old_weight_.empty() ? 0 : parts_.size()),
                   .variance = std::vector<double>(parts_.size())};
+  made.q_squares = made.q_fourths = std::vector<double>(old_bins.q_squares.empty() ? 0 : parts_.size());
   for (std::uint32_t bin = 0; bin < parts_.size(); ++bin) {
     for (std::uint32_t place = 0; place < parts_[bin].size(); ++place) {
       const auto [old_bin, share] = parts_[bin][place];
@@ -100,6 +101,9 @@ void Rebinning::find_pairs_and_weights(const BinWeights& old_bins) {
       if (old_weight_.empty()) continue;
       made.weight[bin] += share * old_weight_[old_bin];
       made.pixels[bin] += share * old_bins.pixels[old_bin];
+      if (old_bins.q_squares.empty()) continue;
+      made.q_squares[bin] += share * old_bins.q_squares[old_bin];
+      made.q_fourths[bin] += share * old_bins.q_fourths[old_bin];
     }
   }
 

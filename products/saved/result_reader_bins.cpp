@@ -8,6 +8,19 @@
 #include "settings/merge_patch.hpp"
 
 namespace ringstream {
+namespace {
+
+/// Nothing unless its background was the last series.
+std::optional<std::uint64_t> background_series_in(const SavedOutput& output, std::uint32_t line) {
+  const Array* const declared = find_array(output.description.layout, "background_series");
+  if (declared == nullptr || declared->type != DataType::uint64) return std::nullopt;
+  const auto [first, count] = output.rows_of_series(line);
+  const Patterns row = output.read(first, std::min<std::uint64_t>(count, 1)).patterns;
+  const std::span<const std::uint64_t> numbers = find_array(row, "background_series")->data.as<const std::uint64_t>();
+  return numbers.empty() ? blank_value<std::uint64_t>() : numbers.front();
+}
+
+}  // namespace
 
 void ResultReader::check_same_pixels(const std::string& name, const Asked& asked, const std::string& source) const {
   nlohmann::json saved = without_image_paths(records_.at(source));
@@ -127,7 +140,8 @@ void ResultReader::keep_background(const std::string& name, const SavedBins& mod
   const ReductionInputs no_inputs;
   RequestSettings shared{top, no_inputs};
   ProductSettings own(shared, "kept background");
-  product.keep_background(Background::of(std::move(measurement), own), by_slices);
+  product.keep_background(Background::of(std::move(measurement), own), by_slices,
+                          background_series_in(model.output, part_.series));
   asked.record[key] = own.record.at(key);
 
   ReductionNeeds& needs = asked.reduction.needs;

@@ -167,6 +167,19 @@ std::shared_ptr<const BinWeights> SavedBins::weights() const {
   }
 }
 
+std::shared_ptr<const BinWeights> SavedBins::weights_with_moments() const {
+  if (moves || record.contains("detectors")) return nullptr;
+  try {
+    BinWeights found = rebuild(entry_, reduction_of_output(entry_, output.description.name), record, true).weights;
+    // A result that was rebinned across its old edges has other pixels in its bins.
+    const auto close = [](double one, double other) { return std::abs(one - other) <= 1e-3 * std::max(one, 1.0); };
+    if (stored_ && !std::ranges::equal(stored_->pixels, found.pixels, close)) return nullptr;
+    return std::make_shared<const BinWeights>(std::move(found));
+  } catch (const InputError&) {
+    return nullptr;
+  }
+}
+
 std::shared_ptr<const BinWeights> SavedBins::weights_at_rest() const {
   try {
     if (record.contains("detectors")) return std::make_shared<const BinWeights>(rebuild_merged());
@@ -198,8 +211,8 @@ std::optional<MovingPixels> SavedBins::moving_pixels() const {
   return std::nullopt;
 }
 
-SavedBins::Rebuilt SavedBins::rebuild(const ResultEntry& entry, const std::string& reduction,
-                                      nlohmann::json table) const {
+SavedBins::Rebuilt SavedBins::rebuild(const ResultEntry& entry, const std::string& reduction, nlohmann::json table,
+                                      bool with_moments) const {
   const nlohmann::json saved = saved_settings(entry.settings_json, entry.name);
   const std::string channel = table.value("channel", "");
   std::shared_ptr<const Mask> applied = entry.image<std::uint8_t>("applied_mask_" + channel);
@@ -237,8 +250,13 @@ SavedBins::Rebuilt SavedBins::rebuild(const ResultEntry& entry, const std::strin
   }
   const OutputDescription& description = recipe->outputs().front();
   check_axes(description);
-  return {weights_of_bins(*recipe->plans().front().plan, description.integration.value()), description,
-          provenance.geometry};
+  const Plan& plan = *recipe->plans().front().plan;
+  BinWeights weights = weights_of_bins(plan, description.integration.value());
+  if (with_moments) {
+    PixelMap map(*provenance.geometry, plan.shape, plan.rows_reversed, pool);
+    add_moments_of_q(plan, *description.integration, map.centres("q_nm^-1"), weights);
+  }
+  return {std::move(weights), description, provenance.geometry};
 }
 
 void SavedBins::check_axes(const OutputDescription& rebuilt) const {

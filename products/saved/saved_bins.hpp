@@ -37,6 +37,8 @@ class SavedBins {
   /// Those, or else ones that are rebuilt from the saved calibration and masks, which takes as long as a plan does.
   /// Throws `InputError` with the reason if that cannot be done.
   [[nodiscard]] std::shared_ptr<const BinWeights> weights() const;
+  /// Rebuilt ones that have their moments of q. Null unless the bins are those that one fixed detector's pixels give.
+  [[nodiscard]] std::shared_ptr<const BinWeights> weights_with_moments() const;
   /// If it `moves`: those of the detectors that are on no goniometer, at the calibration's wavelength. Null if there
   /// are none, or they cannot be rebuilt.
   [[nodiscard]] std::shared_ptr<const BinWeights> weights_at_rest() const;
@@ -60,7 +62,8 @@ class SavedBins {
  private:
   struct Rebuilt;
 
-  [[nodiscard]] Rebuilt rebuild(const ResultEntry& entry, const std::string& reduction, nlohmann::json table) const;
+  [[nodiscard]] Rebuilt rebuild(const ResultEntry& entry, const std::string& reduction, nlohmann::json table,
+                                bool with_moments = false) const;
   [[nodiscard]] BinWeights rebuild_merged() const;
   void check_axes(const OutputDescription& rebuilt) const;
 

@@ -38,6 +38,12 @@ Rows without_sums(const Rows& input, SeriesContext& /*series*/) {
   return rows;
 }
 
+Rows with_background_series(std::uint64_t number, const Rows& input, SeriesContext& /*series*/) {
+  Rows rows = input;
+  rows.results.push_back(frame_column("background_series", rows.size(), [&](std::size_t /*row*/) { return number; }));
+  return rows;
+}
+
 }  // namespace
 
 SavedProduct::SavedProduct(const ResultEntry& entry, const SavedBins& source, SavedFeed& feed,
@@ -124,7 +130,9 @@ void SavedProduct::prepare_rebinning() {
 }
 
 SavedProduct::JoinedBins SavedProduct::join_bins(BinWeights weights) const {
-  for (double& weight : weights.weight) weight *= weight_factor_;
+  for (std::vector<double>* sums : {&weights.weight, &weights.q_squares, &weights.q_fourths}) {
+    for (double& sum : *sums) sum *= weight_factor_;
+  }
   JoinedBins joined{.weights = std::make_shared<const BinWeights>(std::move(weights))};
   const auto join = [&](const BinParts& slices, const BinParts& radial, const Binning& axes) {
     OutputDescription unused;
@@ -142,7 +150,14 @@ SavedProduct::JoinedBins SavedProduct::join_bins(BinWeights weights) const {
   return joined;
 }
 
-void SavedProduct::keep_background(std::shared_ptr<const Background> background, bool by_slices) {
+std::shared_ptr<const BinWeights> SavedProduct::weights_with_moments() const {
+  const std::shared_ptr<const BinWeights> saved = source_.weights_with_moments();
+  return saved ? join_bins(*saved).weights : nullptr;
+}
+
+void SavedProduct::keep_background(std::shared_ptr<const Background> background, bool by_slices,
+                                   std::optional<std::uint64_t> series) {
+  background_series_ = series;
   asked_.finishing_.background = std::move(background);
   background_has_old_slices_ = by_slices;
 }
@@ -161,6 +176,10 @@ BackgroundSteps SavedProduct::last_steps(const Reduction& reduction, GraphBuilde
     if (is_fine && !background_has_old_slices_) node = subtract(builder, node);
     node = add_rebinning(along_, builder, node);
     if (!is_fine) node = subtract(builder, node);
+    if (background_series_) {
+      const StepMaker name_it = stateless_step(std::bind_front(with_background_series, *background_series_));
+      node = builder.add_step(node, name_it, StepTiming::with_frames);
+    }
     const bool has_unwanted_sums = source_.has("sum_signal") && !asked_.sums_;
     return has_unwanted_sums ? builder.add_step(node, stateless_step(without_sums), StepTiming::with_frames) : node;
   };

@@ -31,10 +31,14 @@ class SavedProduct final : public Product {
   void describe_crop(nlohmann::json& record) const { bins_.describe_crop(source_, record); }
   /// Whether it decides anew which frames are in its sum.
   [[nodiscard]] bool chooses_frames() const { return asked_.finishing_.choice.has_value(); }
-  /// In place of one that the settings name. With `by_slices` it has a curve for each of the source's slices.
-  void keep_background(std::shared_ptr<const Background> background, bool by_slices);
+  /// In place of one that the settings name. With `by_slices` it has a curve for each of the source's slices. `series`
+  /// is the one that it was, if it was the last.
+  void keep_background(std::shared_ptr<const Background> background, bool by_slices,
+                       std::optional<std::uint64_t> series);
   /// Of its own bins, for the new file; null where they can be rebuilt from its settings.
   [[nodiscard]] const std::shared_ptr<const BinWeights>& weights_to_save() const { return weights_; }
+  /// As in `SavedBins`, of its own bins.
+  [[nodiscard]] std::shared_ptr<const BinWeights> weights_with_moments() const;
   /// Nothing changes, so its rows are the source's to the bit.
   void keep_rows() { keeps_rows_ = true; }
 
@@ -69,6 +73,7 @@ class SavedProduct final : public Product {
   std::shared_ptr<const Rebinning> along_;
   std::shared_ptr<const BinWeights> weights_;
   bool background_has_old_slices_ = false;
+  std::optional<std::uint64_t> background_series_;
   bool keeps_rows_ = false;
   /// That of `asked_` with the `last_steps`. The steps of the one graph that it is compiled for refer to it.
   mutable Finishing finishing_;

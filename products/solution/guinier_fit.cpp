@@ -67,18 +67,21 @@ std::string_view reason_for(GuinierFailure failure) {
   return reasons.at(static_cast<std::size_t>(failure));
 }
 
-double GuinierFitter::Law::at(double q) const {
-  const double t = q * q * square;
-  return i0 * small_exp(t * (-1. / 3 + t * bend));
+double GuinierFitter::Law::at(BinSpread bin) const {
+  const double t = bin.square * square;
+  // The mean of exp(−t / 3) is higher than its value at the mean, by half the variance of the exponent.
+  return i0 * small_exp(t * (-1. / 3 + t * bend) + bin.variance * square * square / 18);
 }
 
-GuinierFitter::Vector GuinierFitter::Law::slopes(double q, double value) const {
-  const double t = q * q * square;
-  return {value, value * t * (-1. / 3 + 2 * t * bend), value * t * t};
+GuinierFitter::Vector GuinierFitter::Law::slopes(BinSpread bin, double value) const {
+  const double t = bin.square * square;
+  return {value, value * (t * (-1. / 3 + 2 * t * bend) + bin.variance * square * square / 9), value * t * t};
 }
 
-GuinierResult GuinierFitter::fit(fitting::Points& points, std::size_t first, std::size_t end) {
+GuinierResult GuinierFitter::fit(fitting::Points& points, std::span<const BinSpread> spreads, std::size_t first,
+                                 std::size_t end) {
   points_ = &points;
+  spreads_ = spreads;
   const auto is_there = [](double weight) { return weight > 0; };
   while (first < end && !is_there(points.weight[first])) ++first;
   const auto present = std::ranges::count_if(std::span(points.weight).subspan(first, end - first), is_there);
@@ -98,7 +101,8 @@ GuinierResult GuinierFitter::fit(fitting::Points& points, std::size_t first, std
       const std::size_t straying = straying_points();
       if (straying == 0) {
         const double quality = smoothness(first);
-        return straighten(end) ? result(quality) : GuinierResult{.failure = failure};
+        const double bend = law_.bend;
+        return straighten(end) ? result(quality, bend) : GuinierResult{.failure = failure};
       }
       skipped = 1 + std::min(straying / 3, 1 + (begin_ - first) / 2);
     }
@@ -110,6 +114,10 @@ GuinierResult GuinierFitter::fit(fitting::Points& points, std::size_t first, std
 double GuinierFitter::variance_of(std::size_t point) const {
   const double sigma = points_->spread[point] / points_->weight[point];
   return noise_ * sigma * sigma;
+}
+
+BinSpread GuinierFitter::bin_of(std::size_t point) const {
+  return spreads_.empty() ? BinSpread{.square = points_->x[point] * points_->x[point]} : spreads_[point];
 }
 
 void GuinierFitter::measure_noise() {
@@ -209,7 +217,7 @@ bool GuinierFitter::fit_up_to(double q, std::size_t limit, Form form) {
 /// A bin's own sigma is lower where its count came out low, and would pull the fit down. So neighbours give its weight.
 void GuinierFitter::weigh() {
   fitting::Points& points = *points_;
-  for (std::size_t point = begin_; point < end_; ++point) model_[point] = law_.at(points.x[point]);
+  for (std::size_t point = begin_; point < end_; ++point) model_[point] = law_.at(bin_of(point));
   points.expect(model_);
   const std::size_t length = end_ - begin_;
   scratch_.assign(2 * (length + 1), 0);
@@ -241,8 +249,8 @@ bool GuinierFitter::refine(double usual_bend, double bend_sigma) {
     normal[2][2] = 1 / (bend_sigma * bend_sigma);
     Vector pull{0, 0, normal[2][2] * (usual_bend - law_.bend)};
     for (std::size_t point = begin_; point < end_; ++point) {
-      const double value = law_.at(points.x[point]);
-      const Vector slopes = law_.slopes(points.x[point], value);
+      const double value = law_.at(bin_of(point));
+      const Vector slopes = law_.slopes(bin_of(point), value);
       for (std::size_t row = 0; row < 3; ++row) {
         const double weighted = weights_[point] * slopes[row];
         pull[row] += weighted * (points.y[point] - value);
@@ -259,7 +267,7 @@ bool GuinierFitter::refine(double usual_bend, double bend_sigma) {
             .bend = law_.bend + part * step[2]};
     // That is the step's square, in sigmas.
     if (!(dot_of_three(step, pull) < 1e-3)) continue;
-    for (std::size_t point = begin_; point < end_; ++point) model_[point] = law_.at(points.x[point]);
+    for (std::size_t point = begin_; point < end_; ++point) model_[point] = law_.at(bin_of(point));
     return true;
   }
   return false;
@@ -292,7 +300,7 @@ std::size_t GuinierFitter::straying_points() const {
   std::size_t straying = 0;
   for (std::size_t count = 1; 3 * count <= 2 * (end_ - begin_); ++count) {
     const std::size_t point = begin_ + count - 1;
-    const Vector slopes = law_.slopes(points.x[point], model_[point]);
+    const Vector slopes = law_.slopes(bin_of(point), model_[point]);
     for (std::size_t row = 0; row < 3; ++row) slope_sums[row] += weights_[point] * slopes[row];
     residuals += weights_[point] * (points.y[point] - model_[point]);
     total += weights_[point];
@@ -338,7 +346,7 @@ double GuinierFitter::upturn(std::size_t first) const {
     if (points.weight[point] == 0) continue;
     const double weight = points.weight[point] * points.weight[point] / (noise_ * sharing_);
     total += weight;
-    excess += weight * (points.y[point] - law_.at(points.x[point]));
+    excess += weight * (points.y[point] - law_.at(bin_of(point)));
     most = std::max(most, (excess - 2 * std::sqrt(total)) / total / law_.i0);
   }
   return most;
@@ -358,7 +366,7 @@ double GuinierFitter::smoothness(std::size_t first) const {
   return (1 - spoilt) / (1 + std::max(scale_of_errors() - 1, 0.0) / 6);
 }
 
-GuinierResult GuinierFitter::result(double smoothness) const {
+GuinierResult GuinierFitter::result(double smoothness, double bend) const {
   const fitting::Points& points = *points_;
   const double scale = scale_of_errors();
 
@@ -366,7 +374,7 @@ GuinierResult GuinierFitter::result(double smoothness) const {
   const auto relative_sigma = [&](const Vector& row) {
     const auto effect = [&](std::size_t point) {
       if (weights_[point] == 0) return 0.0;
-      return dot_of_three(row, law_.slopes(points.x[point], model_[point])) * weights_[point] *
+      return dot_of_three(row, law_.slopes(bin_of(point), model_[point])) * weights_[point] *
              std::sqrt(variance_of(point));
     };
     double variance = 0;
@@ -381,9 +389,10 @@ GuinierResult GuinierFitter::result(double smoothness) const {
     return std::sqrt(scale * variance);
   };
   const double rg = std::sqrt(law_.square);
-  // Wide bins and split pixels blur the curve, which lowers I(0) and Rg by up to about this part.
+  // Wide bins and split pixels blur the curve. Unless the law has allowed for that, it lowers I(0) and Rg by up to
+  // about this part.
   const double width = sharing_ * (points.x[end_ - 1] - points.x[begin_]) / static_cast<double>(end_ - 1 - begin_);
-  const double blur = width * width * law_.square / 12;
+  const double blur = spreads_.empty() ? width * width * law_.square / 12 : 0;
   const auto joined = [](double one, double other) { return std::sqrt(one * one + other * other); };
   const double rg_part = joined(relative_sigma(inverse_[1]) / 2, blur);
   const double i0_part = joined(relative_sigma(inverse_[0]), blur);
@@ -402,7 +411,10 @@ GuinierResult GuinierFitter::result(double smoothness) const {
   double quality = smoothness * (1 - ramp(rg_part, 0.02, 0.27));
   quality *= 0.4 + 0.6 * ramp(static_cast<double>(used_), 4, 10);
   quality *= 0.2 + 0.8 * ramp(end - start, 0.2, 0.7);
-  if (const std::optional<Level> shoulder = height(2, 3)) quality *= 1 - 0.6 * ramp(shoulder->value, 0.2, 0.25);
+  // The plain law makes a chain, a rod or a mixture too small. They stay high further out, and bend upwards before
+  // that.
+  const std::optional<Level> shoulder = height(2, 3);
+  quality *= 1 - 0.6 * std::max(shoulder ? ramp(shoulder->value, 0.2, 0.25) : 0, ramp(bend, 0.01, 0.02));
   return {.rg = rg,
           .rg_sigma = rg * rg_part,
           .i0 = law_.i0,

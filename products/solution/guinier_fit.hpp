@@ -29,11 +29,18 @@ struct GuinierResult {
   GuinierFailure failure = GuinierFailure::none;
 };
 
+/// The mean and the variance of q² over a bin's pixels.
+struct BinSpread {
+  double square = 0;
+  double variance = 0;
+};
+
 /// It keeps only memory from one curve to the next.
 class GuinierFitter {
  public:
   /// The x of the points is q, and rises. The range is looked for among those from `first` up to `end`.
-  GuinierResult fit(fitting::Points& points, std::size_t first, std::size_t end);
+  /// `spreads` has one for each point, or none if they are not known.
+  GuinierResult fit(fitting::Points& points, std::span<const BinSpread> spreads, std::size_t first, std::size_t end);
 
  private:
   using Vector = std::array<double, 3>;
@@ -46,9 +53,10 @@ class GuinierFitter {
     double square = 0;
     double bend = 0;
 
-    [[nodiscard]] double at(double q) const;
+    /// Its mean over a bin.
+    [[nodiscard]] double at(BinSpread bin) const;
     /// By the logarithms of the first two, and by the last.
-    [[nodiscard]] Vector slopes(double q, double value) const;
+    [[nodiscard]] Vector slopes(BinSpread bin, double value) const;
   };
 
   enum class Form : std::uint8_t { bent, straight };
@@ -75,13 +83,16 @@ class GuinierFitter {
   [[nodiscard]] double upturn(std::size_t first) const;
   /// The part of the quality that rests on the bent law.
   [[nodiscard]] double smoothness(std::size_t first) const;
-  [[nodiscard]] GuinierResult result(double smoothness) const;
+  /// Both are of the bent law.
+  [[nodiscard]] GuinierResult result(double smoothness, double bend) const;
   /// What the variances are multiplied by: 1, unless the `misfit` contradicts them.
   [[nodiscard]] double scale_of_errors() const;
   [[nodiscard]] double misfit() const;
   [[nodiscard]] double variance_of(std::size_t point) const;
+  [[nodiscard]] BinSpread bin_of(std::size_t point) const;
 
   fitting::Points* points_ = nullptr;
+  std::span<const BinSpread> spreads_;
   /// What the points' variances are to be multiplied by.
   double noise_ = 1;
   /// How many times more a long sum of points varies than if they were independent.

@@ -50,6 +50,22 @@ BinWeights weights_of_bins(const Plan& plan, std::size_t integration) {
   return bins;
 }
 
+void add_moments_of_q(const Plan& plan, std::size_t integration, const Image<double>& q, BinWeights& bins) {
+  const SparseMatrix& matrix = *plan.integrations[integration].matrix;
+  const Image<float>* normalization = plan.integrations[integration].normalization.get();
+  bins.q_squares.assign(matrix.bins, 0);
+  bins.q_fourths.assign(matrix.bins, 0);
+  for (std::size_t pixel = 0; pixel < plan.mask.values.size(); ++pixel) {
+    if (plan.mask.values[pixel] != 0) continue;
+    const double square = q.values[pixel] * q.values[pixel];
+    const double own = square * (normalization == nullptr ? 1 : normalization->values[pixel]);
+    for (std::uint32_t entry = matrix.first[pixel]; entry < matrix.first[pixel + 1]; ++entry) {
+      bins.q_squares[matrix.bin[entry]] += matrix.weight[entry] * own;
+      bins.q_fourths[matrix.bin[entry]] += matrix.weight[entry] * own * square;
+    }
+  }
+}
+
 BinCorrelation correlation_of_terms(std::vector<BinCovariance> terms, std::span<const double> variance) {
   const auto pair_of = [](const BinCovariance& term) { return std::pair(term.bin, term.later); };
   std::ranges::sort(terms, {}, pair_of);

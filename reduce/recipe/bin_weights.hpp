@@ -17,6 +17,9 @@ struct BinWeights {
   /// Σ c²: the variance of the bin's signal if each pixel's is 1.
   std::vector<double> variance;
   BinCorrelation correlation;
+  /// Σ c·n·q² and Σ c·n·q⁴, with q in nm⁻¹ at each pixel's centre. Empty unless `add_moments_of_q` has found them.
+  std::vector<double> q_squares;
+  std::vector<double> q_fourths;
 
   /// Adds the pixels of another detector, which has the same bins, with their weights multiplied by `factor`.
   void add(const BinWeights& other, double factor);
@@ -26,6 +29,7 @@ struct BinWeights {
 BinWeights sums_of_bins(const Plan& plan, std::size_t integration);
 /// With it, which takes another.
 BinWeights weights_of_bins(const Plan& plan, std::size_t integration);
+void add_moments_of_q(const Plan& plan, std::size_t integration, const Image<double>& q, BinWeights& bins);
 
 /// A term of the covariance of two bins' signals.
 struct BinCovariance {

@@ -45,7 +45,17 @@ def frames_of(detector, mean, count, seed=1):
     return counted(mean * detector.solid_angle, count, seed)
 
 
-@pytest.mark.parametrize(("i0", "options"), [(3, {}), (100, {"bins": 250}), (30, {"errors": "poisson"})])
+@pytest.mark.parametrize(
+    ("i0", "options"),
+    [
+        (3, {}),
+        (100, {"bins": 250}),
+        (30, {"errors": "poisson"}),
+        (1e5, {}),
+        (1e5, {"bins": 30}),
+        (1e5, {"split": "none", "unit": "2th_deg"}),
+    ],
+)
 def test_68_percent_lie_within_sigma(detector, i0, options):
     fit = fitted(detector, frames_of(detector, i0 * law(detector.q * RG), 500), **options)
     for name, truth in [("rg", RG), ("i0", i0)]:
