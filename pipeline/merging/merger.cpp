@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/thread_name.hpp"
+#include "products/normalizing/normalize.hpp"
 
 namespace ringstream {
 namespace {
@@ -13,11 +14,14 @@ std::vector<std::shared_ptr<Sink>> with_first_sink(std::shared_ptr<Sink> first,
   return sinks;
 }
 
-/// Only the sums, and in memory of their own, so that a late detector does not hold the engine's.
+/// Only the sums and why they are absent, and in memory of their own, so that a late detector does not hold the
+/// engine's.
 std::shared_ptr<const std::vector<Patterns>> copy_of_sums(std::span<const Patterns> shares) {
   auto copies = std::make_shared<std::vector<Patterns>>(shares.begin(), shares.end());
   for (Patterns& share : *copies) {
-    std::erase_if(share.arrays, [](const Array& array) { return !array.name.starts_with("sum_"); });
+    std::erase_if(share.arrays, [](const Array& array) {
+      return !array.name.starts_with("sum_") && array.name != unnormalized_array;
+    });
     for (Array& array : share.arrays) array.data = Buffer::copy_of(Bytes(array.data.bytes()));
   }
   return copies;

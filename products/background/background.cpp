@@ -85,7 +85,7 @@ class TextBackground final : public Background {
       curves_.slices = {parse_curve(text, origin)};
     });
     const nlohmann::json here = settings_so_far(settings.product);
-    const nlohmann::json there = settings_in_header(text);
+    const nlohmann::json& there = settings_there_ = settings_in_header(text);
     settings.refuse_differences(origin, scale_differences_in_header(text, here));
     if (there.empty() && here.contains("absolute_scale") && !settings.trusted) {
       settings.table.fail("background", fmt::format("{}: nothing tells whether {} is on the absolute scale; set "
@@ -117,6 +117,7 @@ class TextBackground final : public Background {
         if (told.empty()) told = curves.unit_told_by_bins(axis, graph.wavelength);
         curves.unit = told;
       }
+      curves.correlation = correlation_of_neighbours(curves, settings_there_, axis, graph);
       return Subtraction(std::move(curves), scale_, factor_, axis, reduction.name, graph.request, graph.wavelength);
     });
     return {.before_sum = scale_.before_sum(reduction.name), .subtract = std::bind_front(add_subtraction, subtraction)};
@@ -126,6 +127,8 @@ class TextBackground final : public Background {
   std::string field_;
   BackgroundScale scale_;
   BackgroundCurves curves_;
+  /// In its header; empty unless we wrote it.
+  nlohmann::json settings_there_;
   double factor_ = 1;
 };
 

@@ -65,6 +65,24 @@ double variance_at_place(CurvePlace place, const Curve& curve, std::span<const d
   return left * left + right * right + 2 * correlation[place.index] * left * right;
 }
 
+std::vector<double> correlation_by_pixels(const Axis& own, const nlohmann::json& settings, GraphBuilder& graph) {
+  std::vector<double> neighbours(own.centres.size());
+  const nlohmann::json split = settings.value("split", nlohmann::json());
+  if (split == "none") return neighbours;
+  // It takes the pixels of one detector that stands still.
+  if (!split.is_string() || graph.request.motion || graph.tables.geometry_text.empty() ||
+      own.edges.size() != own.centres.size() + 1) {
+    return {};
+  }
+  const Binning bins = graph.tables.binning(
+      {.radial = {.unit = own.unit, .edges = own.edges}, .split = split == "full" ? Split::full : Split::bbox});
+  graph.tables.correlation(bins.matrix)
+      ->for_each_pair(0, neighbours.size(), [&](std::size_t bin, std::size_t later, double coefficient) {
+        if (later == bin + 1) neighbours[bin] = coefficient;
+      });
+  return neighbours;
+}
+
 }  // namespace
 
 BackgroundCurves BackgroundCurves::of(const Measurement& measurement) {
@@ -132,21 +150,23 @@ void BackgroundCurves::refuse_without_unit() const {
 std::vector<double> correlation_of_neighbours(const Measurement& measurement, const Axis& axis, GraphBuilder& graph) {
   const Axis& own = measurement.radial;
   if (measurement.sigma.empty() || (own.unit == axis.unit && own.centres == axis.centres)) return {};
-  std::vector<double> neighbours(own.centres.size());
-  const nlohmann::json split = measurement.settings.value("split", nlohmann::json());
-  if (split == "none") return neighbours;
-  // It takes the pixels of one detector that stands still.
-  if (!split.is_string() || graph.request.motion || graph.tables.geometry_text.empty() ||
-      own.edges.size() != own.centres.size() + 1) {
-    return {};
-  }
-  const Binning bins = graph.tables.binning(
-      {.radial = {.unit = own.unit, .edges = own.edges}, .split = split == "full" ? Split::full : Split::bbox});
-  graph.tables.correlation(bins.matrix)
-      ->for_each_pair(0, neighbours.size(), [&](std::size_t bin, std::size_t later, double coefficient) {
-        if (later == bin + 1) neighbours[bin] = coefficient;
-      });
-  return neighbours;
+  return correlation_by_pixels(own, measurement.settings, graph);
+}
+
+std::vector<double> correlation_of_neighbours(const BackgroundCurves& text, const nlohmann::json& settings,
+                                              const Axis& axis, GraphBuilder& graph) {
+  const Curve& curve = text.slices.front();
+  const std::vector<double>& x = curve.position;
+  if (curve.sigma.empty() || x.size() < 2 || !settings.contains("split")) return {};
+  if (text.unit == axis.unit && positions_are_centres(x, axis.centres)) return {};
+  // Empty bins may have been left out, so the nearer neighbour tells a bin's width.
+  const auto width = [&](std::size_t bin) {
+    return std::min(bin == 0 ? HUGE_VAL : x[bin] - x[bin - 1], bin + 1 == x.size() ? HUGE_VAL : x[bin + 1] - x[bin]);
+  };
+  Axis own{.unit = text.unit, .centres = x, .edges = {std::max(x[0] - width(0) / 2, 0.0)}};
+  for (std::size_t bin = 0; bin < x.size(); ++bin) own.edges.push_back(x[bin] + width(bin) / 2);
+  if (std::ranges::adjacent_find(own.edges, std::greater_equal{}) != own.edges.end()) return {};
+  return correlation_by_pixels(own, settings, graph);
 }
 
 }  // namespace ringstream

@@ -40,5 +40,8 @@ struct BackgroundCurves {
 /// For `BackgroundCurves::correlation`, from the pixels that its bins share. Empty if that is not needed, since it has
 /// the product's `axis`, or cannot be known.
 std::vector<double> correlation_of_neighbours(const Measurement& measurement, const Axis& axis, GraphBuilder& graph);
+/// The same for a text curve, of which only the `settings` in its header can tell it.
+std::vector<double> correlation_of_neighbours(const BackgroundCurves& text, const nlohmann::json& settings,
+                                              const Axis& axis, GraphBuilder& graph);
 
 }  // namespace ringstream

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "products/binning/merged_correlation.hpp"
 #include "products/binning/moving_bins.hpp"
 #include "products/normalizing/absorption.hpp"
 #include "reduce/geometry/units.hpp"
@@ -70,6 +71,18 @@ std::vector<EngineArray> arrays_for_a_sum(bool errors) {
                                   {"normalization", &IntegrationResult::normalization}};
   if (errors) arrays.push_back({"variance", &IntegrationResult::variance});
   return arrays;
+}
+
+NodeId add_share_covariance(const CompiledProduct& share, std::size_t curve_bins, GraphBuilder& graph, NodeId node) {
+  if (graph.plans_only || (graph.request.motion && graph.request.motion->moves_detector())) return node;
+  BinWeights bins = sums_of_bins(graph.channels[share.place->plan].plan, share.place->integration);
+  bins.correlation = *share.correlation(graph);
+  const auto step = [covariance = share_covariance(bins, curve_bins)](const Rows& input, SeriesContext& /*series*/) {
+    Rows rows = input;
+    rows.notes.push_back(covariance);
+    return rows;
+  };
+  return graph.add_step(node, stateless_step(step), StepTiming::with_frames);
 }
 
 void warn_if_without_pixels(const std::string& name, const std::string& unit, const SparseMatrix& all,
@@ -173,7 +186,8 @@ CompiledProduct BinnedProduct::compile(const Reduction& reduction, GraphBuilder&
       source = with_axis_for_each_frame(std::move(source), builder.wavelength.value());
       compiled.description.radial_edges.reset();
     }
-    return add_normalized_source(std::move(source), normalize_by_, name, builder);
+    const NodeId node = add_normalized_source(std::move(source), normalize_by_, name, builder);
+    return tells_covariance_ ? add_share_covariance(compiled, axes.back().shape.front(), builder, node) : node;
   };
   finishing_.compile({add_results, add_summands, bins.radial}, reduction, graph, compiled);
   return compiled;

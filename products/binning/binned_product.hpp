@@ -54,6 +54,8 @@ class BinnedProduct final : public Product {
   bool sums_ = false;
   /// It is a detector's share in a merged reduction, and so gives `sum_variance` too.
   bool is_share_ = false;
+  /// And its `share_covariance`.
+  bool tells_covariance_ = false;
   FrameNormalization normalize_by_;
   Finishing finishing_;
 };

@@ -1,5 +1,6 @@
 #include "products/binning/merged_correlation.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 
@@ -22,7 +23,49 @@ std::vector<double> variance_of_share(const SparseMatrix& matrix, const Mask& ma
   return variance;
 }
 
+class KeepingCovariancesStep final : public Step {
+ public:
+  Rows add(const Rows& input) override {
+    Rows rows = input;
+    kept_.resize(rows.working.size());
+    for (std::size_t place = 0; place < kept_.size(); ++place) {
+      Array& array = rows.working[place];
+      if (array.name != share_covariance_array) continue;
+      if (!array.data.empty() || kept_[place].data.empty()) kept_[place] = array;
+      array = kept_[place];
+    }
+    return rows;
+  }
+
+ private:
+  std::vector<Array> kept_;
+};
+
 }  // namespace
+
+Array share_covariance(const BinWeights& bins, std::size_t curve_bins) {
+  constexpr std::size_t longest_lag = 64;
+  const std::size_t count = bins.variance.size();
+  std::vector<double> table = bins.variance;
+  bins.correlation.for_each_pair(0, count, [&](std::size_t bin, std::size_t later, double shared) {
+    if (bin / curve_bins != later / curve_bins) return;
+    // The two ends of a profile are neighbours.
+    const bool wraps = 2 * (later - bin) > curve_bins;
+    const std::size_t lag = wraps ? curve_bins - (later - bin) : later - bin;
+    if (lag > longest_lag) return;
+    table.resize(std::max(table.size(), (lag + 1) * count));
+    table[lag * count + (wraps ? later : bin)] = shared * std::sqrt(bins.variance[bin] * bins.variance[later]);
+  });
+  return {.name = std::string(share_covariance_array),
+          .type = DataType::float64,
+          .shape = {table.size() / count, count},
+          .dims = {"lag", "bin"},
+          .data = Buffer::copy_of<double>(table)};
+}
+
+StepMaker step_keeping_share_covariances() {
+  return [](SeriesContext& /*series*/) { return std::make_unique<KeepingCovariancesStep>(); };
+}
 
 std::shared_ptr<const BinCorrelation> MergedCorrelation::get() {
   const std::scoped_lock lock(mutex_);

@@ -141,6 +141,17 @@ std::uint8_t unnormalized_in_share(const ShareRow& from, const std::string& shar
   return reasons == nullptr ? 0 : reasons->data.as<const std::uint8_t>()[from.row];
 }
 
+Array covariance_in_share(const EngineRows& batch, std::size_t place, const std::string& share_name) {
+  for (std::size_t row = 0; row < batch.size(); ++row) {
+    const ShareRow& from = batch.shares(row)[place];
+    if (!from.shares) continue;
+    const auto share = std::ranges::find(*from.shares, share_name, &Patterns::name);
+    const Array* told = share == from.shares->end() ? nullptr : find_array(*share, share_covariance_array);
+    if (told != nullptr) return *told;
+  }
+  return {.name = std::string(share_covariance_array)};
+}
+
 }  // namespace
 
 MergedProduct::MergedProduct(const Reduction& asked, std::span<const Member> members, ThreadPool& pool)
@@ -168,18 +179,7 @@ MergedProduct::MergedProduct(const Reduction& asked, std::span<const Member> mem
   check_all_follow_the_wavelength(members, binning);
   find_common_ranges(members, pool);
   check_binning(binning);
-  if (std::ranges::all_of(members, [](const Member& one) { return one.request->geometry.has_value(); })) {
-    std::vector<ReductionRequest> at_rest;
-    for (const Member& member : members) {
-      const ReductionRequest& request = *member.request;
-      if (expected_shape(request) && !(request.motion && request.motion->moves_detector())) {
-        at_rest.push_back(request);
-      } else if (!moving_pixels_) {
-        moving_pixels_ = MovingPixels::of(request.geometry.value(), request.motion.get());
-      }
-    }
-    correlation_ = std::make_shared<MergedCorrelation>(std::move(at_rest), binning);
-  }
+  find_correlation(members);
 
   nlohmann::json record = nlohmann::json::parse(asked.settings_json);
   record["detectors"] = detectors_;
@@ -235,6 +235,26 @@ void MergedProduct::find_common_ranges(std::span<const Member> members, ThreadPo
   if (binning.kind == pattern || binning.azimuthal.range || binning.first_slice_centre) return;
   binning.azimuthal.range =
       unplaced == members.end() ? common_extent(members, binning.azimuthal.unit, pool) : Range{-180, 180};
+}
+
+void MergedProduct::find_correlation(std::span<const Member> members) {
+  const bool are_calibrated =
+      std::ranges::all_of(members, [](const Member& one) { return one.request->geometry.has_value(); });
+  std::vector<ReductionRequest> at_rest;
+  for (const Member& member : members) {
+    const ReductionRequest& request = *member.request;
+    const bool moves = request.motion && request.motion->moves_detector();
+    if (!moves && !are_calibrated) continue;
+    if (!moves && expected_shape(request)) {
+      at_rest.push_back(request);
+    } else if (!moving_pixels_) {
+      moving_pixels_ = MovingPixels::of(request.geometry.value(), request.motion.get());
+    }
+  }
+  const BinningRequest& binning = common_.binning_;
+  if (are_calibrated) correlation_ = std::make_shared<MergedCorrelation>(std::move(at_rest), binning);
+  common_.tells_covariance_ =
+      !are_calibrated && binning.split != Split::none && binning.kind != BinningRequest::Kind::map;
 }
 
 Reduction MergedProduct::share_of(Reduction own) const {
@@ -312,6 +332,9 @@ Rows MergedProduct::merged_rows(const std::vector<Array>& axes, const EngineRows
     rows.results.push_back(binned("sum_signal", sums.signal));
     rows.results.push_back(binned("sum_normalization", sums.normalization));
   }
+  if (common_.tells_covariance_) {
+    for (const std::size_t place : places_) rows.working.push_back(covariance_in_share(batch, place, share_name_));
+  }
   return rows;
 }
 
@@ -323,8 +346,10 @@ CompiledProduct MergedProduct::compile(const Reduction& reduction, GraphBuilder&
   if (moving_pixels_) moving_pixels_->note(graph, reduction.name);
   const Binning bins = common_axes(common_.binning_);
   const bool is_map = common_.binning_.kind == BinningRequest::Kind::map;
-  const NodeId source = graph.add_source(
+  NodeId source = graph.add_source(
       std::bind_front(&MergedProduct::merged_rows, this, axes_of_binning(bins, is_map, compiled.description)));
+  if (common_.tells_covariance_)
+    source = graph.add_step(source, step_keeping_share_covariances(), StepTiming::with_frames);
   const auto add_rows = [source](GraphBuilder& /*graph*/) { return source; };
   common_.finishing_.compile({add_rows, add_rows, bins.radial}, reduction, graph, compiled);
   return compiled;

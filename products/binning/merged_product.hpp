@@ -32,12 +32,13 @@ class MergedProduct final : public Product {
   /// Returns their factors of the absolute scale in words; empty if they have none.
   std::string note_own_settings(std::span<const Member> members, const std::string& name);
   void find_common_ranges(std::span<const Member> members, ThreadPool& pool);
+  void find_correlation(std::span<const Member> members);
   [[nodiscard]] Rows merged_rows(const std::vector<Array>& axes, const EngineRows& batch) const;
 
   BinnedProduct common_;
   std::vector<std::size_t> places_;
   std::vector<std::string> detectors_;
-  /// Null if a detector's pixels are known only from a series' header.
+  /// Null if a detector's pixels are known only from a series' header. Each share then tells its covariance.
   std::shared_ptr<MergedCorrelation> correlation_;
   /// Of the first detector that this leaves out, since it moves or its calibration has no shape.
   std::optional<MovingPixels> moving_pixels_;

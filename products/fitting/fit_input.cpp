@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "products/binning/merged_correlation.hpp"
 #include "products/binning/moving_pixels.hpp"
 #include "reduce/geometry/units.hpp"
 
@@ -177,9 +178,10 @@ FitInput::FitInput(const Reduction& reader, GraphBuilder& graph) {
   if (moving) measure_pixels_in_bins(curves, *moving, graph.wavelength);
   // The plan of a detector that moves only stands in for those of its poses.
   const auto correlation = input.correlation && !(moving && input.place) ? input.correlation(graph) : nullptr;
+  shares_tell_ = !is_operators && graph.nodes[input.node].layout.find(share_covariance_array) != nullptr;
   if (correlation) {
     take_correlation(*correlation, curves.goes_round(), moves && !moving);
-  } else if (splits && !moving) {
+  } else if (splits && !moving && !shares_tell_) {
     graph.warnings.push_back(fmt::format(
         "the sigmas of '{}' are too small, since it is not known which bins of '{}' share pixels; set split = \"none\"",
         reader.name, source->name));
@@ -257,6 +259,35 @@ void FitInput::estimate_correlation(const Rows& rows, const Stretch& stretch, Po
   }
 }
 
+void FitInput::correlate_as_shares_tell(const Rows& rows, const Stretch& stretch, Points& points) const {
+  const Array& included = *rows.find(included_array);
+  std::size_t column = stretch.row * included.shape.back();
+  std::vector<std::span<const double>> tables;
+  std::size_t longest = row_bins_;
+  for (const Array& array : rows.working) {
+    if (array.name != share_covariance_array) continue;
+    bool is_in = false;
+    visit_type(included.type, [&]<typename T>(T) { is_in = included.data.as<const T>()[column++] != 0; });
+    if (is_in) longest = std::max(longest, tables.emplace_back(array.data.as<const double>()).size());
+  }
+  // The detectors are independent, so their variances and covariances add up.
+  const auto total = [&](std::size_t lag, std::size_t bin) {
+    const std::size_t place = lag * row_bins_ + stretch.sector * curve_bins_ + bin % curve_bins_;
+    double sum = 0;
+    for (const std::span<const double> table : tables) sum += place < table.size() ? table[place] : 0;
+    return sum;
+  };
+  const std::size_t length = points.x.size();
+  const std::size_t lags = longest / row_bins_ - 1;
+  points.correlation.assign(lags * length, 0);
+  for_each_stretched_bin(stretch, curve_bins_, [&](std::size_t point, std::size_t bin, std::ptrdiff_t) {
+    for (std::size_t lag = 1; lag <= lags; ++lag) {
+      const double both = std::sqrt(total(0, bin) * total(0, bin + lag));
+      if (both > 0) points.correlation[(lag - 1) * length + point] = static_cast<float>(total(lag, bin) / both);
+    }
+  });
+}
+
 void FitInput::count_pixels(const BinWeights& bins) {
   for (std::size_t bin = 0; bin < bins.pixels.size(); ++bin) {
     const double shares = bins.pixels[bin];
@@ -301,6 +332,7 @@ void FitInput::read(const Rows& rows, const Curves& curves, const Stretch& stret
       points.correlation[lag * length + point] = correlation_[lag * row_bins_ + in_row];
     }
   });
+  if (shares_tell_) correlate_as_shares_tell(rows, stretch, points);
   if (same_bins && !pixel_spans_.empty()) estimate_correlation(rows, stretch, points);
   if (has_sigma) {
     const std::span<const std::uint64_t> summed =

@@ -49,6 +49,7 @@ class FitInput {
   void take_correlation(const BinCorrelation& correlation, bool goes_round, bool moves);
   void measure_pixels_in_bins(const Curves& curves, const MovingPixels& pixels, std::optional<double> wavelength);
   void estimate_correlation(const Rows& rows, const Stretch& stretch, Points& points) const;
+  void correlate_as_shares_tell(const Rows& rows, const Stretch& stretch, Points& points) const;
   void count_pixels(const BinWeights& bins);
   void weigh_by_sigma(const Bins& bins, double frames, Points& points) const;
   void weigh_without_sigma(const Bins& bins, Points& points) const;
@@ -61,6 +62,8 @@ class FitInput {
   /// [lag − 1, bin of a row]
   std::vector<float> correlation_;
   double sector_correlation_ = 0;
+  /// In place of that, the rows have their detectors' covariances.
+  bool shares_tell_ = false;
   /// In place of that, for a detector that moves: how many bins a pixel spans along the axis, from a distance of 1 m.
   std::vector<double> pixel_spans_;
   bool spans_by_distance_ = false;

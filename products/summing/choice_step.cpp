@@ -77,7 +77,12 @@ Rows joined_summands(std::vector<Rows> parts) {
     part.notes.insert(part.notes.end(), values.begin(), values.end());
     filled.push_back(std::make_shared<const Rows>(std::move(part)));
   }
-  return joined_rows(filled);
+  Rows all = joined_rows(filled);
+  // What is not by frame is most complete in the last.
+  for (std::size_t place = 0; place < all.working.size(); ++place) {
+    if (!all.working[place].per_frame()) all.working[place] = filled.back()->working[place];
+  }
+  return all;
 }
 
 /// Frames wait in a block until they can be compared. Where a block ends depends only on the frames, never on the

@@ -7,6 +7,7 @@
 #include <limits>
 #include <numeric>
 
+#include "products/binning/merged_correlation.hpp"
 #include "reduce/motion/motion.hpp"
 
 namespace ringstream {
@@ -189,6 +190,8 @@ Rows summed_rows(std::span<const FrameSum> sums, const Rows& summands) {
     const auto scale = [&](std::size_t row) { return sums[row].weighted_scale / sums[row].scale_weight; };
     rows.working.push_back(frame_column("background_scale", sums.size(), scale));
   }
+  std::ranges::copy_if(summands.working, std::back_inserter(rows.working),
+                       [](const Array& array) { return array.name == share_covariance_array; });
   for (Array& array : rows.results) {
     array.shape.front() = sums.size();
     array.data = summed_array(array.name, sums);

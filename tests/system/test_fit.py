@@ -122,3 +122,46 @@ def test_sigmas_on_an_arm_allow_for_shared_pixels(program, tmp_path, merged):
     now, later = now_and_later(program, tmp_path, inputs, settings, answer)
     assert now["peak:centre"].std() == pytest.approx(now["peak:centre_sigma"].mean(), rel=0.15)
     np.testing.assert_array_equal(later["peak:centre_sigma"], now["peak:centre_sigma"])
+
+
+def test_merged_detectors_without_a_calibration_allow_for_shared_pixels(program, tmp_path):
+    """The bins are half as wide as the pixels, so the sigmas would otherwise be less than two thirds of these."""
+    rings = Rings(tmp_path, (50, 50), Distance=0.02, Rot1=0, Rot2=0, Poni1=0.0018, Poni2=0.0021)
+    header = {"x_pixel_size": 75e-6, "y_pixel_size": 75e-6, "beam_center_x": 28.0, "beam_center_y": 24.0}
+    inputs = []
+    for seed, name in enumerate("ab"):
+        frames = counted(rings.mean(20, (20, 4, 1.2, 0)), 200, seed)
+        master = write_master(tmp_path / f"{name}_master.h5", frames, 200, detector_distance=0.02, **header)
+        with h5py.File(master, "a") as file:
+            file["entry/instrument/beam/incident_wavelength"] = rings.integrator.wavelength * 1e10
+        inputs.append(f"{name}={master}")
+    settings = """
+bins = 40
+range = [1, 7]
+detectors = {a = {}, b = {}}
+reductions.both = {detectors = ['a', 'b']}
+reductions.total = {detectors = ['a', 'b'], sum_frames = 'series', reject_outliers = true}
+"""
+    answers = """
+reductions.peak = {fit = [1, 7], shape = 'gaussian', input = 'both'}
+reductions.of_total = {fit = [1, 7], shape = 'gaussian', input = 'total'}
+"""
+    now, later = now_and_later(program, tmp_path, inputs, settings, answers)
+    assert now["peak:centre"].std() == pytest.approx(now["peak:centre_sigma"].mean(), rel=0.15)
+    for array in ("peak:centre_sigma", "of_total:centre_sigma"):
+        np.testing.assert_allclose(now[array], later[array], rtol=1e-5)
+
+
+@pytest.mark.parametrize("bins", [60, 20])
+def test_a_later_guinier_fit_knows_where_the_pixels_lie(program, tmp_path, bins):
+    rings = Rings(tmp_path, (70, 70), Distance=0.047, Poni1=0.0006, Poni2=0.0009)
+    frames = write_frames(tmp_path / "in.h5", counted(1e5 * np.exp(-0.12 * rings.q**2) * rings.solid_angle, 3))
+    alike = ["--poni", rings.poni, "--errors", "counting", "--range", "0:6"]
+    config = tmp_path / "size.toml"
+    config.write_text(f"bins = {bins}\nreductions.size.guinier = true")
+    first = run_reduce(program, tmp_path / "first.h5", frames, *alike, "--bins", 60)
+    now = run_reduce(program, tmp_path / "now.h5", frames, *alike, "--config", config)
+    later = run_reduce(program, tmp_path / "later.h5", first.output, "--config", config)
+    for name in ("rg", "i0"):
+        assert (np.abs(later[f"size:{name}"] - now[f"size:{name}"]) < 0.05 * now[f"size:{name}_sigma"]).all()
+        np.testing.assert_allclose(later[f"size:{name}_sigma"], now[f"size:{name}_sigma"], rtol=0.02)

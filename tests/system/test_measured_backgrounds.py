@@ -103,6 +103,13 @@ def test_the_last_series_is_the_one_before_as_it_was_measured(beamtime, from_las
     assert_same(from_last["radial_background:I"][1], beamtime.mean("sample")[0])
 
 
+def test_a_rebinned_result_still_names_the_series_that_was_subtracted(program, beamtime, from_last):
+    again = run_reduce(program, beamtime.folder / "rebinned.nxs", from_last.output, "--bins", 5)
+    for name in ("radial", "summed"):
+        assert again[f"{name}:I"].shape[1] == 5
+        np.testing.assert_array_equal(again[f"{name}:background_series"], from_last[f"{name}:background_series"])
+
+
 def test_several_measurements_weigh_by_their_monitor_and_a_value_scales_them(beamtime, buffer):
     flags = ["--background", buffer.output, "--background", "second.h5", "--background-scale", "trans / 2"]
     result = beamtime.reduce("several.nxs", "sample.h5", *flags)
@@ -174,7 +181,7 @@ def test_sigma_is_the_scatter_where_split_bins_are_interpolated(program, tmp_pat
     )
     alike = ["--poni", poni, "--errors", "counting", "--no-solid-angle", "--unit", "r_mm", "--bins", 600]
     noise = write_frames(tmp_path / "noise.h5", np.random.default_rng(2).poisson(rate, (1, *shape)).astype("u2"))
-    measured = run_reduce(program, tmp_path / "noise.nxs", noise, *alike, "--range", "5:65")
+    measured = run_reduce(program, tmp_path / "noise.nxs", noise, *alike, "--range", "5:65", "--export", "txt")
     empty = write_frames(tmp_path / "empty.h5", np.zeros((1, *shape), "u2"))
     result = run_reduce(
         program, tmp_path / "o.nxs", empty, *alike, "--range", "5.05:65.05", "--background", measured.output
@@ -182,6 +189,9 @@ def test_sigma_is_the_scatter_where_split_bins_are_interpolated(program, tmp_pat
     assert np.nanstd((result["radial:I"] + rate) / result["radial:I_errors"]) == pytest.approx(1, abs=0.08)
     # Half-way between two bins, which the bins' correlation puts between 0.71 and 1.
     assert 0.75 < np.nanmedian(result["radial:I_errors"] / measured["radial:I_errors"]) < 0.9
+    [text] = (tmp_path / "noise_text").iterdir()
+    from_text = run_reduce(program, tmp_path / "t.nxs", empty, *alike, "--range", "5.05:65.05", "--background", text)
+    np.testing.assert_allclose(from_text["radial:I_errors"], result["radial:I_errors"], rtol=1e-3)
 
 
 def test_the_service_follows_or_holds_the_last_series(program, beamtime, tmp_path):

@@ -242,3 +242,14 @@ def test_refusals_name_the_cause_and_write_nothing(program, station, tmp_path, t
     done = run_reduce(program, tmp_path / "out.h5", *arguments, "--config", station.config(text, b=b), status=2)
     assert reason in done.log
     assert not list(tmp_path.iterdir())
+
+
+def test_a_merged_row_says_why_it_is_not_normalized(program, tmp_path):
+    station = Station(tmp_path)
+    for name in "ab":
+        with h5py.File(tmp_path / f"{name}.h5", "a") as file:
+            file["i0"] = np.where(np.arange(FRAME_COUNT) == 2, 0, MONITOR)
+    config = station.config(f"monitor = 'i0'\nvalue = 'i0=/i0'\n{MERGE}")
+    saved = run_reduce(program, tmp_path / "out.nxs", *station.inputs, "--config", config)
+    assert np.flatnonzero(saved["radial_a:unnormalized"]).tolist() == [2]
+    np.testing.assert_array_equal(saved["both:unnormalized"].T, [saved["radial_a:unnormalized"]] * 2)
