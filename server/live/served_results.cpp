@@ -88,12 +88,20 @@ bool ServedResults::read_file_once(const std::string& path, const std::string& n
     });
   }
   if (!reaches) return false;
+  // Later entries take time to open, and the last may be half written.
+  bool is_whole = false;
   each_entry([&](std::size_t entry) {
+    if (is_whole) return;
     const auto origin = file.read(entry, [&](const ResultEntry& opened) -> std::shared_ptr<const RowOrigin> {
       const SavedOutput* const output = opened.find(name);
       return output == nullptr ? nullptr : RowOrigin::of(output->description, opened.settings_json);
     });
-    view::read_saved_frames(file, entry, name, frames, [&](const NewestRow& rows) { take(rows, origin); });
+    view::read_saved_frames(file, entry, name, frames, [&](const NewestRow& rows) {
+      const Array* const numbers = find_array(rows.patterns, "frame");
+      is_whole = is_whole ||
+                 (numbers != nullptr && std::ranges::count(numbers->data.as<const std::uint64_t>(), frames.last) > 0);
+      take(rows, origin);
+    });
   });
   return true;
 }

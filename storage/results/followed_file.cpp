@@ -92,6 +92,21 @@ void FollowedFile::reopen() {
 
 const ResultEntry& FollowedFile::opened(std::size_t entry) {
   if (const auto found = entries_.find(entry); found != entries_.end()) return found->second;
+  for (int attempt = 1;; ++attempt) {
+    try {
+      return open_entry(entry);
+    } catch (const Error&) {
+      // An entry that was ended after the file was opened points beyond what HDF5 takes for the file's end.
+      const std::uint64_t replacements = state_.replacements;
+      if (attempt == most_attempts_to_open || !look_for_change()) throw;
+      is_settled_ = false;
+      if (state_.replacements != replacements) throw;
+    }
+    reopen();
+  }
+}
+
+const ResultEntry& FollowedFile::open_entry(std::size_t entry) {
   if (!file_) throw InputError("{}", failure_);
   if (entry >= file_->entries().size()) throw InputError("{} has no entry {} any more", state_.path, entry + 1);
   if (entries_.size() == most_followed_entries) entries_.clear();

@@ -50,6 +50,7 @@ class FollowedFile {
   bool look_for_change();
   void reopen();
   const ResultEntry& opened(std::size_t entry);
+  const ResultEntry& open_entry(std::size_t entry);
 
   mutable std::mutex mutex_;
   State state_;

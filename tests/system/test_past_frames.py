@@ -3,6 +3,7 @@
 import json
 import struct
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.error import HTTPError
 from urllib.parse import urlencode
@@ -166,6 +167,23 @@ def test_forgotten_frames_are_read_from_the_saved_file_also_while_it_is_written(
         kept = ask(service, "nearest", name="radial", run=later["run"], frame=10**6, first=0, last=2**64 - 1)
         assert kept["frame"] == 599
         assert ask(service, "nearest", name="radial", run=run, frame=1400, first=0, last=2**64 - 1) is None
+
+
+def test_a_saved_frame_is_read_while_entries_end_and_begin(program, flags, tmp_path):
+    saving = ["--history-size", "30kB", "--save", tmp_path, "--save-append", "--save-wait", 60]
+    with Service(program, *flags, *saving) as service, ThreadPoolExecutor(1) as pool:
+        first = service.reduce([v1_start(), *images(range(1500)), v1_end()])
+
+        def add_entries():
+            for series in range(2, 14):
+                assert service.request("PATCH", "/api/config", {"bins": BINS + series})[0] == 200
+                service.reduce([v1_start(series), *images(range(3), series), v1_end(series)])
+
+        adding = pool.submit(add_entries)
+        while not adding.done():
+            row = ask(service, "frame", name="radial", run=first.end["run"], frame=75)
+            assert_same(row["intensity"], first["radial"]["intensity"][75], rtol=0)
+        adding.result()
 
 
 def test_a_pixel_of_a_map_leads_to_its_frame_in_fly_and_step_scans(program, flags):
