@@ -115,7 +115,9 @@ export class PatternPanel extends Panel {
       widen(extent, { first: 0, end: one.x.length }, shownAt, log);
     }
     plot.setScales(position, { range: this.#range.follow(extent, { subject: model.patternName, log }), log });
-    drawAxes(plot, { label: axisLabel(unit) }, { label: sigma ? "intensity ± σ" : "intensity" }, { grid: true });
+    const isAbsolute = curve.message.arrays.get("intensity").unit === "1/cm";
+    const label = `intensity${sigma ? " ± σ" : ""}${isAbsolute ? " (cm⁻¹)" : ""}`;
+    drawAxes(plot, { label: axisLabel(unit) }, { label }, { grid: true });
     drawRings(plot, unit, model.beamOf(curve.message));
     drawOverlaid(plot, overlaid);
     if (sigma) {

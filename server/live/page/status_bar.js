@@ -43,14 +43,26 @@ function showCounts(reduced, losses) {
   setFigure("lost", count(lost), lost > 0 ? `Lost: ${parts.join(", ")}` : "Lost", lost > 0);
 }
 
+/** The service's advice names flags, where the page has controls. */
+function withPageAdvice(text) {
+  return text
+    .replace(/pass a PONI file( that has one)? with --poni/, "use Calibrate, or upload a PONI file$1 in Settings")
+    .replace("set --polarization", "set Polarization in Settings");
+}
+
+const capitalized = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+const lacksCalibration = (reason) => reason.includes("no calibration: ");
+
 function troublesOf(status) {
-  const end = status.last_end;
+  const { last_end: end, plan_error: refusal } = status;
   return [
     status.engine_error && `Reducing on the CPU, because ${status.engine_error}`,
     status.source_left && `The service has ${status.source_left}`,
     status.source_shared && !status.source_left && "Another consumer takes frames from this source",
-    status.plan_error && `Frames cannot be reduced with these settings: ${status.plan_error}`,
-    end?.error && end.error !== status.plan_error && `Series ${end.series}: ${end.error}`,
+    refusal &&
+    (lacksCalibration(refusal) ? capitalized(refusal) : `Frames cannot be reduced with these settings: ${refusal}`),
+    // Once there is a calibration, the count of lost frames tells enough of the series that had none.
+    end?.error && end.error !== refusal && !lacksCalibration(end.error) && `Series ${end.series}: ${end.error}`,
     end?.uncorrected > 0 &&
     `Series ${end.series}: ${count(end.uncorrected)} frames are NaN for want of an operator's correction`,
     end?.file_error && `Series ${end.series} was not saved whole: ${end.file_error}`,
@@ -76,7 +88,7 @@ export function showStatus(status) {
   showCounts(status.reduced, losses.filter(([, frames]) => frames > 0));
   showDetectors(status);
   setFigure("device", status.device, null, Boolean(status.engine_error));
-  setNotices("status", troublesOf(status).map((text) => ["error", text]));
+  setNotices("status", troublesOf(status).map((text) => ["error", withPageAdvice(text)]));
 }
 
 export function showProgress({ file, series, warnings, doubts, doubted_series: doubted }, { reached, rate }) {
@@ -93,5 +105,5 @@ export function showProgress({ file, series, warnings, doubts, doubted_series: d
   setFigure("detector-name", series?.detector ?? "");
   document.getElementById("detector-name").hidden = !series?.detector;
   setNotices("doubts", Object.values(doubts).map((text) => ["error", `Series ${doubted} is in doubt: ${text}`]));
-  setNotices("warnings", warnings.map((text) => ["warning", text.charAt(0).toUpperCase() + text.slice(1)]));
+  setNotices("warnings", warnings.map((text) => ["warning", capitalized(file ? text : withPageAdvice(text))]));
 }

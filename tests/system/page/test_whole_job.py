@@ -53,11 +53,15 @@ def test_calibration_mask_fit_and_map_end_in_a_set_up_that_reduce_repeats(page, 
         show(page, service)
         service.reduce(v2_series([calibrant]))
         expect(page.locator("#calibration")).to_be_visible()
+        notices = page.locator("#notices")
+        expect(notices).to_contain_text("use Calibrate, or upload a PONI file in Settings")
         find_rings(page, "LaB6", kev=KEV, micrometres=200)
         accept_calibration(page)
+        expect(notices).to_be_empty()
 
         service.reduce(v2_series(frames[:1], series=2))
         expect_frame(page, 0)
+        expect(notices).to_contain_text("set Polarization in Settings")
         open_mask_tools(page)
         draw_circle(page, (HOT_COLUMN + 0.5, HOT_ROW + 0.5), 4)
         apply_mask(page)
@@ -85,3 +89,17 @@ def test_calibration_mask_fit_and_map_end_in_a_set_up_that_reduce_repeats(page, 
     np.testing.assert_array_equal(saved["radial:I"], live["radial"]["intensity"])
     np.testing.assert_array_equal(saved["fit1:centre"], live["fit1"]["centre"])
     np.testing.assert_array_equal(saved[f"{name}:mean"].squeeze(), mapped)
+
+
+def test_captions_are_whole_on_a_laptop(page, program, tmp_path):
+    TRUE.save(tmp_path / "a.poni")
+    page.set_viewport_size({"width": 1366, "height": 768})
+    flags = ["--poni", tmp_path / "a.poni", "--set", "reductions.spots.spots=true"]
+    with Service(program, *flags) as service:
+        show(page, service)
+        service.reduce(v2_series([exposed(0, 0)]))
+        expect(page.locator("#detector .caption")).to_contain_text("spot")
+        for prepare in (lambda page: None, open_mask_tools):
+            prepare(page)
+            for panel in ("#detector", "#pattern"):
+                assert page.locator(f"{panel} .caption").evaluate("text => text.scrollWidth <= text.clientWidth"), panel
