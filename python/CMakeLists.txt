@@ -44,6 +44,12 @@ if(RINGSTREAM_MANUAL)
   install(DIRECTORY "${ringstream_manual_site}" DESTINATION ringstream COMPONENT python EXCLUDE_FROM_ALL)
 endif()
 
+if(SKBUILD_DATA_DIR)
+  # Where the other packages have them too.
+  install(DIRECTORY "${PROJECT_SOURCE_DIR}/examples" DESTINATION "${SKBUILD_DATA_DIR}/share/doc/ringstream"
+    COMPONENT python EXCLUDE_FROM_ALL FILES_MATCHING PATTERN *.py PATTERN __pycache__ EXCLUDE PATTERN cpp EXCLUDE)
+endif()
+
 file(GLOB modules CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/ringstream"
   ringstream/*.py ringstream/*.pyi ringstream/py.typed)
 foreach(module ${modules})

@@ -104,7 +104,8 @@ def test_the_wheel_needs_none_of_the_systems_libraries(environment, program, tmp
         assert paths and all(path.startswith(str(tmp_path)) for path in paths), paths
 
     environment.install(f"{wheel}[bluesky]")
-    assert "centred at z = 1.3 mm" in environment.run("python", ROOT / "examples/bluesky_centring.py")
+    example = tmp_path / "env/share/doc/ringstream/examples/bluesky_centring.py"
+    assert "centred at z = 1.3 mm" in environment.run("python", example)
 
 
 def test_installs_from_a_git_url(environment, git_url):
