@@ -1,10 +1,13 @@
 #include "calibration/settings.hpp"
 
+#include <fmt/ranges.h>
+
 #include <filesystem>
 
 #include "calibration/report.hpp"
 #include "core/text_file.hpp"
 #include "reduce/geometry/detector_files.hpp"
+#include "reduce/geometry/detector_models.hpp"
 #include "reduce/recipe/mask_fit.hpp"
 #include "storage/images/image_file.hpp"
 #include "storage/nexus/new_file.hpp"
@@ -76,16 +79,42 @@ void check_pixel_of_shapeless(const Detector& detector, const SeriesHeader& head
   }
 }
 
+/// "Pilatus1M or PilatusCdTe1M"; empty if no model makes such frames.
+std::string models_of_shape(Shape frame) {
+  std::vector<std::string_view> names;
+  for (const DetectorModel& model : detector_models()) {
+    if (model.shape == frame) names.push_back(model.name);
+  }
+  return fmt::to_string(fmt::join(names, " or "));
+}
+
+Detector read_model(const SettingsTable& settings, const std::string& model, Shape frame) {
+  const std::string fitting = models_of_shape(frame);
+  const std::string advice = fitting.empty() ? "" : fmt::format(". The frame has the shape of the {}", fitting);
+  Detector named;
+  try {
+    named = find_detector(model);
+  } catch (const InputError& error) {
+    settings.fail("model", fmt::format("{}: {}{}", settings.where("model"), error.what(), advice));
+  }
+  if (!named.shape) {
+    settings.fail("model", fmt::format("the {} has several pixel sizes; give --pixel-size in its place", named.name));
+  }
+  if (*named.shape != frame) {
+    settings.fail(
+        "model",
+        fmt::format("the frame has {}, but the {} has {}{}", to_string(frame), named.name, to_string(*named.shape),
+                    advice.empty() ? "; for a region or a binned frame, give --pixel-size" : advice));
+  }
+  return named;
+}
+
 Detector read_detector(const SettingsTable& settings, SeriesHeader header, Shape frame,
                        const std::optional<Geometry>& known) {
   const std::optional<double> pixel = settings.find<double>("pixel_size");
   if (const auto model = settings.find<std::string>("model")) {
     if (pixel) settings.fail("pixel_size", "give the model or the pixel size, not both");
-    Detector named = loading_for_key(settings, "model", [&] { return find_detector(*model); });
-    if (!named.shape) {
-      settings.fail("model", fmt::format("the {} has several pixel sizes; give --pixel-size in its place", named.name));
-    }
-    return named;
+    return read_model(settings, *model, frame);
   }
   if (pixel) {
     header.pixel_height = header.pixel_width = pixel;
@@ -95,8 +124,10 @@ Detector read_detector(const SettingsTable& settings, SeriesHeader header, Shape
   } else if (!(header.pixel_height > 0 && header.pixel_width > 0)) {
     // Both at once, so that a frame without a header is not refused twice.
     const bool has_wavelength = settings.has("wavelength") || settings.has("energy") || header.wavelength > 0;
+    const std::string fitting = models_of_shape(frame);
     throw InputError(
-        "the frame comes with no pixel size; give --model, such as Pilatus1M, or --pixel-size in metres{}",
+        "the frame comes with no pixel size; give --model, such as {}, or --pixel-size in metres{}",
+        fitting.empty() ? "Pilatus1M" : fitting,
         has_wavelength ? "" : ". It has no wavelength either; give --energy in keV or --wavelength in metres");
   }
   // Only the detector is wanted of the header, so any place will do for it.
@@ -182,7 +213,7 @@ std::span<const SettingKey> problem_keys() {
   static constexpr SettingKey keys[] = {
       {.name = "calibrant", .kind = value, .value_name = "NAME|FILE.D",
        .help = "CeO2, LaB6, Si, Al2O3, Cr2O3, Ni, Au, AgBh, or a file of spacings in angstroms", .only_once = true},
-      {.name = "wavelength", .kind = number, .value_name = "METRES", .help = "The wavelength in metres",
+      {.name = "wavelength", .kind = number, .value_name = "METRES", .help = "The wavelength in metres, or with a unit, as 0.4A",
        .if_unset = "the frame's", .bounds = {1e-12, 1e-8}, .unit = "metres"},
       {.name = "energy", .kind = number, .value_name = "KEV", .help = "The energy in keV, in place of the wavelength",
        .bounds = {0.1, 1000}, .unit = "keV"},

@@ -1,3 +1,4 @@
+#include <fmt/ranges.h>
 #include <CLI/CLI.hpp>
 #include <nlohmann/json.hpp>
 
@@ -10,6 +11,7 @@
 #include "core/errors.hpp"
 #include "core/log.hpp"
 #include "products/settings/values.hpp"
+#include "settings/suggestion.hpp"
 
 namespace ringstream::cli {
 namespace {
@@ -29,6 +31,22 @@ class Subcommand {
   }
 
   [[nodiscard]] bool chosen() const { return parser_->parsed(); }
+
+  [[nodiscard]] std::string_view name() const { return command_.name; }
+
+  /// Throws `InputError` if a flag is among what the parser has left over.
+  void refuse_unknown_flag() const {
+    for (const std::string& word : parser_->remaining()) {
+      if (!word.starts_with("--") || word == "--") continue;
+      const std::string flag = word.substr(0, word.find('='));
+      const auto meant = suggested_key(replace_all(flag.substr(2), "-", "_"), command_.keys);
+      if (!meant) throw InputError("unknown flag {}; `ringstream {} --help` lists them", flag, name());
+      const std::string path = meant->substr(0, meant->find('.'));
+      const bool has_flag = key_named(command_.keys, path).kind != SettingKey::Kind::file_only;
+      throw InputError("unknown flag {}: did you mean {}?", flag,
+                       has_flag ? "--" + replace_all(*meant, "_", "-") : fmt::format("--set {}=VALUE", *meant));
+    }
+  }
 
   [[nodiscard]] int run() const {
     if (verbose_) log::set_level(log::Level::debug);
@@ -103,6 +121,18 @@ void log_error_by_lines(std::string_view text) {
   }
 }
 
+/// Throws `InputError` in plainer words than the parser's, if the cause is a flag or the command.
+void refuse_unknown_words(const CLI::App& program, const std::list<Subcommand>& subcommands) {
+  const auto chosen = std::ranges::find_if(subcommands, &Subcommand::chosen);
+  if (chosen != subcommands.end()) {
+    chosen->refuse_unknown_flag();
+  } else if (const std::vector<std::string> words = program.remaining(); !words.empty()) {
+    std::vector<std::string_view> names;
+    for (const Subcommand& one : subcommands) names.push_back(one.name());
+    throw InputError("'{}' is no command; expected one of {}", words.front(), fmt::join(names, ", "));
+  }
+}
+
 int parse_and_run(int count, const char* const* arguments) {
   CLI::App program("Live X-ray data reduction: from a detector's compressed frames to patterns.", "ringstream");
   program.set_version_flag("--version", version_text, "Print the versions of the program, its CUDA and its HDF5");
@@ -118,6 +148,7 @@ int parse_and_run(int count, const char* const* arguments) {
   try {
     program.parse(count, arguments);
   } catch (const CLI::ParseError& error) {
+    if (dynamic_cast<const CLI::ExtrasError*>(&error) != nullptr) refuse_unknown_words(program, subcommands);
     return program.exit(error) == 0 ? exit_done : exit_usage;
   }
   const auto chosen = std::ranges::find_if(subcommands, &Subcommand::chosen);

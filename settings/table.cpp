@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <set>
 #include <sstream>
 
@@ -14,6 +13,7 @@
 #include "core/text_file.hpp"
 #include "settings/assignments.hpp"
 #include "settings/merge_patch.hpp"
+#include "settings/suggestion.hpp"
 #include "settings/values.hpp"
 
 namespace ringstream {
@@ -46,6 +46,9 @@ nlohmann::json toml_to_json(const toml::node& node) {
 
 /// Throws `InputError`, naming the file and line.
 nlohmann::json read_toml_file(const std::filesystem::path& file) {
+  if (file.extension() == ".zip") {
+    throw InputError("{} is an archive; unpack it, and name the setup.toml that it holds", file.string());
+  }
   const std::string text = read_text_file(file.string());
   try {
     return toml_to_json(toml::parse(text));
@@ -63,25 +66,8 @@ nlohmann::json toml_value_or_null(std::string_view text) {
   }
 }
 
-std::size_t edit_distance(std::string_view left, std::string_view right) {
-  std::vector<std::size_t> row(right.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : left) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t index = 0; index < right.size(); ++index) {
-      const std::size_t replaced = diagonal + (std::tolower(static_cast<unsigned char>(letter)) != right[index]);
-      diagonal = std::exchange(row[index + 1], std::min({replaced, row[index] + 1, row[index + 1] + 1}));
-    }
-  }
-  return row.back();
-}
-
 std::string key_suggestion(std::string_view unknown, std::span<const SettingKey> keys) {
-  const auto distance = [unknown](const SettingKey& key) { return edit_distance(unknown, key.name); };
-  const auto nearest = std::ranges::min_element(keys, {}, distance);
-  if (nearest != keys.end() && distance(*nearest) <= 1 + unknown.size() / 4) {
-    return fmt::format("did you mean {}?", nearest->name);
-  }
+  if (const auto meant = suggested_key(unknown, keys)) return fmt::format("did you mean {}?", *meant);
   std::vector<std::string_view> names;
   for (const SettingKey& key : keys) names.push_back(key.name);
   return fmt::format("expected one of {}", fmt::join(names, ", "));
@@ -112,6 +98,8 @@ struct SettingsTable::State {
   /// The same for each key that `under` added.
   std::map<std::string, std::string, std::less<>> inner_prefixes;
   std::vector<SettingKey> declared;
+  /// For a table within another: the names of the outermost one's keys.
+  std::vector<std::string_view> top_level_keys;
 
   [[nodiscard]] std::string field(std::string_view key) const {
     const auto inner = inner_prefixes.find(key);
@@ -140,6 +128,15 @@ struct SettingsTable::State {
     throw SettingError(field(key), reason);
   }
 
+  [[noreturn]] void refuse_unknown(std::string_view written, std::string_view name) const {
+    // A line that is added at the end of a file lands in its last table.
+    const std::string advice =
+        std::ranges::count(top_level_keys, name) > 0
+            ? fmt::format("{} belongs at the top level{}", name, file ? ", above the first [table]" : "")
+            : key_suggestion(name, declared);
+    fail(written, fmt::format("unknown setting {}: {}", where(written), advice));
+  }
+
   /// Lets a key be written as its flag is: with dashes, and `no-x = true` for `x = false`.
   void respell(std::span<const SettingKey> keys) {
     declared.assign(keys.begin(), keys.end());
@@ -154,9 +151,7 @@ struct SettingsTable::State {
         if (key != keys.end() && key->kind != SettingKey::Kind::boolean) key = keys.end();
         value = !value.get<bool>();
       }
-      if (key == keys.end()) {
-        fail(written, fmt::format("unknown setting {}: {}", where(written), key_suggestion(name, keys)));
-      }
+      if (key == keys.end()) refuse_unknown(written, name);
       if (respelled.contains(key->name)) fail(key->name, where(key->name) + " is set twice");
       if (value.is_object() && key->kind != SettingKey::Kind::file_only) {
         fail(key->name, fmt::format("{} is a table; expected {}", where(key->name), expected_instead_of_table(*key)));
@@ -298,6 +293,10 @@ std::vector<std::string> SettingsTable::names() const {
 SettingsTable SettingsTable::table(std::string_view key, std::span<const SettingKey> keys) const {
   State inner{.assigned = state_->assigned, .file = state_->file, .prefix = fmt::format("{}{}.", state_->prefix, key)};
   inner.declared.assign(keys.begin(), keys.end());
+  inner.top_level_keys = state_->top_level_keys;
+  if (state_->prefix.empty()) {
+    for (const SettingKey& outer : state_->declared) inner.top_level_keys.push_back(outer.name);
+  }
   if (const auto* value = state_->find(key)) {
     if (!value->is_object()) refuse(key, "a table");
     inner.values = *value;

@@ -59,6 +59,54 @@ std::string bounds_text(const SettingKey& key) {
                   : fmt::format(" from {} to {}{}", least, most, unit);
 }
 
+/// A unit that may follow the number of a setting that is declared in another.
+struct TypedUnit {
+  std::string_view declared;
+  std::string_view symbol;
+  /// So many of them make one of the declared unit.
+  double count;
+};
+
+/// Those that a bare number is likeliest to be in come first.
+constexpr TypedUnit typed_units[] = {
+    {"metres", "mm", 1e3},
+    {"metres", "um", 1e6},
+    {"metres", "A", 1e10},
+    {"metres", "m", 1},
+    {"metres", "cm", 1e2},
+    {"metres", "\u00b5m", 1e6},
+    {"metres", "\u03bcm", 1e6},
+    {"metres", "nm", 1e9},
+    {"metres", "\u00c5", 1e10},
+    {"metres", "\u212b", 1e10},
+    {"keV", "eV", 1e3},
+    {"keV", "keV", 1},
+    {"mm", "mm", 1},
+    {"mm", "um", 1e3},
+    {"mm", "\u00b5m", 1e3},
+    {"mm", "\u03bcm", 1e3},
+};
+
+std::optional<double> number_in_unit(std::string_view text, std::string_view declared) {
+  for (const TypedUnit& unit : typed_units) {
+    if (unit.declared != declared || !text.ends_with(unit.symbol)) continue;
+    std::string_view digits = text.substr(0, text.size() - unit.symbol.size());
+    if (digits.ends_with(' ')) digits.remove_suffix(1);
+    if (const auto amount = whole_text_as<double>(digits)) return *amount / unit.count;
+  }
+  return whole_text_as<double>(text);
+}
+
+/// For a bare number that is out of bounds, but would not be in another unit.
+std::string unit_advice(const std::string& given, const SettingKey& key) {
+  const std::optional<double> bare = whole_text_as<double>(given);
+  for (const TypedUnit& unit : typed_units) {
+    if (!bare || unit.declared != key.unit || !is_within(*bare / unit.count, key.bounds)) continue;
+    return fmt::format(", or one with its unit, as {}{}", given, unit.symbol);
+  }
+  return "";
+}
+
 }  // namespace
 
 std::optional<bool> SettingsTable::boolean(std::string_view key) const {
@@ -71,7 +119,8 @@ std::optional<bool> SettingsTable::boolean(std::string_view key) const {
 std::optional<double> SettingsTable::number(std::string_view key) const {
   const std::optional<std::string> digits = spelling(key);
   if (!digits) return std::nullopt;
-  const auto parsed = whole_text_as<double>(*digits);
+  const auto declared = std::ranges::find(declarations(), key, &SettingKey::name);
+  const auto parsed = number_in_unit(*digits, declared == declarations().end() ? "" : declared->unit);
   if (!parsed || !std::isfinite(*parsed)) refuse(key, "a number, with a point before its decimals");
   return parsed;
 }
@@ -111,7 +160,7 @@ std::optional<long double> SettingsTable::declared_number(const SettingKey& key)
   const auto value = whole ? std::optional<long double>(whole_text_as<std::int64_t>(*given))
                            : std::optional<long double>(number(key.name));
   if (!value || !is_within(*value, key.bounds)) {
-    refuse(key.name, fmt::format("a {}number{}", whole ? "whole " : "", bounds_text(key)));
+    refuse(key.name, fmt::format("a {}number{}{}", whole ? "whole " : "", bounds_text(key), unit_advice(*given, key)));
   }
   return value;
 }

@@ -93,7 +93,10 @@ void refuse_lone_foreign_file(std::span<const SurveyedFrame> singles, bool has_g
   const SurveyedFrame& first = singles.front();
   if (!has_good_frames && first.path == singles.back().path &&
       std::string_view(first.missing->what()).ends_with(unknown_image_format)) {
-    throw InputError("{}: not an HDF5 file, nor CBF, TIFF or EDF", first.path);
+    const char* advice = first.path.ends_with(".poni")  ? "; a calibration goes after --poni"
+                         : first.path.ends_with(".rsr") ? "; `ringstream simulate` plays a recording to a service"
+                                                        : "";
+    throw InputError("{}: not an HDF5 file, nor CBF, TIFF or EDF{}", first.path, advice);
   }
 }
 

@@ -1,5 +1,7 @@
 #include "pipeline/export/export_file.hpp"
 
+#include <nlohmann/json.hpp>
+
 #include <algorithm>
 #include <filesystem>
 #include <tuple>
@@ -25,6 +27,15 @@ void require_result_file(const std::string& path) {
   throw InputError("{} is not a result of reduce or serve; to export raw frames, use reduce with --export", path);
 }
 
+/// The format that `-o` names by its ending, as in `-o pattern.xy`. Empty if it is a folder.
+std::string format_of_output_file(const SettingsTable& settings) {
+  const std::filesystem::path output = settings.text("output").value_or("");
+  if (std::error_code ignored; std::filesystem::is_directory(output, ignored) || !output.has_extension()) return "";
+  const std::string ending = output.extension().string().substr(1);
+  const std::string formats = fmt::format("|{}|", settings.declaration("to").value_name);
+  return formats.find('|' + ending + '|') == std::string::npos ? "" : ending;
+}
+
 }  // namespace
 
 std::span<const SettingKey> export_command_keys() {
@@ -38,7 +49,7 @@ std::span<const SettingKey> export_command_keys() {
       {.name = "frames", .kind = value, .value_name = "LIST",
        .help = "Only these frames of each input, as in 100:200 or 1,5,10:200:2. A sum goes by its first frame", .only_once = true,
        .if_unset = "all"},
-      {.name = "output", .kind = path, .value_name = "DIR", .help = "Where the files go",
+      {.name = "output", .kind = path, .value_name = "DIR|FILE", .help = "Where the files go, or the name of the only one, as pattern.xy",
        .if_unset = "FILE_text beside the file"},
       {.name = "name", .kind = value, .value_name = "TEMPLATE",
        .help = "The files' names: auto, plain, or such as {sample}_{frame}_{temperature}", .preset = "auto",
@@ -52,7 +63,13 @@ std::span<const SettingKey> export_command_keys() {
 ExportReport export_files(std::span<const std::string> results, const SettingsTable& settings,
                           const std::function<bool()>& stop) {
   if (results.empty()) throw InputError("no file is named; expected a result of reduce or serve");
-  ExportOptions options = read_export_options(settings, "to", "reduction", "name");
+  const std::string file_format = format_of_output_file(settings);
+  const bool is_one_file = !file_format.empty();
+  if (is_one_file && settings.has("to") && settings.texts("to") != std::vector{file_format}) {
+    settings.refuse("output", "a folder, or a file whose ending is the format of --to");
+  }
+  ExportOptions options =
+      read_export_options(is_one_file ? settings.with("to", file_format) : settings, "to", "reduction", "name");
   if (options.formats.empty())
     throw InputError("no format is named; expected --to {}", settings.declaration("to").value_name);
   if (const std::optional<std::string> list = settings.text("frames")) {
@@ -65,20 +82,27 @@ ExportReport export_files(std::span<const std::string> results, const SettingsTa
   const auto exporter_of = [&](const std::filesystem::path& result, const Create& create) {
     const std::filesystem::path folder =
         settings.text("output").value_or(result.parent_path() / result.stem() += "_text");
-    return Exporter(result, result.stem(), options,
-                    [folder, create](const std::string& subfolder, const std::string& name) {
-                      return create((folder / subfolder / name).lexically_normal());
-                    });
+    return Exporter(result, result.stem(), options, [=](const std::string& subfolder, const std::string& name) {
+      return create(is_one_file ? folder : (folder / subfolder / name).lexically_normal());
+    });
   };
 
   // Once without writing, so that a name that is taken stops it before the first file.
   std::unordered_set<std::string> names;
   const Create try_name = [&](const std::filesystem::path& path) {
+    if (is_one_file && !names.empty()) {
+      throw InputError(
+          "there is more than one file to write, so {} will not do; choose one with --frames and --reduction, or name "
+          "a folder",
+          path.string());
+    }
     if (!names.insert(path).second) throw InputError("two of the results would be exported to {}", path.string());
     std::error_code ignored;
     if (!std::filesystem::exists(std::filesystem::symlink_status(path, ignored))) return std::nullopt;
     refuse_to_export_over_data(path);
-    if (!overwrite) throw InputError("{} exists; choose another folder, or pass --overwrite", path.string());
+    if (!overwrite)
+      throw InputError("{} exists; choose another {}, or pass --overwrite", path.string(),
+                       is_one_file ? "name" : "folder");
     return std::nullopt;
   };
   for (const std::string& result : results) {

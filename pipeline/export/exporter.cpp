@@ -29,7 +29,29 @@ std::string first_source_of(const SavedSeries& line) {
   return is_told ? earlier->front().get<std::string>() : line.notes.source;
 }
 
+std::shared_ptr<const std::map<std::uint64_t, std::string>> frame_files_of(const SavedSeries& line) {
+  const nlohmann::json fields = nlohmann::json::parse(line.start.header->fields_json, nullptr, false);
+  const auto first = fields.find("frame_of_first_file");
+  const auto paths = fields.find("files");
+  if (first == fields.end() || paths == fields.end() || !first->is_number_unsigned()) return nullptr;
+  auto files = std::make_shared<std::map<std::uint64_t, std::string>>();
+  std::uint64_t frame = *first;
+  for (const nlohmann::json& path : *paths) files->emplace(frame++, path.is_string() ? path.get<std::string>() : "");
+  return files;
+}
+
+/// A sum goes by its first frame.
+std::string frame_file_of_row(const Exporter::Input& input, const Patterns& patterns, std::size_t row) {
+  const Array* const frames = find_array(patterns, "frame");
+  if (frames == nullptr || frames->type != DataType::uint64) return "";
+  return input.file_of(frames->data.as<const std::uint64_t>()[row]);
+}
+
 }  // namespace
+
+std::string Exporter::Input::file_of(std::uint64_t frame) const {
+  return files && files->contains(frame) ? files->at(frame) : "";
+}
 
 Exporter::Exporter(std::string path, std::string stem, ExportOptions options, CreateExport create)
     : path_(std::move(path)), stem_(std::move(stem)), options_(std::move(options)), create_(std::move(create)) {}
@@ -120,6 +142,7 @@ bool Exporter::write_rows_of(const ResultEntry& entry, const SavedOutput& output
                         .sample = entry.series[line].start.header->sample,
                         .input_number = inputs[line].number,
                         .source = inputs[line].source,
+                        .file = frame_file_of_row(inputs[line], rows.patterns, row),
                         .several_inputs = last_input_[entry.notes.detector].number > 1,
                         .series = inputs[line].id.series,
                         .temperature = Temperature::of_row(rows.patterns, row)},
@@ -139,7 +162,9 @@ const std::vector<Exporter::Input>& Exporter::inputs_of(const ResultEntry& entry
         last.number > 0 && line.start.id.run == last.id.run && line.start.id.series == last.id.series;
     // An input is several series if its wavelength changes, and their frames go on counting.
     const bool same_input = !source.empty() && source == last.source && line.notes.first_frame > last.first_frame;
-    if (!same_series) last = {last.number + (same_input ? 0 : 1), source, line.start.id, line.notes.first_frame};
+    if (!same_series) {
+      last = {last.number + (same_input ? 0 : 1), source, line.start.id, line.notes.first_frame, frame_files_of(line)};
+    }
     inputs.push_back(last);
   }
   return inputs;

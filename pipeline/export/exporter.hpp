@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -27,6 +28,11 @@ class Exporter {
     std::string source;
     RunId id;
     std::uint64_t first_frame = 0;
+    /// Null unless each frame came from a file of its own. By the frames' numbers.
+    std::shared_ptr<const std::map<std::uint64_t, std::string>> files;
+
+    /// Empty if it is not known.
+    [[nodiscard]] std::string file_of(std::uint64_t frame) const;
   };
 
   struct Stretch {

@@ -8,6 +8,7 @@
 #include "core/errors.hpp"
 #include "pipeline/export/grids.hpp"
 #include "storage/hdf5/input_file.hpp"
+#include "storage/images/file_names.hpp"
 #include "storage/images/header_fields.hpp"
 #include "storage/text/pattern_text.hpp"
 
@@ -58,6 +59,12 @@ std::optional<std::string> export_field(std::string_view field, const ExportedRo
   if (field == "reduction") return as_export_field(row.reduction, 160);
   if (field == "sample") return as_export_field(row.sample);
   if (field == "input") return as_export_field(short_input_name(row.source));
+  if (field == "file") {
+    std::filesystem::path file = row.file.empty() ? row.source : row.file;
+    if (!is_image_name(file.string())) return as_export_field(short_input_name(file), 160);
+    if (file.extension() == ".gz") file = file.stem();
+    return as_export_field(file.stem().string(), 160);
+  }
   if (field == "input_number") return row.input_number > 1 ? std::to_string(row.input_number) : "";
   if (field == "series") return std::to_string(row.series);
   if (field == "slice") return row.slice ? fmt::format("{:03}", *row.slice) : "";
@@ -136,7 +143,7 @@ ExportName::ExportName(const std::string& text)
     if (!export_field(piece.field, {.patterns = no_rows})) {
       throw InputError(
           "the name '{}' has the field '{}'; expected stem, reduction, frame, slice, azimuth, sample, input, "
-          "input_number, series, temperature, level or value.NAME",
+          "input_number, file, series, temperature, level or value.NAME",
           text, piece.field);
     }
     rest.remove_prefix(close + 1);

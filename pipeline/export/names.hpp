@@ -36,6 +36,8 @@ struct ExportedRow {
   /// The input's place among the file's, from 1, and where its frames were.
   std::size_t input_number = 1;
   std::string source;
+  /// Empty unless the frame came from a file of its own.
+  std::string file;
   bool several_inputs = false;
   std::uint64_t series = 0;
   std::optional<std::size_t> slice;

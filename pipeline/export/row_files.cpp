@@ -52,6 +52,7 @@ class RowFiles {
     }
     note("sample", row_.sample);
     note("input", row_.source);
+    if (!row_.file.empty() && description.row_per_frame) note("file", row_.file);
     note("detector", entry.notes.detector);
     note("reduction", description.name);
     note_scalars();

@@ -240,9 +240,11 @@ class TableWriter {
       }
     }
     const OriginColumns origin(lines);
+    const std::vector<Exporter::Input>& inputs = exporter_.inputs_of(entry);
+    const bool has_files = std::ranges::any_of(inputs, [](const auto& input) { return input.files != nullptr; });
+    const std::size_t file = has_files ? lines.column("", "file") : 0;
     if (!lines.is_open()) return true;
 
-    const std::vector<Exporter::Input>& inputs = exporter_.inputs_of(entry);
     for (const auto& [first, count] : exporter_.wanted_rows(entry, nullptr, at_a_time)) {
       if (stop_()) return false;
       const std::vector<SavedFrame> frames = entry.frames(first, count);
@@ -256,6 +258,9 @@ class TableWriter {
           if (row < rows[index].status.size()) results[index].fill(lines, rows[index].patterns, row, {});
         }
         origin.fill(lines, entry, inputs, frames[row].series);
+        if (has_files && frames[row].series < inputs.size()) {
+          lines.set_text(file, inputs[frames[row].series].file_of(frames[row].info.number));
+        }
         lines.end_line();
       }
     }

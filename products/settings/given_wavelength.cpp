@@ -11,7 +11,8 @@ namespace {
 double read_given_wavelength(const SettingsTable& top, std::string_view key) {
   const double number = top.number(key).value_or(0);
   if (key == "wavelength" && number >= 0.01 && number <= 100) {
-    top.refuse(key, fmt::format("metres, which for {:g} A is {:g}", number, number * 1e-10));
+    top.refuse(key, fmt::format("metres, which for {0:g} A is {1:g}, or a number with its unit, as {0:g}A", number,
+                                number * 1e-10));
   }
   if (key == "energy" && number > declared_key(key).bounds.most) {
     top.refuse(key, fmt::format("keV, which for {:g} eV is {:g}; above {:g} keV, give the wavelength", number,

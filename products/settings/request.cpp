@@ -96,10 +96,10 @@ void load_count_limits(const SettingsTable& top, ReductionRequest& request) {
 void check_image_shapes(const ReductionRequest& request) {
   const std::vector<ImageShape> images = image_shapes(request);
   for (const ImageShape& image : images) {
-    try {
-      if (request.geometry) check_frame_shape(request.geometry->detector, image.shape);
-    } catch (const InputError& error) {
-      throw SettingError(image.field, fmt::format("{} does not fit the calibration: {}", image.origin, error.what()));
+    if (const Detector* detector = request.geometry ? &request.geometry->detector : nullptr;
+        detector != nullptr && detector->shape.value_or(image.shape) != image.shape) {
+      throw SettingError(image.field, fmt::format("{} has {}, but the calibration's {} has {}", image.origin,
+                                                  to_string(image.shape), detector->name, to_string(*detector->shape)));
     }
     if (image.shape == images.front().shape) continue;
     throw SettingError(image.field, fmt::format("{} has {} but {} has {}", image.origin, to_string(image.shape),

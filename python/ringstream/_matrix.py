@@ -96,6 +96,11 @@ class MatrixReduction:
     def __init__(self, source: Any, shape: tuple[int, int] | None, options: dict[str, Any]) -> None:
         # An integrator's `engines` holds each within a wrapper.
         source = getattr(source, "engine", source)
+        if hasattr(source, "integrate1d"):
+            raise InputError(
+                "an integrator does not tell which of its settings you use; write its geometry with "
+                '.save("calib.poni"), and give that file, with your mask and corrections as keywords'
+            )
         if not hasattr(source, "tocsc") and not all(hasattr(source, name) for name in ("data", "indices", "indptr")):
             raise InputError(
                 f"cannot reduce with a {type(source).__name__}; expected a PONI file, a pyFAI CSR or CSC engine, "

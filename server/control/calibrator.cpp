@@ -8,6 +8,7 @@
 #include "reduce/recipe/mask_fit.hpp"
 #include "server/json_bodies.hpp"
 #include "server/live/detector_angles.hpp"
+#include "storage/images/image_file.hpp"
 
 namespace ringstream::control {
 namespace {
@@ -42,9 +43,6 @@ nlohmann::json parse_calibration_body(const HttpRequest& request) {
 }
 
 void require_room_for_calibration(const ReductionRequest& in_force, bool has_own_wavelength) {
-  if (in_force.flip_calibration) {
-    throw InputError("flip is ud, which would turn the new calibration upside down; set flip to masks or none first");
-  }
   if (!nlohmann::json::parse(in_force.poni_settings_json).empty()) {
     throw InputError(
         "the calibration in force brings settings, which would be lost with it: {}; give them as settings of their "
@@ -54,6 +52,18 @@ void require_room_for_calibration(const ReductionRequest& in_force, bool has_own
   if (in_force.wavelength && has_own_wavelength) {
     throw InputError("the settings give a wavelength, which would hold over the new calibration's; unset it first");
   }
+}
+
+/// A new calibration is for the frame as it is stored. Whether the masks then need `flip = masks` to stay as they are.
+bool masks_must_stay_turned(const ReductionRequest& in_force) {
+  if (in_force.flip_calibration) return true;
+  // Without a calibration, Dioptas's masks are turned unasked.
+  const nlohmann::json settings = nlohmann::json::parse(in_force.settings_json);
+  if (in_force.geometry || settings["flip"] != "auto" || settings.contains("inverted_mask")) return false;
+  const auto has_labels = [](const nlohmann::json& reduction) { return reduction.contains("labels"); };
+  return settings.contains("mask") &&
+         std::ranges::all_of(settings["mask"].get<std::vector<std::string>>(), is_dioptas_mask) &&
+         std::ranges::none_of(settings.value("reductions", nlohmann::json::object()), has_labels);
 }
 
 }  // namespace
@@ -121,16 +131,22 @@ HttpResponse Calibrator::accept(const HttpRequest& request) {
   const std::shared_ptr<const ReductionRequest> in_force = controller_.request(detector_);
   require_room_for_calibration(*in_force, std::abs(wavelength / in_force->wavelength.value_or(1) - 1) > 1e-9);
   const std::string table = in_force->detector.empty() ? "" : fmt::format("detectors.{}.", in_force->detector);
-  if (const Json held = controller_.settings().held_patch; find_path(held, table + "poni") != nullptr) {
-    throw InputError("a change of poni is held for the next series; discard it in the settings first");
+  const Json held = controller_.settings().held_patch;
+  for (const char* key : {"poni", "flip"}) {
+    if (find_path(held, table + key) == nullptr) continue;
+    throw InputError("a change of {} is held for the next series; discard it in the settings first", key);
   }
   apply_poni(text, *in_force);
   return {.body = R"({"applied":true})"};
 }
 
 void Calibrator::apply_poni(const std::string& text, const ReductionRequest& in_force) {
-  controller_.upload({.key = "poni", .name = "calibrated.poni", .contents = text, .detector = in_force.detector},
-                     false);
+  const auto make_patch = [&](const Controller::StoreFile& store) {
+    Json table{{"poni", store("calibrated.poni", text)}};
+    if (masks_must_stay_turned(in_force)) table["flip"] = "masks";
+    return in_force.detector.empty() ? table : Json{{"detectors", {{in_force.detector, table}}}};
+  };
+  controller_.patch_with_files(make_patch, false);
 }
 
 HttpResponse Calibrator::answer(const HttpRequest& request) {

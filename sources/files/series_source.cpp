@@ -85,6 +85,7 @@ class SeriesSource final : public FileSource {
     auto header = header_at(file_, frames.first, request);
     if (file_.file_of(frames.first).empty()) return header;
     auto fields = nlohmann::json::parse(header->fields_json);
+    fields["frame_of_first_file"] = frames.first;
     nlohmann::json& files = fields["files"] = nlohmann::json::array();
     for (std::uint64_t frame = frames.first; frame < frames.end; ++frame) files.push_back(file_.file_of(frame));
     auto named = std::make_shared<SeriesHeader>(*header);

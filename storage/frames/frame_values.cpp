@@ -62,7 +62,7 @@ std::string require_value_path(const FileContext& context, const std::string& na
   if (std::string path = find_value_path(context, name); !path.empty()) return path;
   throw InputError(
       "{}: no dataset '{}' beside the frames or in the measurement, instrument or sample of {}; name it with --value "
-      "NAME=DATASET",
+      "NAME=DATASET. `ringstream info` lists the values that the file has",
       hdf5::file_name_of(context.file), name, context.layout.entry());
 }
 

@@ -86,6 +86,7 @@ def test_a_mask_from_dioptas_is_not_taken_upside_down(tmp_path):
         (sparse.eye(6), {"shape": (2, 3), "bins": 4}, "bins has no effect"),
         (np.eye(6), {"shape": (2, 3)}, "expected a PONI file"),
         (object(), {}, "expected a PONI file"),
+        (pyFAI.load({"dist": 0.1, "detector": "Pilatus100k"}), {}, r"\.save\(.calib\.poni"),
     ],
 )
 def test_an_unusable_matrix_is_explained(source, options, message):
