@@ -9,6 +9,7 @@
 #include "core/memory_limit.hpp"
 #include "protocol/text.hpp"
 #include "settings/table.hpp"
+#include "settings/typed_values.hpp"
 
 namespace ringstream {
 namespace {
@@ -82,20 +83,11 @@ constexpr TypedUnit typed_units[] = {
     {"keV", "eV", 1e3},
     {"keV", "keV", 1},
     {"mm", "mm", 1},
+    {"mm", "cm", 0.1},
     {"mm", "um", 1e3},
     {"mm", "\u00b5m", 1e3},
     {"mm", "\u03bcm", 1e3},
 };
-
-std::optional<double> number_in_unit(std::string_view text, std::string_view declared) {
-  for (const TypedUnit& unit : typed_units) {
-    if (unit.declared != declared || !text.ends_with(unit.symbol)) continue;
-    std::string_view digits = text.substr(0, text.size() - unit.symbol.size());
-    if (digits.ends_with(' ')) digits.remove_suffix(1);
-    if (const auto amount = whole_text_as<double>(digits)) return *amount / unit.count;
-  }
-  return whole_text_as<double>(text);
-}
 
 /// For a bare number that is out of bounds, but would not be in another unit.
 std::string unit_advice(const std::string& given, const SettingKey& key) {
@@ -108,6 +100,16 @@ std::string unit_advice(const std::string& given, const SettingKey& key) {
 }
 
 }  // namespace
+
+std::optional<double> number_in_unit(std::string_view text, std::string_view declared) {
+  for (const TypedUnit& unit : typed_units) {
+    if (unit.declared != declared || !text.ends_with(unit.symbol)) continue;
+    std::string_view digits = text.substr(0, text.size() - unit.symbol.size());
+    if (digits.ends_with(' ')) digits.remove_suffix(1);
+    if (const auto amount = whole_text_as<double>(digits)) return *amount / unit.count;
+  }
+  return whole_text_as<double>(text);
+}
 
 std::optional<bool> SettingsTable::boolean(std::string_view key) const {
   const std::optional<std::string> word = spelling(key);

@@ -13,6 +13,7 @@
 #include "products/normalizing/absorption.hpp"
 #include "reduce/geometry/units.hpp"
 #include "reduce/motion/motion.hpp"
+#include "settings/typed_values.hpp"
 #include "storage/frames/units.hpp"
 
 namespace ringstream {
@@ -195,7 +196,9 @@ void read_normalize_by(ProductSettings& settings, FrameNormalization& by) {
 void read_thickness(ProductSettings& settings, FrameNormalization& by) {
   const SettingsTable& table = settings.find("thickness");
   if (!is_switched_on(table, "thickness") || is_measuring_standard(settings)) return;
-  const std::string text = table.text("thickness").value();
+  std::string text = table.text("thickness").value();
+  // "1mm" would pass for the name of a beamline value.
+  if (const auto millimetres = number_in_unit(text, "mm")) text = fmt::to_string(*millimetres);
   by.thickness = loading_for_key(table, "thickness", [&] { return FrameFactor(text, true); });
   const std::optional<double> constant = by.thickness->constant();
   if (text == "true" || (constant && !is_positive_up_to(*constant, 1e30))) {

@@ -87,6 +87,10 @@ def test_lengths_and_energies_may_have_their_units(program, run, folder, tmp_pat
         result = run_reduce(program, tmp_path / f"{key}.h5", folder / "rings.h5", *flags)
         assert json.loads(result["provenance/settings"])[key] == pytest.approx(meant, rel=1e-12, abs=0)
 
+    flags = ["--poni", folder / "a.poni", "--no-solid-angle", "--bins", 20, "--thickness", "500um"]
+    thin = run_reduce(program, tmp_path / "thin.h5", folder / "raw/run 9.tif", *flags)
+    assert thin["radial:I"] == pytest.approx(1 / 0.5)
+
 
 def test_patterns_and_lines_are_named_after_the_frames_files(run, tmp_path):
     flags = ["--poni", "a.poni", "--no-solid-angle", "--bins", 20, "--frames", "1:3"]
