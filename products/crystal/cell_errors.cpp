@@ -103,20 +103,47 @@ void add_outer_product(double factor, const Strain& strain, Covariance& to) {
 }
 
 Covariance whole_covariance(const Covariance& of_fit, const PawleyFit& fit, const Overlaps& overlaps,
-                            std::size_t freedom, std::size_t lines) {
+                            std::size_t freedom, std::size_t lines, bool scanned) {
   const double idle = std::min(idle_share(of_fit, fit, freedom), 0.3);
   double factor = 1 / ((1 - idle) * (1 - idle));
   // Under faint lines lie other phases' faint peaks, which nothing gives away. Simulations set this figure.
   factor *= 1 + overlaps.cover() * idle / (idle + 0.008);
   // A scatter that is judged from a few lines may well be larger.
   if (overlaps.consensus().scatter() > 0) factor *= 1 + 1.5 / static_cast<double>(lines - freedom);
-  Covariance whole = freedom > 1 ? doubt_of_splitting(of_fit, fit, overlaps, freedom) : Covariance{};
+  Covariance whole = freedom > 1 && !scanned ? doubt_of_splitting(of_fit, fit, overlaps, freedom) : Covariance{};
   for (std::size_t row = 0; row < freedom; ++row) {
     for (std::size_t column = 0; column < freedom; ++column) {
       whole[row][column] += factor * of_fit[row][column] + overlaps.consensus().indecision()[row][column];
     }
   }
   return whole;
+}
+
+AreaChange area_beyond_fit(const PawleyFit& fit, std::span<const Line> lines, double low, double high) {
+  AreaChange change;
+  double guessed = 0;
+  for (const Line& line : lines) {
+    const auto fitted = std::ranges::find(fit.peaks(), &line, &PawleyFit::Peak::line);
+    const bool counts = line.start >= low && line.start <= high;
+    if (!counts && fitted != fit.peaks().end()) change.area -= fitted->now.area;
+    if (!counts || fitted != fit.peaks().end()) continue;
+    // Areas fall otherwise than strengths do, so near lines tell most.
+    double area = 0;
+    double strength = 0;
+    for (const PawleyFit::Peak& peak : fit.peaks()) {
+      if (peak.line == nullptr) continue;
+      const double apart = (peak.line->start - line.start) / (0.1 * (high - low));
+      const double weight = 1 / (1 + apart * apart * apart * apart);
+      area += weight * peak.now.area;
+      strength += weight * peak.line->strength;
+    }
+    const double guess = line.strength * std::max(area / strength, 0.0);
+    guessed += guess;
+    change.variance += std::pow(0.4 * guess, 2);
+  }
+  change.area += guessed;
+  change.variance += std::pow(0.4 * guessed, 2);
+  return change;
 }
 
 }  // namespace ringstream::crystal

@@ -7,7 +7,6 @@
 namespace ringstream::crystal {
 namespace {
 
-constexpr std::size_t most_fitted_lines = 100;
 /// For `PawleyFit::refine`.
 constexpr double rough_tolerance = 20;
 constexpr double fine_tolerance = 1.5;
@@ -45,99 +44,39 @@ FittedCell CellFitter::fit(const Phase& phase, double max_strain, const fitting:
   const double width = choose_points(task, sampling);
   if (points_.present < 12) return {.failure = Failure::no_data};
   list_starts(task, width);
-  trials_.clear();
-  for (const Indexer::Way& start : starts_) {
-    Trial& trial = trials_.emplace_back(try_start(task, start, width));
-    // A detached blend keeps the splitting that it began with, and that misfit can make a wrong start the best.
-    const auto is_frozen = [](const PawleyFit::Blend& blend) { return blend.detached && !blend.foreign; };
-    if (nearly_symmetric_ && !shuffled_ && trial.cell.failure == Failure::none &&
-        std::ranges::any_of(pawley_.blends, is_frozen) && !stay_within(task, start.strain, trial.strain, 0.1 * width)) {
-      Indexer::Way again = start;
-      again.strain = trial.strain;
-      const Trial second = try_start(task, again, width);
-      if (second.cell.failure == Failure::none) trial = second;
-    }
-    // So many lines do not agree so well by chance.
-    if (trial.cell.failure == Failure::none && trial.agreement > 15 && !nearly_symmetric_) break;
+  try_starts(task, width);
+  // Where fewer lines meet by chance, a fit can still be caught, since they do not part at first.
+  if (phase.freedom() == 2 && !nearly_symmetric_) {
+    const Trial& best = trials_[best_trial(task, width)];
+    if (best.cell.failure == Failure::none)
+      closing_ = closing_strain(lines, best.strain, 0.1 * resolving_strain(width), 0.25);
+    nearly_symmetric_ = closing_.has_value();
+    if (closing_) try_starts(task, width);
   }
   return decide(task, width);
 }
 
-/// Whether no fitted line moves further than that from one strain to the other.
-bool CellFitter::stay_within(const Indexer::Task& task, const Strain& one, const Strain& other, double distance) const {
-  return std::ranges::all_of(task.lines, [&](const Line& line) {
-    return line.start > points_.x[points_.size - 1] || std::abs(line.position(one) - line.position(other)) < distance;
-  });
-}
-
-FittedCell CellFitter::decide(const Indexer::Task& task, double width) {
-  // In the units of a deviance: the other must be some twenty times less likely.
-  constexpr double clear_lead = 6;
-  const double least = std::ranges::min(trials_, {}, &Trial::deviance).deviance;
-  if (trials_.size() == 1 || least == HUGE_VAL) return trials_.front().cell;
-  const double unit =
-      shared_variance(points_) * std::max(least / static_cast<double>(points_.present), std::pow(search_.noise(), 2));
-  const auto shapes = static_cast<double>(task.phase.freedom() - 1);
-  const auto cost_of = [&](const Trial& trial) {
-    // The start's shape is mostly right to half a percent, but may be far worse.
-    const double departure = (dot(trial.strain, trial.strain) - trial.strain[0] * trial.strain[0]) / (0.005 * 0.005);
-    // Split lines with free areas can follow the noise, which must not pass for a sign of splitting. All of the
-    // latitude would close real splittings, since the areas' expectations are wider than their scatter.
-    return trial.deviance / unit + trial.excuses + 0.5 * trial.latitude +
-           (shapes + 3) * std::log(1 + departure / std::max(shapes, 1.0));
-  };
-  const bool weighs_rivals = nearly_symmetric_ && !shuffled_;
-  const Trial& cheapest = *std::ranges::min_element(trials_, {}, cost_of);
-  const auto is_near = [&](const Trial& one, const Trial& other) {
-    return weighs_rivals && stay_within(task, one.strain, other.strain, width);
-  };
-  // Where blends have just closed, nothing changes with the splitting at first, so that fit cannot tell its error.
-  const Trial& best = *std::ranges::min_element(trials_, {}, [&](const Trial& trial) {
-    const bool stands_in = cheapest.cell.failure == Failure::undetermined && trial.cell.failure == Failure::none &&
-                           is_near(trial, cheapest);
-    return std::pair(!stands_in, cost_of(trial));
-  });
-  if (best.cell.failure != Failure::none) return best.cell;
-  Covariance scatter{};
-  double weights = 0;
-  for (const Trial& rival : trials_) {
-    if (rival.deviance == HUGE_VAL) continue;
-    Strain apart{};
-    std::ranges::transform(rival.strain, best.strain, apart.begin(), std::minus());
-    if (is_near(rival, best)) {
-      // It is the same cell with another splitting. Costs differ by chance too, and the more so the more there is to
-      // excuse. Simulations set these figures.
-      const double weight = std::exp((cost_of(cheapest) - cost_of(rival)) / (4 + 0.3 * best.excuses));
-      add_outer_product(weight, apart, scatter);
-      weights += weight;
-      continue;
-    }
-    // Among many blends, what the excuses cost is largely chance.
-    const double pardon = shuffled_ ? clear_lead + 0.8 * std::max(rival.excuses - best.excuses, 0.0) : 0;
-    // One that needs far fewer excuses may only have missed a peak of another phase.
-    const bool is_plainer = weighs_rivals && rival.cell.failure == Failure::none && rival.excuses + 50 < best.excuses;
-    if (!is_plainer && !(cost_of(rival) - pardon < cost_of(best) + clear_lead)) continue;
-    for (std::size_t index = 0; index < task.phase.freedom(); ++index) {
-      if (apart[index] * apart[index] > 16 * best.covariance[index][index]) return {.failure = Failure::ambiguous};
+/// No line has quite the model's shape. In a bright pattern, a false splitting or false peaks would take that up and
+/// fit best. So the points are trusted only as far as a first, cautious fit can follow them.
+bool CellFitter::allow_for_shapes(const Indexer::Task& task, double width) {
+  constexpr double usual_misfit = 0.01;
+  constexpr double least_misfit = 0.001;
+  const double noise = search_.noise();
+  plain_points_ = points_;
+  const bool matters = soften_peaks(points_, width, usual_misfit / noise, 0);
+  double misfit = usual_misfit;
+  if (matters && start_at(task, starts_.front(), width)) {
+    Overlaps::loosen(pawley_);
+    pawley_.holds_strain = false;
+    if (refine_with_hidden_peaks(fine_tolerance) != PawleyFit::Progress::broken) {
+      // Blends can take on another shape by splitting, and single lines cannot.
+      misfit = std::max(shape_misfit(pawley_, points_), shape_misfit(pawley_, points_, 1));
     }
   }
-  // The best one's own errors tell in part of the same doubt, which must not count twice.
-  double known = 0;
-  double found = 0;
-  for (std::size_t index = 0; weights > 0 && index < task.phase.freedom(); ++index) {
-    known += 0.7 * best.covariance[index][index];
-    found += scatter[index][index] / weights;
-  }
-  if (!(found > known)) return best.cell;
-  Covariance covariance = best.covariance;
-  for (std::size_t row = 0; row < covariance.size(); ++row) {
-    for (std::size_t column = 0; column < covariance.size(); ++column) {
-      covariance[row][column] += (1 - known / found) * scatter[row][column] / weights;
-    }
-  }
-  FittedCell cell = best.cell;
-  task.phase.describe(best.strain, covariance, cell.values, cell.sigmas);
-  return cell;
+  points_ = plain_points_;
+  // Neighbours miss alike, so a misfit weighs more than noise does. Most of it is even, and moves no line.
+  if (matters) soften_peaks(points_, width, 2 * std::max(misfit, least_misfit) / noise, 0.5 * misfit / noise);
+  return matters;
 }
 
 /// Returns the width of the phase's lines.
@@ -230,42 +169,6 @@ void CellFitter::add_lines(const Indexer::Task& task, const Strain& strain, doub
   }
 }
 
-void CellFitter::list_starts(const Indexer::Task& task, double width) {
-  starts_.assign(indexer_.ways().begin(), indexer_.ways().end());
-  const Indexer::Way best = starts_.front();
-  const std::span<const Line> first = task.lines.first(std::min(task.lines.size(), 4 * task.phase.freedom()));
-  const auto share_within = [&](double widths) {
-    const auto is_blended = [&](const Line& line) {
-      return std::ranges::any_of(task.lines, [&](const Line& other) {
-        return &other != &line && std::abs(other.position(best.strain) - line.position(best.strain)) < widths * width;
-      });
-    };
-    return static_cast<double>(std::ranges::count_if(first, is_blended)) / static_cast<double>(first.size());
-  };
-  nearly_symmetric_ = task.phase.freedom() > 1 && share_within(1.2) >= 0.5;
-  shuffled_ = nearly_symmetric_ && task.phase.freedom() > 2 && share_within(0.6) >= 0.7;
-  if (!nearly_symmetric_) return;
-  // In a cell that nearly has a higher symmetry, peaks do not tell which way it departs from that, and each way is a
-  // minimum of its own.
-  for (const double share : {0.0, 0.5, 2.0}) {
-    Indexer::Way way = best;
-    for (double& departure : std::span(way.strain).subspan(1)) departure *= share;
-    const auto is_within = [&](const Indexer::Way& other, double widths) {
-      return std::ranges::all_of(first, [&](const Line& line) {
-        return std::abs(line.position(way.strain) - line.position(other.strain)) < widths * width;
-      });
-    };
-    const auto is_tried = [&](const Indexer::Way& other) { return is_within(other, 0.2); };
-    if ((share == 0 || is_within(best, 2)) && std::ranges::none_of(starts_, is_tried)) starts_.push_back(way);
-  }
-  if (!shuffled_) return;
-  // With several ways to depart, the lines of a blend can also change places.
-  const double step = 0.8 * width / task.lines[std::min(task.lines.size() - 1, most_fitted_lines / 2)].start;
-  for (std::size_t index = 1; index < task.phase.freedom(); ++index) {
-    for (const double sign : {-1, 1}) starts_.emplace_back(best).strain[index] += sign * step;
-  }
-}
-
 CellFitter::Trial CellFitter::try_start(const Indexer::Task& task, const Indexer::Way& way, double width) {
   using enum PawleyFit::Progress;
   const Trial failed{
@@ -289,7 +192,7 @@ CellFitter::Trial CellFitter::try_start(const Indexer::Task& task, const Indexer
   if (progress != converged && pawley_.refine(fine_tolerance) != converged) return failed;
   Trial trial{.strain = pawley_.strain(),
               .agreement = overlaps_.agreement_beyond(Indexer::assumed_scatter(task.phase), task.phase.freedom())};
-  if (starts_.size() > 1) {
+  if (starts_.size() > 1 || closing_) {
     trial.deviance = pawley_.deviance();
     if (nearly_symmetric_ && !shuffled_) trial.latitude = pawley_.latitude();
     trial.excuses = overlaps_.excuses(pawley_, task.phase);
@@ -299,44 +202,56 @@ CellFitter::Trial CellFitter::try_start(const Indexer::Task& task, const Indexer
   return trial;
 }
 
-/// Refines the fit, and once more if that brings further peaks to light.
+/// Refines the fit, and again if that brings further peaks to light.
 PawleyFit::Progress CellFitter::refine_with_hidden_peaks(double tolerance) {
-  const PawleyFit::Progress progress = pawley_.refine(tolerance);
-  if (progress == PawleyFit::Progress::broken) return progress;
-  const std::vector<fitting::PseudoVoigt> hidden = hidden_peaks(pawley_, points_);
-  if (!pawley_.drop_hollow_peaks() && hidden.empty()) return progress;
-  for (const fitting::PseudoVoigt& peak : hidden) pawley_.add_foreign(peak.area, peak.centre, peak.width);
-  const PawleyFit::Progress again = pawley_.refine(tolerance);
-  return again != PawleyFit::Progress::broken && pawley_.drop_hollow_peaks() ? pawley_.refine(tolerance) : again;
+  using enum PawleyFit::Progress;
+  PawleyFit::Progress progress = pawley_.refine(tolerance);
+  // Splittings are compared fairly only if each has found all peaks.
+  for (int round = 0; progress != broken && round < (closing_ ? 2 : 1); ++round) {
+    const std::vector<fitting::PseudoVoigt> hidden = hidden_peaks(pawley_, points_);
+    if (!pawley_.drop_hollow_peaks() && hidden.empty()) break;
+    for (const fitting::PseudoVoigt& peak : hidden) pawley_.add_foreign(peak.area, peak.centre, peak.width);
+    progress = pawley_.refine(tolerance);
+    if (progress != broken && pawley_.drop_hollow_peaks()) progress = pawley_.refine(tolerance);
+  }
+  return progress;
 }
 
 FittedCell CellFitter::conclude(const Indexer::Task& task, Covariance& covariance) {
   const std::size_t freedom = task.phase.freedom();
   const Overlaps::Tally tally = overlaps_.tally(pawley_);
   if (tally.missing > (task.phase.knows_atoms() ? 0.08 : 0.55) * tally.strength) return {.failure = Failure::absent};
-  if (overlaps_.shows_one_zone(pawley_)) return {.failure = Failure::absent};
+  if (overlaps_.shows_one_zone(pawley_) || overlaps_.shows_a_third(pawley_)) return {.failure = Failure::absent};
   if (tally.holding + tally.pulled <= freedom) return {.failure = Failure::undetermined};
   const Consensus& consensus = overlaps_.consensus();
   if (tally.holding <= freedom || tally.pulled > tally.holding || consensus.scatter() >= Consensus::most_scatter) {
     return {.failure = Failure::misfit};
   }
   const PawleyFit::Estimate estimate = pawley_.estimate();
-  covariance = whole_covariance(estimate.covariance, pawley_, overlaps_, freedom, tally.holding);
+  covariance = whole_covariance(estimate.covariance, pawley_, overlaps_, freedom, tally.holding, closing_.has_value());
+  // What moves whole blends off their places also moves the lines within them.
+  const double resolved = resolving_strain(pawley_.width_at(points_.x[points_.size / 2]));
+  if (closing_) covariance[1][1] += std::pow(consensus.scatter() * resolved, 2);
   for (std::size_t index = 0; index < freedom; ++index) {
     if (!(covariance[index][index] < 0.005 * 0.005)) return {.failure = Failure::undetermined};
   }
   FittedCell cell{.chi2 = scatter_.chi2, .lines = tally.holding};
+  if (softened_) {
+    plain_points_.expect(pawley_.model());
+    cell.chi2 = scatter_of(pawley_, plain_points_).chi2;
+  }
   task.phase.describe(pawley_.strain(), covariance, cell.values, cell.sigmas);
 
-  // Lines that were not fitted, or have moved across an end, count by their strengths, so that the area does not jump.
-  double all = 0;
-  for (const Line& line : task.lines) {
-    if (line.start >= task.points.x.front() && line.start <= task.points.x[task.points.size - 1]) all += line.strength;
-  }
-  const double factor = all / tally.strength;
+  const AreaChange change =
+      area_beyond_fit(pawley_, task.lines, task.points.x.front(), task.points.x[task.points.size - 1]);
+  double fitted = 0;
+  for (const PawleyFit::Peak& peak : pawley_.peaks()) fitted += peak.line != nullptr ? peak.now.area : 0;
+  const double factor = std::max(1 + change.area / fitted, 0.0);
   cell.area = tally.area * factor;
-  const double guessed = 0.3 * (cell.area - tally.area);
-  cell.area_sigma = std::sqrt((estimate.area_variance + tally.area_variance) * factor * factor + guessed * guessed);
+  // A shape that misses the points misses the tails by about as much.
+  const double unfitted = 0.5 * shape_misfit(pawley_, points_) * cell.area;
+  cell.area_sigma = std::sqrt((estimate.area_variance + tally.area_variance) * factor * factor + change.variance +
+                              unfitted * unfitted);
   return cell;
 }
 

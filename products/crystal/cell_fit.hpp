@@ -5,6 +5,7 @@
 #include "products/crystal/indexing.hpp"
 #include "products/crystal/overlaps.hpp"
 #include "products/crystal/residuals.hpp"
+#include "products/crystal/splitting.hpp"
 
 namespace ringstream::crystal {
 
@@ -22,6 +23,8 @@ struct FittedCell {
   /// Those that are seen and that the cell rests on.
   std::size_t lines = 0;
 };
+
+inline constexpr std::size_t most_fitted_lines = 100;
 
 /// The lines that may lie between two positions, but no more than a fit takes.
 std::span<const Line> lines_within(const Phase& phase, double low, double high, double max_strain);
@@ -48,20 +51,38 @@ class CellFitter {
   };
 
   double choose_points(const Indexer::Task& task, const Sampling& sampling);
-  void list_starts(const Indexer::Task& task, double width);
+  bool allow_for_shapes(const Indexer::Task& task, double width);
   Trial try_start(const Indexer::Task& task, const Indexer::Way& way, double width);
   bool start_at(const Indexer::Task& task, const Indexer::Way& way, double width);
   void add_lines(const Indexer::Task& task, const Strain& strain, double width);
   PawleyFit::Progress refine_with_hidden_peaks(double tolerance);
   FittedCell conclude(const Indexer::Task& task, Covariance& covariance);
+
+  // In cell_starts.cpp.
+
+  [[nodiscard]] double resolving_strain(double width) const;
+  void list_starts(const Indexer::Task& task, double width);
+  void try_starts(const Indexer::Task& task, double width);
+  void add_trial(const Indexer::Task& task, const Indexer::Way& start, double width);
+
+  // In cell_choice.cpp.
+
   [[nodiscard]] bool stay_within(const Indexer::Task& task, const Strain& one, const Strain& other,
                                  double distance) const;
+  [[nodiscard]] bool is_near(const Indexer::Task& task, const Trial& one, const Trial& other, double width) const;
+  [[nodiscard]] double cost_of(const Indexer::Task& task, const Trial& trial) const;
+  [[nodiscard]] std::size_t best_trial(const Indexer::Task& task, double width) const;
+  std::size_t scan_splittings(const Indexer::Task& task, double width);
+  [[nodiscard]] double chance_in_costs(const Trial& best) const;
   FittedCell decide(const Indexer::Task& task, double width);
 
   PeakSearch search_;
   Indexer indexer_;
   /// Those that are fitted.
   fitting::Points points_;
+  /// Whether their peaks have been given less weight, and the points before that.
+  bool softened_ = false;
+  fitting::Points plain_points_;
   Sampling sampling_;
   PawleyFit pawley_;
   Overlaps overlaps_;
@@ -72,6 +93,10 @@ class CellFitter {
   /// Whether their places within those are tried too.
   bool shuffled_ = false;
   std::vector<Trial> trials_;
+  /// The second strain at which blends close, if the splitting is scanned. Each trial's fit is then kept.
+  std::optional<double> closing_;
+  std::vector<PawleyFit> fits_;
+  SplittingScan scan_;
   std::vector<PlacedLine> lines_;
   std::vector<double> numbers_;
 };

@@ -130,6 +130,7 @@ void Consensus::find_scatter(std::span<const Departure> departures, double room)
 
 void Consensus::find(std::span<Departure> departures, std::size_t freedom, double room) {
   freedom_ = freedom;
+  for (Departure& departure : departures) departure.variance += departure.ripple;
   find_scatter(departures, room);
   sweep(departures);
   indecision_ = {};
@@ -138,6 +139,7 @@ void Consensus::find(std::span<Departure> departures, std::size_t freedom, doubl
     const Strain pull = pull_of(departure);
     const Verdict verdict = judge(departure, pull, now_.weights[index]);
     departure.chances = verdict.chances;
+    departure.variance -= departure.ripple;
     departure.doubt = std::max(1 / now_.weights[index] - departure.variance, 0.0);
     for (std::size_t row = 0; row < freedom; ++row) {
       for (std::size_t column = 0; column < freedom; ++column) {

@@ -18,6 +18,8 @@ struct Departure {
   Strain slope{};
   /// The peak's, which is the measure of all that can go wrong.
   double width = 0;
+  /// The variance of what the grid of pixels adds to it, which is no part of `variance`.
+  double ripple = 0;
   /// That it is pulled by so much: before `Consensus::find`, and after it.
   PullChances chances{};
   /// What `Consensus::find` would add to its variance, so that plain least squares give it the right weight.

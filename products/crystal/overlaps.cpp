@@ -171,6 +171,34 @@ bool Overlaps::shows_one_zone(const PawleyFit& fit) const {
   return false;
 }
 
+bool Overlaps::shows_a_third(const PawleyFit& fit) const {
+  // Of the blends that the smaller cell lacks. Each may be too faint to be missed by itself.
+  struct Rest {
+    double area = 0;
+    double variance = 0;
+    double strength = 0;
+  };
+  std::array<Rest, 13> rests{};
+  double strength = 0;
+  for (const PawleyFit::Blend& blend : fit.blends) {
+    const BlendSums sums(fit, blend);
+    if (blend.foreign || !std::isfinite(sums.sigma)) continue;
+    strength += sums.strength;
+    std::uint32_t thirds = 0;
+    for (const PawleyFit::Peak& peak : fit.peaks_of(blend)) thirds |= peak.line->thirds;
+    for (std::size_t zone = 0; zone < rests.size(); ++zone) {
+      if ((thirds >> zone & 1U) != 0) continue;
+      rests[zone].area += sums.area;
+      rests[zone].variance += sums.sigma * sums.sigma;
+      rests[zone].strength += sums.strength;
+    }
+  }
+  return std::ranges::any_of(rests, [&](const Rest& rest) {
+    return rest.strength > 0.35 * strength &&
+           rest.area + 2 * std::sqrt(rest.variance) < 0.1 * usual_scale_ * rest.strength;
+  });
+}
+
 double Overlaps::excuses(const PawleyFit& fit, const Phase& phase) const {
   double cost = 0;
   for (const PawleyFit::Blend& blend : fit.blends) {
@@ -220,7 +248,10 @@ Overlaps::Tally Overlaps::tally(const PawleyFit& fit) const {
     }
   }
   // Among crowded lines, other phases' peaks can be shared out without a trace.
-  tally.area_variance += std::pow(0.25 * cover_ * cover_ * foreign, 2);
+  // The more that happens, the fewer are seen, so those only tell whether that phase is strong enough.
+  const double hidden = 0.25 * cover_ * cover_ * std::min(tally.area, 5 * foreign);
+  tally.area -= hidden;
+  tally.area_variance += hidden * hidden;
   return tally;
 }
 

@@ -30,6 +30,8 @@ class Overlaps {
   /// Two lattices can share a whole plane of reflections. Whether those that are seen lie in one, and the rest are
   /// missing.
   [[nodiscard]] bool shows_one_zone(const PawleyFit& fit) const;
+  /// Whether only those lines are there that a lattice with a third of the cell has.
+  [[nodiscard]] bool shows_a_third(const PawleyFit& fit) const;
   /// The log of how much better the lines agree on a cell than they would with a scatter of so many widths.
   [[nodiscard]] double agreement_beyond(double scatter, std::size_t freedom) const;
   /// What the fit's other phases, loose lines and odd areas cost, in the units of its deviance.

@@ -87,6 +87,30 @@ double correlated_dot(const fitting::Points& points, std::size_t first, std::siz
   return sum;
 }
 
+bool soften_peaks(fitting::Points& points, double width, double share, double noisy_share) {
+  const auto range_about = [&](std::size_t point) {
+    double lowest = points.y[point];
+    double highest = lowest;
+    const std::size_t end = std::min(point_at(points, points.x[point] + 2 * width) + 1, points.size);
+    for (std::size_t near = point_at(points, points.x[point] - 2 * width); near < end; ++near) {
+      if (points.weight[near] == 0) continue;
+      lowest = std::min(lowest, points.y[near]);
+      highest = std::max(highest, points.y[near]);
+    }
+    return highest - lowest;
+  };
+  double least_factor = 1;
+  for (std::size_t point = 0; point < points.size; ++point) {
+    const double square = std::pow(range_about(point) * points.weight[point], 2);
+    const double factor = 1 / std::sqrt(1 + share * share * square);
+    points.weight[point] *= factor;
+    points.spread[point] *= factor * std::sqrt(1 + noisy_share * noisy_share * square);
+    least_factor = std::min(least_factor, factor);
+  }
+  for (auto& faint : points.faint) faint.cushion += std::pow(share * range_about(faint.point), 2) / faint.gain;
+  return least_factor < 0.7;
+}
+
 void join_points(const fitting::Points& from, std::size_t factor, std::size_t end, fitting::Points& to) {
   if (factor == 1 && end >= from.size) {
     to = from;

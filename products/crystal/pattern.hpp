@@ -26,6 +26,10 @@ double shared_variance(const fitting::Points& points);
 double correlated_dot(const fitting::Points& points, std::size_t first, std::size_t count, const double* one,
                       const double* other, std::vector<double>& scratch);
 
+/// Weighs each point as if it also erred by a share of the range of values within two widths of it. Only `noisy_share`
+/// adds to its noise. False if that hardly changes any weight.
+bool soften_peaks(fitting::Points& points, double width, double share, double noisy_share);
+
 /// Makes `to` of the means of `factor` points at a time, up to the point `end`.
 void join_points(const fitting::Points& from, std::size_t factor, std::size_t end, fitting::Points& to);
 /// The sampling of the points that this has `joined`. Where `from` is empty, they are taken at their positions.

@@ -26,8 +26,10 @@ void PawleyFit::start(fitting::Points& points, const Sampling& sampling, std::si
   freedom_ = freedom;
   noise = points_noise;
   sharing_ = shared_variance(points);
+  const std::vector<double>& blurs = sampling.blurs;
+  ripple_ = std::sqrt(column_dot(blurs.data(), blurs.data(), blurs.size()) / static_cast<double>(points.size));
   width_ = width;
-  holds_strain = false;
+  holds_strain = holds_splitting_ = false;
   peaks_.clear();
   blends.clear();
   // The background must not be able to follow a peak.
@@ -102,10 +104,19 @@ double PawleyFit::whole_offset(const Blend& blend) const {
 }
 
 void PawleyFit::set_detached(Blend& blend, bool detached) {
-  if (blend.detached == detached) return;
-  blend.offset = detached ? 0 : whole_offset(blend);
+  if (!blend.detached && !detached) return;
+  const double offset = whole_offset(blend);
+  blend.offset = detached ? 0 : offset;
   blend.detached = detached;
-  for (std::size_t peak = blend.first; peak < blend.end; ++peak) peaks_[peak].expected.centre = peaks_[peak].now.centre;
+  // Even one that stays detached takes on the splitting that the other lines have found since.
+  for (Peak& peak : std::span(peaks_).subspan(blend.first, blend.size())) {
+    peak.expected.centre = peak.line->position(state_.strain) + offset;
+  }
+}
+
+void PawleyFit::move_splitting(double splitting, bool held) {
+  start_.strain[1] = state_.strain[1] = splitting;
+  holds_splitting_ = held;
 }
 
 double PawleyFit::along(double position) const {
@@ -159,8 +170,9 @@ void PawleyFit::lay_out(bool areas_only) {
   std::size_t derivatives = 0;
   for (Blend& blend : blends) {
     const double width = peaks_[blend.first].now.width;
-    const std::size_t first = point_at(*points_, peaks_[blend.first].now.centre - peak_reach * width);
-    const std::size_t end = point_at(*points_, peaks_[blend.end - 1].now.centre + peak_reach * width);
+    const auto [low, high] = std::minmax(peaks_[blend.first].now.centre, peaks_[blend.end - 1].now.centre);
+    const std::size_t first = point_at(*points_, low - peak_reach * width);
+    const std::size_t end = point_at(*points_, high + peak_reach * width);
     blend.stretch.first = std::min(first / fitting::strands * fitting::strands, length - fitting::strands);
     blend.stretch.end = fitting::padded_length(std::max(end, blend.stretch.first + 1));
     blend.pedestal = 2 / (std::numbers::pi * width * 5 * peak_reach * peak_reach);

@@ -76,6 +76,8 @@ class PawleyFit {
   bool fit_areas();
   /// Detaches a blend or ties it again, without moving it.
   void set_detached(Blend& blend, bool detached);
+  /// Sets the second strain, which further refinements keep if it is `held`.
+  void move_splitting(double splitting, bool held);
   /// Stops when the sum of squares can fall by about so many variances more.
   Progress refine(double tolerance);
 
@@ -109,6 +111,8 @@ class PawleyFit {
   Estimate estimate();
   /// Twice the negative log of the likelihood, but for a constant. Unlike the sum of squares, it compares two fits.
   [[nodiscard]] double deviance() const;
+  /// The deviance and what the expectations add, in variances.
+  [[nodiscard]] double whole_cost();
   /// What it costs, in the units of a deviance, that the points can choose the lines' areas.
   [[nodiscard]] double latitude() const;
   /// The derivatives of a line's position by the strains.
@@ -153,7 +157,10 @@ class PawleyFit {
   const Sampling* sampling_ = nullptr;
   std::size_t freedom_ = 0;
   double sharing_ = 1;
+  /// The root mean square of the sampling's blurs. It is small unless columns of pixels run along the rings.
+  double ripple_ = 0;
   double width_ = 0;
+  bool holds_splitting_ = false;
   /// Points from one knot to the next.
   std::size_t spacing_ = 0;
   State start_, state_, before_;

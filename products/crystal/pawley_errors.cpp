@@ -43,6 +43,9 @@ void PawleyFit::find_departures(std::vector<Departure>& positions, std::vector<D
                        .width = width};
     };
     Departure& position = positions.emplace_back(departure(number, blend.offset));
+    // The sampling has the mean and the variance of a bin's pixels. Their skew is not known, and is about the ripple
+    // times the pitch. It moves a fitted peak by two thirds of itself over the square of the width.
+    position.ripple = std::pow(1.1 * ripple_ * blend.least_width / (width * width), 2);
     position.distance += whole_offset(blend) - blend.offset;
     widths.emplace_back(departure(number + 1, blend.broadening)).slope = width_slope(peaks_[blend.first]);
     double area = 0;
@@ -66,6 +69,8 @@ double PawleyFit::deviance() const {
   return sum;
 }
 
+double PawleyFit::whole_cost() { return (deviance() + state_expectations()) / unit(); }
+
 double PawleyFit::latitude() const {
   double sum = 0;
   for (const Blend& blend : blends) {
@@ -73,7 +78,8 @@ double PawleyFit::latitude() const {
       sum += std::log(squares_.pivot(number) / squares_[number].stiffness);
     }
   }
-  return sum;
+  // All of it would close real splittings, since the areas' expectations are wider than their scatter.
+  return sum / 2;
 }
 
 PawleyFit::Estimate PawleyFit::estimate() {
@@ -113,7 +119,15 @@ PawleyFit::Estimate PawleyFit::estimate() {
       estimate.covariance[one][other] = estimate.covariance[other][one] = covariance(one, other);
     }
   }
-  estimate.area_variance = covariance(freedom_, freedom_);
+  // The kurtosis of a bin's pixels is not known either. It changes the fitted tails, and so the area, of all alike.
+  double flattening = 0;
+  for (const Blend& blend : blends) {
+    if (blend.foreign) continue;
+    for (const Peak& peak : peaks_of(blend)) {
+      flattening += peak.now.area * std::pow(blend.least_width / (peak.now.width * peak.now.width), 2);
+    }
+  }
+  estimate.area_variance = covariance(freedom_, freedom_) + std::pow(3.5 * ripple_ * flattening, 2);
   return estimate;
 }
 

@@ -37,7 +37,8 @@ double PawleyFit::state_expectations() {
   }
   if (shared_count_ == 0) return sum;
   for (std::size_t index = 0; index < freedom_; ++index) {
-    expect(shared_ + index, start_.strain[index] - state_.strain[index], holds_strain ? 1e-12 : 0.05);
+    const bool held = holds_strain || (holds_splitting_ && index == 1);
+    expect(shared_ + index, start_.strain[index] - state_.strain[index], held ? 1e-12 : 0.05);
   }
   for (std::size_t index = 0; index < 3; ++index) {
     expect(shared_ + freedom_ + index, start_.widening[index] - state_.widening[index], index == 0 ? 1 : 0.3);

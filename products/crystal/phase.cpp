@@ -150,13 +150,13 @@ bool is_extinct(const Miller& indices, std::span<const Operation> operations) {
   });
 }
 
-std::uint32_t zones_of(const Miller& indices) {
-  std::uint32_t zones = 0;
+void add_zones(const Miller& indices, Line& line) {
   // One of each opposite pair of the axes whose numbers are -1, 0 and 1.
   for (int zone = 0; zone < 13; ++zone) {
-    if (triple_dot(indices, Miller{zone % 3 - 1, zone / 3 % 3 - 1, zone / 9 - 1}) == 0) zones |= 1U << zone;
+    const auto plane = static_cast<int>(triple_dot(indices, Miller{zone % 3 - 1, zone / 3 % 3 - 1, zone / 9 - 1}));
+    if (plane == 0) line.zones |= 1U << zone;
+    if (plane % 3 == 0) line.thirds |= 1U << zone;
   }
-  return zones;
 }
 
 /// Tables name a line by the reflection with the fewest negative indices, and then the highest first.
@@ -265,7 +265,7 @@ void Phase::find_lines(std::span<const Operation> operations, std::span<const Si
     const double amplitude = atoms.empty() ? 1 / (1 + 2 * square) : amplitude_of(indices, square, atoms);
     Line& whole = distinct.try_emplace(key, line).first->second;
     whole.strength += amplitude * amplitude / square;
-    whole.zones |= zones_of(indices);
+    add_zones(indices, whole);
     prefer_indices(indices, whole);
   };
   for (int h = 0; h <= reach(0); ++h) {

@@ -33,6 +33,8 @@ struct Line {
   double strength = 0;
   /// A bit for each of the simple planes through the reciprocal lattice that holds one of its reflections.
   std::uint32_t zones = 0;
+  /// The same for the sets of every third plane parallel to those.
+  std::uint32_t thirds = 0;
   /// Of the reflection that it is known by.
   std::array<std::int16_t, 3> indices{};
 

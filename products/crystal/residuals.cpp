@@ -68,6 +68,21 @@ ResidualBump clearest_bump(const PawleyFit& fit, const fitting::Points& points, 
   return bump;
 }
 
+/// The points to judge the noise by. A peak that an end cuts off is not fitted, and bends the background near it.
+std::pair<std::size_t, std::size_t> points_clear_of_cut_peaks(const PawleyFit& fit, const fitting::Points& points) {
+  const auto is_cut = [&](std::size_t first, std::size_t end) {
+    for (std::size_t point = first; point < end; ++point) {
+      if (points.spread[point] > 0.9 && fit.residuals()[point] > 4 * fit.noise) return true;
+    }
+    return false;
+  };
+  const double low = points.x.front();
+  const double high = points.x[points.size - 1];
+  const double width = std::min(fit.width_at((low + high) / 2), (high - low) / 40);
+  return {is_cut(0, point_at(points, low + width)) ? point_at(points, low + 10 * width) : 0,
+          is_cut(point_at(points, high - width), points.size) ? point_at(points, high - 10 * width) : points.size};
+}
+
 }  // namespace
 
 std::vector<fitting::PseudoVoigt> hidden_peaks(const PawleyFit& fit, const fitting::Points& points) {
@@ -100,20 +115,50 @@ std::vector<fitting::PseudoVoigt> hidden_peaks(const PawleyFit& fit, const fitti
   return hidden;
 }
 
+double shape_misfit(const PawleyFit& fit, const fitting::Points& points, std::size_t most_lines) {
+  // The median, in which clear lines count for more.
+  std::vector<std::pair<double, double>> misfits;
+  double whole = 0;
+  for (const PawleyFit::Blend& blend : fit.blends) {
+    if (blend.foreign || !blend.loose || blend.size() > most_lines) continue;
+    const std::span<const PawleyFit::Peak> own = fit.peaks_of(blend);
+    const std::size_t end = point_at(points, own.back().now.centre + own.back().now.width);
+    double excess = 0;
+    double weights = 0;
+    double height = 0;
+    double clarity = 0;
+    for (std::size_t point = point_at(points, own.front().now.centre - own.front().now.width); point < end; ++point) {
+      if (points.weight[point] == 0) continue;
+      excess += std::pow(fit.residuals()[point], 2) - std::pow(fit.noise * points.spread[point], 2);
+      weights += points.weight[point] * points.weight[point];
+      height = std::max(height, fit.model()[point] - fit.background()[point]);
+      clarity = std::max(clarity, height * points.weight[point]);
+    }
+    if (height > 0) whole += misfits.emplace_back(excess / (weights * height * height), clarity).second;
+  }
+  std::ranges::sort(misfits);
+  for (double passed = 0; const auto& [square, clarity] : misfits) {
+    passed += clarity;
+    if (2 * passed >= whole) return std::sqrt(std::max(square, 0.0));
+  }
+  return 0;
+}
+
 Scatter scatter_of(const PawleyFit& fit, const fitting::Points& points) {
   double squares = 0;
   double expected = 0;
   double quiet_squares = 0;
   double quiet_expected = 0;
   double quiet = 0;
-  const std::span<const double> residuals = fit.residuals();
+  const auto [first, end] = points_clear_of_cut_peaks(fit, points);
   for (std::size_t point = 0; point < points.size; ++point) {
-    const double square = residuals[point] * residuals[point];
+    const double residual = (points.y[point] - fit.model()[point]) * points.weight[point];
+    const double square = residual * residual;
     const double variance = points.spread[point] * points.spread[point];
     squares += square;
     expected += variance;
     const double rise = (fit.model()[point] - fit.background()[point]) * points.weight[point];
-    if (std::abs(rise) > 10 * fit.noise || points.weight[point] == 0) continue;
+    if (std::abs(rise) > 10 * fit.noise || points.weight[point] == 0 || point < first || point >= end) continue;
     // One wild point, such as a hot pixel makes, says nothing of the rest.
     quiet_squares += variance > 0.8 ? std::min(square, 16 * fit.noise * fit.noise) : square;
     quiet_expected += variance;

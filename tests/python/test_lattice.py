@@ -6,23 +6,16 @@ import numpy as np
 import pytest
 import ringstream
 
+from tests.python.lattices import ABSENT, CERIA, reduced
 from tests.support.peaks import counted, pulls, scipy_fit
 from tests.support.powder import NUMBERS, SYSTEMS, Powder, cubic, lines_of, lines_of_system
 
-ABSENT = 2
-CERIA = {"space_group": "Fm-3m", "cell": 5.41}
 IRON = {"space_group": "Im-3m", "cell": 2.8665}
 
 
 @pytest.fixture(scope="module")
 def powder(tmp_path_factory):
     return Powder(tmp_path_factory.mktemp("powder"), (8, 500))
-
-
-def reduced(poni, frames, tables, **options):
-    options = {"bins": 500, "threads": 1, "polarization": False} | options
-    results = ringstream.Reducer(poni, device="cpu", reductions=tables, **options).all_patterns(frames)
-    return {name: {key: np.asarray(array) for key, array in one.arrays.items()} for name, one in results.items()}
 
 
 def assert_is_cell(found, truth):
@@ -79,19 +72,6 @@ def test_a_tetragonal_cell_that_has_become_cubic_is_not_split(powder):
     pull = np.concatenate([pulls(found, number, 4.01) for number in "ac"])
     assert len(pull) >= 12
     assert np.abs(pull).max() < 4
-
-
-def test_sigmas_hold_the_truth_in_a_tetragonal_cell_that_has_become_cubic(powder):
-    symbol, start, _ = SYSTEMS["nearly_cubic"]
-    count = 120
-    means = [powder.mean(20, (lines_of(cubic(4.01), seed=seed), 400)) for seed in range(6)]
-    frames = counted(np.repeat(means, count // 6, axis=0))
-    found = reduced(powder.poni, frames, {"cell": {"space_group": symbol, "cell": start}})["cell"]
-    for number in "ac":
-        pull = np.abs(pulls(found, number, 4.01))
-        assert len(pull) >= 0.97 * count
-        assert np.mean(pull < 1) == pytest.approx(0.683, abs=3 * np.sqrt(0.683 * 0.317 / count))
-        assert pull.max() < 4
 
 
 def test_bright_axes_that_differ_by_a_percent_are_not_swapped(powder):

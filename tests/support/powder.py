@@ -18,13 +18,18 @@ CENTRING = {
 }
 
 
-def lines_of(cell, centring="P", seed=0):
-    """The q in 1/nm and the area of each line. The areas scatter about what the multiplicities give."""
+def reflections_of(cell, centring):
+    """The q in 1/nm of each, in an order that does not depend on the cell."""
     a, b, c = cell[:3]
     x, y, z = np.cos(np.radians(cell[3:]))
     metric = [[a * a, a * b * z, a * c * y], [a * b * z, b * b, b * c * x], [a * c * y, b * c * x, c * c]]
     indices = np.array([one for one in itertools.product(range(-9, 10), repeat=3) if CENTRING[centring](*one)])
-    q = 20 * np.pi * np.sqrt(np.einsum("ni,ij,nj->n", indices, np.linalg.inv(metric), indices))
+    return 20 * np.pi * np.sqrt(np.einsum("ni,ij,nj->n", indices, np.linalg.inv(metric), indices))
+
+
+def lines_of(cell, centring="P", seed=0):
+    """The q in 1/nm and the area of each line. The areas scatter about what the multiplicities give."""
+    q = reflections_of(cell, centring)
     q, count = np.unique(q[(q > 0) & (q < 62)].round(8), return_counts=True)
     area = count / q**2 * np.random.default_rng(seed).uniform(0.3, 1.7, len(q))
     return q, area / area.max()
