@@ -123,6 +123,12 @@ const gemmi::SpaceGroup* group_named(std::string name, bool rhombohedral_axes) {
     if (number < 1 || number > 230 || number != std::floor(number)) return nullptr;
     name = gemmi::get_spacegroup_reference_setting(static_cast<int>(number)).hm;
   }
+  // Tables before 1983 wrote Fm3m for Fm-3m. Today a 3 follows a mirror or a glide only with its bar.
+  if (const std::size_t three = name.find('3'); three != std::string::npos && three > 1) {
+    const std::size_t before = name.find_last_not_of(' ', three - 1);
+    if (before < three && before > 0 && std::string_view("mndaMNDA").find(name[before]) != std::string_view::npos)
+      name.insert(three, "-");
+  }
   const auto find = [&](const std::string& symbol) {
     return gemmi::find_spacegroup_by_name(symbol, 90, rhombohedral_axes ? 90 : 120);
   };

@@ -189,6 +189,7 @@ GOLD_FILES = {
     "symbol": cif(*CUBE, f"_publ_author_name 'Müller'\n_symmetry_space_group_name_H-M 'F m -3 m S'\n{ATOMS}Au1 0 0 0"),
     "number": "#(C) by nobody\r\n" + cif(*CUBE, "_space_group_IT_number 225\n_space_group_IT_number 225\n"),
     "unquoted": cif(*CUBE, "_chemical_name_common fine gold\n_symmetry_space_group_name_H-M  F m -3 m # 225\n"),
+    "without_bar": cif(*CUBE, "_symmetry_space_group_name_H-M 'F m 3 m'\n"),
     "hall": cif(*CUBE, "_symmetry_space_group_name_Hall '-F 4 2 3'\n"),
     "operations": cif(*CUBE, f"_space_group_name_H-M_alt ?\nloop_\n_symmetry_equiv_pos_as_xyz\n{OPERATIONS}"),
     "blocks": "data_global\n_journal_year 2001\n" + cif(*CUBE, "_space_group_name_H-M_alt 'Fm-3m'\n"),
@@ -222,6 +223,7 @@ def test_cif_files_as_people_save_them(powder, tmp_path):
         (tmp_path / f"{name}.cif").write_text(text, encoding="latin-1")
     tables = {name: {"lattice": str(tmp_path / f"{name}.cif")} for name in (*GOLD_FILES, "primitive")}
     tables["named"] = {"lattice": f"{tmp_path}/two.cif::phase"}
+    tables["old_symbol"] = {"space_group": "Fm3m", "cell": 4.08}
     tables["other_start"] = {"lattice": f"{tmp_path}/two.cif::phase", "cell": 4.01, "max_strain": 0.005}
     frames = counted(powder.mean(20, (lines_of(cubic(4.0), "F"), 300)), 1)
     found = reduced(powder.poni, frames, tables)

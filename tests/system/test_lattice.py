@@ -58,3 +58,16 @@ def test_the_cell_climbs_and_iron_appears(program, tmp_path):
         for array in ("a", "a_sigma", "volume", "scale", "failure", "lines"):
             np.testing.assert_array_equal(saved[f"{name}:{array}"], live[name][array], strict=True)
             np.testing.assert_array_equal(saved[f"{name}:{array}"], again[f"{name}:{array}"], strict=True)
+
+
+def test_a_peak_that_the_end_cuts_off_does_not_pass_for_noise(program, tmp_path):
+    scene = ["--scene", "heating", "--pixels", "200x200", "--frames", "9"]
+    files = ["--to", "heating.h5", "--write-poni", "powder.poni"]
+    subprocess.run([program, "simulate", *scene, *files], cwd=tmp_path, check=True, capture_output=True)
+    config = tmp_path / "settings.toml"
+    # The pattern ends on one of ceria's lines, at 60 nm⁻¹.
+    iron = "space_group = 'Im-3m', cell = 2.8665"
+    tables = f"[reductions]\nwhole = {{{iron}}}\nshort = {{{iron}, range = [1, 58]}}"
+    config.write_text(f"poni = 'powder.poni'\nbins = 400\n{tables}")
+    saved = run_reduce(program, tmp_path / "out.h5", tmp_path / "heating.h5", "--config", config)
+    assert np.median(saved["whole:a_sigma"][5:] / saved["short:a_sigma"][5:]) < 1.15
