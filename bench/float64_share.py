@@ -2,7 +2,7 @@
 
     python bench/float64_share.py --program build/bin/ringstream [--dtype uint16,float32] [--bins 500]
 
-It reduces simulated frames to a pattern, statistics, a clipped pattern with azimuthal errors, and a median. An
+It reduces simulated frames to a pattern, statistics, a clipped pattern with azimuthal errors, a median and spots. An
 instruction counts for all 32 lanes of its warp, since it takes as long with fewer. `ncu` needs permission to read the
 card's counters, which root has.
 """
@@ -30,6 +30,8 @@ filter = "sigma_clip"
 errors = "azimuthal"
 [reductions.median]
 filter = "median"
+[reductions.hits]
+spots = true
 """
 
 
