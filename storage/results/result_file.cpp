@@ -13,7 +13,7 @@
 #include "storage/hdf5/missing_data.hpp"
 #include "storage/hdf5/read.hpp"
 #include "storage/hdf5/types.hpp"
-#include "storage/results/saved_columns.hpp"
+#include "storage/results/saved_layout.hpp"
 
 namespace ringstream {
 namespace {

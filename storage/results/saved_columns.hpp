@@ -11,6 +11,9 @@
 
 namespace ringstream {
 
+/// No axis has more points, and no row more bytes.
+inline constexpr std::uint64_t most_saved_row_bytes = std::uint64_t{1} << 31U;
+
 /// A dataset that grows by rows, as the array that it was published as.
 class SavedColumn {
  public:
@@ -71,9 +74,5 @@ std::vector<std::string> members_as_written(hdf5::Id group);
 
 /// Whether this member is only a further link to an object that has its place elsewhere.
 bool is_linked_from_elsewhere(hdf5::Id object, const std::string& path);
-
-/// Reads the description of the output in the entry's group of this name.
-SavedOutput open_saved_output(hdf5::Id file, const std::shared_ptr<const ResultEntry::Datasets>& entry,
-                              const std::string& group_name);
 
 }  // namespace ringstream
