@@ -267,6 +267,12 @@ Json LayeredSettings::shown_with(const Json& patch, const Json& below) const {
   return without_plain_window_units(all, all);
 }
 
+void LayeredSettings::refuse_if_held(const std::string& path) const {
+  if (find_path(held_patch, path) == nullptr) return;
+  throw InputError("a change of {} is held for the next series; discard it in the settings first",
+                   path.substr(path.rfind('.') + 1));
+}
+
 void LayeredSettings::warn_of_overrides() const {
   const Json at_start = shown_with();
   const Json shown_changes = without_plain_window_units(changes, at_start);

@@ -54,6 +54,8 @@ class LayeredSettings {
   [[nodiscard]] Json shown() const { return shown_with(changes, from_calibration()); }
   /// The same, with where each comes from and what is held.
   [[nodiscard]] Json describe() const;
+  /// For a change that would be undone when the next series begins, if one at `path` is held.
+  void refuse_if_held(const std::string& path) const;
   /// Logs each setting of the file or the flags that a change overrides.
   void warn_of_overrides() const;
 

@@ -97,10 +97,10 @@ Mask with_draft(const ReductionRequest& in_force, const HttpRequest& request) {
 }
 
 /// It would replace the drawn mask, or turn it over, when the next series begins.
-void refuse_held_mask(const Json& held, const std::string& detector) {
+void refuse_held_mask(const LayeredSettings& settings, const std::string& detector) {
   for (const char* key : {"mask", "flip"}) {
-    if (!held.contains(key) && find_path(held, fmt::format("detectors.{}.{}", detector, key)) == nullptr) continue;
-    throw InputError("a change of {} is held for the next series; discard it in the settings first", key);
+    settings.refuse_if_held(key);
+    settings.refuse_if_held(fmt::format("detectors.{}.{}", detector, key));
   }
 }
 
@@ -169,7 +169,7 @@ class MaskRoutes {
     const std::string& detector = detectors_.named_by(request).name;
     // The draft goes over what is in force by then, so that nobody else's change is lost.
     const auto make = [&](const Controller::StoreFile& store) {
-      refuse_held_mask(controller_.settings().held_patch, detector);
+      refuse_held_mask(controller_.settings(), detector);
       const Mask drawn = with_draft(*controller_.in_force(detector).request, request);
       return patch_for_drawn_mask(controller_, detector, drawn, store);
     };

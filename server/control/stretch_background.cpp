@@ -184,9 +184,7 @@ HttpResponse take_stretch_as_background(Controller& controller,
   const auto make_patch = [&](const Controller::StoreFile& store) {
     const Json settings = controller.settings().shown();
     const std::string table = table_with_background(settings, name, means.shown_detector);
-    if (const Json held = controller.settings().held_patch; find_path(held, table + "background") != nullptr) {
-      throw InputError("a change of background is held for the next series; discard it in the settings first");
-    }
+    controller.settings().refuse_if_held(table + "background");
     Json patch;
     place_in_patch(patch, table + "background") =
         store(fmt::format("series_{}_frames_{}_to_{}.json", shown.series, means.shown->first, means.shown->last),
