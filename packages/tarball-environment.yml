@@ -25,6 +25,7 @@ dependencies:
   - libhwy
   - libpng
   - libtiff
+  - libzip
   - lz4-c
   - msgpack-cxx
   - muparser

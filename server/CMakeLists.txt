@@ -1,4 +1,4 @@
-ringstream_library(server PUBLIC ringstream::live_sources ringstream::transport ringstream::http PRIVATE ringstream::calibration ringstream::offline ringstream::client external::cppzmq external::msgpack external::prometheus external::civetweb OpenSSL::Crypto ZLIB::ZLIB)
+ringstream_library(server PUBLIC ringstream::live_sources ringstream::transport ringstream::http PRIVATE ringstream::calibration ringstream::offline ringstream::client external::cppzmq external::msgpack external::prometheus external::civetweb external::zip OpenSSL::Crypto)
 
 # The live view's page is part of the program, so there is nothing to install beside it.
 file(GLOB page CONFIGURE_DEPENDS live/page/*)

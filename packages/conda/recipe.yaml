@@ -53,6 +53,7 @@ requirements:
     - libhwy
     - libpng
     - libtiff
+    - libzip
     - lz4-c
     - msgpack-cxx
     - muparser

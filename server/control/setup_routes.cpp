@@ -1,6 +1,6 @@
 #include "server/control/setup_routes.hpp"
 
-#include <fstream>
+#include <mutex>
 
 #include "server/control/setup.hpp"
 #include "server/control/zip_archive.hpp"
@@ -9,14 +9,6 @@ namespace ringstream::control {
 namespace {
 
 constexpr std::size_t largest_setup_archive = std::size_t{256} << 20U;
-
-std::string read_upload(const std::filesystem::path& file) {
-  std::string contents(std::filesystem::file_size(file), '\0');
-  if (!std::ifstream(file, std::ios::binary).read(contents.data(), std::ssize(contents))) {
-    throw IoError("cannot read {}: {}", file.string(), system_error_text(errno));
-  }
-  return contents;
-}
 
 HttpResponse setup_download(std::string_view name, std::string content_type, std::string body) {
   return {.content_type = std::move(content_type),
@@ -38,16 +30,13 @@ HttpResponse answer_setup(const Setup& setup, const HttpRequest& request) {
   static std::mutex packing;
   const std::unique_lock lock(packing, std::try_to_lock);
   if (!lock) return error_response(503, "another set-up is being packed; try again");
-  ZipArchive archive;
-  archive.add("setup.toml", setup.toml());
-  for (const auto& [name, file] : setup.files) {
-    archive.add(name, read_upload(file));
-    if (archive.size() <= largest_setup_archive) continue;
+  std::string archive = zip_archive({{"setup.toml", setup.toml()}}, setup.files);
+  if (archive.size() > largest_setup_archive) {
     throw InputError(
         "the uploads in use pack to over {} MiB; put the largest into an --input-folder, and name them there",
         largest_setup_archive >> 20U);
   }
-  return setup_download("setup.zip", "application/zip", std::move(archive).finish());
+  return setup_download("setup.zip", "application/zip", std::move(archive));
 }
 
 }  // namespace

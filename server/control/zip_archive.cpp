@@ -1,63 +1,51 @@
 #include "server/control/zip_archive.hpp"
 
-#include <zlib.h>
+#include <zip.h>
 
-#include <ctime>
+#include <memory>
 
 #include "core/errors.hpp"
 
 namespace ringstream::control {
 namespace {
 
-/// Little-endian, as this machine is.
-template <typename Field, typename... Numbers>
-void append_zip_fields(std::string& bytes, Numbers... numbers) {
-  for (const Field field : {static_cast<Field>(numbers)...}) {
-    bytes.append(reinterpret_cast<const char*>(&field), sizeof field);
+void add_zip_member(zip_t* archive, const std::string& name, zip_source_t* source) {
+  const zip_int64_t index = source == nullptr ? -1 : zip_file_add(archive, name.c_str(), source, ZIP_FL_ENC_UTF_8);
+  if (index < 0) {
+    zip_source_free(source);
+    throw IoError("cannot pack {}: {}", name, zip_strerror(archive));
   }
+  constexpr zip_uint32_t quickest = 1;
+  zip_set_file_compression(archive, static_cast<zip_uint64_t>(index), ZIP_CM_DEFLATE, quickest);
 }
 
 }  // namespace
 
-void ZipArchive::add(std::string_view name, std::string_view contents) {
-  const auto* const plain = reinterpret_cast<const Bytef*>(contents.data());
-  uLongf size = compressBound(contents.size());
-  std::string wrapped(size, '\0');
-  if (compress2(reinterpret_cast<Bytef*>(wrapped.data()), &size, plain, contents.size(), Z_BEST_SPEED) != Z_OK) {
-    throw Error("cannot compress {}", name);
+std::string zip_archive(const std::map<std::string, std::string>& texts,
+                        const std::map<std::string, std::filesystem::path>& files) {
+  const std::unique_ptr<zip_source_t, void (*)(zip_source_t*)> memory(zip_source_buffer_create(nullptr, 0, 0, nullptr),
+                                                                      zip_source_free);
+  std::unique_ptr<zip_t, void (*)(zip_t*)> archive(zip_open_from_source(memory.get(), ZIP_TRUNCATE, nullptr),
+                                                   zip_discard);
+  if (!archive) throw IoError("cannot begin a ZIP file");
+  // The archive has taken the memory over, which must outlive it.
+  zip_source_keep(memory.get());
+  for (const auto& [name, text] : texts) {
+    add_zip_member(archive.get(), name, zip_source_buffer(archive.get(), text.data(), text.size(), 0));
   }
-  // ZIP has the stream without zlib's two bytes before it and four after.
-  const std::string_view packed = std::string_view(wrapped).substr(2, size - 6);
+  for (const auto& [name, file] : files) {
+    add_zip_member(archive.get(), name, zip_source_file(archive.get(), file.c_str(), 0, 0));
+  }
+  if (zip_close(archive.get()) != 0) throw IoError("cannot pack the files: {}", zip_strerror(archive.get()));
+  std::ignore = archive.release();
 
-  const std::time_t now = std::time(nullptr);
-  std::tm local{};
-  localtime_r(&now, &local);
-  constexpr int version = 20;
-  std::string header;
-  append_zip_fields<std::uint16_t>(header, version, 0, Z_DEFLATED,
-                                   local.tm_hour * 2048 + local.tm_min * 32 + local.tm_sec / 2,
-                                   (local.tm_year - 80) * 512 + (local.tm_mon + 1) * 32 + local.tm_mday);
-  append_zip_fields<std::uint32_t>(header, crc32_z(0, plain, contents.size()), packed.size(), contents.size());
-  append_zip_fields<std::uint16_t>(header, name.size(), 0);
-
-  directory_ += "PK\1\2";
-  append_zip_fields<std::uint16_t>(directory_, version);
-  directory_ += header;
-  // No comment, the first disk, no attributes, and where the member begins.
-  append_zip_fields<std::uint16_t>(directory_, 0, 0, 0);
-  append_zip_fields<std::uint32_t>(directory_, 0, members_.size());
-  directory_ += name;
-  members_.append("PK\3\4").append(header).append(name).append(packed);
-  ++count_;
-}
-
-std::string ZipArchive::finish() && {
-  const std::size_t directory_start = members_.size();
-  members_.append(directory_).append("PK\5\6");
-  append_zip_fields<std::uint16_t>(members_, 0, 0, count_, count_);
-  append_zip_fields<std::uint32_t>(members_, directory_.size(), directory_start);
-  append_zip_fields<std::uint16_t>(members_, 0);
-  return std::move(members_);
+  zip_stat_t packed{};
+  zip_source_stat(memory.get(), &packed);
+  std::string bytes(packed.size, '\0');
+  if (zip_source_open(memory.get()) != 0 || zip_source_read(memory.get(), bytes.data(), bytes.size()) < 0) {
+    throw IoError("cannot read the packed files back");
+  }
+  return bytes;
 }
 
 }  // namespace ringstream::control

@@ -96,7 +96,7 @@ def test_the_headers_and_libraries_are_a_package_of_their_own(debs, prefix):
     script = (ROOT / "scripts/install-dependencies").read_text()
     for_the_build = set(re.findall(r"\S+-dev", re.search(r"build_packages=\((.*?)\)", script, re.DOTALL)[1]))
     for_the_program = {"libcivetweb-dev", "libcli11-dev", "libeigen3-dev", "libpng-dev", "prometheus-cpp-dev"}
-    for_the_program |= {"libexpat1-dev"}
+    for_the_program |= {"libexpat1-dev", "libzip-dev"}
     # These are only headers, and none of ours includes them.
     for_the_program |= {"gemmi-dev", "tao-pegtl-dev"}
     assert for_the_build - depends(debs["ringstream-dev"]) == for_the_program
