@@ -85,7 +85,7 @@ std::span<const SettingKey> relay_keys() {
        .help = "How images reach a service on this machine", .preset = "memory",
        .manual = "How images reach a service on this machine: [in shared memory](relay.md#shared-memory), or as any other"},
       {.name = "start_buffer_size", .kind = size, .value_name = "SIZE",
-       .help = "The same for starts and ends of series", .preset = "1GiB", .memory_divisor = 8},
+       .help = "Memory for starts and ends that `serve` has yet to take", .preset = "1GiB", .memory_divisor = 8},
       {.name = "spill", .kind = path, .value_name = "DIR", .help = "Where further starts and ends wait",
        .if_unset = "the first on a disk of a given --rescue, $TMPDIR and /var/tmp"},
       {.name = "spill_size", .kind = size, .value_name = "SIZE", .help = "The most that they take there",
