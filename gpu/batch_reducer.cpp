@@ -12,11 +12,13 @@ namespace {
 
 constexpr std::size_t bytes_per_sum = 2 * sizeof(std::int64_t) + sizeof(RareSums) + 1;
 /// Up to here, a kernel writes results into pinned memory sooner than a copy could fetch them.
-constexpr std::size_t most_values_written_to_host = std::size_t{64} << 10U;
+constexpr std::size_t most_values_written_to_host = std::size_t{128} << 10U;
 
-std::size_t reduce_frames_per_pass(const DevicePlan& plan, const FrameFormat& format) {
+std::size_t reduce_frames_per_pass(const DevicePlan& plan, const Batch& batch) {
+  const FrameFormat& format = batch.format;
   constexpr std::size_t most_sums_bytes = std::size_t{512} << 20U;
-  constexpr std::size_t most_pixels = std::size_t{1200} << 20U;
+  // Long passes suit the bus. Without it, shorter ones are 3 % faster.
+  const std::size_t most_pixels = std::size_t{batch.memory == Memory::device ? 320U : 1200U} << 20U;
   const std::size_t frames =
       std::min(most_sums_bytes / (plan.accumulators * bytes_per_sum + 1), most_pixels / format.shape.pixels());
   const std::size_t whole_groups = std::clamp<std::size_t>(frames / 8 * 8, quad_frames, 1024);
@@ -136,7 +138,7 @@ BatchResult BatchReducer::reduce(const std::shared_ptr<const Plan>& plan, const 
   Device::claim_results(where);
 
   if (!std::exchange(sums_are_zero_, false)) stream_.clear(sums_.whole());
-  result.faults = feeder_.feed(batch, reduce_frames_per_pass(*on_card, batch.format),
+  result.faults = feeder_.feed(batch, reduce_frames_per_pass(*on_card, batch),
                                [&](const DeviceFrames& frames, std::size_t first) { run_pass(job, frames, first); });
   sums_are_zero_ = true;
   result.statistics = read_statistics(job.statistics, valid);

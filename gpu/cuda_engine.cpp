@@ -66,13 +66,14 @@ class CudaEngine final : public Engine {
   [[nodiscard]] std::size_t useful_workers() const override { return 6; }
 
   [[nodiscard]] std::size_t useful_batch(const Plan& plan) const override {
-    constexpr std::size_t pixels_that_fill_a_card = std::size_t{300} << 20U;
+    // Half as many would fill the card, but each copy has a fixed cost on the bus.
+    constexpr std::size_t pixels_that_fill_a_card = std::size_t{600} << 20U;
     // Beyond this, a batch's sums fall out of the cache.
     constexpr std::size_t most_bins = std::size_t{600} << 10U;
     std::size_t bins = 1;
     for (const Integration& integration : plan.integrations) bins += integration.matrix->bins;
     const std::size_t frames = std::min(pixels_that_fill_a_card / (plan.shape.pixels() + 1), most_bins / bins);
-    return std::clamp<std::size_t>(frames / 8 * 8, 8, 512);
+    return std::clamp<std::size_t>(frames / 8 * 8, bins <= std::size_t{1} << 20U ? 16 : 8, 512);
   }
 
   void prepare(const std::shared_ptr<const Plan>& plan, DataType type) override {

@@ -21,8 +21,9 @@ constexpr std::size_t plausible_pixels = 20'000'000;
 Shape recipe_shape(const Recipe& recipe) { return recipe.plans().front().plan->shape; }
 
 /// Bounds the memory of a batch's results, several of which may wait for a slow sink.
-std::size_t frames_that_fit(const Recipe& recipe) {
-  constexpr std::size_t most_bins_in_a_batch = std::size_t{3} << 20U;
+std::size_t frames_that_fit(const Recipe& recipe, const Engine& engine) {
+  // A card needs long copies to keep the bus full.
+  const std::size_t most_bins_in_a_batch = std::size_t{engine.memory() == Memory::device ? 6U : 3U} << 20U;
   std::size_t bins = 1;
   for (const ChannelPlan& channel : recipe.plans()) {
     for (const Integration& integration : channel.plan->integrations) bins += integration.matrix->bins;
@@ -250,8 +251,8 @@ std::optional<Refusal> Planner::adopt_shape_of(const ChannelImage& image) {
     refused_shapes_.emplace_back(shape, Refusal{.reason = misfit ? "wrong_shape" : "no_plan", .detail = error.what()});
     return refused_shapes_.back().second;
   }
-  largest_batch_ =
-      std::clamp<std::size_t>(engine_->useful_batch(*recipe_->plans().front().plan), 1, frames_that_fit(*recipe_));
+  largest_batch_ = std::clamp<std::size_t>(engine_->useful_batch(*recipe_->plans().front().plan), 1,
+                                           frames_that_fit(*recipe_, *engine_));
   doubts_ = recipe_->doubts(*series_.header);
   if (auto warnings = recipe_->warnings(*series_.header, doubts_); warnings != last_warnings_) {
     for (const std::string& warning : warnings)
