@@ -80,10 +80,9 @@ void Stream::clear(const Buffer& buffer) const {
 
 void Stream::finish() const {
   const cudaError_t launched = cudaGetLastError();
-  finished_.record(get());
   // Spinning answers sooner, which counts when one batch is under way. Under load the cores are needed for receiving.
   static std::atomic<int> waiting = 0;
-  const cudaError_t ran = waiting++ == 0 ? cudaStreamSynchronize(get()) : finished_.await();
+  const cudaError_t ran = waiting++ == 0 ? cudaStreamSynchronize(get()) : finished_.await_end_of(get());
   --waiting;
   check(ran, "running a batch");
   check(launched, "launching a kernel");
@@ -99,5 +98,10 @@ void Event::hold_back(const Stream& stream) const {
 }
 
 cudaError_t Event::await() const { return cudaEventSynchronize(handle_.get()); }
+
+cudaError_t Event::await_end_of(cudaStream_t stream) const {
+  const cudaError_t recorded = cudaEventRecord(handle_.get(), stream);
+  return recorded == cudaSuccess ? await() : recorded;
+}
 
 }  // namespace ringstream::gpu

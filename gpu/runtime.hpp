@@ -46,6 +46,8 @@ class Event {
   void record(cudaStream_t stream) const;
   void hold_back(const Stream& stream) const;
   [[nodiscard]] cudaError_t await() const;
+  /// Records it there, and waits for it.
+  [[nodiscard]] cudaError_t await_end_of(cudaStream_t stream) const;
 
  private:
   std::unique_ptr<CUevent_st, cudaError_t (*)(cudaEvent_t)> handle_;

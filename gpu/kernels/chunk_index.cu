@@ -15,6 +15,11 @@ __device__ std::uint32_t big_endian(const std::uint8_t* bytes) {
   return __ldg(bytes) << 24U | __ldg(bytes + 1) << 16U | __ldg(bytes + 2) << 8U | __ldg(bytes + 3);
 }
 
+/// The most that LZ4 can make of a block.
+__host__ __device__ std::uint32_t longest_coded(const Blocking& blocking) {
+  return blocking.block_bytes + blocking.block_bytes / 255 + 16;
+}
+
 /// A value for `DeviceFrames::declined`.
 __device__ std::uint32_t judge_header(const DeviceFrames& frames, const DeviceChunk& chunk) {
   const Blocking& blocking = frames.blocking;
@@ -51,7 +56,6 @@ struct Chain {
   DeviceChunk chunk;
   /// Where the last block must end.
   std::uint32_t end;
-  /// The most that LZ4 can make of a block.
   std::uint32_t longest;
 
   [[nodiscard]] __device__ bool is_length(std::uint32_t length) const { return length - 1 < longest; }
@@ -142,8 +146,7 @@ __global__ __launch_bounds__(1024) void search_blocks(const DeviceFrames frames)
     return;
   }
   const Blocking blocking = frames.blocking;
-  const Chain chain{chunk, chunk.size - (frames.frame_bytes() - blocking.covered_bytes),
-                    blocking.block_bytes + blocking.block_bytes / 255 + 16};
+  const Chain chain{chunk, chunk.size - (frames.frame_bytes() - blocking.covered_bytes), longest_coded(blocking)};
   for (std::uint32_t part = warp_index(); part < warp_lanes; part += blockDim.x / warp_lanes) {
     const std::uint32_t position = chain.end / warp_lanes * part;
     // Large blocks are few, and their prefixes too far apart to look for.
@@ -304,6 +307,58 @@ __global__ __launch_bounds__(listing_threads) void search_sequences(const Device
   if (has_block) frames.sequence_counts[std::size_t{frame} * frames.blocking.count + block] = count;
 }
 
+/// Lists the sequences of the block from `position` up to `end`, and returns what `SequenceLister::finish` does.
+__device__ std::uint32_t list_sequences(const std::uint8_t* bytes, std::uint32_t position, std::uint32_t end,
+                                        std::uint32_t size, std::uint32_t* list) {
+  const auto whole_length = [&](std::uint32_t length) {
+    for (bool goes_on = length == 15; goes_on; ++position) {
+      const std::uint32_t byte = position < end ? bytes[position] : 0;
+      length += byte;
+      goes_on = byte == 255;
+    }
+    return length;
+  };
+  for (std::uint32_t count = 0, decoded = 0, match = 0; position < end;) {
+    const std::uint32_t token = bytes[position++];
+    const std::uint32_t literals = whole_length(token / 16);
+    position += literals + 2;
+    // The last literals have no offset behind them.
+    if (position >= end) {
+      list[count] = literals;
+      const bool ends_rightly = position == end + 2 && (count == 0 || (literals >= 5 && match + literals >= 12));
+      return ends_rightly && decoded + literals == size ? count + 1 : 0;
+    }
+    match = whole_length(token % 16) + 4;
+    list[count++] = match << 16U | literals;
+    decoded += literals + match;
+  }
+  return 0;
+}
+
+/// One warp a block, for so few frames that the longest walk sets the time. With the whole block in shared memory and
+/// no other in the warp, each step waits for just one byte.
+__global__ __launch_bounds__(warp_lanes) void search_sequences_of_few(const DeviceFrames frames) {
+  extern __shared__ uint4 coded[];
+  const std::uint32_t frame = blockIdx.y;
+  const std::uint32_t block = blockIdx.x;
+  const DeviceChunk chunk = frames.chunks[frame];
+  const std::uint32_t start = frames.starts_of(frame)[block];
+  const std::uint32_t end = frames.starts_of(frame)[block + 1];
+  if (frames.declined[frame] != 0) return;
+  const std::uint32_t first = aligned_down(chunk, start + 4);
+  const std::uint32_t vectors = (end - first) / vector_bytes;
+#pragma unroll 4
+  for (std::uint32_t vector = lane_index(); vector < vectors; vector += warp_lanes) {
+    coded[vector] = __ldg(reinterpret_cast<const uint4*>(chunk.bytes + first) + vector);
+  }
+  if (lane_index() == 0) coded[vectors] = load_vector(chunk, first + vectors * vector_bytes);
+  __syncwarp();
+  if (lane_index() != 0) return;
+  frames.sequence_counts[std::size_t{frame} * frames.blocking.count + block] = list_sequences(
+      reinterpret_cast<const std::uint8_t*>(coded), start + 4 - first, end - first, frames.blocking.size_of(block),
+      frames.sequences + chunk.first_sequence + sequence_slot(start, block));
+}
+
 }  // namespace
 
 void find_blocks(const DeviceFrames& frames, cudaStream_t stream) {
@@ -314,6 +369,11 @@ void find_blocks(const DeviceFrames& frames, cudaStream_t stream) {
 void find_sequences(const DeviceFrames& frames, cudaStream_t stream) {
   const std::uint32_t blocks = frames.count * frames.blocking.count;
   if (blocks == 0) return;
+  if (frames.count <= quad_frames && blocks <= 8192) {
+    search_sequences_of_few<<<dim3(frames.blocking.count, frames.count), warp_lanes,
+                              longest_coded(frames.blocking) + 2 * vector_bytes, stream>>>(frames);
+    return;
+  }
   // A warp waits at every window for its slowest lane. So while the card has warps to spare, each gets few blocks.
   constexpr std::uint32_t spare_threads = 1U << 15U;
   const std::uint32_t spacing = std::bit_floor(std::clamp(spare_threads / blocks, 1U, warp_lanes));

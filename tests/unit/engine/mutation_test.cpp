@@ -27,6 +27,16 @@ Frames mutated_frames(const FrameFormat& format, Random& random) {
   return frames;
 }
 
+/// Of one to four frames, whose sequences the card finds with another kernel.
+std::vector<Frames> in_small_batches(const Frames& frames) {
+  std::vector<Frames> batches;
+  for (const ByteVector& chunk : frames.chunks) {
+    if (batches.empty() || batches.back().chunks.size() > batches.size() % 4) batches.push_back({frames.format});
+    batches.back().add_chunk(chunk);
+  }
+  return batches;
+}
+
 /// Each chunk in an allocation of its own, beyond which a sanitizer sees every access.
 struct ChunksApart {
   ChunksApart(const Frames& frames, Worker& worker, Memory memory) : batch{.format = frames.format, .memory = memory} {
@@ -75,6 +85,7 @@ TEST_P(EngineTest, JudgesMutatedChunksBriefly) {
     const ChunksApart on_device(frames, *worker, Memory::device);
     EXPECT_TRUE(decompresses(frames, on_device.batch, Memory::device));
     EXPECT_TRUE(reduces(plan, frames, on_device.batch, Memory::host));
+    for (const Frames& few : in_small_batches(frames)) ASSERT_TRUE(decompresses(few));
   }
 }
 
@@ -103,6 +114,7 @@ TEST_P(EngineTest, JudgesMutatedChunksOfOtherBlocksBriefly) {
     EXPECT_TRUE(decompresses(frames));
     if (engine->memory() == Memory::host) continue;
     EXPECT_TRUE(reduces(plan, frames, ChunksApart(frames, *worker, Memory::device).batch, Memory::host));
+    for (const Frames& few : in_small_batches(frames)) ASSERT_TRUE(decompresses(few));
   }
 }
 
