@@ -14,9 +14,9 @@ namespace ringstream {
 template <typename Scratch>
 class StepThreads {
  public:
-  /// `threads` is `GraphBuilder::threads`. The engine needs cores too, and so may other steps.
+  /// `threads` is `GraphBuilder::threads`. Beyond 32, a batch has too few rows for each to be worth waking.
   explicit StepThreads(std::size_t threads)
-      : threads_(std::min<std::size_t>(threads == 0 ? available_cores() : threads, 8)) {}
+      : threads_(std::min<std::size_t>(threads == 0 ? available_cores() : threads, 32)) {}
 
   /// Calls `body` with each index below `count`. `least` of them take long enough to wake a thread for: 100 µs or so.
   void for_each(std::size_t count, std::size_t least, const std::function<void(std::size_t, Scratch&)>& body) {
