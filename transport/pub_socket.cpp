@@ -30,6 +30,15 @@ tcp::KeepAlive subscriber_keep_alive() {
   return timing;
 }
 
+/// From this size on, a message is worth sharing rather than copying.
+constexpr std::size_t least_shared_bytes = std::size_t{32} << 10U;
+
+SharedMessage share_as_message(std::span<const Buffer> parts) {
+  WireMessage message{.storage = Buffer(std::make_shared<std::vector<Buffer>>(parts.begin(), parts.end()), {})};
+  for (const Buffer& part : parts) message.parts.emplace_back(part.bytes());
+  return std::make_shared<const WireMessage>(std::move(message));
+}
+
 }  // namespace
 
 PubSocket::PubSocket(const std::string& endpoint, std::size_t backlog_limit)
@@ -60,12 +69,17 @@ std::size_t PubSocket::send(std::span<const Buffer> parts) {
 
   SharedMessage message;
   std::unique_lock lock(mutex_);
+  // Parts may be slices of much larger memory, so no backlog may hold more than one shared message.
+  const auto is_behind = [&](Peer& peer) {
+    return peer.connection.wants(topic) && peer.backlog.counts().message_bytes >= least_shared_bytes;
+  };
+  const bool shares = bytes >= least_shared_bytes && std::ranges::none_of(peers_, is_behind);
   for (Peer& peer : peers_) {
     if (!peer.connection.wants(topic)) continue;
     const std::size_t backlog = peer.backlog.counts().message_bytes;
     // One message always fits.
     if (backlog == 0 || backlog + bytes <= backlog_limit_) {
-      if (!message) message = copy_as_message(parts);
+      if (!message) message = shares ? share_as_message(parts) : copy_as_message(parts);
       peer.backlog.push(message);
     } else if (Clock::now() >= next_loss_warning_) {
       next_loss_warning_ = Clock::now() + std::chrono::seconds(10);

@@ -29,7 +29,8 @@ class PubSocket {
   /// Of the subscriber that is furthest behind.
   [[nodiscard]] std::size_t backlog_bytes() const;
 
-  /// Never waits, and keeps no share in the parts. The first is the topic. Returns the message's size.
+  /// Never waits. The first part is the topic. For each subscriber it keeps a share in the parts of one message at
+  /// most, and copies the others. Returns the message's size.
   std::size_t send(std::span<const Buffer> parts);
 
  private:
