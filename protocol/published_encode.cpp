@@ -2,6 +2,8 @@
 #include <msgpack/sbuffer.hpp>
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+
 #include "protocol/published.hpp"
 #include "protocol/text.hpp"
 
@@ -50,7 +52,10 @@ class MsgpackWriter {
 
  private:
   void put(std::string_view text) {
-    const std::string valid = valid_utf8(text);
+    // Every frame's header has about a hundred texts, nearly always in ASCII.
+    const bool is_ascii = std::ranges::all_of(text, [](unsigned char letter) { return letter < 0x80; });
+    const std::string mended = is_ascii ? std::string() : valid_utf8(text);
+    const std::string_view valid = is_ascii ? text : mended;
     const auto size = static_cast<std::uint32_t>(valid.size());
     packer_.pack_str(size).pack_str_body(valid.data(), size);
   }
@@ -222,6 +227,7 @@ std::vector<Buffer> encode_published(const PublishedMessage& message) {
   });
   std::vector<Buffer> parts{Buffer::copy_of(bytes_of(message.topic)), out.finish()};
   if (const auto* patterns = std::get_if<Patterns>(&message.body)) {
+    parts.reserve(parts.size() + patterns->arrays.size());
     for (const Array& array : patterns->arrays) parts.push_back(array.data);
   }
   return parts;

@@ -99,19 +99,19 @@ void Publisher::close() {
 }
 
 template <typename Body>
-void Publisher::send(std::string_view topic, Body body) {
-  if (!socket_) return;
+Body Publisher::send(std::string_view topic, Body body) {
+  if (!socket_) return body;
   PublishedMessage message{.topic = std::string(topic), .instance = instance_, .body = std::move(body)};
   message.seq = ++last_seq_[message.topic];
   const std::vector<Buffer> parts = encode_published(message);
   published_bytes_.Increment(static_cast<double>(socket_->send(parts)));
   published_.Increment();
-  if (!lossless_ || is_live_topic(topic)) return;
-  if (topic == status_topic) {
-    lossless_->send_status(std::move(message));
-  } else {
+  if (lossless_ && topic == status_topic) {
+    lossless_->send_status(message);
+  } else if (lossless_ && !is_live_topic(topic)) {
     lossless_->send(parts);
   }
+  return std::get<Body>(std::move(message.body));
 }
 
 void Publisher::begin(const SeriesStart& start) {
@@ -136,16 +136,21 @@ void Publisher::publish_rows(const Patterns& patterns) {
     Patterns part = slice_rows(patterns, first, count);
     if (lossless_) lossless_->wait_for_room();
     const std::scoped_lock lock(mutex_);
-    send(topic, std::move(part));
-    if (first + count < rows) continue;
-    std::optional<Patterns>& waiting = live_[patterns.name].waiting;
-    const bool was_waiting = std::exchange(waiting, slice_rows(patterns, rows - 1, 1)).has_value();
-    send_live(Clock::now());
-    if (waiting && !was_waiting) {
-      clock_outdated_ = true;
-      live_waiting_.notify_one();
-    }
+    part = send(topic, std::move(part));
+    if (first + count == rows) offer_live(slice_rows(std::move(part), count - 1, 1));
   }
+}
+
+void Publisher::offer_live(Patterns row) {
+  LiveTopic& topic = live_[row.name];
+  topic.waiting = std::move(row);
+  const Clock::time_point now = Clock::now();
+  // The clock is about to send it, off the way of the frames.
+  if (clock_wakes_ <= std::max(now, topic.next_turn)) return;
+  send_live(now);
+  if (!topic.waiting) return;
+  clock_wakes_ = topic.next_turn;
+  live_waiting_.notify_one();
 }
 
 Publisher::Clock::time_point Publisher::send_live(Clock::time_point due_by) {
@@ -155,7 +160,7 @@ Publisher::Clock::time_point Publisher::send_live(Clock::time_point due_by) {
       topic.next_turn = Clock::now() + live_interval_;
       send(live_topic(name), *std::exchange(topic.waiting, std::nullopt));
     }
-    if (topic.waiting) next_turn = std::min(next_turn, topic.next_turn);
+    if (topic.next_turn > due_by) next_turn = std::min(next_turn, topic.next_turn);
   }
   return next_turn;
 }
@@ -202,9 +207,8 @@ void Publisher::run_clock(const std::stop_token& stop, const std::function<Statu
         send_status(status);
       }
       std::unique_lock lock(mutex_);
-      clock_outdated_ = false;
-      const auto wake = std::min(next_status, send_live(Clock::now()));
-      live_waiting_.wait_until(lock, stop, wake, [this] { return clock_outdated_; });
+      const auto wake = clock_wakes_ = std::min(next_status, send_live(Clock::now()));
+      live_waiting_.wait_until(lock, stop, wake, [&] { return clock_wakes_ < wake; });
     } catch (const std::exception& error) {
       error_log_.write(log::Level::error, error.what());
     }

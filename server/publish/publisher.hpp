@@ -93,9 +93,11 @@ class Publisher final : public Sink {
   void run_clock(const std::stop_token& stop, const std::function<Status()>& status);
 
   // These need `mutex_`.
+  /// Hands the body back, which saves a copy of it.
   template <typename Body>
-  void send(std::string_view topic, Body body);
-  /// Returns the next turn of those that still wait.
+  Body send(std::string_view topic, Body body);
+  void offer_live(Patterns row);
+  /// Returns the first turn that is yet to come.
   Clock::time_point send_live(Clock::time_point due_by);
 
   const SettingsTable settings_;
@@ -113,7 +115,8 @@ class Publisher final : public Sink {
 
   mutable std::mutex mutex_;
   std::condition_variable_any live_waiting_;
-  bool clock_outdated_ = false;
+  /// While rows keep coming it wakes for each turn by itself, so that no frame has to wake it.
+  Clock::time_point clock_wakes_;
   std::optional<PubSocket> socket_;
   std::string endpoint_;
   std::map<std::string, std::uint64_t> last_seq_;
