@@ -76,11 +76,19 @@ class Loopback::LatencyRecorder final : public PipelineObserver {
     metrics_->frames_lost(kind, reason, count);
   }
 
-  void frames_delivered(std::span<const Arrival> arrivals, Seconds took) override {
+  void frames_published(std::span<const Arrival> arrivals) override {
     const auto now = Clock::now();
-    metrics_->frames_delivered(arrivals, took);
+    metrics_->frames_published(arrivals);
     const std::scoped_lock lock(mutex_);
-    for (const Arrival& arrival : arrivals) times_.latencies.push_back(Seconds(now - arrival.time).count());
+    for (const Arrival& arrival : arrivals) {
+      times_.arrivals.push_back(arrival.time);
+      times_.latencies.push_back(Seconds(now - arrival.time).count());
+    }
+  }
+
+  void frames_delivered(std::size_t frames, Seconds took) override {
+    metrics_->frames_delivered(frames, took);
+    const std::scoped_lock lock(mutex_);
     times_.delivery.push_back(took.count());
   }
 
@@ -129,37 +137,41 @@ Trial Loopback::run(std::uint64_t frames, double rate) {
   std::jthread sender([&](const std::stop_token& stop) {
     sent = detector_.send_series(workload_.frames(), {.number = ++series_, .frames = frames, .rate = rate}, stop);
   });
-  const std::uint64_t arrived = receive_series(frames);
+  std::vector<Clock::time_point> heard = receive_series(frames);
   const double seconds = seconds_since(start);
   sender.join();
-  return {.rate = static_cast<double>(arrived) / seconds,
+  return {.rate = static_cast<double>(heard.size()) / seconds,
           .sent_rate = static_cast<double>(sent.frames) / sent.seconds,
-          .lost = frames - arrived,
-          .times = recorder_->take()};
+          .lost = frames - heard.size(),
+          .times = recorder_->take(),
+          .heard = std::move(heard)};
 }
 
-/// Returns for how many frames every reduction arrived.
-std::uint64_t Loopback::receive_series(std::uint64_t sent) {
+std::vector<Clock::time_point> Loopback::receive_series(std::uint64_t sent) {
   const bool ends_are_marked = detector_.output().traits().stream.has_value();
   const SyntheticFrames& frames = workload_.frames();
   std::map<std::string, std::uint64_t> rows;
+  std::vector<Clock::time_point> heard;
   for (auto last_heard = Clock::now(); Clock::now() - last_heard < patience;) {
     const std::optional<Received> received = subscriber_->receive(std::chrono::seconds(1));
     if (!received || std::holds_alternative<Status>(received->message.body)) continue;
     last_heard = Clock::now();
     if (ends_are_marked && std::holds_alternative<SeriesEnd>(received->message.body)) {
-      return rows.empty() ? 0
-                          : std::ranges::min_element(rows, {}, [](const auto& entry) { return entry.second; })->second;
+      for (const auto& entry : rows) heard.resize(std::min<std::size_t>(heard.size(), entry.second));
+      return heard;
     }
     const auto* patterns = std::get_if<Patterns>(&received->message.body);
     if (patterns == nullptr) continue;
-    rows[patterns->name] += frame_count(*patterns);
+    const std::uint64_t count = frame_count(*patterns);
+    const std::uint64_t reached = rows[patterns->name] += count;
+    heard.resize(std::max<std::size_t>(heard.size(), reached));
+    std::ranges::fill(std::span(heard).subspan(reached - count, count), last_heard);
     if (patterns->name != "radial") continue;
     const auto number = static_cast<std::uint64_t>(values_of(*find_array(*patterns, "frame")).front());
     const std::vector<double> intensity = values_of(*find_array(*patterns, "intensity"));
     workload_.check_pattern(static_cast<std::size_t>(&frames.chunk_of(number) - frames.chunks.data()),
                             std::vector<float>(intensity.begin(), intensity.end()));
-    if (!ends_are_marked && rows["radial"] == sent) return sent;
+    if (!ends_are_marked && rows["radial"] == sent) return heard;
   }
   throw Error("the series did not end");
 }

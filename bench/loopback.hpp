@@ -28,7 +28,8 @@ class DiscardSink {
 
 /// In seconds.
 struct StageTimes {
-  /// Of each frame, from received to published.
+  /// Of each frame: when it was received, and how long from then until it was published.
+  std::vector<Clock::time_point> arrivals;
   std::vector<double> latencies;
   /// The rest are of each batch.
   std::vector<double> waiting;
@@ -44,6 +45,8 @@ struct Trial {
   /// Frames whose pattern did not reach the subscriber.
   std::uint64_t lost = 0;
   StageTimes times;
+  /// For each frame whose results all reached the subscriber, when the last did.
+  std::vector<Clock::time_point> heard;
 };
 
 /// A simulated detector, the service and a subscriber, joined over loopback.
@@ -60,7 +63,8 @@ class Loopback {
  private:
   class LatencyRecorder;
 
-  std::uint64_t receive_series(std::uint64_t sent);
+  /// Returns `Trial::heard`.
+  std::vector<Clock::time_point> receive_series(std::uint64_t sent);
 
   const BenchWorkload& workload_;
   SimulatedDetector detector_;

@@ -120,8 +120,18 @@ void measure_paced(const Context& context) {
     context.report(fmt::format("paced: latency, {}", name), {milliseconds_at(times.latencies, share)}, std::nullopt,
                    "ms");
   }
+  // Otherwise there is no telling which frame is which.
+  if (trial.heard.size() == times.arrivals.size()) {
+    std::vector<double> delays;
+    for (std::size_t frame = 0; frame < trial.heard.size(); ++frame) {
+      delays.push_back(std::chrono::duration<double>(trial.heard[frame] - times.arrivals[frame]).count());
+    }
+    for (const auto& [name, share] : {std::pair{"median", 0.5}, {"99th percentile", 0.99}}) {
+      context.report(fmt::format("paced: heard, {}", name), {milliseconds_at(delays, share)}, std::nullopt, "ms");
+    }
+  }
   for (const auto& [name, stage] :
-       {std::pair{"waiting", &times.waiting}, {"in the engine", &times.engine}, {"publishing", &times.delivery}}) {
+       {std::pair{"waiting", &times.waiting}, {"in the engine", &times.engine}, {"in all outputs", &times.delivery}}) {
     context.report(fmt::format("paced: median {}", name), {milliseconds_at(*stage, 0.5)}, std::nullopt, "ms");
   }
 }

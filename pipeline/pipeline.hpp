@@ -45,8 +45,10 @@ class PipelineObserver {
   virtual void batch_taken(Seconds /*waited*/) {}
   virtual void batch_reduced(std::size_t /*frames*/, Seconds /*took*/) {}
   virtual void engine_failed() {}
-  /// After the last sink has had these frames.
-  virtual void frames_delivered(std::span<const Arrival> /*arrivals*/, Seconds /*took*/) {}
+  /// Once only the sinks that defer have yet to get these frames.
+  virtual void frames_published(std::span<const Arrival> /*arrivals*/) {}
+  /// After the last sink has had them.
+  virtual void frames_delivered(std::size_t /*frames*/, Seconds /*took*/) {}
   virtual void frames_lost(LostFrame::Kind /*kind*/, std::string_view /*reason*/, std::uint64_t /*count*/) {}
 };
 

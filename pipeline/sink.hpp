@@ -46,6 +46,9 @@ class Sink {
   virtual void begin_overdue(const SeriesStart& start) { begin(start); }
   /// Before the first patterns of a series, and again if its settings change.
   virtual void use_recipe(const std::shared_ptr<const Recipe>& /*recipe*/, std::uint64_t /*config*/) {}
+  /// Precedes each `add` and `add_later`, and its arguments stay valid until that returns. The sinks that answer true
+  /// are called after all others, so that their work does not delay publishing.
+  virtual bool defers(std::span<const FrameInfo> /*frames*/, std::span<const Patterns> /*patterns*/) { return false; }
   /// `frames` are those just reduced; there are none with the last sums of a series. Arrays may share an engine's
   /// pooled memory: copy what is kept for long.
   virtual void add(std::span<const FrameInfo> /*frames*/, std::span<const Patterns> /*patterns*/) {}

@@ -67,11 +67,14 @@ void Metrics::batch_reduced(std::size_t frames, Seconds took) {
   batch_time_.Observe(took.count());
 }
 
-void Metrics::frames_delivered(std::span<const Arrival> arrivals, Seconds took) {
+void Metrics::frames_published(std::span<const Arrival> arrivals) {
   const auto now = std::chrono::steady_clock::now();
   for (const Arrival& arrival : arrivals) latency_.Observe(Seconds(now - arrival.time).count());
+}
+
+void Metrics::frames_delivered(std::size_t frames, Seconds took) {
   output_time_.Observe(took.count());
-  reduced_.Increment(static_cast<double>(arrivals.size()));
+  reduced_.Increment(static_cast<double>(frames));
 }
 
 void Metrics::frames_lost(LostFrame::Kind kind, std::string_view reason, std::uint64_t count) {

@@ -23,7 +23,8 @@ class Metrics final : public PipelineObserver, public Sink {
   void batch_taken(Seconds waited) override { wait_time_.Observe(waited.count()); }
   void batch_reduced(std::size_t frames, Seconds took) override;
   void engine_failed() override { engine_failures_.Increment(); }
-  void frames_delivered(std::span<const Arrival> arrivals, Seconds took) override;
+  void frames_published(std::span<const Arrival> arrivals) override;
+  void frames_delivered(std::size_t frames, Seconds took) override;
   void frames_lost(LostFrame::Kind kind, std::string_view reason, std::uint64_t count) override;
 
   void begin(const SeriesStart& start) override;

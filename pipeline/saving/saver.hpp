@@ -25,6 +25,7 @@ class Saver final : public Sink {
   void begin(const SeriesStart& start) override;
   void begin_overdue(const SeriesStart& start) override;
   void use_recipe(const std::shared_ptr<const Recipe>& recipe, std::uint64_t config) override;
+  bool defers(std::span<const FrameInfo> /*frames*/, std::span<const Patterns> /*patterns*/) override { return true; }
   void add(std::span<const FrameInfo> frames, std::span<const Patterns> patterns) override;
   void add_later(const Patterns& patterns) override;
   void lose(const LostFrame& frame) override;

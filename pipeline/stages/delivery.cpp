@@ -53,6 +53,22 @@ void Delivery::tell_sinks(Call call) {
   for (const auto& sink : sinks_) attempt("an output", [&] { call(*sink); });
 }
 
+template <typename Add>
+void Delivery::add_to_sinks(std::span<const FrameInfo> frames, std::span<const Patterns> patterns,
+                            std::span<const Arrival> arrivals, Add add) {
+  const std::scoped_lock lock(sinks_mutex_);
+  std::vector<bool> deferred(sinks_.size());
+  for (std::size_t index = 0; index < sinks_.size(); ++index) {
+    attempt("an output", [&] { deferred[index] = sinks_[index]->defers(frames, patterns); });
+  }
+  for (const bool late : {false, true}) {
+    if (late && !arrivals.empty()) observer_.frames_published(arrivals);
+    for (std::size_t index = 0; index < sinks_.size(); ++index) {
+      if (deferred[index] == late) attempt("an output", [&] { add(*sinks_[index]); });
+    }
+  }
+}
+
 void Delivery::preview(const NewestFrame& frame) const {
   for (const auto& sink : sinks_) sink->preview(frame);
 }
@@ -138,7 +154,7 @@ void Delivery::finish_recipe() {
   attempt("summing frames", [&] {
     std::vector<Patterns> sums = steps_.finish();
     for (Patterns& output : sums) label(output);
-    if (!sums.empty()) tell_sinks([&](Sink& sink) { sink.add({}, sums); });
+    if (!sums.empty()) add_to_sinks({}, sums, {}, [&](Sink& sink) { sink.add({}, sums); });
   });
   recipe_ = nullptr;
 }
@@ -181,8 +197,8 @@ void Delivery::deliver_rows(const std::shared_ptr<FrameBatch>& batch, std::size_
   auto publish = [this, began, batch, frames, arrivals, outputs = std::move(outputs), shares = std::move(shares),
                   made = std::move(made)]() mutable {
     if (!shares.empty()) tell_sinks([&](Sink& sink) { sink.add_shares(frames, shares); });
-    tell_sinks([&](Sink& sink) { sink.add(frames, outputs); });
-    observer_.frames_delivered(arrivals, std::chrono::steady_clock::now() - began);
+    add_to_sinks(frames, outputs, arrivals, [&](Sink& sink) { sink.add(frames, outputs); });
+    observer_.frames_delivered(frames.size(), std::chrono::steady_clock::now() - began);
     attempt("post-processing", [&] { steps_.pass_on(std::move(made)); });
   };
   if (std::ranges::none_of(nodes,
@@ -219,7 +235,7 @@ void Delivery::publish_later(Patterns output) {
   std::unique_lock lock(sinks_mutex_);
   label(output);
   lock.unlock();
-  tell_sinks([&](Sink& sink) { sink.add_later(output); });
+  add_to_sinks({}, {&output, 1}, {}, [&](Sink& sink) { sink.add_later(output); });
 }
 
 void Delivery::label(Patterns& output) const {

@@ -33,6 +33,10 @@ class Delivery {
   void note_failure(std::string_view what, const std::exception& error);
   template <typename Call>
   void tell_sinks(Call call);
+  /// Calls `add` with each sink, and last with those that defer these rows.
+  template <typename Add>
+  void add_to_sinks(std::span<const FrameInfo> frames, std::span<const Patterns> patterns,
+                    std::span<const Arrival> arrivals, Add add);
 
   void begin(const SeriesStart& start, bool overdue);
   void end(const Ending& ending);

@@ -17,6 +17,7 @@ class LastSeries final : public Sink {
 
   void begin(const SeriesStart& start) override;
   void use_recipe(const std::shared_ptr<const Recipe>& recipe, std::uint64_t config) override;
+  bool defers(std::span<const FrameInfo> /*frames*/, std::span<const Patterns> /*patterns*/) override { return true; }
   void add(std::span<const FrameInfo> frames, std::span<const Patterns> patterns) override;
   void end(SeriesEnd& end) override;
 

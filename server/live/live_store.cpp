@@ -73,8 +73,23 @@ void LiveStore::use_recipe(const std::shared_ptr<const Recipe>& recipe, std::uin
   overview_.config = config;
 }
 
-void LiveStore::add(std::span<const FrameInfo> frames, std::span<const Patterns> patterns) {
+bool LiveStore::defers(std::span<const FrameInfo> frames, std::span<const Patterns> patterns) {
   const std::scoped_lock lock(mutex_);
+  take_in_deferred_ = [this, frames, patterns] { take_in(frames, patterns); };
+  return true;
+}
+
+void LiveStore::add(std::span<const FrameInfo> /*frames*/, std::span<const Patterns> /*patterns*/) {
+  const auto lock = lock_up_to_date();
+}
+
+std::unique_lock<std::mutex> LiveStore::lock_up_to_date() const {
+  std::unique_lock lock(mutex_);
+  if (take_in_deferred_) std::exchange(take_in_deferred_, nullptr)();
+  return lock;
+}
+
+void LiveStore::take_in(std::span<const FrameInfo> frames, std::span<const Patterns> patterns) {
   const auto is_value = [](const Array& array) { return array.name.starts_with("value_"); };
   for (const Patterns& one : patterns) {
     if (row_count(one) == 0 && std::ranges::any_of(one.arrays, &Array::per_frame)) continue;
@@ -215,7 +230,7 @@ void LiveStore::end(SeriesEnd& end) {
 }
 
 std::optional<Overview> LiveStore::overview(std::uint64_t& version) const {
-  const std::scoped_lock lock(mutex_);
+  const auto lock = lock_up_to_date();
   if (std::exchange(version, overview_version_) == overview_version_) return std::nullopt;
   Overview overview = overview_;
   for (const StoredProduct& product : products_) {
@@ -237,13 +252,13 @@ const LiveStore::StoredProduct* LiveStore::changed(const std::string& name, std:
 }
 
 std::optional<NewestRow> LiveStore::newest(const std::string& name, std::uint64_t& version) const {
-  const std::scoped_lock lock(mutex_);
+  const auto lock = lock_up_to_date();
   const StoredProduct* const product = changed(name, version);
   return product ? std::optional(NewestRow{product->newest, product->wavelength}) : std::nullopt;
 }
 
 std::optional<History> LiveStore::history(const std::string& name, std::uint64_t& version) const {
-  const std::scoped_lock lock(mutex_);
+  const auto lock = lock_up_to_date();
   const StoredProduct* const product = changed(name, version);
   return product && product->keeper ? std::optional(product->keeper->snapshot()) : std::nullopt;
 }
@@ -253,14 +268,14 @@ void LiveStore::read_rows(const std::string& name, const FrameStretch& frames, c
 }
 
 LiveStore::Stretch LiveStore::stretch(const std::string& name, const FrameStretch& frames) const {
-  const std::scoped_lock lock(mutex_);
+  const auto lock = lock_up_to_date();
   const auto product = std::ranges::find(products_, name, &StoredProduct::name);
   if (product == products_.end() || !product->motors.empty()) return {};
   return {product->kept.blocks_of(frames), product->kept.whole_from(frames.run)};
 }
 
 std::vector<std::shared_ptr<const RowOrigin>> LiveStore::origins() const {
-  const std::scoped_lock lock(mutex_);
+  const auto lock = lock_up_to_date();
   std::vector<std::shared_ptr<const RowOrigin>> all;
   for (const StoredProduct& product : products_) {
     if (product.origin && is_turned_on(product)) all.push_back(product.origin);
@@ -269,13 +284,13 @@ std::vector<std::shared_ptr<const RowOrigin>> LiveStore::origins() const {
 }
 
 std::optional<std::string> LiveStore::whole_file_of(const std::string& run) const {
-  const std::scoped_lock lock(mutex_);
+  const auto lock = lock_up_to_date();
   const auto found = std::ranges::find(whole_files_, run, &std::pair<std::string, std::string>::first);
   return found == whole_files_.end() ? std::nullopt : std::optional(found->second);
 }
 
 std::optional<PixelFrame> LiveStore::frame_at(const MapPixel& pixel) const {
-  std::unique_lock lock(mutex_);
+  std::unique_lock lock = lock_up_to_date();
   const auto map = std::ranges::find(products_, pixel.map, &StoredProduct::name);
   if (map == products_.end() || map->motors.empty()) return std::nullopt;
   std::deque<KeptBlock> blocks = map->kept.recent();
@@ -295,7 +310,7 @@ std::optional<PixelFrame> LiveStore::frame_at(const MapPixel& pixel) const {
 }
 
 std::set<std::string> LiveStore::names_with_results() const {
-  const std::scoped_lock lock(mutex_);
+  const auto lock = lock_up_to_date();
   std::set<std::string> names;
   for (const StoredProduct& product : products_) {
     if (product.keeper && is_turned_on(product)) names.insert(product.name);
@@ -304,7 +319,7 @@ std::set<std::string> LiveStore::names_with_results() const {
 }
 
 Progress LiveStore::progress() const {
-  const std::scoped_lock lock(mutex_);
+  const auto lock = lock_up_to_date();
   Progress progress = progress_;
   // A slow detector keeps its rate between frames; one that has stopped does not.
   const std::chrono::duration<double> quiet = Clock::now() - last_frame_;

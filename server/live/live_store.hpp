@@ -12,7 +12,8 @@
 namespace ringstream::live {
 
 /// Keeps each product's newest row, its history and past rows, for the page and for `/api/latest`. It never waits for a
-/// reader: those, on any thread, hold it up only while they copy pointers.
+/// reader: those, on any thread, hold it up only while they copy pointers. It takes rows in after they are published,
+/// unless a reader comes first, so whoever hears of a result finds it here.
 class LiveStore final : public Sink, public Results {
  public:
   /// A reduction's rows of a stretch of frames.
@@ -27,6 +28,7 @@ class LiveStore final : public Sink, public Results {
 
   void begin(const SeriesStart& start) override;
   void use_recipe(const std::shared_ptr<const Recipe>& recipe, std::uint64_t config) override;
+  bool defers(std::span<const FrameInfo> frames, std::span<const Patterns> patterns) override;
   void add(std::span<const FrameInfo> frames, std::span<const Patterns> patterns) override;
   void lose(const LostFrame& frame) override;
   void end(SeriesEnd& end) override;
@@ -69,6 +71,9 @@ class LiveStore final : public Sink, public Results {
     std::vector<std::string> motors;
   };
 
+  /// Takes in the deferred rows first.
+  [[nodiscard]] std::unique_lock<std::mutex> lock_up_to_date() const;
+  void take_in(std::span<const FrameInfo> frames, std::span<const Patterns> patterns);
   void keep(const Patterns& patterns, bool with_beamline_values);
   void keep_past(StoredProduct& product, const Patterns& patterns);
   void begin_map(StoredProduct& map, const Patterns& first);
@@ -83,6 +88,8 @@ class LiveStore final : public Sink, public Results {
   /// Small enough that forgetting one block leaves the memory well used.
   const std::size_t block_bytes_ = std::min(past_bytes_ / 32, std::size_t{1} << 20U);
   mutable std::mutex mutex_;
+  /// Set from `defers` until the rows have been taken in.
+  mutable std::function<void()> take_in_deferred_;
   std::uint64_t changes_ = 1;
   std::uint64_t overview_version_ = 1;
   Overview overview_;

@@ -40,6 +40,8 @@ class Receipts final : public Sink {
 
   void begin(const SeriesStart& start) override;
   void use_recipe(const std::shared_ptr<const Recipe>& recipe, std::uint64_t config) override;
+  /// It must follow every sink that it asks what is kept.
+  bool defers(std::span<const FrameInfo> /*frames*/, std::span<const Patterns> /*patterns*/) override { return true; }
   void add(std::span<const FrameInfo> frames, std::span<const Patterns> patterns) override;
   void add_later(const Patterns& patterns) override;
   void lose(const LostFrame& frame) override;

@@ -2,6 +2,7 @@
 #include <random>
 
 #include "pipeline/engine_group.hpp"
+#include "server/live/live_store.hpp"
 #include "tests/unit/pipeline/pipeline_fixture.hpp"
 
 namespace ringstream {
@@ -80,6 +81,50 @@ TEST_F(PipelineTest, ShedsExactlyWhatDoesNotFitWithoutWaitingForTheEngine) {
   EXPECT_THAT(sink->fates, ElementsAre("0", "1", "2", "3:overload", "4:overload", "5"));
   EXPECT_EQ(end.counts.dropped, 2U);
   EXPECT_FALSE(end.complete);
+}
+
+TEST_F(PipelineTest, ASinkThatDefersHoldsUpNoOther) {
+  struct Deferring : Sink {
+    explicit Deferring(const RecordingSink& other) : later_in_the_list(other) {}
+    bool defers(std::span<const FrameInfo> /*frames*/, std::span<const Patterns> /*patterns*/) override {
+      seen.push_back(later_in_the_list.fates.size());
+      return true;
+    }
+    void add(std::span<const FrameInfo> /*frames*/, std::span<const Patterns> /*patterns*/) override {
+      seen.push_back(later_in_the_list.fates.size());
+    }
+    const RecordingSink& later_in_the_list;
+    std::vector<std::size_t> seen;
+  };
+  const auto deferring = std::make_shared<Deferring>(*sink);
+  sinks.push_back(deferring);
+  Pipeline pipeline = make();
+  pipeline.begin({});
+  pipeline.submit(numbered_frame(0));
+  finish(pipeline);
+  EXPECT_THAT(deferring->seen, ElementsAre(0, 1));
+}
+
+TEST_F(PipelineTest, WhoeverHearsOfAResultFindsItInTheLiveStoreOnce) {
+  struct Asking : Sink {
+    void add(std::span<const FrameInfo> /*frames*/, std::span<const Patterns> /*patterns*/) override {
+      std::uint64_t version = 0;
+      found.push_back(array_named(store->newest("statistics", version).value().patterns, "total").data.as<double>()[0]);
+    }
+    std::shared_ptr<live::LiveStore> store = std::make_shared<live::LiveStore>(1U << 20U);
+    std::vector<double> found;
+  };
+  const auto asking = std::make_shared<Asking>();
+  sinks = {asking->store, asking};
+  Pipeline pipeline = make();
+  pipeline.begin({});
+  for (std::uint32_t number = 0; number < 3; ++number) {
+    pipeline.submit(numbered_frame(number));
+    pipeline.drain();
+  }
+  finish(pipeline);
+  EXPECT_THAT(asking->found, ElementsAre(0, 1, 2));
+  EXPECT_EQ(asking->store->progress().reduced, 3U);
 }
 
 TEST_F(PipelineTest, BatchesOverlapOnceFramesPileUp) {
