@@ -123,6 +123,7 @@ void measure_paced(const Context& context) {
   // Otherwise there is no telling which frame is which.
   if (trial.heard.size() == times.arrivals.size()) {
     std::vector<double> delays;
+    delays.reserve(trial.heard.size());
     for (std::size_t frame = 0; frame < trial.heard.size(); ++frame) {
       delays.push_back(std::chrono::duration<double>(trial.heard[frame] - times.arrivals[frame]).count());
     }

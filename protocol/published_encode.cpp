@@ -57,6 +57,7 @@ class MsgpackWriter {
     const std::string mended = is_ascii ? std::string() : valid_utf8(text);
     const std::string_view valid = is_ascii ? text : mended;
     const auto size = static_cast<std::uint32_t>(valid.size());
+    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size goes with it.
     packer_.pack_str(size).pack_str_body(valid.data(), size);
   }
   void put(std::uint64_t value) { packer_.pack_uint64(value); }

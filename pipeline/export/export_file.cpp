@@ -36,6 +36,23 @@ std::string format_of_output_file(const SettingsTable& settings) {
   return formats.find('|' + ending + '|') == std::string::npos ? "" : ending;
 }
 
+/// `file_format` is that of the only file, or empty if the output is a folder.
+ExportOptions options_of_export_command(const SettingsTable& settings, const std::string& file_format) {
+  const bool is_one_file = !file_format.empty();
+  if (is_one_file && settings.has("to") && settings.texts("to") != std::vector{file_format}) {
+    settings.refuse("output", "a folder, or a file whose ending is the format of --to");
+  }
+  ExportOptions options =
+      read_export_options(is_one_file ? settings.with("to", file_format) : settings, "to", "reduction", "name");
+  if (options.formats.empty())
+    throw InputError("no format is named; expected --to {}", settings.declaration("to").value_name);
+  if (const std::optional<std::string> list = settings.text("frames")) {
+    options.frames = FrameList::parse(*list);
+    if (!options.frames) settings.refuse("frames", FrameList::form);
+  }
+  return options;
+}
+
 }  // namespace
 
 std::span<const SettingKey> export_command_keys() {
@@ -65,17 +82,7 @@ ExportReport export_files(std::span<const std::string> results, const SettingsTa
   if (results.empty()) throw InputError("no file is named; expected a result of reduce or serve");
   const std::string file_format = format_of_output_file(settings);
   const bool is_one_file = !file_format.empty();
-  if (is_one_file && settings.has("to") && settings.texts("to") != std::vector{file_format}) {
-    settings.refuse("output", "a folder, or a file whose ending is the format of --to");
-  }
-  ExportOptions options =
-      read_export_options(is_one_file ? settings.with("to", file_format) : settings, "to", "reduction", "name");
-  if (options.formats.empty())
-    throw InputError("no format is named; expected --to {}", settings.declaration("to").value_name);
-  if (const std::optional<std::string> list = settings.text("frames")) {
-    options.frames = FrameList::parse(*list);
-    if (!options.frames) settings.refuse("frames", FrameList::form);
-  }
+  const ExportOptions options = options_of_export_command(settings, file_format);
   const bool overwrite = settings.get<bool>("overwrite");
 
   using Create = std::function<std::optional<NewFile>(const std::filesystem::path&)>;
@@ -89,6 +96,7 @@ ExportReport export_files(std::span<const std::string> results, const SettingsTa
 
   // Once without writing, so that a name that is taken stops it before the first file.
   std::unordered_set<std::string> names;
+  const std::string_view choice = is_one_file ? "name" : "folder";
   const Create try_name = [&](const std::filesystem::path& path) {
     if (is_one_file && !names.empty()) {
       throw InputError(
@@ -100,9 +108,7 @@ ExportReport export_files(std::span<const std::string> results, const SettingsTa
     std::error_code ignored;
     if (!std::filesystem::exists(std::filesystem::symlink_status(path, ignored))) return std::nullopt;
     refuse_to_export_over_data(path);
-    if (!overwrite)
-      throw InputError("{} exists; choose another {}, or pass --overwrite", path.string(),
-                       is_one_file ? "name" : "folder");
+    if (!overwrite) throw InputError("{} exists; choose another {}, or pass --overwrite", path.string(), choice);
     return std::nullopt;
   };
   for (const std::string& result : results) {

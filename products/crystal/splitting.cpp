@@ -52,8 +52,10 @@ void SplittingScan::scan(const PawleyFit& fit, double closing, double sigma, dou
     if (std::abs(own - closing) > std::max(10 * sigma, 0.2 * resolved)) break;
     fit_ = fit;
     double splitting = own;
-    for (double step = std::clamp(sigma, resolved / 20, resolved / 8); step < resolved; step *= 1.4) {
+    double step = std::clamp(sigma, resolved / 20, resolved / 8);
+    while (step < resolved) {
       splitting += sign * step;
+      step *= 1.4;
       const double cost = try_splitting(splitting, true);
       if (!(cost < best().cost + hopeless)) break;
       passed_mirror = passed_mirror || (splitting - mirror) * (own - mirror) <= 0;

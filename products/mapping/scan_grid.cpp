@@ -5,6 +5,7 @@
 #include <complex>
 #include <numbers>
 #include <numeric>
+#include <optional>
 
 namespace ringstream::mapping {
 namespace {
@@ -193,6 +194,25 @@ ScanGrid grid_of_one_motor(const MotorPath& path, const MotorPath& still) {
   return {{axis, ScanAxis{still.distinct}}};
 }
 
+/// For motors that return to the same numbers in every line. Nothing if they only seem to.
+std::optional<ScanGrid> grid_of_exact_stops(const std::array<MotorPath, 2>& paths,
+                                            std::span<const Position> positions) {
+  ScanGrid own{{ScanAxis{with_absent_stops(paths[0].distinct)}, ScanAxis{with_absent_stops(paths[1].distinct)}}};
+  std::vector<Position> points(positions.begin(), positions.end());
+  std::ranges::sort(points);
+  const auto different = static_cast<std::size_t>(std::ranges::unique(points).begin() - points.begin());
+  // A read-back that changes within a line must not make two of it.
+  ScanGrid grouped = own;
+  for (std::size_t motor = 0; motor < 2; ++motor) {
+    const Stops groups = grouped_stops(paths[motor].sorted, paths[motor].distinct.size());
+    if (!groups.empty()) grouped.axes[motor].centres = groups;
+  }
+  if (grouped.cells() < own.cells() && filled_cells(grouped, positions) == different) return grouped;
+  // Two lines of a fly scan, or an encoder's last digit in many frames, would also fill most cells.
+  if (own.cells() <= 4 * different && share_of_holes(own, positions) < 0.4) return own;
+  return std::nullopt;
+}
+
 ScanGrid grid_of_positions(std::span<const Position> positions) {
   const std::array paths{MotorPath(positions, 0), MotorPath(positions, 1)};
   if (paths[1].distinct.size() == 1) return grid_of_one_motor(paths[0], paths[1]);
@@ -203,19 +223,7 @@ ScanGrid grid_of_positions(std::span<const Position> positions) {
   }
   const auto is_mostly_filled = [&](std::size_t cells) { return cells <= 2 * positions.size() - 1; };
   if (is_mostly_filled(paths[0].distinct.size() * paths[1].distinct.size())) {
-    ScanGrid own{{ScanAxis{with_absent_stops(paths[0].distinct)}, ScanAxis{with_absent_stops(paths[1].distinct)}}};
-    std::vector<Position> points(positions.begin(), positions.end());
-    std::ranges::sort(points);
-    const auto different = static_cast<std::size_t>(std::ranges::unique(points).begin() - points.begin());
-    // A read-back that changes within a line must not make two of it.
-    ScanGrid grouped = own;
-    for (std::size_t motor = 0; motor < 2; ++motor) {
-      const Stops groups = grouped_stops(paths[motor].sorted, paths[motor].distinct.size());
-      if (!groups.empty()) grouped.axes[motor].centres = groups;
-    }
-    if (grouped.cells() < own.cells() && filled_cells(grouped, positions) == different) return grouped;
-    // Two lines of a fly scan, or an encoder's last digit in many frames, would pass the first test.
-    if (own.cells() <= 4 * different && share_of_holes(own, positions) < 0.4) return own;
+    if (std::optional<ScanGrid> own = grid_of_exact_stops(paths, positions)) return std::move(*own);
   }
 
   ScanGrid grid{{ScanAxis{paths[0].stops()}, ScanAxis{paths[1].stops()}}};

@@ -89,9 +89,8 @@ void Rebinning::find_pairs_and_weights(const BinWeights& old_bins) {
     double share;
   };
   std::vector<std::vector<Use>> uses(old_count_);
-  BinWeights made{.weight = std::vector<double>(old_weight_.empty() ? 0 : parts_.size()),
-                  .pixels = std::vector<double>(old_weight_.empty() ? 0 : parts_.size()),
-                  .variance = std::vector<double>(parts_.size())};
+  BinWeights made{.variance = std::vector<double>(parts_.size())};
+  made.weight = made.pixels = std::vector<double>(old_weight_.empty() ? 0 : parts_.size());
   made.q_squares = made.q_fourths = std::vector<double>(old_bins.q_squares.empty() ? 0 : parts_.size());
   for (std::uint32_t bin = 0; bin < parts_.size(); ++bin) {
     for (std::uint32_t place = 0; place < parts_[bin].size(); ++place) {

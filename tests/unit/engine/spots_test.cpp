@@ -219,7 +219,9 @@ TEST_P(EngineTest, FindsSpotsOnlyInValidFloats) {
   Frames frames{.format = {shape, DataType::float32},
                 .saturation = saturation,
                 .meaning = {.underload = underload, .marker_bits = 16},
-                .is_flag = [](double value) { return !(value >= underload && value <= saturation) || value == 65534; }};
+                .is_flag = [](double value) {
+                  return std::isnan(value) || value < underload || value > saturation || value == 65534;
+                }};
   const std::array<double, 7> heights{saturation - 1.0, saturation + 1.0, 65534, 65533, 500, 500, 500};
   const std::array<double, 7> beside{1, 1, 1, 1, 0.7F, std::nextafter(0.7F, 1.0F), NAN};
   frames.add([&](std::size_t pixel) {
